@@ -1,0 +1,3 @@
+from memweave.cli import main
+
+main()

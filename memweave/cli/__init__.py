@@ -1,0 +1,19 @@
+"""The `mem` command. Each subcommand is a thin call into `MemWeave`."""
+
+from __future__ import annotations
+
+import io
+import sys
+
+from memweave.cli import maintenance, reading
+from memweave.cli.app import cli
+
+__all__ = ["cli", "main", "maintenance", "reading"]
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Notes are in any script, whatever the locale says.
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    cli()

@@ -1,0 +1,105 @@
+"""Commands that set up and look after a workspace and its index."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Awaitable, Callable
+
+import click
+
+from memweave.cli import render
+from memweave.cli.app import command, invocation, json_option, model_option, print_json, quiet_option, run
+from memweave.cli.params import file_argument
+from memweave.settings import find_workspace
+from memweave.store import MemWeave
+from memweave.text.display import one_line
+from memweave.types import IndexResult
+
+_force_option = click.option("--force", is_flag=True, help="Read files again even if they have not changed.")
+
+
+def _index(
+    work: Callable[[MemWeave], Awaitable[IndexResult]],
+    embedding_model: str | None,
+    quiet: bool,
+    as_json: bool,
+) -> IndexResult:
+    result = run(work, {"embedding.model": embedding_model, "progress": False if quiet else None})
+    if as_json:
+        print_json(result)
+    else:
+        click.echo(render.index_result(result))
+    return result
+
+
+@command("mem index", "mem index --embedding-model ollama/nomic-embed-text")
+@_force_option
+@model_option
+@quiet_option
+@json_option
+def index(force: bool, embedding_model: str | None, quiet: bool, as_json: bool) -> None:
+    """Bring the index up to date. A search does this too."""
+    _index(lambda memory: memory.index(force=force), embedding_model, quiet, as_json)
+
+
+@command("mem add memory/team.md", "mem add ~/notes/reading.md")
+@click.argument("file")
+@_force_option
+@model_option
+@quiet_option
+@json_option
+def add(file: str, force: bool, embedding_model: str | None, quiet: bool, as_json: bool) -> None:
+    """Index FILE, which may lie outside the workspace."""
+
+    def work(memory: MemWeave) -> Awaitable[IndexResult]:
+        return memory.add(file_argument(file, memory.config.workspace_dir), force=force)
+
+    if _index(work, embedding_model, quiet, as_json).files_failed:
+        raise click.exceptions.Exit(1)
+
+
+@command("mem rebuild-index", name="rebuild-index")
+@model_option
+@quiet_option
+@json_option
+def rebuild_index(embedding_model: str | None, quiet: bool, as_json: bool) -> None:
+    """Build the index anew from the files alone."""
+    _index(MemWeave.rebuild_index, embedding_model, quiet, as_json)
+
+
+@command("mem stats --json")
+@json_option
+def stats(as_json: bool) -> None:
+    """Show what the index holds."""
+    status = run(MemWeave.status)
+    if as_json:
+        print_json(status)
+    else:
+        click.echo(render.status(status))
+
+
+@command("mem doctor")
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the index, the files, the model and git."""
+    findings = run(MemWeave.doctor)
+    if as_json:
+        print_json(findings)
+    else:
+        click.echo(render.findings(findings))
+    if any(finding.status == "error" for finding in findings):
+        raise click.exceptions.Exit(1)
+
+
+@command("mem init", "mem init -w ~/notes")
+@json_option
+def init(as_json: bool) -> None:
+    """Make this folder a workspace. No file is overwritten."""
+    root = find_workspace(invocation().workspace, upward=False)
+    invocation().workspace = os.fspath(root)
+    created = run(MemWeave.init, create=True)
+    if as_json:
+        print_json({"workspace": str(root), "created": created})
+    else:
+        done = f"Created {' and '.join(created)} in" if created else "Already a workspace:"
+        click.echo(one_line(f"{done} {root}"))

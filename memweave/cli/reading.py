@@ -1,0 +1,124 @@
+"""Commands that read the memory."""
+
+from __future__ import annotations
+
+import datetime as dt
+import re
+from typing import Any
+
+import click
+
+from memweave.cli import render
+from memweave.cli.app import command, json_option, model_option, print_json, quiet_option, run
+from memweave.cli.params import DAY, FRACTION, Number, file_argument
+from memweave.limits import MAX_RESULTS
+from memweave.search.strategy import BUILT_IN
+from memweave.store import MemWeave
+from memweave.text.display import count, printable
+from memweave.types import SearchResults
+
+_LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
+
+
+@command(
+    'mem search "which database do we use?"',
+    "mem search OPS-0712 --strategy keyword",
+    'mem search "release plan" --since 2026-01-01 --json',
+)
+@click.argument("query", nargs=-1, required=True, metavar="QUERY")
+@click.option("-n", "--max-results", type=click.IntRange(1, MAX_RESULTS), metavar="N", help="Default: 6.")
+@click.option("--min-score", type=FRACTION, metavar="X", help="Leave out weaker matches. Default: 0.35.")
+@click.option("--strategy", type=click.Choice(BUILT_IN), help="Default: hybrid.")
+@click.option("--source-filter", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
+@click.option("--since", type=DAY, help="Only notes dated this day or later.")
+@click.option("--until", type=DAY, help="Only notes dated this day or earlier.")
+@click.option("--as-of", type=DAY, help="The day from which ages are counted. Default: today.")
+@click.option("--no-decay", is_flag=True, help="Do not prefer newer notes.")
+@click.option(
+    "--decay-half-life-days",
+    type=Number(0, min_open=True),
+    metavar="DAYS",
+    help="Halve a dated note's score every DAYS days.",
+)
+@click.option("--mmr-lambda", type=FRACTION, metavar="X", help="Trade relevance (1) for variety (0).")
+@click.option("--snippet-chars", type=click.IntRange(1), metavar="N", help="Default: 700.")
+@model_option
+@click.option("--explain", is_flag=True, help="Show the parts of each score.")
+@quiet_option
+@json_option
+def search(
+    query: tuple[str, ...],
+    since: dt.date | None,
+    until: dt.date | None,
+    no_decay: bool,
+    snippet_chars: int | None,
+    embedding_model: str | None,
+    quiet: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find the lines that answer QUERY, by keyword and by meaning."""
+    text = " ".join(query)
+    if not text.strip():
+        raise click.UsageError("QUERY is empty")
+    if no_decay and options["decay_half_life_days"]:
+        raise click.UsageError("--no-decay and --decay-half-life-days exclude each other")
+    if since and until and since > until:
+        raise click.UsageError(f"--since {since} is after --until {until}")
+
+    async def work(memory: MemWeave) -> tuple[SearchResults, str]:
+        results = await memory.search(
+            text, since=since, until=until, decay=False if no_decay else None, **options
+        )
+        filtered = bool(since or until or options["source_filter"])
+        return results, "" if results else await _why_nothing(memory, results, filtered)
+
+    settings = {"embedding.model": embedding_model, "query.snippet_max_chars": snippet_chars}
+    results, reason = run(work, settings | {"progress": False if quiet else None})
+    if as_json:
+        print_json(results)
+    else:
+        click.echo(render.results(results, text), nl=False)
+    if reason:
+        click.echo(printable(reason), err=as_json)
+
+
+async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool) -> str:
+    if not results.best_score and not await memory.files():
+        return (
+            f"No results: no Markdown is indexed in {memory.config.workspace_dir}. Name a folder with -w DIR."
+        )
+    among = " among the notes that pass the filters" if filtered else ""
+    best = int(results.best_score * 100) / 100  # rounding up could reach the threshold
+    threshold = f"the threshold (--min-score) is {results.min_score:g}"
+    return f"No results{among}: the best score was {best:.2f} and {threshold}."
+
+
+@command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8")
+@click.argument("place", metavar="PATH[:FIRST-LAST]")
+@json_option
+def get(place: str, as_json: bool) -> None:
+    """Print a memory file, or some of its lines."""
+    path, first, last = place, None, None
+    if found := _LINE_RANGE.fullmatch(place):
+        path, first = found[1], int(found[2])
+        last = int(found[4]) if found[4] else None if found[3] else first
+        if first < 1 or (last is not None and last < first):
+            raise click.UsageError("lines count from 1, and FIRST cannot be above LAST")
+    excerpt = run(lambda memory: memory.get(file_argument(path, memory.config.workspace_dir), first, last))
+    if as_json:
+        print_json(excerpt)
+    else:
+        click.echo(printable(excerpt.text))
+
+
+@command("mem files", "mem files --source sessions --json")
+@click.option("--source", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
+@json_option
+def files(source: str | None, as_json: bool) -> None:
+    """List the memory's files."""
+    found = run(lambda memory: memory.files(source=source, refresh=True))
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(render.files(found) + count(len(found), "file"))

@@ -1,0 +1,100 @@
+"""Results as text for a person. click drops the colours where there is no terminal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from memweave.search.snippets import matches
+from memweave.text.display import count, one_line, printable
+from memweave.types import FileInfo, Finding, IndexResult, SearchResult, StoreStatus
+
+_STATUS_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+def style(text: str, **look: Any) -> str:
+    return text if os.environ.get("NO_COLOR") else click.style(text, **look)
+
+
+def place(path: str, first: int, last: int) -> str:
+    return one_line(f"{path}:{first}" + (f"-{last}" if last != first else ""))
+
+
+def results(hits: Sequence[SearchResult], query: str) -> str:
+    return "\n".join(_result(hit, query) for hit in hits)
+
+
+def _result(hit: SearchResult, query: str) -> str:
+    head = [
+        style(place(hit.path, hit.start_line, hit.end_line), fg="cyan", bold=True),
+        style(str(hit.date or "evergreen"), dim=True),
+        style(f"{hit.score:.2f}", fg="green"),
+    ]
+    if hit.heading and hit.heading != str(hit.date):
+        head.append(_highlighted(one_line(hit.heading.removeprefix(f"{hit.date} > ")), query, dim=True))
+    lines = [f"  {line}" for line in _highlighted(printable(hit.snippet), query).split("\n")]
+    if hit.explanation:
+        parts = (f"{name.replace('_', ' ')} {value:.2f}" for name, value in hit.explanation.items())
+        lines.append(style("  " + " · ".join(parts), fg="magenta"))
+    return "\n".join(["  ".join(head), *lines]) + "\n"
+
+
+def _highlighted(text: str, query: str, **rest: Any) -> str:
+    pieces, position = [], 0
+    for start, end, _ in matches(text, query):
+        if end > position:
+            pieces += [text[position:start], text[max(start, position) : end]]
+            position = end
+    pieces.append(text[position:])
+    looks = (rest, {"fg": "yellow", "bold": True})
+    return "".join(
+        style(piece, **looks[n % 2]) if piece and looks[n % 2] else piece for n, piece in enumerate(pieces)
+    )
+
+
+def index_result(result: IndexResult) -> str:
+    files = f"Indexed {result.files_indexed:,} of {count(result.files_scanned, 'file')}"
+    files += f", removed {result.files_deleted:,}" if result.files_deleted else ""
+    files += f", could not read {result.files_failed:,}" if result.files_failed else ""
+    chunks = f"{result.embeddings_computed:,} embedded, {result.embeddings_cached:,} from the cache"
+    chunks += f", {result.embeddings_pending:,} pending" if result.embeddings_pending else ""
+    return (
+        f"{files}: {count(result.chunks_created, 'chunk')} ({chunks}) in {result.duration_ms / 1000:.1f} s."
+    )
+
+
+def files(found: Sequence[FileInfo]) -> str:
+    width = max((len(file.source) for file in found), default=0)
+    return "".join(
+        f"{'evergreen' if file.is_evergreen else file.date!s:<10}  {one_line(file.source):<{width}}  "
+        f"{count(file.chunks, 'chunk'):>12}  {style(one_line(file.path), fg='cyan')}\n"
+        for file in found
+    )
+
+
+def status(found: StoreStatus) -> str:
+    limit = f" of at most {found.cache_max_entries:,}" if found.cache_max_entries else ""
+    rows = {
+        "Workspace": found.workspace_dir,
+        "Index": f"{found.db_path} ({found.index_bytes / 1e6:.1f} MB)",
+        "Up to date": "no; the next search or `mem index` reads the changes" if found.dirty else "yes",
+        "Files": f"{found.files:,}",
+        "Chunks": f"{found.chunks:,}",
+        "Search": found.search_mode,
+        "Model": f"{found.model} ({found.provider})" if found.model else "none",
+        "Cached vectors": f"{found.cache_entries:,}{limit}",
+        "Pending vectors": f"{found.embeddings_pending:,}",
+        "Tokens used": f"{found.tokens_used:,}",
+    }
+    return "\n".join(f"{style(f'{name:<16}', dim=True)} {one_line(value)}" for name, value in rows.items())
+
+
+def findings(found: Sequence[Finding]) -> str:
+    return "\n".join(
+        style(f"{item.status:<8}", fg=_STATUS_COLOURS[item.status])
+        + f"{item.check:<9}{one_line(item.message)}"
+        for item in found
+    )

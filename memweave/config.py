@@ -1,0 +1,275 @@
+"""Settings. docs/configuration.md describes each one."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from memweave.exceptions import ConfigError
+from memweave.limits import MAX_RESULTS
+from memweave.validation import between, boolean, nonempty_text, positive, require, suggestion, whole_number
+
+DEFAULT_MODEL = "all-MiniLM-L6-v2"
+NO_MODEL = "none"
+LAYOUTS = ("auto", "memory", "tree")
+STATE_FOLDER = ".memweave"
+SETTINGS_FILE = "memweave.toml"
+
+
+@dataclass
+class EmbeddingConfig:
+    model: str = DEFAULT_MODEL
+    api_base: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    timeout: float = 60.0
+    batch_size: int = 64
+    max_retries: int = 2
+    query_prefix: str | None = None
+    document_prefix: str | None = None
+
+    def __post_init__(self) -> None:
+        nonempty_text("embedding.model", self.model)
+        if self.api_base is not None and not str(self.api_base).startswith(("http://", "https://")):
+            raise ConfigError("embedding.api_base must start with http:// or https://")
+        positive("embedding.timeout", self.timeout)
+        whole_number("embedding.batch_size", self.batch_size, 1)
+        whole_number("embedding.max_retries", self.max_retries, 0)
+        for name in ("query_prefix", "document_prefix"):
+            value = getattr(self, name)
+            require(isinstance(value, str | None), f"embedding.{name}", "a text", value)
+
+
+@dataclass
+class ChunkingConfig:
+    tokens: int = 400
+    overlap: int = 80
+
+    def __post_init__(self) -> None:
+        whole_number("chunking.tokens", self.tokens, 1)
+        whole_number("chunking.overlap", self.overlap, 0)
+        below = f"below chunking.tokens ({self.tokens})"
+        require(self.overlap < self.tokens, "chunking.overlap", below, self.overlap)
+
+
+@dataclass
+class HybridConfig:
+    """A weight that is left out is what the other leaves of 1."""
+
+    vector_weight: float | None = None
+    text_weight: float | None = None
+    candidate_multiplier: int = 4
+
+    def __post_init__(self) -> None:
+        for name in ("vector_weight", "text_weight"):
+            if getattr(self, name) is not None:
+                between(f"query.hybrid.{name}", getattr(self, name))
+        if self.vector_weight is not None and self.text_weight is not None:
+            total = self.vector_weight + self.text_weight
+            require(abs(total - 1) < 1e-6, "query.hybrid.vector_weight + text_weight", "1", total)
+        whole_number("query.hybrid.candidate_multiplier", self.candidate_multiplier, 1)
+
+    @property
+    def vector_share(self) -> float:
+        if self.vector_weight is not None:
+            return self.vector_weight
+        return 0.5 if self.text_weight is None else 1 - self.text_weight
+
+
+@dataclass
+class MMRConfig:
+    enabled: bool = False
+    lambda_param: float = 0.7
+
+    def __post_init__(self) -> None:
+        boolean("query.mmr.enabled", self.enabled)
+        between("query.mmr.lambda_param", self.lambda_param)
+
+
+@dataclass
+class TemporalDecayConfig:
+    """Without a half-life the decay is bounded; with one it is 0.5 ** (age / half-life)."""
+
+    enabled: bool = True
+    half_life_days: float | None = None
+
+    def __post_init__(self) -> None:
+        boolean("query.temporal_decay.enabled", self.enabled)
+        if self.half_life_days is not None:
+            positive("query.temporal_decay.half_life_days", self.half_life_days)
+
+
+@dataclass
+class QueryConfig:
+    strategy: str = "hybrid"
+    max_results: int = 6
+    min_score: float = 0.35
+    snippet_max_chars: int = 700
+    hybrid: HybridConfig = field(default_factory=HybridConfig)
+    mmr: MMRConfig = field(default_factory=MMRConfig)
+    temporal_decay: TemporalDecayConfig = field(default_factory=TemporalDecayConfig)
+
+    def __post_init__(self) -> None:
+        nonempty_text("query.strategy", self.strategy)
+        whole_number("query.max_results", self.max_results, 1, MAX_RESULTS)
+        between("query.min_score", self.min_score)
+        whole_number("query.snippet_max_chars", self.snippet_max_chars, 1)
+
+
+@dataclass
+class CacheConfig:
+    enabled: bool = True
+    max_entries: int | None = None
+
+    def __post_init__(self) -> None:
+        boolean("cache.enabled", self.enabled)
+        if self.max_entries is not None:
+            whole_number("cache.max_entries", self.max_entries, 1)
+
+    @property
+    def capacity(self) -> int | None:
+        return self.max_entries if self.enabled else 0
+
+
+@dataclass
+class SyncConfig:
+    on_search: bool = True
+    watch: bool = False
+    watch_debounce_ms: int = 1500
+    interval_minutes: int = 0
+
+    def __post_init__(self) -> None:
+        boolean("sync.on_search", self.on_search)
+        boolean("sync.watch", self.watch)
+        whole_number("sync.watch_debounce_ms", self.watch_debounce_ms, 0)
+        whole_number("sync.interval_minutes", self.interval_minutes, 0)
+
+
+@dataclass
+class FlushConfig:
+    enabled: bool = True
+    model: str = "gpt-4o-mini"
+    max_tokens: int = 1024
+    temperature: float = 0.0
+    system_prompt: str | None = None
+
+    def __post_init__(self) -> None:
+        boolean("flush.enabled", self.enabled)
+        nonempty_text("flush.model", self.model)
+        whole_number("flush.max_tokens", self.max_tokens, 1)
+        between("flush.temperature", self.temperature, 0, 2)
+
+
+@dataclass
+class VectorConfig:
+    enabled: bool = True
+    extension_path: str | None = None
+
+    def __post_init__(self) -> None:
+        boolean("vector.enabled", self.enabled)
+
+
+@dataclass
+class MemoryConfig:
+    """With `inherit`, a field left at its default is taken from MEMWEAVE_* or memweave.toml."""
+
+    workspace_dir: str | Path = "~/.memweave/default"
+    db_path: str | Path | None = None
+    timezone: str | None = None
+    embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
+    chunking: ChunkingConfig = field(default_factory=ChunkingConfig)
+    query: QueryConfig = field(default_factory=QueryConfig)
+    cache: CacheConfig = field(default_factory=CacheConfig)
+    sync: SyncConfig = field(default_factory=SyncConfig)
+    flush: FlushConfig = field(default_factory=FlushConfig)
+    vector: VectorConfig = field(default_factory=VectorConfig)
+    progress: bool = True
+    extra_paths: list[str] = field(default_factory=list)
+    bootstrap_files: list[str] = field(default_factory=lambda: ["MEMORY.md"])
+    evergreen_patterns: list[str] = field(default_factory=lambda: ["MEMORY.md", "memory.md"])
+    layout: str = "auto"
+    inherit: bool = True
+
+    def __post_init__(self) -> None:
+        self.workspace_dir = _path("workspace_dir", self.workspace_dir)
+        if self.db_path is not None:
+            self.db_path = _path("db_path", self.db_path)
+        for name in ("extra_paths", "bootstrap_files", "evergreen_patterns"):
+            paths = getattr(self, name)
+            listed = isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths)
+            require(listed, name, "a list of paths", paths)
+            setattr(self, name, [os.fspath(path) for path in paths])
+        for name, kind in _sections(MemoryConfig).items():
+            require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
+        boolean("progress", self.progress)
+        require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
+        self._zone()
+
+    @property
+    def resolved_db_path(self) -> Path:
+        return Path(self.db_path or Path(self.workspace_dir) / STATE_FOLDER / "index.sqlite")
+
+    @property
+    def memory_dir(self) -> Path:
+        return Path(self.workspace_dir) / "memory"
+
+    def now(self) -> dt.datetime:
+        """The time in `timezone`, or else in the system's zone."""
+        return dt.datetime.now(dt.UTC).astimezone(self._zone())
+
+    def to_dict(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> MemoryConfig:
+        config: MemoryConfig = _build(cls, data, "")
+        return config
+
+    def _zone(self) -> dt.tzinfo | None:
+        if self.timezone is None:
+            return None
+        import zoneinfo
+
+        try:
+            return dt.UTC if self.timezone == "UTC" else zoneinfo.ZoneInfo(self.timezone)
+        except (zoneinfo.ZoneInfoNotFoundError, OSError, TypeError, ValueError):
+            message = f"timezone must be a name such as Asia/Ho_Chi_Minh, not {self.timezone!r}"
+            raise ConfigError(message) from None
+
+
+def setting_types(kind: type = MemoryConfig, prefix: str = "") -> dict[str, str]:
+    """Every setting's dotted name, with its annotation."""
+    sections = _sections(kind)
+    types: dict[str, str] = {}
+    for item in dataclasses.fields(kind):
+        if item.name in sections:
+            types |= setting_types(sections[item.name], f"{prefix}{item.name}.")
+        else:
+            types[prefix + item.name] = str(item.type)
+    return types
+
+
+def _sections(kind: type) -> dict[str, type]:
+    factories: dict[str, Any] = {item.name: item.default_factory for item in dataclasses.fields(kind)}
+    return {name: f for name, f in factories.items() if isinstance(f, type) and dataclasses.is_dataclass(f)}
+
+
+def _build(kind: type, data: Mapping[str, Any], prefix: str) -> Any:
+    require(isinstance(data, Mapping), prefix.rstrip(".") or "settings", "a table of settings", data)
+    sections, names = _sections(kind), {item.name for item in dataclasses.fields(kind)}
+    values = {}
+    for key, value in data.items():
+        if key not in names:
+            raise ConfigError(f"unknown setting {prefix}{key}{suggestion(f'{prefix}{key}', setting_types())}")
+        values[key] = _build(sections[key], value, f"{prefix}{key}.") if key in sections else value
+    return kind(**values)
+
+
+def _path(name: str, value: Any) -> Path:
+    require(isinstance(value, str | os.PathLike) and "\0" not in str(value), name, "a path", value)
+    return Path(os.path.expanduser(value))

@@ -1,0 +1,98 @@
+"""Reports on a workspace: its files, its totals, and `doctor`'s checks."""
+
+from __future__ import annotations
+
+import asyncio
+import shlex
+import time
+from collections.abc import AsyncIterator
+
+from memweave.config import STATE_FOLDER
+from memweave.exceptions import ConfigError, EmbeddingError
+from memweave.runtime import Runtime
+from memweave.text.display import count
+from memweave.types import FileInfo, Finding, StoreStatus
+
+
+async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> list[FileInfo]:
+    if refresh:
+        await runtime.indexer.catch_up()
+    return [
+        FileInfo(
+            file.path, file.size, file.hash, file.mtime, file.chunks, file.evergreen, file.source, file.date
+        )
+        for file in await runtime.index.files()
+        if source in (None, file.source)
+    ]
+
+
+async def status(runtime: Runtime) -> StoreStatus:
+    config, embedder = runtime.config, runtime.embedder
+    totals, (stale, _) = await runtime.index.totals(), await runtime.indexer.files.stale()
+    capacity = config.cache.capacity
+    return StoreStatus(
+        files=totals.files,
+        chunks=totals.chunks,
+        dirty=bool(stale),
+        workspace_dir=str(config.workspace_dir),
+        db_path=str(config.resolved_db_path),
+        search_mode="hybrid" if embedder else "fts-only",
+        provider=embedder.kind if embedder else "none",
+        model=embedder.name if embedder else None,
+        fts_available=True,
+        vector_available=embedder is not None,
+        cache_entries=totals.vectors if capacity is None else min(totals.vectors, capacity),
+        cache_max_entries=config.cache.max_entries,
+        watcher_active=False,
+        embeddings_pending=await runtime.indexer.pending(),
+        tokens_used=totals.tokens_used,
+        index_bytes=totals.size,
+    )
+
+
+async def diagnose(runtime: Runtime) -> list[Finding]:
+    if faults := await runtime.index.check():
+        return [Finding("index", "error", f"damaged ({faults[0]}); run `mem rebuild-index`")]
+    return [finding for check in (_files, _model, _git) async for finding in check(runtime)]
+
+
+async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
+    await runtime.indexer.files.refresh()
+    files, (_, problems) = await runtime.index.files(), await runtime.indexer.files.stale()
+    chunks = sum(file.chunks for file in files)
+    yield Finding("index", "ok", f"{runtime.config.resolved_db_path} is sound and up to date")
+    if files:
+        yield Finding("files", "ok", f"{count(len(files), 'file')} with {count(chunks, 'chunk')}")
+    else:
+        yield Finding(
+            "files", "warning", f"no Markdown in {runtime.workspace.root}; `mem init` starts a memory"
+        )
+    for problem in (*problems, *(warning for file in files for warning in file.warnings)):
+        yield Finding("files", "warning", problem)
+
+
+async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
+    if runtime.embedder is None:
+        yield Finding("model", "ok", "none: search goes by keywords alone")
+        return
+    started = time.monotonic()
+    try:
+        vector = await runtime.embedder.query("Is the model there?")
+    except (ConfigError, EmbeddingError) as error:
+        yield Finding("model", "error", str(error))
+        return
+    seconds = time.monotonic() - started
+    yield Finding(
+        "model", "ok", f"{runtime.embedder.name} gave {len(vector) // 4} dimensions in {seconds:.1f} s"
+    )
+    if pending := await runtime.indexer.pending():
+        yield Finding("model", "warning", f"no vector yet for {count(pending, 'chunk')}; run `mem index`")
+
+
+async def _git(runtime: Runtime) -> AsyncIterator[Finding]:
+    if tracked := await asyncio.to_thread(runtime.workspace.tracked_state):
+        target = STATE_FOLDER if tracked[0].startswith(f"{STATE_FOLDER}/") else shlex.quote(tracked[0])
+        advice = f"run `git rm -r --cached {target}`"
+        yield Finding("git", "warning", f"git tracks {tracked[0]}, which is a cache; {advice}")
+    else:
+        yield Finding("git", "ok", "git does not track the index")

@@ -1,0 +1,1 @@
+"""The rebuildable cache. All SQL lives here."""

@@ -1,0 +1,113 @@
+"""A SQLite connection on a thread of its own."""
+
+from __future__ import annotations
+
+import asyncio
+import importlib.util
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import apsw
+
+from memweave.config import VectorConfig
+from memweave.exceptions import ConfigError, CorruptIndexError, StorageError
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BUSY_MILLISECONDS = 120_000
+
+
+class Connection:
+    """Calls run in the order in which they were made, even where their caller was cancelled."""
+
+    def __init__(self, path: Path, vector: VectorConfig) -> None:
+        self._path, self._vector = path, vector
+        self._thread = ThreadPoolExecutor(1, "memweave-sqlite")
+        self._db: apsw.Connection | None = None
+        self._inode: int | None = None
+
+    async def run(
+        self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        future = self._thread.submit(lambda: self._call(job, *args, **kwargs))
+        return await asyncio.wrap_future(future)
+
+    def end_reading(self) -> None:
+        self._thread.submit(self._rollback)
+
+    async def disconnect(self) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._disconnect))
+
+    async def close(self) -> None:
+        closed = asyncio.wrap_future(self._thread.submit(self._disconnect))
+        self._thread.shutdown(wait=False)
+        await asyncio.shield(closed)
+
+    def _call(self, job: Callable[..., T], *args: Any, **kwargs: Any) -> T:
+        try:
+            return job(self._connected(), *args, **kwargs)
+        except (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError) as error:
+            raise CorruptIndexError(f"the index {self._path} is damaged ({error})") from error
+        except apsw.Error as error:
+            if isinstance(error, apsw.SQLError) and "no such table" in str(error):
+                raise CorruptIndexError(f"the index {self._path} is missing or incomplete") from error
+            raise StorageError(f"the index {self._path} cannot be used: {error}") from error
+
+    def _connected(self) -> apsw.Connection:
+        # The file may have been deleted or replaced since; the old one would never change again.
+        if self._db and not self._db.in_transaction and self._inode != _inode(self._path):
+            self._disconnect()
+        if self._db is None:
+            if not self._path.parent.exists():
+                raise CorruptIndexError(f"the index {self._path} is missing or incomplete")
+            db = apsw.Connection(str(self._path))
+            self._inode = _inode(self._path)
+            try:
+                self._configure(db)
+            except BaseException:
+                db.close()
+                raise
+            self._db = db
+        return self._db
+
+    def _configure(self, db: apsw.Connection) -> None:
+        db.set_busy_timeout(_BUSY_MILLISECONDS)
+        db.pragma("synchronous", "normal")
+        if not self._vector.enabled:
+            return
+        extension = self._vector.extension_path or _bundled_extension()
+        try:
+            db.enable_load_extension(True)
+            db.load_extension(os.fspath(extension))
+        except apsw.ExtensionLoadingError as error:
+            raise ConfigError(
+                f"cannot load sqlite-vec from {extension} ({error}); "
+                "correct vector.extension_path, or set vector.enabled to false"
+            ) from error
+        db.enable_load_extension(False)
+
+    def _rollback(self) -> None:
+        if self._db and self._db.in_transaction:
+            self._db.execute("ROLLBACK")
+
+    def _disconnect(self) -> None:
+        db, self._db = self._db, None
+        if db:
+            db.close(True)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
+def _bundled_extension() -> str:
+    # Importing sqlite_vec would load NumPy, which a keyword search does not need.
+    package = importlib.util.find_spec("sqlite_vec")
+    return os.path.join(os.path.dirname(package.origin), "vec0") if package and package.origin else "vec0"

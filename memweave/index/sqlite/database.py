@@ -1,0 +1,88 @@
+"""The index file's life: creating it, replacing a damaged one, and swapping in a rebuilt one."""
+
+from __future__ import annotations
+
+import asyncio
+import glob
+import logging
+from pathlib import Path
+
+import apsw
+
+from memweave.concurrency import file_lock
+from memweave.config import STATE_FOLDER
+from memweave.exceptions import CorruptIndexError, StorageError
+from memweave.index.sqlite import schema
+from memweave.index.sqlite.connection import Connection
+
+log = logging.getLogger(__name__)
+
+
+async def prepare(path: Path, connection: Connection, *, suspect: bool = False) -> None:
+    """Leave a usable index at `path`. A `suspect` one is checked page by page first."""
+    await asyncio.to_thread(_make_folder, path)
+    if not suspect and await _condition(connection, False) == "current":
+        return
+    async with file_lock(Path(f"{path}.create.lock")):
+        condition = await _condition(connection, suspect)  # another process may have seen to it
+        if condition == "current":
+            return
+        if condition != "empty":
+            await connection.disconnect()
+            await asyncio.to_thread(_discard, path, condition)
+        await connection.run(schema.create)
+
+
+def copy_from(db: apsw.Connection, source: Path) -> None:
+    """Overwrite `db` in one transaction: readers see all of the old or all of the new."""
+    rebuilt = apsw.Connection(str(source))
+    try:
+        with db.backup("main", rebuilt, "main") as backup:
+            backup.step(-1)
+    finally:
+        rebuilt.close()
+
+
+def delete(path: Path, *, by_prefix: bool = False) -> None:
+    """Delete a database and its journals, which would otherwise be applied to its successor."""
+    names = [f"{path}-wal", f"{path}-shm", f"{path}-journal", str(path)]
+    for name in glob.glob(f"{glob.escape(str(path))}*") if by_prefix else names:
+        Path(name).unlink(missing_ok=True)
+
+
+async def _condition(connection: Connection, thorough: bool) -> str:
+    try:
+        condition = await connection.run(schema.identify)
+        if thorough and condition == "current":
+            return "damaged" if await connection.run(schema.check) else condition
+    except CorruptIndexError:
+        return "damaged"
+    return condition
+
+
+def _make_folder(path: Path) -> None:
+    ignore_file = path.parent / ".gitignore"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.parent.name == STATE_FOLDER and not ignore_file.exists():
+            ignore_file.write_text("*\n", encoding="utf-8")
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise StorageError(f"cannot create the index in {path.parent}: {cause}") from error
+
+
+def _discard(path: Path, condition: str) -> None:
+    # db_path can be mistyped, and then names a file that is no cache.
+    if path.parent.name != STATE_FOLDER and (condition == "foreign" or not _may_be_ours(path, condition)):
+        raise StorageError(f"{path} is not a memweave index and was left alone; delete it or change db_path")
+    cause = "was written by another version" if condition == "outdated" else "is damaged"
+    log.warning("the index %s %s; rebuilding it from the files", path, cause)
+    try:
+        delete(path)
+    except OSError as error:
+        raise StorageError(f"cannot replace the index {path}: {error.strerror}") from error
+
+
+def _may_be_ours(path: Path, condition: str) -> bool:
+    """A damaged file cannot say whose it is, but indexing leaves a lock file beside its own."""
+    return condition == "outdated" or Path(f"{path}.lock").exists()

@@ -1,0 +1,106 @@
+"""The tables."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+import apsw
+
+from memweave.text.words import JOINERS
+
+APPLICATION_ID = 0x4D656D57  # "MemW"
+VERSION = 1  # an index of any other version is rebuilt
+
+_TABLES = f"""
+CREATE TABLE state (
+    generation INTEGER NOT NULL,  -- new with each write, so two readers can tell that they see the same
+    tokens_used INTEGER NOT NULL
+);
+INSERT INTO state VALUES (random(), 0);
+
+CREATE TABLE files (
+    id INTEGER PRIMARY KEY,
+    path TEXT NOT NULL UNIQUE,
+    source TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    mtime REAL NOT NULL,
+    hash TEXT NOT NULL,
+    stamp TEXT NOT NULL,
+    date TEXT,
+    evergreen INTEGER NOT NULL,
+    chunks INTEGER NOT NULL,
+    warnings TEXT NOT NULL,
+    term_count INTEGER NOT NULL
+);
+
+CREATE TABLE chunks (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- only ever grows: see spaces.embedded_through
+    file INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    start_line INTEGER NOT NULL,
+    end_line INTEGER NOT NULL,
+    hash BLOB NOT NULL,  -- of the passage
+    text TEXT NOT NULL,
+    heading TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    context TEXT NOT NULL,
+    passage TEXT NOT NULL
+);
+CREATE INDEX chunks_by_file ON chunks (file, position);
+
+-- The terms arrive cut and folded, so this tokenizer only splits at spaces.
+CREATE VIRTUAL TABLE keywords USING fts5 (
+    terms, context, content = chunks, content_rowid = id, tokenize = "ascii tokenchars '{JOINERS}'"
+);
+CREATE VIRTUAL TABLE vocabulary USING fts5vocab (keywords, row);
+
+CREATE TABLE spaces (
+    key TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    probe BLOB NOT NULL,
+    baseline REAL NOT NULL,
+    last_used INTEGER NOT NULL,
+    embedded_through INTEGER NOT NULL DEFAULT 0  -- every chunk up to this id has a vector
+);
+
+-- Both the embedding cache and what vector search reads.
+CREATE TABLE vectors (
+    id INTEGER PRIMARY KEY,
+    space TEXT NOT NULL,
+    hash BLOB NOT NULL,
+    vector BLOB NOT NULL,
+    UNIQUE (space, hash)
+);
+
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {VERSION};
+"""
+_TABLE_NAME = re.compile(r"TABLE (\w+)")
+_VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}
+
+
+def identify(db: apsw.Connection) -> Literal["current", "empty", "outdated", "foreign"]:
+    with db:
+        tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
+        if db.pragma("application_id") == APPLICATION_ID:
+            return "current" if db.pragma("user_version") == VERSION else "outdated"
+    if not tables:
+        return "empty"
+    return "outdated" if tables >= _VERSION_0_2_TABLES else "foreign"
+
+
+def create(db: apsw.Connection) -> None:
+    db.pragma("journal_mode", "wal")
+    with db:
+        db.execute(_TABLES).fetchall()
+
+
+def generation(db: apsw.Connection) -> int:
+    return int(db.execute("SELECT generation FROM state").get)
+
+
+def check(db: apsw.Connection) -> list[str]:
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
+    missing = [f"the table {name} is missing" for name in _TABLE_NAME.findall(_TABLES) if name not in tables]
+    return missing or [str(fault) for (fault,) in db.execute("PRAGMA integrity_check(3)") if fault != "ok"]

@@ -1,0 +1,5 @@
+"""Keeping the index true to the files: first their text, then its vectors."""
+
+from memweave.indexer.indexer import Indexer
+
+__all__ = ["Indexer"]

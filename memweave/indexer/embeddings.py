@@ -1,0 +1,107 @@
+"""Giving every chunk its vector, through the cache."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from memweave.config import MemoryConfig
+from memweave.exceptions import EmbeddingError
+from memweave.progress import Progress
+from memweave.protocols import Index
+from memweave.providers.embedder import Embedder
+from memweave.records import Passage, VectorSpace
+from memweave.text.display import count
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class VectorCounts:
+    cached: int = 0
+    computed: int = 0
+    pending: int = 0
+
+
+class VectorIndexer:
+    def __init__(self, index: Index, embedder: Embedder, config: MemoryConfig) -> None:
+        self._index, self._embedder, self._config = index, embedder, config
+        self._filling = asyncio.Lock()
+        self._identifying = asyncio.Lock()
+
+    @property
+    def busy(self) -> bool:
+        return self._filling.locked()
+
+    async def space(self) -> VectorSpace:
+        """Where this model's vectors go. Loads the model, and raises EmbeddingError if it cannot."""
+        async with self._identifying:
+            known = await self._index.spaces()
+            space = await self._embedder.identify(known)
+            if known[:1] != [space]:
+                if known:
+                    was = known[0].name if known[0].name != space.name else "another model of that name"
+                    log.warning("the embedding model changed from %s to %s; re-embedding", was, space.name)
+                await self._index.use_space(space)
+            return space
+
+    async def pending(self) -> int:
+        """How many chunks lack a vector, as far as can be told without the model."""
+        named = (space for space in await self._index.spaces() if space.name == self._embedder.name)
+        if space := next(named, None):
+            return (await self._index.backlog(space)).missing
+        return (await self._index.totals()).chunks
+
+    async def fill(
+        self, space: VectorSpace, counts: VectorCounts, *, most: int | None = None, announce: bool = False
+    ) -> None:
+        """Embed what is missing, or `most` of it. `counts` holds what was done even after an error."""
+        async with self._filling:
+            backlog = await self._index.backlog(space)
+            counts.cached, counts.pending = backlog.cached, backlog.missing
+            if not backlog.cached and not backlog.missing:
+                return
+            goal = min(backlog.missing, most or backlog.missing)
+            with Progress(
+                "Embedding chunks", goal, shown=self._config.progress, announce=announce
+            ) as progress:
+                await self._embed_missing(space, counts, most, progress)
+            await self._index.mark_embedded(space)
+            counts.pending = (await self._index.backlog(space)).missing
+            counts.cached += max(0, backlog.missing - counts.computed - counts.pending)  # repeated texts
+
+    async def record_tokens(self) -> None:
+        if tokens := self._embedder.take_tokens_used():
+            await self._index.count_tokens(tokens)
+
+    async def _embed_missing(
+        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress
+    ) -> None:
+        refusals: list[EmbeddingError] = []
+        before, tried = None, 0
+        while most is None or tried < most:
+            passages = await self._index.passages(space, before, self._embedder.batch_size)
+            if not passages:
+                break
+            before, tried = passages[-1].chunk_id, tried + len(passages)
+            refusals += await self._embed(space, passages, counts)
+            progress.advance(len(passages))
+        if refusals:
+            log.warning("%s can be found by keyword only: %s", count(len(refusals), "chunk"), refusals[0])
+
+    async def _embed(
+        self, space: VectorSpace, passages: list[Passage], counts: VectorCounts
+    ) -> list[EmbeddingError]:
+        texts = {passage.hash: passage.text for passage in reversed(passages)}
+        try:
+            answers = await self._embedder.documents(list(texts.values()))
+        finally:
+            await self.record_tokens()
+        vectors = {
+            key: answer for key, answer in zip(texts, answers, strict=True) if isinstance(answer, bytes)
+        }
+        await self._index.store_vectors(space, vectors)
+        counts.computed += len(vectors)
+        counts.pending -= len(vectors)
+        return [answer for answer in answers if isinstance(answer, EmbeddingError)]

@@ -1,0 +1,197 @@
+"""Bringing changed files' text into the index."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import logging
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from memweave.exceptions import StorageError
+from memweave.markdown.chunks import ChunkSize
+from memweave.markdown.note import READER_VERSION, read_note
+from memweave.progress import Progress
+from memweave.protocols import Index
+from memweave.records import FileRecord, FileUpdate
+from memweave.workspace.folder import Workspace, read_bytes, read_text
+from memweave.workspace.scan import FoundFile
+
+log = logging.getLogger(__name__)
+
+# A second edit within one tick of the disk's clock leaves the timestamps alone. FAT's tick is 2 s.
+_CLOCK_TICK_NS = 2_100_000_000
+_BATCH_CHUNKS = 5_000  # to a transaction: bounds memory, and the wait of other writers
+
+
+@dataclass(slots=True)
+class FileCounts:
+    scanned: int = 0
+    indexed: int = 0
+    deleted: int = 0
+    failed: int = 0
+    chunks: int = 0
+
+
+@dataclass(slots=True)
+class _Batch:
+    updates: list[FileUpdate] = field(default_factory=list)
+    touched: list[FileRecord] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    files: int = 0
+    chunks: int = 0
+
+
+class FileIndexer:
+    def __init__(self, workspace: Workspace, index: Index, size: ChunkSize) -> None:
+        self._workspace, self._index, self._size = workspace, index, size
+        self._evergreen = workspace.config.evergreen_patterns
+        # Part of every stamp, so that a file read under other rules is read again.
+        self._rules = f"{zlib.crc32(repr((READER_VERSION, size, self._evergreen)).encode()):x}:"
+        self._reported: set[str] = set()
+
+    async def refresh(self, *, force: bool = False, announce: bool = False) -> FileCounts:
+        """With `announce`, name the job and every problem, also those named before."""
+        stamps = await self._index.stamps()  # before the scan, or a file added between them would seem gone
+        scan = await asyncio.to_thread(self._workspace.scan)
+        changed, gone = await asyncio.to_thread(self._differences, scan.files, stamps)
+        if announce:
+            self._reported.clear()
+        self._report(scan.problems)
+        counts = await self.update(scan.files if force else changed, gone, force=force, announce=announce)
+        return replace(counts, scanned=len(scan.files), failed=counts.failed + len(scan.problems))
+
+    async def update(
+        self, files: Mapping[str, FoundFile], gone: Mapping[str, str], *, force: bool, announce: bool = False
+    ) -> FileCounts:
+        """Read `files`, and drop those of `gone` whose stamp is still the one given."""
+        counts = FileCounts(scanned=len(files))
+        if not files and not gone:
+            return counts
+        async with self._index.writing():
+            known = {file.path: file for file in await self._index.files([*files, *gone])}
+            batch = _Batch(
+                removed=[path for path in gone if path in known and known[path].stamp == gone[path]]
+            )
+            waiting = iter(files.items())
+            shown = self._workspace.config.progress
+            with Progress("Reading files", len(files), shown=shown, announce=announce) as progress:
+                while True:
+                    more = await asyncio.to_thread(self._fill, batch, waiting, known, force)
+                    await self._apply(batch, counts)
+                    progress.advance(batch.files)
+                    if not more:
+                        return counts
+                    batch = _Batch()
+
+    async def stale(self) -> tuple[list[str], list[str]]:
+        """The paths at which index and disk differ, and the problems met. Changes nothing."""
+        stamps = await self._index.stamps()
+        scan = await asyncio.to_thread(self._workspace.scan)
+        changed, gone = await asyncio.to_thread(self._differences, scan.files, stamps)
+        known = {file.path: file for file in await self._index.files(changed)}
+        paths, problems = list(gone), scan.problems
+
+        def compare() -> None:
+            for path, found in changed.items():
+                try:
+                    data = read_bytes(path, found.location)
+                    if not self._is_unchanged(known.get(path), found, _digest(data)):
+                        read_text(path, data)
+                        paths.append(path)
+                except FileNotFoundError:
+                    continue
+                except StorageError as error:
+                    problems.append(f"{error}; skipped")
+
+        await asyncio.to_thread(compare)
+        return paths, problems
+
+    async def _apply(self, batch: _Batch, counts: FileCounts) -> None:
+        if batch.updates or batch.touched or batch.removed:
+            await self._index.apply(batch.updates, batch.touched, batch.removed)
+        self._report(batch.problems)
+        for warning in (warning for update in batch.updates for warning in update.file.warnings):
+            log.warning("%s", warning)
+        counts.indexed += len(batch.updates)
+        counts.deleted += len(batch.removed)
+        counts.failed += len(batch.problems)
+        counts.chunks += batch.chunks
+
+    def _differences(
+        self, files: Mapping[str, FoundFile], stamps: Mapping[str, str]
+    ) -> tuple[dict[str, FoundFile], dict[str, str]]:
+        changed = {path: found for path, found in files.items() if stamps.get(path) != self._stamp(found)}
+        return changed, {path: stamps[path] for path in stamps.keys() - files.keys()}
+
+    def _fill(
+        self,
+        batch: _Batch,
+        waiting: Iterator[tuple[str, FoundFile]],
+        known: Mapping[str, FileRecord],
+        force: bool,
+    ) -> bool:
+        """Read files into `batch` until it is full. True if more may be waiting."""
+        for path, found in waiting:
+            try:
+                self._read(batch, path, found, None if force else known.get(path))
+            except (FileNotFoundError, StorageError) as error:
+                batch.removed += [path] if path in known else []
+                batch.problems += [f"{error}; skipped"] if isinstance(error, StorageError) else []
+            batch.files += 1
+            if batch.chunks + batch.files >= _BATCH_CHUNKS:
+                return True
+        return False
+
+    def _read(self, batch: _Batch, path: str, found: FoundFile, known: FileRecord | None) -> None:
+        now = time.time_ns()
+        young = min(abs(now - found.mtime_ns), abs(now - found.ctime_ns)) < _CLOCK_TICK_NS
+        stamp, mtime = self._rules if young else self._stamp(found), found.mtime_ns / 1e9
+        data = read_bytes(path, found.location)
+        digest = _digest(data)
+        if known and self._is_unchanged(known, found, digest):
+            if (known.stamp, known.mtime) != (stamp, mtime):
+                batch.touched.append(replace(known, stamp=stamp, mtime=mtime))
+            return
+        decoded = read_text(path, data)
+        note = read_note(path, decoded.text, self._size)
+        warnings = [f"{path}: {decoded.warning}", *note.warnings] if decoded.warning else note.warnings
+        evergreen = note.evergreen or any(
+            PurePosixPath(path).match(p) for p in self._evergreen if p.strip(".")
+        )
+        record = FileRecord(
+            path,
+            found.source,
+            len(data),
+            mtime,
+            digest,
+            stamp,
+            note.date,
+            evergreen,
+            len(note.chunks),
+            (*warnings,),
+        )
+        batch.updates.append(FileUpdate(record, note.chunks))
+        batch.chunks += len(note.chunks)
+
+    def _is_unchanged(self, known: FileRecord | None, found: FoundFile, digest: str) -> bool:
+        if known is None or not known.stamp.startswith(self._rules):
+            return False
+        return known.hash == digest and known.source == found.source
+
+    def _stamp(self, found: FoundFile) -> str:
+        return f"{self._rules}{found.size}:{found.mtime_ns}:{found.ctime_ns}:{found.inode}:{found.source}"
+
+    def _report(self, problems: Iterable[str]) -> None:
+        for problem in problems:
+            if problem not in self._reported:
+                self._reported.add(problem)
+                log.warning("%s", problem)
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

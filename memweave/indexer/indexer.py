@@ -1,0 +1,139 @@
+"""Indexing as its callers ask for it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from memweave.concurrency import both
+from memweave.exceptions import EmbeddingError
+from memweave.indexer.embeddings import VectorCounts, VectorIndexer
+from memweave.indexer.files import FileCounts, FileIndexer
+from memweave.markdown.chunks import ChunkSize
+from memweave.protocols import Index
+from memweave.providers.embedder import Embedder
+from memweave.providers.onnx import MINILM_TOKENS
+from memweave.records import QueryVector, VectorSpace
+from memweave.text.display import count
+from memweave.types import IndexResult
+from memweave.workspace.folder import Workspace
+
+log = logging.getLogger(__name__)
+
+# A search embeds a backlog of some seconds. Of a larger one it does a little, and answers.
+_SMALL_BACKLOG = 2_000
+_SHARE_OF_LARGE_BACKLOG = 64
+
+
+class Indexer:
+    def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
+        self._workspace, self._index, self._embedder = workspace, index, embedder
+        self._config = config = workspace.config
+        size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
+        self.files = FileIndexer(
+            workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
+        )
+        self._vectors = VectorIndexer(index, embedder, config) if embedder else None
+
+    async def index(self, *, force: bool = False) -> IndexResult:
+        started = time.monotonic()
+        if force and not self._config.cache.enabled:
+            await self._index.drop_vectors()
+        return await self._with_vectors(await self.files.refresh(force=force, announce=True), started)
+
+    async def add(self, location: str | Path, *, force: bool = False) -> IndexResult:
+        started = time.monotonic()
+        path, found = await asyncio.to_thread(self._workspace.include, location)
+        return await self._with_vectors(await self.files.update({path: found}, {}, force=force), started)
+
+    async def rebuild(self) -> IndexResult:
+        async with self._index.rebuilding() as fresh:
+            return await Indexer(self._workspace, fresh, self._embedder).index()
+
+    async def pending(self) -> int:
+        return await self._vectors.pending() if self._vectors else 0
+
+    async def catch_up(self) -> None:
+        """Make the index's text match the disk, if reads are set to do so."""
+        if self._config.sync.on_search:
+            counts = await self.files.refresh()
+            if counts.deleted:
+                await self._trim_cache()
+
+    async def prepare_search(self, query: str | None) -> QueryVector | None:
+        """Catch up with the disk while the model reads `query`. None means: go by keywords."""
+        if query is None or self._vectors is None or self._embedder is None:
+            await self.catch_up()
+            return None
+        _, vector = await both(self.catch_up(), self._query_vector(self._vectors, self._embedder, query))
+        if vector and self._config.sync.on_search:
+            await self._embed_for_search(self._vectors, vector.space)
+        return vector
+
+    async def _query_vector(
+        self, vectors: VectorIndexer, embedder: Embedder, query: str
+    ) -> QueryVector | None:
+        try:
+            return QueryVector(
+                await vectors.space(), await embedder.query(query), embedder.reads_only_english()
+            )
+        except EmbeddingError as error:
+            log.warning("%s; searching by keyword only until the model is back", error)
+            return None
+        finally:
+            await vectors.record_tokens()
+
+    async def _embed_for_search(self, vectors: VectorIndexer, space: VectorSpace) -> None:
+        counts = VectorCounts(pending=(await self._index.backlog(space)).missing)
+        large = counts.pending > _SMALL_BACKLOG
+        try:
+            if not (large and vectors.busy):
+                await vectors.fill(space, counts, most=_SHARE_OF_LARGE_BACKLOG if large else None)
+        except EmbeddingError as error:
+            _warn_of_pending(error, counts.pending)
+            return
+        if large:
+            log.warning(
+                "%s can so far be found by keyword only; `mem index` finishes them", _chunks(counts.pending)
+            )
+        if counts.computed:
+            await self._trim_cache()
+
+    async def _with_vectors(self, files: FileCounts, started: float) -> IndexResult:
+        vectors = VectorCounts()
+        if self._vectors and (await self._index.totals()).chunks:
+            try:
+                await self._vectors.fill(await self._vectors.space(), vectors, announce=True)
+            except EmbeddingError as error:
+                vectors = replace(vectors, pending=await self._vectors.pending())
+                _warn_of_pending(error, vectors.pending)
+            await self._vectors.record_tokens()
+        await self._trim_cache()
+        log.debug("indexed: %s, %s", files, vectors)
+        return IndexResult(
+            files_scanned=files.scanned,
+            files_indexed=files.indexed,
+            files_skipped=files.scanned - files.indexed,
+            files_deleted=files.deleted,
+            chunks_created=files.chunks,
+            embeddings_cached=vectors.cached,
+            embeddings_computed=vectors.computed,
+            duration_ms=round((time.monotonic() - started) * 1000, 1),
+            embeddings_pending=vectors.pending,
+            files_failed=files.failed,
+        )
+
+    async def _trim_cache(self) -> None:
+        if self._config.cache.capacity is not None:
+            await self._index.trim_cache(self._config.cache.capacity)
+
+
+def _warn_of_pending(error: EmbeddingError, pending: int) -> None:
+    log.warning("%s; %s can be found by keyword only until the model is back", error, _chunks(pending))
+
+
+def _chunks(number: int) -> str:
+    return count(number, "chunk")

@@ -1,0 +1,1 @@
+"""Pure functions that read Markdown: front matter, blocks and chunks."""

@@ -1,0 +1,36 @@
+"""HTML comments, which are not content unless they stand in code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+_OPENER = re.compile(r"\\[\\`<]|`+|<!--")
+
+
+def find_comments(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each comment. One that is never closed is text."""
+    position, last_close = 0, text.rfind("-->")
+    unmatched: set[str] = set()
+    while (opener := _OPENER.search(text, position)) and opener.start() < last_close:
+        position = opener.end()
+        if opener[0] == "<!--":
+            position = text.find("-->", opener.start() + 2) + 3
+            yield opener.start(), position
+        elif opener[0][0] == "`" and opener[0] not in unmatched:
+            closer = re.compile(f"(?<!`){opener[0]}(?!`)").search(text, position)
+            if closer:
+                position = closer.end()
+            else:
+                unmatched.add(opener[0])
+
+
+def without_comments(text: str) -> str:
+    """Keeps the comments' line breaks, so that line numbers hold."""
+    kept, position = [], 0
+    for start, end in find_comments(text):
+        before = text[position:start]
+        inside_a_line = text[end : end + 1].isalnum()
+        kept += [before if inside_a_line else before.rstrip(" \t"), "\n" * text.count("\n", start, end)]
+        position = end
+    return "".join([*kept, text[position:]])

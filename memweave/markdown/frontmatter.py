@@ -1,0 +1,77 @@
+"""The YAML block at the top of a note."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from memweave.limits import MAX_FRONT_MATTER_CHARS
+
+_KEY = re.compile(r"""["']?[^\s:#"'*>-][^:\n]{0,60}:""")
+_MAX_NESTING = 20
+
+
+@dataclass(frozen=True, slots=True)
+class FrontMatter:
+    """Every value is the text that was typed: YAML's guesses would turn `user: no` into False."""
+
+    end: int = 0  # how many lines it takes up, with its fences
+    values: dict[str, list[str]] = field(default_factory=dict)
+    error: tuple[int, str] | None = None  # line and cause
+
+    def first(self, key: str) -> str | None:
+        return next(iter(self.values.get(key, ())), None)
+
+
+def read_front_matter(lines: Sequence[str]) -> FrontMatter:
+    start = next((number for number, line in enumerate(lines) if line.strip()), 0)
+    if not lines or lines[start].rstrip() != "---":
+        return FrontMatter()
+    fences = (n for n in range(start + 1, len(lines)) if lines[n].rstrip() in ("---", "..."))
+    close = next(fences, None)
+    inner = lines[start + 1 : close]
+    first = next((line for line in inner if line.strip() and not line.startswith("#")), "")
+    if not _KEY.match(first.strip()):
+        return FrontMatter()  # a horizontal rule
+    if close is None:
+        return FrontMatter(error=(start + 1, "front matter is not closed by ---"))
+    return _parse("\n".join(inner), start, close + 1)
+
+
+def _parse(source: str, start: int, end: int) -> FrontMatter:
+    import yaml
+
+    if len(source) > MAX_FRONT_MATTER_CHARS:
+        cause = f"front matter is longer than {MAX_FRONT_MATTER_CHARS:,} characters"
+        return FrontMatter(end, error=(start + 1, cause))
+    try:
+        if _nesting(source) > _MAX_NESTING:
+            raise yaml.YAMLError
+        # The base loader builds only texts, lists and tables, and shares what an alias repeats.
+        loaded = yaml.load(source, yaml.BaseLoader)
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        return FrontMatter(
+            end, error=(start + 2 + (mark.line if mark else 0), "front matter is not valid YAML")
+        )
+    if not isinstance(loaded, dict):
+        return FrontMatter(end, error=(start + 2, "front matter is not valid YAML"))
+    return FrontMatter(end, {key.strip().lower(): _texts(value) for key, value in loaded.items()})
+
+
+def _nesting(source: str) -> int:
+    import yaml
+
+    depth = 0
+    for event in yaml.parse(source, yaml.BaseLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_NESTING:
+            break
+    return depth
+
+
+def _texts(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [item.strip() for item in items if isinstance(item, str) and item.strip()]

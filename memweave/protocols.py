@@ -1,0 +1,118 @@
+"""The seams: what an index backend and a user's plug-ins must provide."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, runtime_checkable
+
+from memweave.records import (
+    Backlog,
+    Candidate,
+    FileRecord,
+    FileUpdate,
+    Filters,
+    IndexTotals,
+    Passage,
+    QueryVector,
+    TermStatistics,
+    VectorSpace,
+)
+from memweave.types import RawSearchRow
+
+
+@runtime_checkable
+class EmbeddingProvider(Protocol):
+    async def embed_query(self, text: str) -> list[float]: ...
+
+    async def embed_batch(self, texts: list[str]) -> list[list[float]]: ...
+
+
+@runtime_checkable
+class SearchStrategy(Protocol):
+    async def search(
+        self,
+        db: IndexView,
+        query: str,
+        query_vec: list[float] | None,
+        model: str,
+        limit: int,
+        *,
+        source_filter: str | None = None,
+    ) -> list[RawSearchRow]: ...
+
+
+@runtime_checkable
+class PostProcessor(Protocol):
+    async def apply(self, rows: list[RawSearchRow], query: str, **kwargs: Any) -> list[RawSearchRow]: ...
+
+
+class IndexView(Protocol):
+    """The index at one moment, with one call's filters applied to all that it returns."""
+
+    async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
+        """The chunks that hold any of `terms`, best BM25 first."""
+
+    async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
+        """The chunks nearest to `query`. May run at the same time as `by_keyword`."""
+
+    async def statistics(self, terms: Collection[str]) -> TermStatistics: ...
+
+    async def load(self, ids: Collection[int], query: QueryVector | None = None) -> list[Candidate]:
+        """The chunks themselves in the order of path and line, each with its cosine to `query`."""
+
+
+class Index(Protocol):
+    """A cache of the files' chunks and their vectors."""
+
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    def view(self, filters: Filters) -> AbstractAsyncContextManager[IndexView]: ...
+
+    def writing(self) -> AbstractAsyncContextManager[None]:
+        """Keep other indexers out, so that an older reading of a file cannot replace a newer one."""
+
+    def rebuilding(self) -> AbstractAsyncContextManager[Index]:
+        """An empty index that takes this one's place, whole, when the block ends well."""
+
+    async def recover(self) -> None:
+        """Start anew where the index is damaged."""
+
+    async def check(self) -> list[str]:
+        """What an integrity check finds wrong."""
+
+    async def stamps(self) -> dict[str, str]:
+        """The stamp of every file, by path."""
+
+    async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]: ...
+
+    async def apply(
+        self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
+    ) -> None:
+        """Replace files' chunks, note new stamps and drop files, all or nothing."""
+
+    async def spaces(self) -> list[VectorSpace]:
+        """The models that have vectors here, the one last used first."""
+
+    async def use_space(self, space: VectorSpace) -> None: ...
+
+    async def backlog(self, space: VectorSpace) -> Backlog: ...
+
+    async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
+        """Chunks that lack a vector, the last indexed first."""
+
+    async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None: ...
+
+    async def mark_embedded(self, space: VectorSpace) -> None:
+        """Note how far every chunk has a vector, so that `backlog` need not look there again."""
+
+    async def trim_cache(self, capacity: int) -> None:
+        """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
+
+    async def drop_vectors(self) -> None: ...
+
+    async def count_tokens(self, tokens: int) -> None: ...
+
+    async def totals(self) -> IndexTotals: ...

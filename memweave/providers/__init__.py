@@ -1,0 +1,1 @@
+"""Models. Each one's library is imported only when that model is used."""

@@ -1,0 +1,149 @@
+"""Any provider's output, made safe to store: checked, of unit length, and tied to its model."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from memweave.config import MemoryConfig
+from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, ModelUnavailableError
+from memweave.protocols import EmbeddingProvider
+from memweave.providers import vectors
+from memweave.providers.base import BuiltinProvider
+from memweave.providers.naming import choose_model
+from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
+from memweave.providers.remote import RemoteEmbeddings
+from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
+from memweave.records import VectorSpace
+
+# The first one's vector identifies a model. Together they show what it calls unrelated.
+_PROBES = (
+    "The harbour lights came on before the last ferry left.",
+    "Fold two egg whites into the batter.",
+    "Interest accrues monthly on unpaid balances.",
+    "A violin has four strings tuned in fifths.",
+)
+_SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
+_USELESS_BASELINE = 0.95  # a model that gives all the probes one vector says nothing by it
+_SHORTEST_HALF = 16
+_E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
+
+
+class Embedder:
+    def __init__(self, provider: EmbeddingProvider, kind: str, name: str, config: MemoryConfig) -> None:
+        self.provider, self.kind, self.name = provider, kind, name
+        settings = config.embedding
+        self.batch_size = settings.batch_size
+        query, document = ("query: ", "passage: ") if _E5.search(settings.model) else ("", "")
+        self._query_prefix = query if settings.query_prefix is None else settings.query_prefix
+        self._document_prefix = document if settings.document_prefix is None else settings.document_prefix
+        if settings.document_prefix is not None:
+            self.name += f" with the prefix {settings.document_prefix!r}"
+        self._builtin: BuiltinProvider[Any] | None = (
+            provider if isinstance(provider, BuiltinProvider) else None
+        )
+        self._probe: bytes | None = None
+        self._tokens_reported = 0
+
+    @property
+    def max_tokens(self) -> int | None:
+        """Known without loading the model, since keyword search cuts the same chunks."""
+        return MINILM_TOKENS if self.kind in ("onnx", "sentence-transformers") else None
+
+    async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
+        """The space that this model's vectors belong to: one of `known`, or a new one."""
+        probe = self._probe = self._probe or await self.query(_PROBES[0])
+        for space in known:
+            alike = space.probe == probe or vectors.cosine(space.probe, probe) > _SAME_MODEL_COSINE
+            if space.name == self.name and alike:
+                return space
+        baseline = vectors.mean_cosine([probe, *[await self.query(text) for text in _PROBES[1:]]])
+        key = hashlib.blake2b(self.name.encode() + probe, digest_size=6).hexdigest()
+        return VectorSpace(key, self.name, probe, max(baseline, 0) if baseline < _USELESS_BASELINE else 0)
+
+    async def query(self, text: str) -> bytes:
+        try:
+            return (await self._embed([self._query_prefix + text], query=True))[0]
+        except ModelUnavailableError:
+            raise
+        except EmbeddingError:
+            if self._probe is None or len(text) < 2 * _SHORTEST_HALF:
+                raise
+            return await self.query(text[: len(text) // 2])
+
+    async def documents(self, texts: Sequence[str]) -> list[bytes | EmbeddingError]:
+        """A vector or the cause of its refusal for each text. Raises where the model itself is down."""
+        try:
+            return list(await self._embed([self._document_prefix + text for text in texts], query=False))
+        except ModelUnavailableError:
+            raise
+        except EmbeddingError as error:
+            await self._embed([_PROBES[0]], query=False)
+            return await self._in_halves(texts, error)
+
+    def reads_only_english(self) -> bool:
+        return bool(self._builtin and self._builtin.reads_only_english())
+
+    def take_tokens_used(self) -> int:
+        """The tokens that a server has counted since the last call of this."""
+        total = self._builtin.tokens_used if self._builtin else 0
+        new, self._tokens_reported = total - self._tokens_reported, total
+        return new
+
+    def close(self) -> None:
+        if self._builtin:
+            self._builtin.close()
+
+    async def _in_halves(self, texts: Sequence[str], error: EmbeddingError) -> list[bytes | EmbeddingError]:
+        """Servers limit batches and texts in ways that they do not publish, so find out by halving."""
+        if len(texts) > 1:
+            half = len(texts) // 2
+            self.batch_size = min(self.batch_size, max(half, 8))
+            return [*await self.documents(texts[:half]), *await self.documents(texts[half:])]
+        text, half = texts[0], len(texts[0]) // 2
+        if half < _SHORTEST_HALF:
+            return [error]
+        cut = max(text.rfind(" ", 0, half + 1), half * 3 // 4)
+        parts = [*await self.documents([text[:cut]]), *await self.documents([text[cut:]])]
+        embedded = [part for part in parts if isinstance(part, bytes)]
+        return [vectors.mean(embedded) if embedded else error]
+
+    async def _embed(self, texts: list[str], *, query: bool) -> list[bytes]:
+        try:
+            if self._builtin:
+                raw = await asyncio.to_thread(self._builtin.embed, texts, query=query)
+            elif query:
+                raw = [await self.provider.embed_query(texts[0])]
+            else:
+                raw = await self.provider.embed_batch(texts)
+        except MemWeaveError:
+            raise
+        except Exception as error:  # a user's provider may raise anything
+            raise EmbeddingError(f"the model {self.name} failed ({type(error).__name__}: {error})") from error
+        size = len(self._probe) if self._probe else None
+        return await asyncio.to_thread(vectors.pack, raw, len(texts), size, self.name)
+
+
+def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:
+    """None where search goes by keywords alone."""
+    if not config.vector.enabled:
+        return None
+    if own is not None:
+        if not all(callable(getattr(own, method, None)) for method in ("embed_query", "embed_batch")):
+            raise ConfigError("embedding_provider needs the async methods embed_query and embed_batch")
+        return Embedder(own, "custom", type(own).__qualname__.rpartition("<locals>.")[2], config)
+    choice = choose_model(config.embedding, Path(config.workspace_dir))
+    provider: EmbeddingProvider
+    if choice.provider == "none":
+        return None
+    if choice.address:
+        provider = RemoteEmbeddings(choice.model, choice.address, config.embedding)
+    elif choice.provider == "onnx":
+        provider = OnnxEmbeddings(choice.model, choice.folder, progress=config.progress)
+    else:
+        provider = SentenceTransformerEmbeddings(str(choice.folder or choice.model))
+    return Embedder(provider, choice.provider, choice.model, config)

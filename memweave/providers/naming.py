@@ -1,0 +1,68 @@
+"""What a model's name means."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from memweave.config import DEFAULT_MODEL, NO_MODEL, EmbeddingConfig
+from memweave.exceptions import ConfigError
+
+OPENAI_ADDRESS = "https://api.openai.com/v1"
+
+_OLLAMA_ADDRESS = "http://localhost:11434"
+_DEFAULT_NAMES = (DEFAULT_MODEL, f"sentence-transformers/{DEFAULT_MODEL}", f"Xenova/{DEFAULT_MODEL}")
+_LITELLM_PREFIXES = frozenset(
+    """azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface
+    infinity jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim openrouter sagemaker together_ai
+    triton vertex_ai voyage watsonx xinference""".split()  # noqa: SIM905
+)
+_LITELLM_NAMES = ("embed-english", "embed-multilingual", "amazon.titan", "cohere.embed", "textembedding-")
+
+
+@dataclass(frozen=True, slots=True)
+class ModelChoice:
+    provider: Literal["none", "onnx", "sentence-transformers", "openai"]
+    model: str
+    folder: Path | None = None
+    address: str | None = None
+
+
+def is_remote(model: str) -> bool:
+    """Whether the name alone would send text to another host."""
+    return model.startswith(("text-embedding-", "openai/"))
+
+
+def choose_model(config: EmbeddingConfig, workspace: Path) -> ModelChoice:
+    name, base = config.model, config.api_base and config.api_base.rstrip("/")
+    prefix, _, rest = name.partition("/")
+    if name.lower() == NO_MODEL:
+        return ModelChoice("none", NO_MODEL)
+    if prefix == "ollama" and rest:
+        return ModelChoice("openai", rest, address=(base or _OLLAMA_ADDRESS).removesuffix("/v1") + "/v1")
+    if (rest and prefix in _LITELLM_PREFIXES) or (name.startswith(_LITELLM_NAMES) and not base):
+        raise ConfigError(
+            f"{name} is a LiteLLM model name. Set embedding.api_base (MEMWEAVE_EMBEDDING_API_BASE) to the "
+            f"service's OpenAI-compatible address and embedding.model to openai/{rest or name}, "
+            "or pass your own embedding_provider"
+        )
+    if base or is_remote(name):
+        address = base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+        return ModelChoice("openai", name.removeprefix("openai/"), address=address or OPENAI_ADDRESS)
+    if name in _DEFAULT_NAMES:
+        return ModelChoice("onnx", DEFAULT_MODEL)
+    written = Path(os.path.expanduser(name))
+    folder = next((path for path in (workspace / written, written.absolute()) if path.is_dir()), None)
+    if folder:
+        return ModelChoice("onnx" if onnx_file(folder) else "sentence-transformers", name, folder)
+    if written.is_absolute() or name.startswith("."):
+        raise ConfigError(f"the model folder {name} does not exist")
+    return ModelChoice("sentence-transformers", name)
+
+
+def onnx_file(folder: Path) -> Path | None:
+    return next(
+        (path for path in (folder / "onnx/model.onnx", folder / "model.onnx") if path.is_file()), None
+    )

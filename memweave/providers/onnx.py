@@ -1,0 +1,130 @@
+"""Sentence embeddings on ONNX Runtime: the default model, or one in a folder."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from memweave.providers.base import BuiltinProvider
+from memweave.providers.hub import HubModel, model_folder
+from memweave.providers.naming import onnx_file
+from memweave.providers.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+MINILM = HubModel(
+    "Xenova/all-MiniLM-L6-v2",
+    "751bff37182d3f1213fa05d7196b954e230abad9",
+    ("tokenizer.json", "onnx/model.onnx"),
+    90,
+)
+MINILM_TOKENS = 256
+ENGLISH_VOCABULARY = 35_000  # English models know about 30,000 tokens, multilingual ones over 100,000
+
+_BATCH_TOKENS = 512  # larger batches fall out of the processor's cache and run no faster
+
+
+@dataclass(frozen=True, slots=True)
+class _Model:
+    tokenizer: Tokenizer
+    session: Any
+    max_tokens: int
+    first_token_pooling: bool
+    english: bool
+
+
+class OnnxEmbeddings(BuiltinProvider[_Model]):
+    def __init__(self, name: str, folder: Path | None, *, progress: bool) -> None:
+        super().__init__(name)
+        self._folder, self._progress = folder, progress
+
+    def reads_only_english(self) -> bool:
+        return self.loaded().english
+
+    def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
+        import numpy as np
+
+        model = self.loaded()
+        by_length: dict[int, list[tuple[int, list[int]]]] = {}
+        for row, text in enumerate(texts):
+            for window in _windows(model, text):
+                by_length.setdefault(len(window), []).append((row, window))
+        # Texts of one length need no padding, so a vector does not depend on its batch.
+        batches = [
+            group[start : start + size]
+            for length, group in sorted(by_length.items(), reverse=True)
+            for size in [max(1, _BATCH_TOKENS // length)]
+            for start in range(0, len(group), size)
+        ]
+        if len(batches) > 1:
+            with ThreadPoolExecutor(usable_cores(), "memweave-model") as threads:
+                pooled = list(threads.map(lambda batch: _pool(model, batch), batches))
+        else:
+            pooled = [_pool(model, batch) for batch in batches]
+        vectors = np.zeros((len(texts), pooled[0].shape[1] if pooled else 0), np.float32)
+        for batch, sums in zip(batches, pooled, strict=True):
+            np.add.at(vectors, [row for row, _ in batch], sums)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors
+
+    def _load(self) -> _Model:
+        folder = self._folder or model_folder(MINILM, progress=self._progress)
+        return _Model(
+            Tokenizer(folder / "tokenizer.json"),
+            open_session(onnx_file(folder)),
+            _setting(folder / "sentence_bert_config.json", "max_seq_length", MINILM_TOKENS),
+            _setting(folder / "1_Pooling/config.json", "pooling_mode_cls_token", False),
+            english=self._folder is None or _vocabulary(folder) < ENGLISH_VOCABULARY,
+        )
+
+
+def open_session(file: Path | None) -> Any:
+    # Official builds report to Microsoft unless this is set before they are imported.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # one batch to a core is faster than all cores on one batch
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _windows(model: _Model, text: str) -> Iterator[list[int]]:
+    """A text past the model's limit is read in parts and averaged, never cut off."""
+    ids, start, end = model.tokenizer.ids(text), model.tokenizer.start, model.tokenizer.end
+    room = model.max_tokens - len(start) - len(end)
+    for offset in range(0, len(ids) or 1, room):
+        yield [*start, *ids[offset : offset + room], *end]
+
+
+def _pool(model: _Model, batch: list[tuple[int, list[int]]]) -> NDArray[np.float32]:
+    import numpy as np
+
+    ids = np.array([window for _, window in batch], np.int64)
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    states = model.session.run(None, {item.name: inputs[item.name] for item in model.session.get_inputs()})[0]
+    # Sums, so that a long text's parts weigh by their length; the caller scales to unit length.
+    sums: NDArray[np.float32] = (
+        states[:, 0] * ids.shape[1] if model.first_token_pooling else states.sum(axis=1)
+    )
+    return sums
+
+
+def _setting(file: Path, key: str, default: Any) -> Any:
+    return json.loads(file.read_bytes()).get(key, default) if file.is_file() else default
+
+
+def _vocabulary(folder: Path) -> int:
+    return len(json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"])

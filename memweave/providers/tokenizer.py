@@ -1,0 +1,28 @@
+"""One face for the two APIs of the `tokenizers` package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+
+class Tokenizer:
+    """Neither pads nor truncates, whatever tokenizer.json asks for."""
+
+    def __init__(self, file: Path) -> None:
+        import tokenizers
+
+        loaded = tokenizers.Tokenizer.from_file(str(file))
+        self._options: dict[str, Any] = {}
+        if hasattr(loaded, "compile"):  # 1.0 and later
+            loaded, self._options = loaded.compile(), {"padding": None, "truncation": None}
+        else:
+            loaded.no_padding()
+            loaded.no_truncation()
+        self._tokenizer = loaded
+        marks = self._tokenizer.encode("", **self._options).ids
+        self.start, self.end = marks[:-1], marks[-1:]
+
+    def ids(self, text: str) -> list[int]:
+        """Without the start and end marks."""
+        return list(self._tokenizer.encode(text, add_special_tokens=False, **self._options).ids)

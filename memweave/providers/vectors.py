@@ -1,0 +1,46 @@
+"""Arithmetic on vectors as the index stores them: float32 bytes of unit length."""
+
+from __future__ import annotations
+
+import array
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from memweave.exceptions import EmbeddingError
+
+
+def pack(raw: Any, rows: int, size: int | None, model: str) -> list[bytes]:
+    """Check a provider's answer. `size` is the byte length of its earlier vectors."""
+    import numpy as np
+
+    try:
+        matrix = np.array(raw, np.float64)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.ndim != 2 or len(matrix) != rows or not matrix.size:
+        raise EmbeddingError(f"the model {model} did not return one list of numbers for each text")
+    if size is not None and matrix.shape[1] * 4 != size:
+        raise EmbeddingError(f"the model {model} returned {matrix.shape[1]} dimensions after {size // 4}")
+    if not np.isfinite(matrix).all():
+        raise EmbeddingError(f"the model {model} returned a vector with NaN or infinity in it")
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return [row.tobytes() for row in (matrix / np.where(lengths, lengths, 1)).astype(np.float32)]
+
+
+def unpack(vector: bytes) -> list[float]:
+    return array.array("f", vector).tolist()
+
+
+def cosine(first: bytes, second: bytes) -> float:
+    return float(sum(map(operator.mul, unpack(first), unpack(second)))) if len(first) == len(second) else 0.0
+
+
+def mean_cosine(vectors: Sequence[bytes]) -> float:
+    pairs = [cosine(*pair) for pair in itertools.combinations(vectors, 2)]
+    return sum(pairs) / len(pairs)
+
+
+def mean(vectors: Sequence[bytes]) -> bytes:
+    return pack([list(map(sum, zip(*map(unpack, vectors), strict=True)))], 1, None, "")[0]

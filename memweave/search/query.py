@@ -1,0 +1,94 @@
+"""One search's arguments, checked and merged with the settings."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from memweave import validation
+from memweave.config import MemoryConfig
+from memweave.exceptions import ConfigError
+from memweave.limits import MAX_QUERY_CHARS, MAX_RESULTS
+from memweave.records import Filters
+from memweave.text.display import storable
+from memweave.text.words import normalize
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str
+    filters: Filters
+    as_of: dt.date
+    strategy: str
+    max_results: int
+    candidates: int
+    min_score: float
+    vector_share: float
+    decay: bool
+    half_life_days: float | None
+    mmr_lambda: float | None
+    snippet_chars: int
+    explain: bool
+    extra: Mapping[str, Any]  # for the user's post-processors
+
+
+def make_filters(source: str | None, since: dt.date | str | None, until: dt.date | str | None) -> Filters:
+    first, last = validation.as_day("since", since), validation.as_day("until", until)
+    if first and last and first > last:
+        raise ConfigError(f"since ({first}) is after until ({last})")
+    validation.require(isinstance(source, str | None), "source_filter", "a text", source)
+    return Filters(storable(source) if source else None, first, last)
+
+
+def make_query(
+    text: str,
+    filters: Filters,
+    config: MemoryConfig,
+    *,
+    max_results: int | None,
+    min_score: float | None,
+    strategy: str | None,
+    mmr_lambda: float | None,
+    decay: bool | None,
+    decay_half_life_days: float | None,
+    as_of: dt.date | str | None,
+    explain: bool,
+    extra: Mapping[str, Any],
+) -> Query:
+    defaults = config.query
+    validation.require(isinstance(text, str), "the query", "a text", text)
+    if len(text) > MAX_QUERY_CHARS:
+        raise ConfigError(f"the query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}")
+    max_results, min_score = _or(max_results, defaults.max_results), _or(min_score, defaults.min_score)
+    validation.whole_number("max_results", max_results, 1, MAX_RESULTS)
+    validation.between("min_score", min_score)
+    if mmr_lambda is not None:
+        validation.between("mmr_lambda", mmr_lambda)
+    if decay_half_life_days is not None:
+        validation.positive("decay_half_life_days", decay_half_life_days)
+        if decay is False:
+            raise ConfigError("a half-life cannot be given while decay is turned off")
+    return Query(
+        text=normalize(storable(text)).strip(),
+        filters=filters,
+        as_of=validation.as_day("as_of", as_of) or config.now().date(),
+        strategy=strategy or defaults.strategy,
+        max_results=max_results,
+        candidates=max_results * defaults.hybrid.candidate_multiplier,
+        min_score=min_score,
+        vector_share=defaults.hybrid.vector_share,
+        decay=_or(decay, decay_half_life_days is not None or defaults.temporal_decay.enabled),
+        half_life_days=_or(decay_half_life_days, defaults.temporal_decay.half_life_days),
+        mmr_lambda=_or(mmr_lambda, defaults.mmr.lambda_param if defaults.mmr.enabled else None),
+        snippet_chars=defaults.snippet_max_chars,
+        explain=explain,
+        extra=extra,
+    )
+
+
+def _or(given: T | None, default: T) -> T:
+    return default if given is None else given

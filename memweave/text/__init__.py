@@ -1,0 +1,1 @@
+"""Pure functions over text: decoding, keywords, sizes and safe display."""

@@ -1,0 +1,26 @@
+"""Users' text made safe to show and to store."""
+
+from __future__ import annotations
+
+import re
+
+# Escape sequences drive a terminal, and direction overrides disguise what it shows.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\ufffd")
+
+
+def storable(text: str) -> str:
+    """Without the characters that databases and tokenizers refuse."""
+    return _UNSTORABLE.sub(" ", text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

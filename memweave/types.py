@@ -1,0 +1,128 @@
+"""The values that the public API returns."""
+
+from __future__ import annotations
+
+import dataclasses
+import datetime as dt
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, slots=True)
+class SearchResult:
+    """One hit. Lines are 1-based and inclusive; `score` lies in [0, 1]."""
+
+    path: str
+    start_line: int
+    end_line: int
+    score: float
+    snippet: str
+    source: str
+    vector_score: float | None = None
+    text_score: float | None = None
+    date: dt.date | None = None
+    heading: str = ""
+    explanation: Mapping[str, float] | None = field(default=None, hash=False)
+
+
+class SearchResults(list[SearchResult]):
+    """A list of hits that can also say how near an empty search came."""
+
+    def __init__(
+        self, hits: Iterable[SearchResult] = (), *, best_score: float = 0.0, min_score: float = 0.0
+    ) -> None:
+        super().__init__(hits)
+        self.best_score = best_score
+        self.min_score = min_score
+
+
+@dataclass(frozen=True, slots=True)
+class RawSearchRow:
+    """A candidate with its whole text, as strategies and post-processors see it."""
+
+    chunk_id: str
+    path: str
+    source: str
+    start_line: int
+    end_line: int
+    text: str
+    score: float
+    vector_score: float | None = None
+    text_score: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class IndexResult:
+    files_scanned: int
+    files_indexed: int
+    files_skipped: int
+    files_deleted: int
+    chunks_created: int
+    embeddings_cached: int
+    embeddings_computed: int
+    duration_ms: float
+    embeddings_pending: int = 0
+    files_failed: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    path: str
+    size: int
+    hash: str
+    mtime: float
+    chunks: int
+    is_evergreen: bool
+    source: str
+    date: dt.date | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StoreStatus:
+    files: int
+    chunks: int
+    dirty: bool
+    workspace_dir: str
+    db_path: str
+    search_mode: str
+    provider: str
+    model: str | None
+    fts_available: bool
+    vector_available: bool
+    cache_entries: int
+    cache_max_entries: int | None
+    watcher_active: bool
+    embeddings_pending: int = 0
+    tokens_used: int = 0
+    index_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """Lines of a memory file, as they are on disk."""
+
+    path: str
+    start_line: int
+    end_line: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """The outcome of one of `doctor`'s checks."""
+
+    check: str
+    status: Literal["ok", "warning", "error"]
+    message: str
+
+
+def to_json(value: Any) -> Any:
+    """Turn results into the plain values that `json.dumps` takes."""
+    if dataclasses.is_dataclass(value):
+        return {item.name: to_json(getattr(value, item.name)) for item in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value.isoformat() if isinstance(value, dt.date) else value

@@ -1,0 +1,1 @@
+"""The folder of Markdown: which files are memory, and what they hold."""
