@@ -15,6 +15,7 @@ from memweave.limits import MAX_RESULTS
 from memweave.validation import between, boolean, nonempty_text, positive, require, suggestion, whole_number
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
+DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 NO_MODEL = "none"
 LAYOUTS = ("auto", "memory", "tree")
 STATE_FOLDER = ".memweave"
@@ -104,6 +105,16 @@ class TemporalDecayConfig:
 
 
 @dataclass
+class RerankConfig:
+    enabled: bool = False
+    model: str = DEFAULT_RERANKER
+
+    def __post_init__(self) -> None:
+        boolean("query.rerank.enabled", self.enabled)
+        nonempty_text("query.rerank.model", self.model)
+
+
+@dataclass
 class QueryConfig:
     strategy: str = "hybrid"
     max_results: int = 6
@@ -112,6 +123,7 @@ class QueryConfig:
     hybrid: HybridConfig = field(default_factory=HybridConfig)
     mmr: MMRConfig = field(default_factory=MMRConfig)
     temporal_decay: TemporalDecayConfig = field(default_factory=TemporalDecayConfig)
+    rerank: RerankConfig = field(default_factory=RerankConfig)
 
     def __post_init__(self) -> None:
         nonempty_text("query.strategy", self.strategy)

@@ -9,9 +9,16 @@ from collections.abc import AsyncIterator
 
 from memweave.config import STATE_FOLDER
 from memweave.exceptions import ConfigError, EmbeddingError
+from memweave.protocols import Index
+from memweave.providers.embedder import Embedder
+from memweave.records import Filters
 from memweave.runtime import Runtime
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
+
+_SAMPLE = 500
+_MUCH = 0.25  # of the chunks; below this, keywords serve the few foreign lines well enough
+_MULTILINGUAL_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
 
 
 async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> list[FileInfo]:
@@ -87,6 +94,22 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
     )
     if pending := await runtime.indexer.pending():
         yield Finding("model", "warning", f"no vector yet for {count(pending, 'chunk')}; run `mem index`")
+    unread = await _unreadable_share(runtime.index, runtime.embedder)
+    if unread >= _MUCH:
+        advice = (
+            "those notes are found by keyword only; to find them by meaning and across languages, install "
+            f"the sentence-transformers extra and set embedding.model to {_MULTILINGUAL_MODEL}"
+        )
+        yield Finding(
+            "language", "warning", f"the model cannot read about {unread:.0%} of the text: {advice}"
+        )
+
+
+async def _unreadable_share(index: Index, embedder: Embedder) -> float:
+    async with index.view(Filters()) as view:
+        texts = [chunk.text for chunk in await view.load(await view.sample(_SAMPLE))]
+    shares = await asyncio.to_thread(lambda: [embedder.readable_share(text) for text in texts])
+    return sum(share is not None and share < 0.5 for share in shares) / max(len(shares), 1)
 
 
 async def _git(runtime: Runtime) -> AsyncIterator[Finding]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, runtime_checkable
@@ -58,8 +59,20 @@ class IndexView(Protocol):
 
     async def statistics(self, terms: Collection[str]) -> TermStatistics: ...
 
-    async def load(self, ids: Collection[int], query: QueryVector | None = None) -> list[Candidate]:
-        """The chunks themselves in the order of path and line, each with its cosine to `query`."""
+    async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
+        """The chunks themselves in the order of path and line, each with its vector in `space`."""
+
+    async def newest(self, limit: int) -> list[int]:
+        """The chunks of the latest days."""
+
+    async def sample(self, limit: int) -> list[int]:
+        """Chunks from all over the index, the same ones each time."""
+
+    async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
+        """The chunks up to `distance` before or after these in their files."""
+
+    def between(self, since: dt.date, until: dt.date) -> IndexView:
+        """This view, narrowed to notes of those days."""
 
 
 class Index(Protocol):

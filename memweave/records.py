@@ -5,6 +5,8 @@ from __future__ import annotations
 import datetime as dt
 from dataclasses import dataclass
 
+SPEAKER_MARK = ":"  # in front of a speaker's term; no word's term starts with it
+
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
@@ -16,7 +18,7 @@ class Chunk:
     heading: str
     passage: str  # what the embedding model reads
     terms: str  # the keywords of `text`, separated by spaces
-    context: str  # the keywords of the headings, parent items and file name
+    context: str  # the keywords of the headings, parent items and file name; a speaker comes first
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +57,12 @@ class Candidate:
     context: str = ""
     date: dt.date | None = None
     evergreen: bool = True
-    cosine: float | None = None
+    vector: bytes | None = None
+
+    @property
+    def is_turn(self) -> bool:
+        """Whether someone said this in a conversation."""
+        return self.context.startswith(SPEAKER_MARK)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +104,7 @@ class QueryVector:
     space: VectorSpace
     vector: bytes  # float32, of unit length
     english_only: bool = False
+    readable: float = 1.0  # the share of the query that such a model can read
 
 
 @dataclass(frozen=True, slots=True)

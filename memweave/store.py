@@ -70,13 +70,15 @@ class MemWeave:
         as_of: dt.date | None = None,
         since: dt.date | None = None,
         until: dt.date | None = None,
+        rerank: bool | None = None,
         explain: bool = False,
         **extra: Any,
     ) -> SearchResults:
         """The lines that best answer `query`, as the files are now. `extra` goes to post-processors."""
 
-        def run(runtime: Runtime) -> Awaitable[SearchResults]:
-            asked = make_query(
+        async def run(runtime: Runtime) -> SearchResults:
+            asked = await asyncio.to_thread(
+                make_query,
                 query,
                 make_filters(source_filter, since, until),
                 runtime.config,
@@ -87,10 +89,11 @@ class MemWeave:
                 decay=decay,
                 decay_half_life_days=decay_half_life_days,
                 as_of=as_of,
+                rerank=rerank,
                 explain=explain,
                 extra=extra,
             )
-            return runtime.searcher.search(asked)
+            return await runtime.searcher.search(asked)
 
         return await self._call(run)
 

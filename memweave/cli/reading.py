@@ -41,6 +41,9 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
     help="Halve a dated note's score every DAYS days.",
 )
 @click.option("--mmr-lambda", type=FRACTION, metavar="X", help="Trade relevance (1) for variety (0).")
+@click.option(
+    "--rerank/--no-rerank", default=None, help="Let a cross-encoder reorder the best: slower, surer."
+)
 @click.option("--snippet-chars", type=click.IntRange(1), metavar="N", help="Default: 700.")
 @model_option
 @click.option("--explain", is_flag=True, help="Show the parts of each score.")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
+from memweave.search.question import Question, read_question
 from memweave.search.snippets import matches
 from memweave.text.display import count, one_line, printable
 from memweave.types import FileInfo, Finding, IndexResult, SearchResult, StoreStatus
@@ -24,10 +26,11 @@ def place(path: str, first: int, last: int) -> str:
 
 
 def results(hits: Sequence[SearchResult], query: str) -> str:
-    return "\n".join(_result(hit, query) for hit in hits)
+    question = read_question(query, dt.date.today())
+    return "\n".join(_result(hit, question) for hit in hits)
 
 
-def _result(hit: SearchResult, query: str) -> str:
+def _result(hit: SearchResult, query: Question) -> str:
     head = [
         style(place(hit.path, hit.start_line, hit.end_line), fg="cyan", bold=True),
         style(str(hit.date or "evergreen"), dim=True),
@@ -42,7 +45,7 @@ def _result(hit: SearchResult, query: str) -> str:
     return "\n".join(["  ".join(head), *lines]) + "\n"
 
 
-def _highlighted(text: str, query: str, **rest: Any) -> str:
+def _highlighted(text: str, query: Question, **rest: Any) -> str:
     pieces, position = [], 0
     for start, end, _ in matches(text, query):
         if end > position:

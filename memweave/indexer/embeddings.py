@@ -11,7 +11,7 @@ from memweave.exceptions import EmbeddingError
 from memweave.progress import Progress
 from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
-from memweave.records import Passage, VectorSpace
+from memweave.records import Passage, QueryVector, VectorSpace
 from memweave.text.display import count
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,12 @@ class VectorIndexer:
                     log.warning("the embedding model changed from %s to %s; re-embedding", was, space.name)
                 await self._index.use_space(space)
             return space
+
+    async def query(self, space: VectorSpace, text: str) -> QueryVector:
+        vector = await self._embedder.query(text)
+        await self.record_tokens()
+        readable = await asyncio.to_thread(self._embedder.readable_share, text)
+        return QueryVector(space, vector, readable is not None, 1.0 if readable is None else readable)
 
     async def pending(self) -> int:
         """How many chunks lack a vector, as far as can be told without the model."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from memweave.concurrency import both
 from memweave.exceptions import EmbeddingError
@@ -22,6 +24,7 @@ from memweave.types import IndexResult
 from memweave.workspace.folder import Workspace
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # A search embeds a backlog of some seconds. Of a larger one it does a little, and answers.
 _SMALL_BACKLOG = 2_000
@@ -63,28 +66,18 @@ class Indexer:
             if counts.deleted:
                 await self._trim_cache()
 
-    async def prepare_search(self, query: str | None) -> QueryVector | None:
-        """Catch up with the disk while the model reads `query`. None means: go by keywords."""
-        if query is None or self._vectors is None or self._embedder is None:
+    async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
+        """Catch up with the disk while the model loads. None means: go by keywords."""
+        if not vectors or self._vectors is None:
             await self.catch_up()
             return None
-        _, vector = await both(self.catch_up(), self._query_vector(self._vectors, self._embedder, query))
-        if vector and self._config.sync.on_search:
-            await self._embed_for_search(self._vectors, vector.space)
-        return vector
+        _, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
+        if space and self._config.sync.on_search:
+            await self._embed_for_search(self._vectors, space)
+        return space
 
-    async def _query_vector(
-        self, vectors: VectorIndexer, embedder: Embedder, query: str
-    ) -> QueryVector | None:
-        try:
-            return QueryVector(
-                await vectors.space(), await embedder.query(query), embedder.reads_only_english()
-            )
-        except EmbeddingError as error:
-            log.warning("%s; searching by keyword only until the model is back", error)
-            return None
-        finally:
-            await vectors.record_tokens()
+    async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
+        return await _unless_down(self._vectors.query(space, text)) if space and self._vectors else None
 
     async def _embed_for_search(self, vectors: VectorIndexer, space: VectorSpace) -> None:
         counts = VectorCounts(pending=(await self._index.backlog(space)).missing)
@@ -129,6 +122,14 @@ class Indexer:
     async def _trim_cache(self) -> None:
         if self._config.cache.capacity is not None:
             await self._index.trim_cache(self._config.cache.capacity)
+
+
+async def _unless_down(work: Awaitable[T]) -> T | None:
+    try:
+        return await work
+    except EmbeddingError as error:
+        log.warning("%s; searching by keyword only until the model is back", error)
+        return None
 
 
 def _warn_of_pending(error: EmbeddingError, pending: int) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from memweave.markdown.blocks import Block
 from memweave.markdown.plain import plain_text
-from memweave.records import Chunk
+from memweave.records import SPEAKER_MARK, Chunk
+from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
 
@@ -31,10 +32,13 @@ class ChunkSize:
         return ChunkSize(tokens, self.overlap * tokens // self.tokens)
 
 
-def cut(blocks: Iterable[Block], size: ChunkSize, title: str, keywords: str) -> Iterator[Chunk]:
+def cut(blocks: Sequence[Block], size: ChunkSize, title: str, keywords: str) -> Iterator[Chunk]:
     """`title` heads every block; `keywords` (the file's name and tags) are context for keywords only."""
     contexts: dict[tuple[str, ...], tuple[str, str]] = {}
-    for block in blocks:
+    labels = [label(block.text) for block in blocks]
+    talking = speakers(labels)
+    for block, names in zip(blocks, labels, strict=True):
+        speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
         heading = " > ".join(block.headings)[:_KEYWORD_CONTEXT_CHARS]
         line, counted = block.start + 1, 0
         by_line = block.kind in ("code", "table")
@@ -51,6 +55,7 @@ def cut(blocks: Iterable[Block], size: ChunkSize, title: str, keywords: str) -> 
             if above not in contexts:
                 contexts[above] = _context(above, keywords)
             lead, context = contexts[above]
+            context = " ".join([*speaker, context]).strip()
             passage = normalize(lead + (plain_text(text) or text))
             yield Chunk(line, line + text.count("\n"), text, heading, passage, " ".join(own_terms), context)
 

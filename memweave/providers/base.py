@@ -1,4 +1,4 @@
-"""What the built-in embedding providers share."""
+"""What the built-in models share."""
 
 from __future__ import annotations
 
@@ -13,22 +13,13 @@ from memweave.exceptions import MemWeaveError, ModelUnavailableError
 Loaded = TypeVar("Loaded")
 
 
-class BuiltinProvider(ABC, Generic[Loaded]):
-    """A blocking model, loaded on first use and run off the event loop."""
-
-    tokens_used = 0
+class LazyModel(ABC, Generic[Loaded]):
+    """A blocking model that is loaded on first use."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._loading = threading.Lock()
         self._loaded: Loaded | None = None
-
-    async def embed_query(self, text: str) -> list[float]:
-        return [float(number) for number in (await asyncio.to_thread(self.embed, [text], query=True))[0]]
-
-    async def embed_batch(self, texts: list[str]) -> list[list[float]]:
-        vectors = await asyncio.to_thread(self.embed, texts, query=False)
-        return [[float(number) for number in vector] for vector in vectors]
 
     def loaded(self) -> Loaded:
         with self._loading:
@@ -42,15 +33,31 @@ class BuiltinProvider(ABC, Generic[Loaded]):
                     raise ModelUnavailableError(f"cannot load the model {self.name} ({cause})") from error
             return self._loaded
 
-    def reads_only_english(self) -> bool:
-        return False
-
     def close(self) -> None:
         self._loaded = None
+
+    @abstractmethod
+    def _load(self) -> Loaded: ...
+
+
+class BuiltinProvider(LazyModel[Loaded]):
+    """An `EmbeddingProvider` that can also hand over its vectors without making lists of them."""
+
+    tokens_used = 0
 
     @abstractmethod
     def embed(self, texts: Sequence[str], *, query: bool) -> Any:
         """One row of numbers for each text."""
 
-    @abstractmethod
-    def _load(self) -> Loaded: ...
+    async def embed_query(self, text: str) -> list[float]:
+        return [float(number) for number in (await asyncio.to_thread(self.embed, [text], query=True))[0]]
+
+    async def embed_batch(self, texts: list[str]) -> list[list[float]]:
+        vectors = await asyncio.to_thread(self.embed, texts, query=False)
+        return [[float(number) for number in vector] for vector in vectors]
+
+    def reads_only_english(self) -> bool:
+        return False
+
+    def in_vocabulary(self, word: str) -> bool:
+        return True

@@ -19,6 +19,7 @@ from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
 from memweave.providers.remote import RemoteEmbeddings
 from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
 from memweave.records import VectorSpace
+from memweave.text.language import readable_share
 
 # The first one's vector identifies a model. Together they show what it calls unrelated.
 _PROBES = (
@@ -85,8 +86,11 @@ class Embedder:
             await self._embed([_PROBES[0]], query=False)
             return await self._in_halves(texts, error)
 
-    def reads_only_english(self) -> bool:
-        return bool(self._builtin and self._builtin.reads_only_english())
+    def readable_share(self, text: str) -> float | None:
+        """How much of `text` the model can read, where it is known to read English only."""
+        if self._builtin and self._builtin.reads_only_english():
+            return readable_share(text, self._builtin.in_vocabulary)
+        return None
 
     def take_tokens_used(self) -> int:
         """The tokens that a server has counted since the last call of this."""

@@ -48,6 +48,9 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
     def reads_only_english(self) -> bool:
         return self.loaded().english
 
+    def in_vocabulary(self, word: str) -> bool:
+        return len(self.loaded().tokenizer.ids(word)) == 1
+
     def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
         import numpy as np
 

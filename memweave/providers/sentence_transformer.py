@@ -22,6 +22,10 @@ class SentenceTransformerEmbeddings(BuiltinProvider[Any]):
     def reads_only_english(self) -> bool:
         return len(self.loaded().tokenizer) < ENGLISH_VOCABULARY
 
+    def in_vocabulary(self, word: str) -> bool:
+        with self._running:
+            return len(self.loaded().tokenizer.tokenize(word)) == 1
+
     def embed(self, texts: Sequence[str], *, query: bool) -> Any:
         import numpy as np
 
@@ -35,19 +39,22 @@ class SentenceTransformerEmbeddings(BuiltinProvider[Any]):
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _load(self) -> Any:
-        if importlib.util.find_spec("sentence_transformers") is None:
-            raise ConfigError(
-                f"the model {self.name} needs the sentence-transformers extra: "
-                'in memweave\'s folder, run pip install ".[sentence-transformers]"'
-            )
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-        from sentence_transformers import SentenceTransformer
+        return load_with_extra("SentenceTransformer", self.name)
 
-        try:
-            return SentenceTransformer(self.name, local_files_only=True)  # no network once it is here
-        except (OSError, ValueError):
-            return SentenceTransformer(self.name)
+
+def load_with_extra(kind: str, name: str) -> Any:
+    if importlib.util.find_spec("sentence_transformers") is None:
+        raise ConfigError(
+            f"the model {name} needs the sentence-transformers extra: "
+            'in memweave\'s folder, run pip install ".[sentence-transformers]"'
+        )
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    load = getattr(importlib.import_module("sentence_transformers"), kind)
+    try:
+        return load(name, local_files_only=True)  # no network once it is here
+    except (OSError, ValueError):
+        return load(name)
 
 
 def _fitting_parts(model: Any, text: str) -> list[str]:

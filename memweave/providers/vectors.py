@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import array
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +33,16 @@ def unpack(vector: bytes) -> list[float]:
 
 
 def cosine(first: bytes, second: bytes) -> float:
-    return float(sum(map(operator.mul, unpack(first), unpack(second)))) if len(first) == len(second) else 0.0
+    return (cosines(first, [second])[0] or 0.0) if len(first) == len(second) else 0.0
+
+
+def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
+    import numpy as np
+
+    vector = np.frombuffer(one, np.float32).astype(np.float64)
+    matrix = np.frombuffer(b"".join(filter(None, others)), np.float32).reshape(-1, len(vector))
+    found = iter(np.einsum("ij,j->i", matrix, vector).tolist())  # no BLAS: its threads cost more than this
+    return [next(found) if other else None for other in others]
 
 
 def mean_cosine(vectors: Sequence[bytes]) -> float:

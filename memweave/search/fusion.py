@@ -1,27 +1,63 @@
-"""Keyword and vector evidence into one score that means the same for every query."""
+"""A line's own strength, from its keywords and its vector. It means the same for every query."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from memweave.providers.vectors import cosines
 from memweave.records import Candidate, QueryVector
 from memweave.search import tuning
-from memweave.search.hits import Hit
 from memweave.search.keywords import KeywordScorer
+from memweave.text.language import english_share
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    chunk: Candidate
+    gains: list[float] | None  # by query word
+    cosine: float | None
+    by_keyword: float
+    by_meaning: float
+
+    @property
+    def strength(self) -> float:
+        return self.by_keyword + self.by_meaning
+
+
+def noise_level(chunks: int) -> float:
+    """The more lines there are, the better the best of the unrelated ones looks."""
+    return tuning.NOISE + tuning.NOISE_GROWTH * math.log(max(chunks, 1))
 
 
 def fuse(
-    chunks: Sequence[Candidate], keywords: KeywordScorer | None, vector: QueryVector | None, share: float
-) -> list[Hit]:
-    hits = []
-    for chunk in chunks:
-        text = keywords.score(chunk) if keywords else None
-        meaning = 0.0
-        if vector and chunk.cosine is not None:
-            cosine = (chunk.cosine - vector.space.baseline) / (1 - vector.space.baseline)
-            meaning = (cosine - tuning.UNRELATED_COSINE) / (tuning.CERTAIN_COSINE - tuning.UNRELATED_COSINE)
-            meaning = min(max(meaning, 0), 0.99)
-        score = 1 - (1 - (text or 0)) ** min(1, 2 - 2 * share) * (1 - meaning) ** min(1, 2 * share)
-        parts = {"keyword": text or 0.0, "meaning": meaning, "relevance": score}
-        hits.append(Hit(chunk, score, None if chunk.cosine is None else max(chunk.cosine, 0), text, parts))
-    return hits
+    chunks: Sequence[Candidate],
+    keywords: KeywordScorer | None,
+    vector: QueryVector | None,
+    vector_share: float,
+) -> list[Match]:
+    similarities = (
+        cosines(vector.vector, [chunk.vector for chunk in chunks]) if vector else [None] * len(chunks)
+    )
+    matches = []
+    for chunk, cosine in zip(chunks, similarities, strict=True):
+        trust = meaning = 0.0
+        if vector and cosine is not None:
+            trust = _trust(vector, chunk) * min(1, 2 * vector_share) if keywords else 1.0
+            meaning = trust * max(cosine - vector.space.baseline, 0) / (1 - vector.space.baseline)
+        gains = keywords.gains(chunk) if keywords else None
+        words = sum(gains or ())
+        beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * _past_chance(words)
+        by_keyword = trust * beside_cosine + (1 - trust) * tuning.KEYWORDS_ALONE * words**1.5
+        matches.append(Match(chunk, gains, cosine, by_keyword, meaning))
+    return matches
+
+
+def _trust(vector: QueryVector, chunk: Candidate) -> float:
+    """To an English model all Vietnamese is much alike, and all Chinese too."""
+    return min(vector.readable, english_share(chunk.text)) if vector.english_only else 1.0
+
+
+def _past_chance(words: float) -> float:
+    return words**4 / (words**3 + tuning.KEYWORD_KNEE**3)

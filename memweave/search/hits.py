@@ -1,11 +1,13 @@
-"""A candidate on its way through the ranking."""
+"""A candidate on its way through the ranking, and the scale of its score."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from memweave.records import Candidate
+from memweave.search import tuning
 
 DIGITS = 6  # finer differences are rounding noise
 
@@ -17,9 +19,29 @@ class Hit:
     vector_score: float | None = None
     text_score: float | None = None
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
+    previous_turn: str = ""
 
-    def scaled(self, name: str, factor: float) -> Hit:
-        return replace(self, score=self.score * factor, parts={**self.parts, name: factor})
+    @property
+    def strength(self) -> float:
+        """Undoes `score_of`, in multiples of the noise level. Scores crowd near 1; strengths do not."""
+        score = min(max(self.score, 0), 1 - 1e-9)
+        return math.sqrt(score / (1 - score) / _ODDS_AT_NOISE)
+
+    def rescored(self, cause: str, score: float) -> Hit:
+        factor = score / self.score if self.score else 1.0
+        return replace(self, score=score, parts={**self.parts, cause: factor * self.parts.get(cause, 1)})
+
+    def strengthened(self, cause: str, factor: float) -> Hit:
+        return self.rescored(cause, self.score if factor == 1 else score_of(self.strength * factor, 1))
+
+
+_ODDS_AT_NOISE = tuning.SCORE_AT_NOISE / (1 - tuning.SCORE_AT_NOISE)
+
+
+def score_of(strength: float, noise: float) -> float:
+    """Into [0, 1), with the level of noise at the default threshold."""
+    odds = _ODDS_AT_NOISE * (max(strength, 0) / noise) ** 2
+    return odds / (1 + odds)
 
 
 def best_first(hits: Iterable[Hit]) -> list[Hit]:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 
 from memweave.indexer import Indexer
 from memweave.protocols import Index
-from memweave.search.hits import DIGITS, Hit, best_first
+from memweave.providers.rerank import Reranker
+from memweave.records import QueryVector
+from memweave.search.hits import DIGITS, Hit
 from memweave.search.mmr import diversify
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
 from memweave.search.recency import weigh_by_age
+from memweave.search.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
 from memweave.types import SearchResult, SearchResults
@@ -20,13 +24,18 @@ log = logging.getLogger(__name__)
 
 
 class Searcher:
-    def __init__(self, index: Index, indexer: Indexer, plugins: Plugins, model: str | None) -> None:
+    def __init__(
+        self, index: Index, indexer: Indexer, plugins: Plugins, model: str | None, reranker: Reranker
+    ) -> None:
+        self._reranker = reranker
         self._index, self._indexer, self._plugins, self._model = index, indexer, plugins, model
 
     async def search(self, query: Query) -> SearchResults:
         self._plugins.check(query)
-        found = await self._find(query) if query.text else []
-        hits = await asyncio.to_thread(_rank, found, query)
+        found, vector = await self._find(query) if query.text else ([], None)
+        if query.rerank:
+            found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
+        hits = await asyncio.to_thread(_rank, found, query, vector)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
         results = await asyncio.to_thread(lambda: [_present(hit, query) for hit in hits[: query.max_results]])
@@ -34,25 +43,23 @@ class Searcher:
         log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
         return SearchResults(results, best_score=best, min_score=query.min_score)
 
-    async def _find(self, query: Query) -> list[Hit]:
+    async def _find(self, query: Query) -> tuple[list[Hit], QueryVector | None]:
         custom = query.strategy in self._plugins.strategies
         if query.strategy == "vector" and self._model is None and not custom:
             log.warning("no embedding model is set; searching by keyword")
-        vector = await self._indexer.prepare_search(
-            query.text if custom or query.strategy != "keyword" else None
-        )
+        space = await self._indexer.prepare_search(vectors=custom or query.strategy != "keyword")
+        embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(query.filters) as view:
-            if custom:
-                return await self._plugins.find(self._index, view, query, vector, self._model or "")
-            return await find(view, query, vector)
+            if not custom:
+                return await find(view, query, embed)
+            vector = await embed(query.text)
+            return await self._plugins.find(self._index, view, query, vector, self._model or ""), vector
 
 
-def _rank(found: list[Hit], query: Query) -> list[Hit]:
-    # The threshold comes before decay, so age reorders and never hides.
-    hits = [hit for hit in found if hit.score >= query.min_score]
-    hits = best_first(weigh_by_age(hits, query))
+def _rank(found: list[Hit], query: Query, vector: QueryVector | None) -> list[Hit]:
+    hits = weigh_by_age(found, query, vector)
     if query.mmr_lambda is not None:
-        hits = diversify(hits, query.mmr_lambda, query.max_results)
+        hits = diversify(hits, query.mmr_lambda, query.max_results, vector)
     return hits
 
 
@@ -63,7 +70,7 @@ def _present(hit: Hit, query: Query) -> SearchResult:
         start_line=chunk.start_line,
         end_line=chunk.end_line,
         score=round(hit.score, DIGITS),
-        snippet=snippet(chunk.text, query.text, query.snippet_chars),
+        snippet=snippet(chunk.text, query.question, query.snippet_chars),
         source=chunk.source,
         vector_score=None if hit.vector_score is None else round(hit.vector_score, DIGITS),
         text_score=None if hit.text_score is None else round(hit.text_score, DIGITS),

@@ -12,8 +12,8 @@ from memweave.config import MemoryConfig
 from memweave.exceptions import ConfigError
 from memweave.limits import MAX_QUERY_CHARS, MAX_RESULTS
 from memweave.records import Filters
+from memweave.search.question import Question, read_question
 from memweave.text.display import storable
-from memweave.text.words import normalize
 
 T = TypeVar("T")
 
@@ -21,6 +21,7 @@ T = TypeVar("T")
 @dataclass(frozen=True, slots=True)
 class Query:
     text: str
+    question: Question
     filters: Filters
     as_of: dt.date
     strategy: str
@@ -31,6 +32,7 @@ class Query:
     decay: bool
     half_life_days: float | None
     mmr_lambda: float | None
+    rerank: bool
     snippet_chars: int
     explain: bool
     extra: Mapping[str, Any]  # for the user's post-processors
@@ -56,6 +58,7 @@ def make_query(
     decay: bool | None,
     decay_half_life_days: float | None,
     as_of: dt.date | str | None,
+    rerank: bool | None,
     explain: bool,
     extra: Mapping[str, Any],
 ) -> Query:
@@ -72,10 +75,13 @@ def make_query(
         validation.positive("decay_half_life_days", decay_half_life_days)
         if decay is False:
             raise ConfigError("a half-life cannot be given while decay is turned off")
+    today = validation.as_day("as_of", as_of) or config.now().date()
+    question = read_question(storable(text).strip(), today)
     return Query(
-        text=normalize(storable(text)).strip(),
+        text=question.text,
+        question=question,
         filters=filters,
-        as_of=validation.as_day("as_of", as_of) or config.now().date(),
+        as_of=today,
         strategy=strategy or defaults.strategy,
         max_results=max_results,
         candidates=max_results * defaults.hybrid.candidate_multiplier,
@@ -84,6 +90,7 @@ def make_query(
         decay=_or(decay, decay_half_life_days is not None or defaults.temporal_decay.enabled),
         half_life_days=_or(decay_half_life_days, defaults.temporal_decay.half_life_days),
         mmr_lambda=_or(mmr_lambda, defaults.mmr.lambda_param if defaults.mmr.enabled else None),
+        rerank=_or(rerank, defaults.rerank.enabled),
         snippet_chars=defaults.snippet_max_chars,
         explain=explain,
         extra=extra,

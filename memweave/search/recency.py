@@ -1,28 +1,40 @@
-"""Dated notes fade; evergreen ones do not."""
+"""Dated notes fade, and a note that updates another goes above it. Evergreen notes do neither."""
 
 from __future__ import annotations
 
-import re
+import datetime as dt
 from collections.abc import Sequence
 
+from memweave.records import QueryVector
 from memweave.search import tuning
-from memweave.search.hits import Hit
+from memweave.search.hits import Hit, best_first
 from memweave.search.query import Query
+from memweave.search.updates import updates_first
+from memweave.text.cues import looks_back
 
-_LATEST = re.compile(r"\b(latest|newest|recent(ly)?|current(ly)?|now)\b", re.IGNORECASE)
 
-
-def weigh_by_age(hits: Sequence[Hit], query: Query) -> list[Hit]:
+def weigh_by_age(found: Sequence[Hit], query: Query, model: QueryVector | None) -> list[Hit]:
+    """The hits that pass the threshold, best first. It applies before decay, so age never hides a note."""
+    hits = [hit for hit in found if hit.score >= query.min_score]
     if not query.decay:
-        return list(hits)
-    floor = tuning.LATEST_FLOOR if _LATEST.search(query.text) else tuning.FADE_FLOOR
+        return best_first(hits)
+    if half_life := query.half_life_days:
+        return best_first(
+            hit.rescored("age", hit.score * 0.5 ** (_age(hit, query.as_of) / half_life)) for hit in hits
+        )
+    timing = query.question.timing
+    most = tuning.LATEST_FADE if timing.latest else tuning.FADE
+    faded = best_first(hit.strengthened("age", _faded(_age(hit, query.as_of), most)) for hit in hits)
+    if timing.period or (looks_back(query.text) and not timing.latest):
+        return faded
+    return updates_first(faded, [hit for hit in found if hit.score < query.min_score], query, model)
 
-    def factor(hit: Hit) -> float:
-        if hit.chunk.evergreen or hit.chunk.date is None:
-            return 1.0
-        age = max((query.as_of - hit.chunk.date).days, 0)
-        if query.half_life_days is not None:
-            return float(0.5 ** (age / query.half_life_days))
-        return floor + (1 - floor) / (1 + age / tuning.FADE_DAYS)
 
-    return [hit.scaled("age", factor(hit)) for hit in hits]
+def _age(hit: Hit, today: dt.date) -> int:
+    date = hit.chunk.date
+    return 0 if hit.chunk.evergreen or date is None else max((today - date).days, 0)
+
+
+def _faded(age: int, most: float) -> float:
+    # Unlike a half-life, this still tells one year from two.
+    return 1 - most * age / (age + tuning.FADE_DAYS)

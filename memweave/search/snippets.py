@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from memweave.search.keywords import all_terms, query_words
+from memweave.search.question import Question, all_terms
 from memweave.text.words import located_words
 
 _GAP = "…"
 
 
-def matches(text: str, query: str) -> list[tuple[int, int, str]]:
+def matches(text: str, question: Question) -> list[tuple[int, int, str]]:
     """Start, end and term of each word in `text` that the query asks for."""
-    asked = [item for item in query_words(query) if item.is_content]
+    asked = [item for item in question.words if item.is_content]
     exact = {item.word.exact for item in asked}
     # One character of a pair would light up half of a Chinese line.
     wanted = exact | all_terms([item for item in asked if item.word.kind != "pair"])
@@ -27,12 +27,12 @@ def matches(text: str, query: str) -> list[tuple[int, int, str]]:
     return found
 
 
-def snippet(text: str, query: str, limit: int) -> str:
+def snippet(text: str, question: Question, limit: int) -> str:
     """At most `limit` characters, around the stretch that holds most of the query's words."""
     room = limit - 2 * len(_GAP)
     if len(text) <= limit or room < 1:
         return text[:limit]
-    first, last = _densest(matches(text, query), room)
+    first, last = _densest(matches(text, question), room)
     start = max(0, min(first - max(room - (last - first), 0) // 3, len(text) - room))
     end = start + room
     # Cut between words where that loses no match.

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import heapq
+from collections.abc import Awaitable, Callable
 
 from memweave.concurrency import both
 from memweave.protocols import IndexView, SearchStrategy
 from memweave.records import QueryVector
 from memweave.search import tuning
-from memweave.search.fusion import fuse
+from memweave.search.context import in_context
+from memweave.search.fusion import Match, fuse, noise_level
 from memweave.search.hits import Hit, best_first, one_for_each_place
-from memweave.search.keywords import KeywordScorer, all_terms, query_words
+from memweave.search.keywords import KeywordScorer
 from memweave.search.query import Query
 from memweave.types import RawSearchRow
 
@@ -19,20 +22,42 @@ __all__ = ["BUILT_IN", "RawSearchRow", "SearchStrategy", "find"]
 BUILT_IN = ("hybrid", "keyword", "vector")
 
 
-async def find(view: IndexView, query: Query, vector: QueryVector | None) -> list[Hit]:
-    limit = max(query.candidates, tuning.MIN_CANDIDATES)
+async def find(
+    view: IndexView, query: Query, embed: Callable[[str], Awaitable[QueryVector | None]]
+) -> tuple[list[Hit], QueryVector | None]:
+    question, limit = query.question, max(query.candidates, tuning.MIN_CANDIDATES)
+    statistics = await view.statistics(question.terms())
+    speakers = question.speakers(statistics.frequency)
+    keywords = KeywordScorer(question.words, statistics)
+    # The best of a named period need not be among the best of all time.
+    period = question.timing.period
+    views = [view, view.between(period.first, period.last)] if period else [view]
 
-    async def by_keyword() -> tuple[KeywordScorer | None, list[int]]:
-        if vector and query.strategy == "vector":
+    async def by_keyword() -> list[int]:
+        return [chunk for part in views for chunk in await part.by_keyword(keywords.lookup_terms(), limit)]
+
+    async def by_meaning() -> tuple[QueryVector | None, list[int]]:
+        vector = await embed(question.topic(speakers))
+        if vector is None:
             return None, []
-        asked = query_words(query.text)
-        scorer = KeywordScorer(asked, await view.statistics(all_terms(asked)))
-        return scorer, await view.by_keyword(scorer.lookup_terms(), limit)
+        return vector, [chunk for part in views for chunk in await part.by_vector(vector, limit)]
 
-    async def by_meaning() -> list[int]:
-        return await view.by_vector(vector, limit) if vector else []
+    matching, (vector, nearest) = await both(by_keyword(), by_meaning())
+    scorer = None if vector and query.strategy == "vector" else keywords
+    ids = {*nearest, *(matching if scorer else ())}
+    if period and not question.has_topic:
+        ids.update(await views[1].newest(limit))
 
-    (scorer, matching), nearest = await both(by_keyword(), by_meaning())
-    chunks = await view.load({*matching, *nearest}, vector)
-    hits = await asyncio.to_thread(fuse, chunks, scorer, vector, query.vector_share)
-    return one_for_each_place(best_first(hits))
+    async def scored(ids: set[int]) -> list[Match]:
+        chunks = await view.load(ids, vector.space if vector else None)
+        return await asyncio.to_thread(fuse, chunks, scorer, vector, query.vector_share)
+
+    matches = await scored(ids)
+    best = heapq.nlargest(
+        max(query.max_results, tuning.MIN_EXPANDED), matches, key=lambda match: match.strength
+    )
+    matches += await scored(
+        {*await view.neighbours([int(m.chunk.id) for m in best], max(tuning.NEARBY))} - ids
+    )
+    hits = await asyncio.to_thread(in_context, matches, question, speakers, noise_level(statistics.chunks))
+    return one_for_each_place(best_first(hits)), vector

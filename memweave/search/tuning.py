@@ -1,20 +1,60 @@
-"""Every tuned number of the ranking. docs/ranking.md says how they fit together."""
+"""Every tuned number of the ranking. docs/ranking.md says how they fit together.
+
+Strengths and bonuses are in units of cosine. They were fitted to the benchmark's tuning sets, then rounded.
+"""
 
 # Keywords
 BM25_K1 = 1.2  # as in FTS5
-BM25_B = 0.5  # chunks differ in length by kind more than by wordiness
+BM25_B = 0.3  # a long line is more often a full answer than a wordy one
 CONTEXT_TERM = 0.6  # a word in a heading or file name, against one in the line
 FUNCTION_WORD = 0.1  # grammar breaks ties between lines and nothing more
+TIME_WORD = 0.3  # "May" may be in the note's text, but is more often in its date
+IDENTIFIER = 2.0  # whoever types OPS-0712 wants that very one, and a model cannot tell it from OPS-0713
 CHARACTER_PAIR = 0.6  # overlapping pairs count each character twice
 LOOSE_MATCH = 0.6  # other accents, or an identifier's parts, against the exact form
-MAX_QUERY_TERMS = 64  # the rarest are kept
+PHRASE = 0.4  # two words of the query side by side, against one more word
+MAX_QUERY_TERMS = 64  # the rarest are looked up
 
-# Fusion
+# Candidates
 MIN_CANDIDATES = 50  # from each side, however few results are asked for
-UNRELATED_COSINE = 0.1
-CERTAIN_COSINE = 0.8
+MIN_EXPANDED = 15  # the best candidates, whose neighbours become candidates too
+
+# A line's own strength
+KEYWORD_WEIGHT = 0.65  # beside a cosine
+KEYWORD_KNEE = 0.7  # below this, a few shared words are more likely chance than an answer
+KEYWORDS_ALONE = 0.7  # where there is no cosine to believe
+NOISE = 0.21  # the best strength that chance gives among one line...
+NOISE_GROWTH = 0.01  # ...and what each e-fold of lines adds to it
+SCORE_AT_NOISE = 0.35  # the default min_score
+
+# Context. The first four hold in a conversation, and count for UNRELATED_LINES elsewhere.
+FILE_BEST = 0.5  # pull toward the file's best line
+NEARBY_WORDS = 0.5  # query words that the line lacks and its neighbours hold
+NEARBY = {-1: 1.0, -2: 0.7, 1: 0.7, 2: 0.5}  # how much of that each neighbour passes on
+AFTER_QUESTION = 0.25  # of the strength of a question just before
+IS_QUESTION = 0.1  # a question is seldom the answer
+UNRELATED_LINES = 0.15  # bullets in a list need not share a topic
+OWN_EVIDENCE = 0.6  # of the noise level: a line below it gains less from its context
+SPEAKER = 0.35  # the query names who said the line
+LABEL = 0.12  # the query names the line's label, as in "Database: PostgreSQL"
 
 # Time
+PERIOD = 0.7  # the note is from the period that the query names
+AFTER_PERIOD = 0.75  # of that, for a note from just after: events are written down late
+AFTER_PERIOD_DAYS = 7.0  # which halves in this many days
 FADE_DAYS = 30.0  # the age at which half of the fading is done
-FADE_FLOOR = 0.93  # age settles near-ties only
-LATEST_FLOOR = 0.3  # unless the query asks how things stand now
+FADE = 0.04  # the most strength that age takes, so it settles near-ties only
+LATEST_FADE = 0.35  # the same where the query asks for the latest
+
+# A newer note goes above an older one if it is this alike, and has this share of its strength.
+UPDATE_STEPS = 4  # an update can have its own update
+UPDATE_PLAIN = (0.6, 0.55)  # with no other sign
+UPDATE_ANNOUNCED = (0.4, 0.2)  # it says that something changed
+UPDATE_ASKED = (0.33, 0.1)  # the query asks for the latest
+UPDATE_IN_TALK = 0.3  # two turns on one topic are this much more alike than two notes
+SHARED_NAME = 0.22  # the likeness that a name alone brings
+
+# Reranking
+RERANKED = 50  # the best hits that the cross-encoder reads
+RERANK_WEIGHT = 0.15  # noise levels for each unit of the cross-encoder's logit...
+RERANK_FLOOR = -10.0  # ...above what it gives to unrelated text

@@ -23,7 +23,8 @@ _CHINESE_CHARACTERS = frozenset(
 _CHINESE_PAIRS = frozenset(
     ["多少", "如何", "为何", "為何", "何时", "何時", "何处", "为什", "为甚", "时候", "是否"]
 )
-_SPACED = frozenset((_ENGLISH + _VIETNAMESE).split())
+ENGLISH = frozenset(_ENGLISH.split())
+_SPACED = ENGLISH.union(_VIETNAMESE.split())
 
 
 def is_function_word(word: Word) -> bool:

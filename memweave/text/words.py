@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import Stemmer
 
+from memweave.text.irregular import BASE_FORMS
 from memweave.text.scripts import OPTIONAL_MARKS, UNSPACED, WORD_MARKS
 
 # What may stand inside a term besides letters and digits. The index must not split at these.
@@ -90,15 +91,16 @@ def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
 
 
 def terms(text: str) -> list[str]:
-    """All that the index stores for `text`, in the order of the text."""
-    found: list[str] = []
+    """All that the index stores for `text`: its words in their order, then their looser terms."""
+    exact: list[str] = []
+    loose: list[str] = []
     previous_end = 0
     for start, end, word in located_words(normalize(text)):
-        found.append(word.exact)
+        exact.append(word.exact)
         # Overlapping pairs share a character, which counts once.
-        found += word.loose[1:] if start < previous_end else word.loose
+        loose += word.loose[1:] if start < previous_end else word.loose
         previous_end = end
-    return found
+    return exact + loose
 
 
 @functools.lru_cache(maxsize=1 << 16)
@@ -139,7 +141,7 @@ def _stem(folded: str) -> str:
     stemmer: Any = getattr(_stemmers, language, None)
     if stemmer is None:
         setattr(_stemmers, language, stemmer := Stemmer.Stemmer(language))
-    return str(stemmer.stemWord(word)) or word
+    return str(stemmer.stemWord(BASE_FORMS.get(word, word))) or word
 
 
 def _bounded(term: str) -> str:

@@ -1,0 +1,1 @@
+"""Measurements of memweave. Run each as `python -m benchmarks.NAME` from the repository's root."""

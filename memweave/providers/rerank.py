@@ -1,0 +1,55 @@
+"""Cross-encoders, which read a query and a passage together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from memweave.config import DEFAULT_RERANKER
+from memweave.providers.base import LazyModel
+from memweave.providers.hub import HubModel, model_folder
+from memweave.providers.sentence_transformer import load_with_extra
+from memweave.providers.tokenizer import Tokenizer
+
+MS_MARCO = HubModel(
+    DEFAULT_RERANKER,
+    "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+    ("config.json", "tokenizer.json", "model.safetensors"),
+    90,
+)
+
+_QUERY_TOKENS = 128
+_BATCH = 16
+
+Scorer = Callable[[str, Sequence[str]], list[float]]
+
+
+class Reranker(LazyModel[Scorer]):
+    def __init__(self, name: str, *, progress: bool) -> None:
+        super().__init__(name)
+        self.english_only = "ms-marco" in name
+        self._progress = progress
+
+    def logits(self, query: str, passages: Sequence[str]) -> list[float]:
+        """Blocks. Above 0, the model takes a passage for an answer."""
+        return self.loaded()(query, passages) if passages else []
+
+    def _load(self) -> Scorer:
+        if self.name != DEFAULT_RERANKER:
+            model = load_with_extra("CrossEncoder", self.name)
+            return lambda query, passages: model.predict(
+                [(query, passage) for passage in passages], activation_fn=lambda x: x, show_progress_bar=False
+            ).tolist()
+        from memweave.providers.bert import BertScorer
+
+        folder = model_folder(MS_MARCO, progress=self._progress)
+        bert, tokenizer = BertScorer(folder), Tokenizer(folder / "tokenizer.json")
+
+        def score(query: str, passages: Sequence[str]) -> list[float]:
+            first = [*tokenizer.start, *tokenizer.ids(query)[:_QUERY_TOKENS], *tokenizer.end]
+            room = bert.max_tokens - len(first) - 1
+            pairs = [(first, [*tokenizer.ids(passage)[:room], *tokenizer.end]) for passage in passages]
+            return [
+                logit for n in range(0, len(pairs), _BATCH) for logit in bert.logits(pairs[n : n + _BATCH])
+            ]
+
+        return score

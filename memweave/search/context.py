@@ -1,0 +1,80 @@
+"""What a line gains from its neighbours, its file, its label and its date."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from memweave.records import Candidate
+from memweave.search import tuning
+from memweave.search.fusion import Match
+from memweave.search.hits import Hit, score_of
+from memweave.search.question import Question
+from memweave.text.labels import label
+from memweave.text.periods import Period
+
+
+def in_context(
+    matches: Sequence[Match], question: Question, speakers: Collection[str], noise: float
+) -> list[Hit]:
+    """Only `matches` count as context, and they have passed the caller's filters."""
+    places = {(match.chunk.path, match.chunk.position): match for match in matches}
+    file_best: dict[str, float] = {}
+    for match in matches:
+        file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
+    # Where no line stands out from the noise, context has nothing to add to.
+    answerable = _ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
+    asked = {item.word.exact for item in question.words if item.is_content}
+    period, browsing = question.timing.period, not question.has_topic
+
+    hits = []
+    for match in matches:
+        chunk = match.chunk
+        earned = answerable * _ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
+        kinship = 1.0 if chunk.is_turn else tuning.UNRELATED_LINES
+        pull = kinship * tuning.FILE_BEST
+        around = {step: places.get((chunk.path, chunk.position + step)) for step in tuning.NEARBY}
+        nearby = {step: near for step, near in around.items() if near and near.chunk.heading == chunk.heading}
+        bonuses = {
+            "neighbours": kinship * _from_neighbours(match, nearby, noise),
+            "file": pull * (file_best[chunk.path] - match.strength),
+            "label": _from_label(chunk, asked, speakers),
+        }
+        parts = {"keyword": match.by_keyword, "meaning": match.by_meaning}
+        parts |= {name: earned * bonus / (1 + pull) for name, bonus in bonuses.items()}
+        if period:
+            parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing) / (1 + pull)
+        score = score_of(sum(parts.values()), noise)
+        text_score = None if match.gains is None else math.tanh(sum(match.gains))
+        vector_score = None if match.cosine is None else min(max(match.cosine, 0), 1)
+        prompt = nearby[-1].chunk.text if chunk.is_turn and -1 in nearby else ""
+        hits.append(Hit(chunk, score, vector_score, text_score, parts | {"relevance": score}, prompt))
+    return hits
+
+
+def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> float:
+    bonus = -tuning.IS_QUESTION if match.chunk.text.endswith(("?", "？")) else 0.0
+    if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
+        bonus += tuning.AFTER_QUESTION * max(before.strength - noise / 2, 0)
+    if match.gains and nearby:
+        lent = [[tuning.NEARBY[step] * gain for gain in near.gains or ()] for step, near in nearby.items()]
+        bonus += tuning.NEARBY_WORDS * (sum(map(max, match.gains, *lent)) - sum(match.gains))
+    return bonus
+
+
+def _from_label(chunk: Candidate, asked: Collection[str], speakers: Collection[str]) -> float:
+    names = label(chunk.text)
+    if any(name in speakers for name in names):
+        return tuning.SPEAKER
+    return tuning.LABEL if names and all(name in asked for name in names) else 0.0
+
+
+def _from_period(chunk: Candidate, period: Period, strictly: bool) -> float:
+    days = period.days_outside(chunk.date) if chunk.date else -1
+    if days <= 0 or strictly:
+        return tuning.PERIOD if days == 0 else 0.0
+    return float(tuning.PERIOD * tuning.AFTER_PERIOD * 0.5 ** (days / tuning.AFTER_PERIOD_DAYS))
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(max((value - low) / (high - low), 0.0), 1.0)

@@ -1,0 +1,38 @@
+"""How alike two chunks are."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from memweave.providers.vectors import cosines
+from memweave.records import Candidate, QueryVector
+from memweave.text.function_words import is_function_word
+from memweave.text.language import english_share
+from memweave.text.words import words
+
+
+def likeness(one: Candidate, others: list[Candidate], model: QueryVector | None) -> list[float]:
+    """For each of `others`: the cosine of the vectors where the model can read both, else of the words."""
+    if model is None or (vector := _believable(one, model)) is None:
+        return [_shared_words(one, other) for other in others]
+    baseline = model.space.baseline
+    similarities = cosines(vector, [_believable(other, model) for other in others])
+    return [
+        _shared_words(one, other) if cosine is None else (cosine - baseline) / (1 - baseline)
+        for other, cosine in zip(others, similarities, strict=True)
+    ]
+
+
+def _believable(chunk: Candidate, model: QueryVector) -> bytes | None:
+    return None if model.english_only and english_share(chunk.text) < 1 else chunk.vector
+
+
+def _shared_words(one: Candidate, other: Candidate) -> float:
+    first, second = _content(one.text), _content(other.text)
+    return len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
+
+
+@functools.lru_cache(maxsize=2048)
+def _content(text: str) -> frozenset[str]:
+    return frozenset(word.exact for word in words(text) if not is_function_word(word))

@@ -1,0 +1,31 @@
+"""The label in front of a line: `Database: PostgreSQL`, or the speaker in `Dana: hello`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from memweave.text.words import words
+
+_LABEL = re.compile(
+    r"[\s>*_+-]*(?:\[[^\]\n]{0,30}\]\s*|\d\d?:\d\d\s+)?"
+    r"[*_]*([^\W\d_][\w.'’-]*(?: [\w.'’-]+){0,2})[*_]*(?::[*_]*\s|：)"
+)
+_MAX_LABEL_CHARS = 30
+
+
+def label(text: str) -> tuple[str, ...]:
+    found = _LABEL.match(text[:100])
+    return (
+        tuple(word.exact for word in words(found[1])) if found and len(found[1]) <= _MAX_LABEL_CHARS else ()
+    )
+
+
+def speakers(labels: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
+    """Of a file's labels, one for each block, those that take turns as in a conversation."""
+    turns = Counter(filter(None, labels))
+    repeated = {name for name, count in turns.items() if count > 1}
+    return (
+        repeated if len(repeated) > 1 and 2 * sum(map(turns.__getitem__, repeated)) >= len(labels) else set()
+    )
