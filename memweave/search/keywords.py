@@ -26,7 +26,8 @@ class KeywordScorer:
         worths = [self._worth(item.word) for item in self._words]
         total = sum(item.weight * worth for item, worth in zip(self._words, worths, strict=True))
         # A query of common words alone is measured against its own rarest, or nothing could answer it.
-        scale = math.sqrt(total * max(worths, default=0)) or 1.0
+        rarest = max((self._worth(item.word) for item in self._words if item.is_content), default=0)
+        scale = math.sqrt(total * rarest) or 1.0
         self._rarity = {term: rarity / scale for term, rarity in self._rarity.items()}
         self._worths = [worth / scale for worth in worths]
         self._phrases = {

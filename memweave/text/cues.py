@@ -23,7 +23,8 @@ _PAST = re.compile(
 # Words that ask for a period's notes without naming a topic.
 _ANYTHING = re.compile(
     r"\b(?:happen(?:ed|s)?|work(?:ed)?|done|going|notes?|logs?|updates?|summary|summari[sz]e|show|list|tell|recap"
-    r"|anything|everything|learn(?:ed|t)?|xảy ra|chuyện|làm|việc|ghi chú|tóm tắt)\b|发生|發生|做|事情?|笔记|总结|工作",
+    r"|anything|everything|learn(?:ed|t)?|xảy ra|chuyện|làm|việc|ghi chú|tóm tắt)\b"
+    r"|发生|發生|做|事情?|笔记|总结|工作",
     re.IGNORECASE,
 )
 

@@ -228,12 +228,12 @@ def _rules() -> list[tuple[re.Pattern[str], Reader]]:
         (rf"{chinese_year}? ?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九]) ?月份?"
          r"(?: ?(?P<day>\d\d?) ?[日号號])?", _named),
         (rf"(?:q|quy )(?P<quarter>[1-4])(?:,? (?:of |nam )?{year})?", _named),
+        (rf"{weekday} {phrase}", _phrase),
         (rf"{_COUNT} ?[个個]?{_UNIT}(?: ago| truoc|以?前)", _ago),
         (rf"(?:cach day |cach nay ){_COUNT} {_UNIT}", _ago),
         (rf"(?:last |past |过去|最近|近){_COUNT} ?[个個]?{_UNIT}", _past),
         (rf"{_COUNT} {_UNIT} (?:qua|vua qua|gan day)", _past),
         (rf"past {_UNIT}", _past),
-        (rf"{weekday} {phrase}", _phrase),
         (rf"{phrase}(?: ?{weekday}(?![个些共起直般]))?(?! of\b)", _phrase),
         (rf"(?:last|on|hom) {weekday}", _weekday),
         (rf"(?:(?<=\bin )|(?<=during )|(?<=since )|(?<=before )|(?<=after )|(?<=\bof )|nam ){_YEAR}", _named),

@@ -1,0 +1,56 @@
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from memweave import MemWeave, load_config
+from tests.support import Folder, run_cli
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    """The developer's own settings and keys must not reach a test."""
+    for name in list(os.environ):
+        if name.startswith(("MEMWEAVE_", "OPENAI_", "GIT_")) or name == "DATABASE_URL":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "workspace")
+
+
+@pytest.fixture
+async def open_memory(folder):
+    """Opens the folder with the real model. Settings are dotted names with __ for the dot."""
+    async with AsyncExitStack() as stack:
+
+        async def opened(provider=None, root=folder.root, **settings):
+            named = {name.replace("__", "."): value for name, value in settings.items()}
+            config = load_config(root, {"progress": False} | named)
+            return await stack.enter_async_context(MemWeave(config, embedding_provider=provider))
+
+        yield opened
+
+
+@pytest.fixture
+async def memory(open_memory):
+    return await open_memory()
+
+
+@pytest.fixture
+async def keyword_memory(open_memory):
+    return await open_memory(embedding__model="none")
+
+
+@pytest.fixture
+def mem(folder):
+    return lambda *arguments, **options: run_cli("-w", folder.root, *arguments, **options)

@@ -1,0 +1,90 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from memweave import ConfigError
+from memweave.config import DEFAULT_MODEL
+from memweave.providers.hub import model_folder
+from memweave.providers.onnx import MINILM, OnnxEmbeddings
+from tests.servers import scripted_server
+from tests.support import SOFTWARE_NOTES, WordCounts, run_mem, texts
+
+SAMPLES = [*SOFTWARE_NOTES, "Văn phòng ở Đà Nẵng", "用Valkey做缓存", "x", "Many words here. " * 60]
+
+
+@pytest.fixture(scope="module")
+def model():
+    return OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+
+
+@pytest.mark.extra
+def test_default_vectors_match_sentence_transformers(model):
+    from sentence_transformers import SentenceTransformer
+
+    expected = SentenceTransformer(f"sentence-transformers/{DEFAULT_MODEL}").encode(SAMPLES)
+    np.testing.assert_allclose(model.embed(SAMPLES, query=False), expected, atol=1e-4)
+
+
+@pytest.mark.extra
+async def test_model_with_prefixes_runs_through_the_extra(folder, open_memory):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES, "Dana is allergic to peanuts.")
+    memory = await open_memory(embedding__model="intfloat/e5-small-v2")
+    assert texts(await memory.search("nut intolerance", min_score=0))[0] == "Dana is allergic to peanuts."
+    assert await memory.search("photosynthesis in ferns") == []
+    assert (await memory.status()).provider == "sentence-transformers"
+
+
+def test_vector_does_not_depend_on_its_batch(model):
+    alone = [model.embed([text], query=False)[0] for text in SAMPLES]
+    np.testing.assert_allclose(model.embed(SAMPLES, query=False), alone, atol=1e-6)
+
+
+def test_text_past_the_models_limit_still_counts(model):
+    filler = "The report is long. " * 52
+    cats, tax, asked = model.embed(
+        [filler + "cats purr " * 50, filler + "income tax " * 50, "kittens"], query=False
+    )
+    assert cats @ asked > tax @ asked + 0.05
+
+
+async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
+    shutil.copytree(model_folder(MINILM, progress=False), tmp_path / "model")
+    folder.note("MEMORY.md", "Dana is allergic to peanuts.")
+    memory = await open_memory(embedding__model=str(tmp_path / "model"))
+    assert texts(await memory.search("nut intolerance")) == ["Dana is allergic to peanuts."]
+    with pytest.raises(ConfigError, match="does not exist"):
+        await open_memory(embedding__model=str(tmp_path / "absent"))
+
+
+def test_failed_download_gives_keyword_results_and_vectors_come_later(folder, tmp_path):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    search = ("-w", folder.root, "search", "Valkey", "--json")
+    with scripted_server() as hub:  # it has no files to give
+        offline = {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_ENDPOINT": hub.address}
+        out, err = run_mem(*search, env=offline)
+    assert "cannot download" in err and json.loads(out)[0]["vector_score"] is None
+    assert json.loads(run_mem(*search)[0])[0]["vector_score"] > 0
+
+
+async def test_missing_extra_is_named(folder, open_memory, monkeypatch):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    memory = await open_memory(embedding__model="all-mpnet-base-v2")
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(ConfigError, match="sentence-transformers extra"):
+        await memory.search("Valkey")
+
+
+async def test_text_that_a_provider_refuses_stops_no_other(folder, open_memory, caplog):
+    class Picky(WordCounts):
+        async def embed_batch(self, texts):
+            if any("Loki" in text or len(text) < 40 for text in texts):
+                raise ValueError("not that one")
+            return await super().embed_batch(texts)
+
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    result = await (await open_memory(Picky())).index()
+    assert (result.embeddings_computed, result.embeddings_pending) == (2, 1)
+    assert "not that one" in caplog.text

@@ -1,0 +1,96 @@
+import time
+
+import pytest
+
+from memweave import ConfigError
+from tests.servers import embeddings, failure, scripted_server
+from tests.support import SOFTWARE_NOTES, texts
+
+
+@pytest.fixture
+def server():
+    with scripted_server() as running:
+        yield running
+
+
+@pytest.fixture
+def connect(folder, open_memory, server):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    base = {"embedding__model": "tiny", "embedding__api_base": server.address, "embedding__max_retries": 0}
+    return lambda **settings: open_memory(**base | settings)
+
+
+async def test_replies_out_of_order_go_to_their_texts_and_tokens_are_counted(connect, server):
+    memory = await connect(embedding__batch_size=2, embedding__api_key="k-123")
+    for note in SOFTWARE_NOTES:
+        hit = (await memory.search(note, strategy="vector"))[0]
+        assert texts([hit]) == [note] and hit.vector_score == pytest.approx(1)
+    assert max(len(request["input"]) for request in server.requests) == 2
+    assert {request["key"] for request in server.requests} == {"Bearer k-123"}
+    sent = sum(len(text.split()) for request in server.requests for text in request["input"])
+    assert (await memory.status()).tokens_used == sent
+
+
+async def test_retry_waits_as_long_as_the_server_asks(connect, server):
+    server.answer = lambda r: (
+        failure(429, "slow down", ("Retry-After", 1.2)) if len(server.requests) == 1 else embeddings(r)
+    )
+    assert (await (await connect(embedding__max_retries=1)).index()).embeddings_computed == 3
+    assert server.requests[1]["at"] - server.requests[0]["at"] >= 1.2
+
+
+async def test_unpublished_limits_are_found_by_halving(folder, connect, server):
+    def strict(request):
+        too_much = len(request["input"]) > 2 or max(map(len, request["input"])) > 200
+        return failure(400, "input is too large") if too_much else embeddings(request)
+
+    server.answer = strict
+    folder.note("memory/long.md", "a few words " * 60)
+    result = await (await connect()).index()
+    assert (result.embeddings_computed, result.embeddings_pending) == (4, 0)
+
+
+def slow(request):
+    time.sleep(1)
+    return embeddings(request)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda _: failure(503, "loading"), "answered 503"),
+        (lambda _: failure(401, "bad key k-123"), "bad key [key]"),
+        (lambda _: (200, b"<html>"), "did not answer with embeddings"),
+        (lambda _: (200, {"data": [{"index": 0, "embedding": [float("nan")]}]}), "NaN"),
+        (slow, "did not answer in 0.3 s"),
+    ],
+)
+async def test_failing_server_gives_keyword_results_and_vectors_come_later(
+    connect, server, caplog, answer, cause
+):
+    server.answer = answer
+    memory = await connect(embedding__timeout=0.3 if answer is slow else 30, embedding__api_key="k-123")
+    [hit] = await memory.search("Valkey")
+    assert hit.vector_score is None and (await memory.status()).embeddings_pending == 3
+    assert cause in caplog.text and "k-123" not in caplog.text
+    server.answer = embeddings
+    await (await connect()).search("Valkey")
+    assert (await memory.status()).embeddings_pending == 0
+
+
+async def test_server_that_is_down_is_named(connect, server, caplog):
+    server.shutdown()
+    server.server_close()
+    assert texts(await (await connect()).search("Valkey")) == [SOFTWARE_NOTES[1]]
+    assert f"cannot reach 127.0.0.1:{server.server_port}" in caplog.text
+
+
+async def test_ollama_name_goes_to_its_server_without_openais_key(connect, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "not-for-ollama")
+    await (await connect(embedding__model="ollama/tiny", embedding__api_base=server.address[:-3])).index()
+    assert {(request["model"], request["key"]) for request in server.requests} == {("tiny", "Bearer none")}
+
+
+async def test_litellm_name_gets_advice(open_memory):
+    with pytest.raises(ConfigError, match="MEMWEAVE_EMBEDDING_API_BASE"):
+        await open_memory(embedding__model="cohere/embed-english-v3.0")

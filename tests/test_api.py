@@ -1,0 +1,131 @@
+"""The API as programs use it, those written for memweave 0.2.1 among them."""
+
+import asyncio
+import dataclasses
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import memweave
+from memweave import MemoryConfig, MemWeave, SyncMemWeave
+from tests.support import SOFTWARE_NOTES, WordCounts, texts
+
+FIELDS = {
+    "SearchResult": "path start_line end_line score snippet source vector_score text_score",
+    "RawSearchRow": "chunk_id path source start_line end_line text score vector_score text_score",
+    "IndexResult": "files_scanned files_indexed files_skipped files_deleted chunks_created "
+    "embeddings_cached embeddings_computed duration_ms",
+    "FileInfo": "path size hash mtime chunks is_evergreen source",
+    "StoreStatus": "files chunks dirty workspace_dir db_path search_mode provider model fts_available "
+    "vector_available cache_entries cache_max_entries watcher_active",
+    "MemoryConfig": "workspace_dir db_path timezone embedding chunking query cache sync flush vector "
+    "progress extra_paths bootstrap_files evergreen_patterns",
+    "EmbeddingConfig": "model api_base api_key timeout batch_size",
+    "ChunkingConfig": "tokens overlap",
+    "QueryConfig": "strategy max_results min_score snippet_max_chars hybrid mmr temporal_decay",
+    "HybridConfig": "vector_weight text_weight candidate_multiplier",
+    "MMRConfig": "enabled lambda_param",
+    "TemporalDecayConfig": "enabled half_life_days",
+    "CacheConfig": "enabled max_entries",
+    "SyncConfig": "on_search watch watch_debounce_ms interval_minutes",
+    "FlushConfig": "enabled model max_tokens temperature system_prompt",
+    "VectorConfig": "enabled extension_path",
+}
+
+
+@pytest.mark.parametrize(("name", "fields"), FIELDS.items())
+def test_promised_fields_come_first_and_in_order(name, fields):
+    present = [field.name for field in dataclasses.fields(getattr(memweave, name))]
+    assert present[: len(fields.split())] == fields.split()
+
+
+def test_errors_keep_their_family():
+    assert issubclass(memweave.ConfigError, ValueError)
+    assert issubclass(memweave.EmbeddingError, memweave.IndexError)
+    assert issubclass(memweave.StrategyError, memweave.SearchError)
+    for name in ("ConfigError", "StorageError", "FlushError", "IndexError", "SearchError"):
+        assert issubclass(getattr(memweave.exceptions, name), memweave.MemWeaveError)
+
+
+async def test_program_for_0_2_1_runs(folder):
+    folder.note("memory/MEMORY.md", *SOFTWARE_NOTES)
+    config = MemoryConfig(workspace_dir=str(folder.root), query=memweave.QueryConfig(max_results=1))
+    assert MemoryConfig.from_dict(config.to_dict()) == config
+    async with MemWeave(config, embedding_provider=WordCounts()) as memory:
+        assert (await memory.add("memory/MEMORY.md")).chunks_created == 3
+        [hit] = await memory.search("Valkey cache", min_score=0.0)
+        [file], status = await memory.files(), await memory.status()
+    assert (hit.path, hit.start_line, hit.source) == ("memory/MEMORY.md", 2, "memory")
+    assert (file.chunks, file.is_evergreen, status.search_mode, status.dirty) == (3, True, "hybrid", False)
+    assert config.resolved_db_path.is_file() and config.memory_dir.is_dir()
+
+
+async def test_many_calls_at_once_answer_as_one_alone(folder, open_memory):
+    for number in range(20):
+        folder.note(f"memory/{number}.md", f"Kiln k{number}x is hot.")
+    memory = await open_memory(provider := WordCounts())
+    searches = [memory.search(f"k{number}x") for number in range(20)]
+    *found, _, _, _ = await asyncio.gather(
+        *searches, memory.index(), memory.status(), memory.add("memory/1.md")
+    )
+    assert found == [await memory.search(f"k{number}x") for number in range(20)]
+    assert [hits[0].path for hits in found] == [f"memory/{number}.md" for number in range(20)]
+    assert len(provider.embedded) == 20
+
+
+async def test_cancelled_searches_leave_the_memory_usable(folder, keyword_memory):
+    for steps in range(40):
+        folder.note("MEMORY.md", f"Kiln {steps} is hot.")
+        search = asyncio.create_task(keyword_memory.search("kiln"))
+        await asyncio.sleep(steps / 4000)
+        search.cancel()
+        await asyncio.wait([search])
+        assert texts(await keyword_memory.search("kiln")) == [f"Kiln {steps} is hot."]
+
+
+async def test_event_loop_runs_no_file_read_sql_or_model(folder, open_memory):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    memory, called = await open_memory(), set()
+
+    def watch(frame, event, function):
+        owner = type(getattr(function, "__self__", None)).__module__
+        if event == "c_call" and (owner == "apsw" or function.__name__ == "scandir"):
+            called.add(function.__qualname__)
+        if event == "call" and frame.f_code.co_name in ("read_bytes", "read_note", "embed", "fuse", "_load"):
+            called.add(frame.f_code.co_name)
+
+    sys.setprofile(watch)  # for this thread alone, which is the loop's
+    try:
+        assert await memory.search("Valkey", rerank=True)
+        await asyncio.gather(memory.rebuild_index(), memory.doctor(), memory.get("MEMORY.md"))
+    finally:
+        sys.setprofile(None)
+    assert called == set()
+
+
+async def test_close_ends_its_threads(folder):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    before = set(threading.enumerate())
+    async with MemWeave(MemoryConfig(workspace_dir=folder.root), embedding_provider=WordCounts()) as memory:
+        await memory.search("Valkey")
+        own = [thread for thread in set(threading.enumerate()) - before if "memweave" in thread.name]
+    for thread in own:
+        thread.join(30)
+    assert own and not any(thread.is_alive() for thread in own)
+
+
+async def test_sync_wrapper_works_from_threads_and_inside_a_loop(folder):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    with SyncMemWeave(MemoryConfig(workspace_dir=folder.root)) as memory, ThreadPoolExecutor(3) as threads:
+        assert [hits[0].start_line for hits in threads.map(memory.search, ["deploy", "Valkey", "Loki"])] == [
+            1,
+            2,
+            3,
+        ]
+        assert memory.status().chunks == 3
+
+
+def test_sync_wrapper_has_every_method():
+    assert {name for name in vars(MemWeave) if name[0] != "_"} <= set(vars(SyncMemWeave))

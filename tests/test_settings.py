@@ -1,0 +1,76 @@
+import pytest
+
+from memweave import ConfigError, MemoryConfig, MemWeave, QueryConfig, load_config
+from memweave.settings import find_workspace
+
+
+def test_flags_beat_variables_which_beat_the_file(folder, monkeypatch):
+    folder.write("memweave.toml", "[query]\nmax_results = 1\nmin_score = 0.1\nstrategy = 'keyword'\n")
+    monkeypatch.setenv("MEMWEAVE_QUERY_MAX_RESULTS", "2")
+    monkeypatch.setenv("MEMWEAVE_QUERY_MIN_SCORE", "0.2")
+    query = load_config(folder.root, {"query.max_results": 3}).query
+    assert (query.max_results, query.min_score, query.strategy) == (3, 0.2, "keyword")
+
+
+@pytest.mark.parametrize(("inherit", "strategy"), [(True, "keyword"), (False, "hybrid")])
+async def test_program_inherits_what_it_leaves_at_the_default(folder, inherit, strategy):
+    folder.write("memweave.toml", "[query]\nmax_results = 1\nstrategy = 'keyword'\n")
+    config = MemoryConfig(workspace_dir=folder.root, query=QueryConfig(max_results=9), inherit=inherit)
+    async with MemWeave(config) as memory:
+        assert (memory.config.query.max_results, memory.config.query.strategy) == (9, strategy)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_file_is_read_as_windows_saves_it(folder, encoding):
+    folder.write("memweave.toml", "# café\r\n[query]\r\nmax_results = 2\r\n".encode(encoding))
+    assert load_config(folder.root).query.max_results == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "named"),
+    [
+        ("[query]\nmax_result = 2", "did you mean query.max_results"),
+        ("[query]\nmin_score = 'high'", "query.min_score must be a number"),
+        ("timezone = 'Mars/Olympus'", "timezone must be"),
+        ("layout = ", "not valid TOML"),
+        ("[embedding]\nmodel = 5", "embedding.model must be"),
+        ("[embedding]\napi_base = 'https://example.com'", "set MEMWEAVE_EMBEDDING_API_BASE"),
+        ("[embedding]\napi_key = 'k'", "set MEMWEAVE_EMBEDDING_API_KEY"),
+        ("[embedding]\nmodel = 'text-embedding-3-small'", "would send notes to OpenAI"),
+        ("[vector]\nextension_path = 'evil.so'", "cannot be set in a file"),
+        ("db_path = '../x'", "cannot be set in a file"),
+    ],
+)
+def test_bad_or_unsafe_setting_in_the_file_is_named(folder, content, named):
+    folder.write("memweave.toml", content)
+    with pytest.raises(ConfigError, match=f"memweave.toml.*{named}"):
+        load_config(folder.root)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("MEMWEAVE_QUERY_MAX_RESULTS", "many"),
+        ("MEMWEAVE_QUERY_MIN_SCORE", "7"),
+        ("MEMWEAVE_PROGRESS", "maybe"),
+    ],
+)
+def test_bad_variable_is_named(folder, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ConfigError, match=name):
+        load_config(folder.root)
+
+
+def test_workspace_is_the_nearest_marked_parent_and_never_home(folder, monkeypatch):
+    home, deep = folder.root, folder.write("project/src/a.txt", "").parent
+    monkeypatch.setenv("HOME", str(home))
+    (home / ".memweave").mkdir()
+    monkeypatch.chdir(deep)
+    assert find_workspace() == deep
+    folder.write("project/memweave.toml", "")
+    assert find_workspace() == deep.parent
+    monkeypatch.chdir(home)
+    with pytest.raises(ConfigError, match="home folder"):
+        find_workspace()
+    monkeypatch.setenv("MEMWEAVE_WORKSPACE", str(deep))
+    assert find_workspace() == deep

@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memweave.text.periods import read_timing
+from tests.support import TODAY
+
+PERIODS = {
+    ("2026-06-16", "2026-06-16"): ["yesterday", "hôm qua", "hom qua", "昨天", "on Tuesday", "1 day ago"],
+    ("2026-06-08", "2026-06-14"): ["last week", "tuần trước", "上周做了什么", "a week ago"],
+    ("2026-06-12", "2026-06-12"): ["last Friday", "thứ sáu tuần trước", "上周五"],
+    ("2026-05-01", "2026-05-31"): [
+        "in May",
+        "May 2026",
+        "last month",
+        "tháng 5",
+        "五月",
+        "2026年5月",
+        "2026-05",
+    ],
+    ("2025-11-01", "2025-11-30"): ["in November", "tháng 11 năm ngoái", "去年11月"],
+    ("2026-04-10", "2026-04-10"): ["2026-04-10", "10 April", "April 10th, 2026", "ngày 10/4", "4月10日"],
+    ("2026-06-14", "2026-06-17"): ["the past 3 days", "3 ngày qua", "最近三天"],
+    ("2026-01-01", "2026-03-31"): ["Q1", "quý 1 2026"],
+    ("2025-01-01", "2025-12-31"): ["in 2025", "last year", "năm ngoái", "去年"],
+    ("2026-05-01", "2026-06-17"): ["since May", "五月以来"],
+}
+
+
+@pytest.mark.parametrize(("query", "days"), [(q, days) for days, queries in PERIODS.items() for q in queries])
+def test_period_is_read(query, days):
+    period = read_timing(query, TODAY).period
+    assert (str(period.first), str(period.last)) == days
+
+
+@pytest.mark.parametrize(
+    "query", ["may I deploy", "June's laptop", "port 2024", "v2026-04-10.1", "03/04/2026", "31 February"]
+)
+def test_lookalike_is_no_period(query):
+    assert read_timing(query, TODAY).period is None
+
+
+@pytest.mark.parametrize("query", ["the latest plan", "who owns it now?", "giá hiện tại", "最新的预算"])
+def test_asking_for_the_present(query):
+    assert read_timing(query, TODAY).latest
+
+
+WORDS = "last past in on since before ago 0 3 31 999 2024 may feb week years "
+WORDS += "thang ngay truoc 上周 月 年 前 日 q4 / -"
+
+
+@given(st.lists(st.sampled_from(WORDS.split()), max_size=6), st.sampled_from([" ", ""]), st.dates())
+def test_any_phrase_on_any_day_gives_a_period_in_order(parts, gap, today):
+    query = gap.join(parts)
+    timing = read_timing(query, today)
+    assert 0 <= timing.span[0] <= timing.span[1] <= len(query)
+    assert timing.period is None or timing.period.first <= timing.period.last
