@@ -10,7 +10,7 @@ from memweave.search import tuning
 from memweave.search.hits import Hit, best_first
 from memweave.search.query import Query
 from memweave.search.updates import updates_first
-from memweave.text.cues import looks_back
+from memweave.text.cues import asks_for_original, looks_back
 
 
 def weigh_by_age(found: Sequence[Hit], query: Query, model: QueryVector | None) -> list[Hit]:
@@ -25,7 +25,7 @@ def weigh_by_age(found: Sequence[Hit], query: Query, model: QueryVector | None) 
     timing = query.question.timing
     most = tuning.LATEST_FADE if timing.latest else tuning.FADE
     faded = best_first(hit.strengthened("age", _faded(_age(hit, query.as_of), most)) for hit in hits)
-    if timing.period or (looks_back(query.text) and not timing.latest):
+    if timing.period or (looks_back(query.text) and not timing.latest and not asks_for_original(query.text)):
         return faded
     return updates_first(faded, [hit for hit in found if hit.score < query.min_score], query, model)
 

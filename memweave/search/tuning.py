@@ -46,15 +46,18 @@ FADE_DAYS = 30.0  # the age at which half of the fading is done
 FADE = 0.04  # the most strength that age takes, so it settles near-ties only
 LATEST_FADE = 0.35  # the same where the query asks for the latest
 
-# A newer note goes above an older one if it is this alike, and has this share of its strength.
+# A newer note updates an older one where their likeness and the signs below add up to UPDATE_EVIDENCE.
+UPDATE_EVIDENCE = 0.76
+UPDATE_MATCH = 0.3  # for matching the query as well as the older note does
+UPDATE_ANNOUNCED = 0.2  # it says that something changed...
+UPDATE_ASKED = 0.25  # ...or else the query asks for the latest or the first version
+UPDATE_NAMES_OLD = 0.2  # it names what the older note gave as the answer
+UPDATE_IN_TALK = -0.4  # talk returns to a topic without changing it
+UPDATE_SHARED_NAME = -0.2  # two short lines on one person look alike, whatever they say
+UPDATE_LEAST_MATCH = 0.1  # of the older note's strength
 UPDATE_STEPS = 4  # an update can have its own update
-UPDATE_PLAIN = (0.6, 0.55)  # with no other sign
-UPDATE_ANNOUNCED = (0.4, 0.2)  # it says that something changed
-UPDATE_ASKED = (0.33, 0.1)  # the query asks for the latest
-UPDATE_IN_TALK = 0.3  # two turns on one topic are this much more alike than two notes
-SHARED_NAME = 0.22  # the likeness that a name alone brings
 
 # Reranking
-RERANKED = 50  # the best hits that the cross-encoder reads
-RERANK_WEIGHT = 0.15  # noise levels for each unit of the cross-encoder's logit...
+RERANKED = 40  # the best hits that the cross-encoder reads
+RERANK_WEIGHT = 0.08  # noise levels for each unit of the cross-encoder's logit...
 RERANK_FLOOR = -10.0  # ...above what it gives to unrelated text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import itertools
 
 from memweave.records import Candidate, QueryVector
@@ -10,7 +11,7 @@ from memweave.search.hits import Hit
 from memweave.search.likeness import likeness
 from memweave.search.query import Query
 from memweave.search.question import Question
-from memweave.text.cues import announces_change
+from memweave.text.cues import announces_change, asks_for_original
 from memweave.text.function_words import is_function_word
 from memweave.text.words import words
 
@@ -32,33 +33,46 @@ def updates_first(hits: list[Hit], weak: list[Hit], query: Query, model: QueryVe
 
 
 def _update_of(leader: Hit, rest: list[Hit], query: Query, model: QueryVector | None) -> Hit | None:
-    """The best of the hits that are newer than `leader` and about the same thing."""
+    """The best hit that gives a later version of `leader`, or an earlier one if the query asks for that."""
     if leader.chunk.evergreen or (day := leader.chunk.date) is None:
         return None
-    newer = [hit for hit in rest if not hit.chunk.evergreen and day < (hit.chunk.date or day) <= query.as_of]
-    for hit, alike in zip(newer, likeness(leader.chunk, [hit.chunk for hit in newer], model), strict=True):
-        least_alike, least_share = tuning.UPDATE_PLAIN
-        if query.question.timing.latest:
-            least_alike, least_share = tuning.UPDATE_ASKED
-        elif announces_change(hit.chunk.text):
-            least_alike, least_share = tuning.UPDATE_ANNOUNCED
-        if alike < least_alike or hit.strength <= least_share * leader.strength:
-            continue
-        if hit.chunk.is_turn:  # talk returns to a topic without changing it
-            least_alike += tuning.UPDATE_IN_TALK
-        elif _share_only_names(query.question, leader.chunk, hit.chunk):
-            least_alike += tuning.SHARED_NAME
-        if alike >= least_alike and not _is_about_another(query.question, leader.chunk, hit.chunk):
+    question, backward = query.question, asks_for_original(query.text)
+    first, last = (dt.date.min, day) if backward else (day, query.as_of)
+    others = [
+        hit
+        for hit in rest
+        if not hit.chunk.evergreen
+        and hit.chunk.date not in (None, day)
+        and first <= (hit.chunk.date or day) <= last
+        and hit.strength > tuning.UPDATE_LEAST_MATCH * leader.strength
+    ]
+    for hit, alike in zip(others, likeness(leader.chunk, [hit.chunk for hit in others], model), strict=True):
+        old, new = (hit.chunk, leader.chunk) if backward else (leader.chunk, hit.chunk)
+        evidence = alike + tuning.UPDATE_MATCH * min(hit.strength / leader.strength, 1)
+        if evidence < tuning.UPDATE_EVIDENCE - tuning.UPDATE_ASKED - tuning.UPDATE_NAMES_OLD:
+            continue  # no sign could make up for it, and reading them takes time
+        evidence += _signs(question, old, new, asked=backward or question.timing.latest)
+        if evidence >= tuning.UPDATE_EVIDENCE and not _is_about_another(question, leader.chunk, hit.chunk):
             return hit
     return None
 
 
-def _share_only_names(question: Question, old: Candidate, new: Candidate) -> bool:
-    """Two short lines on one person look alike to the model, whatever they say."""
-    shared = set(old.terms.split()).intersection(new.terms.split())
-    both = [word for word in words(old.text) if word.exact in shared and not is_function_word(word)]
-    names = {item.word.exact for item in question.words if item.is_name}
-    return bool(both) and all(word.exact in names for word in both)
+def _signs(question: Question, old: Candidate, new: Candidate, *, asked: bool) -> float:
+    signs = tuning.UPDATE_ASKED if asked else tuning.UPDATE_ANNOUNCED * announces_change(new.text)
+    if new.is_turn:
+        return signs + tuning.UPDATE_IN_TALK
+    new_terms = set(new.terms.split())
+    content = [word for word in words(old.text) if not is_function_word(word)]
+    shared = {word.exact for word in content} & new_terms
+    if shared and shared <= {item.word.exact for item in question.words if item.is_name}:
+        return signs + tuning.UPDATE_SHARED_NAME
+    # The answer is what the note adds to the query: a name, or the one word that is left.
+    in_query = {item.word.exact for item in question.words}
+    added = [word for word in content if word.exact not in in_query]
+    answers = (
+        added if len(added) == 1 else [w for w in added if w is not content[0] and w.written[0].isupper()]
+    )
+    return signs + tuning.UPDATE_NAMES_OLD * any(word.exact in new_terms for word in answers)
 
 
 def _is_about_another(question: Question, old: Candidate, new: Candidate) -> bool:

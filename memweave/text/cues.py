@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 
 _CHANGE = re.compile(
-    r"\b(?:now|no longer|any ?more|instead|from (?:today|tomorrow|next)|(?:took|takes|taking|handed) over"
+    r"\b(?:now|no longer|any ?more|instead|as of|henceforth|from (?:today|tomorrow|next)"
+    r"|(?:took|takes|taking|handed) over"
     r"|(?:mov|chang|replac|migrat|[a-z]*grad|updat|renam|rais|increas|decreas|reduc|doubl|halv|postpon"
     r"|reschedul|revis|relocat|retir|supersed|deprecat|remov|disabl)(?:ed|es|ing)"
     r"|(?:switch|lower|extend|shorten|bump|push|delay|cancell?|dropp|slipp|stopp|swapp|revert|shift|transferr)"
@@ -19,6 +20,9 @@ _PAST = re.compile(
     r"\b(?:did|didn't|was|were|had|used to|before|previous(?:ly)?|original(?:ly)?|first|old|former(?:ly)?|why"
     r"|trước|từng|cũ|ban đầu|đầu tiên|tại sao|vì sao)\b|以前|之前|原来|曾经|最初|第一次|为什么",
     re.IGNORECASE,
+)
+_ORIGINAL = re.compile(
+    r"\b(?:original(?:ly)?|initial(?:ly)?|at first|ban đầu|lúc đầu)\b|最初|原来|一开始", re.IGNORECASE
 )
 # Words that ask for a period's notes without naming a topic.
 _ANYTHING = re.compile(
@@ -35,6 +39,10 @@ def announces_change(note: str) -> bool:
 
 def looks_back(query: str) -> bool:
     return _PAST.search(query) is not None
+
+
+def asks_for_original(query: str) -> bool:
+    return _ORIGINAL.search(query) is not None
 
 
 def topic_of(query: str) -> str:

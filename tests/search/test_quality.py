@@ -1,0 +1,20 @@
+"""Floors under our own question sets, a little below what docs/benchmarks.md reports."""
+
+import pytest
+
+from benchmarks.notes_set import HELD_OUT, TUNING, notes
+from benchmarks.recall import Table, first_is_right
+from benchmarks.systems import Memweave
+
+
+@pytest.mark.parametrize(
+    ("sets", "floors"),
+    [
+        (TUNING, {"all": 0.93, "changed": 0.95, "off-topic": 0.95, "identifier": 1, "period": 1}),
+        (HELD_OUT, {"all": 0.85, "changed": 0.8, "off-topic": 0.9, "identifier": 1}),
+    ],
+)
+def test_right_line_comes_first(tmp_path, sets, floors):
+    scores = Table("", [notes(name) for name in sets], first_is_right).scores(Memweave({}, {}), tmp_path)
+    by_kind = {column.rpartition(" ")[0]: score for column, score in scores.items()}
+    assert {kind: by_kind[kind] for kind in floors if by_kind[kind] < floors[kind]} == {}
