@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import functools
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from memweave.config import MemoryConfig
+from memweave.memories.review import Session
 from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
 from memweave.store import MemWeave
 
@@ -21,13 +23,17 @@ def _blocking(
 ) -> Callable[Concatenate[SyncMemWeave, P], T]:
     @functools.wraps(method)
     def call(self: SyncMemWeave, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        future = asyncio.run_coroutine_threadsafe(method(self._memory, *args, **kwargs), _loop())
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # on Ctrl-C
+        return _wait(method(self._memory, *args, **kwargs))
 
     return call
+
+
+def _wait(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, _loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # on Ctrl-C
 
 
 _starting = threading.Lock()
@@ -70,6 +76,17 @@ class SyncMemWeave:
     def register_postprocessor(self, processor: PostProcessor) -> None:
         self._memory.register_postprocessor(processor)
 
+    @contextmanager
+    def session(self, name: str) -> Iterator[Session]:
+        running = self._memory.session(name)
+        session = _wait(running.__aenter__())
+        try:
+            yield session
+        except BaseException as error:
+            _wait(running.__aexit__(type(error), error, error.__traceback__))
+            raise
+        _wait(running.__aexit__(None, None, None))
+
     open = _blocking(MemWeave.open)
     close = _blocking(MemWeave.close)
     search = _blocking(MemWeave.search)
@@ -81,3 +98,22 @@ class SyncMemWeave:
     status = _blocking(MemWeave.status)
     doctor = _blocking(MemWeave.doctor)
     init = _blocking(MemWeave.init)
+    context = _blocking(MemWeave.context)
+    list_memories = _blocking(MemWeave.list_memories)
+    remember = _blocking(MemWeave.remember)
+    remember_many = _blocking(MemWeave.remember_many)
+    update = _blocking(MemWeave.update)
+    forget = _blocking(MemWeave.forget)
+    prune = _blocking(MemWeave.prune)
+    purge = _blocking(MemWeave.purge)
+    preferences = _blocking(MemWeave.preferences)
+    set_preference = _blocking(MemWeave.set_preference)
+    set_preferences = _blocking(MemWeave.set_preferences)
+    unset_preference = _blocking(MemWeave.unset_preference)
+    diff = _blocking(MemWeave.diff)
+    commit = _blocking(MemWeave.commit)
+    log = _blocking(MemWeave.log)
+    history = _blocking(MemWeave.history)
+    revert = _blocking(MemWeave.revert)
+    start_watching = _blocking(MemWeave.start_watching)
+    stop_watching = _blocking(MemWeave.stop_watching)

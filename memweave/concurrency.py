@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -48,3 +48,13 @@ async def file_lock(path: Path) -> AsyncIterator[None]:
         yield
     finally:
         lock.release()
+
+
+async def to_thread_whole(work: Callable[[], A]) -> A:
+    """A cancelled caller still waits for `work`, so that its locks outlast the write."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise

@@ -18,6 +18,7 @@ DEFAULT_MODEL = "all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 NO_MODEL = "none"
 LAYOUTS = ("auto", "memory", "tree")
+SECRET_POLICIES = ("redact", "refuse")
 STATE_FOLDER = ".memweave"
 SETTINGS_FILE = "memweave.toml"
 
@@ -204,13 +205,15 @@ class MemoryConfig:
     bootstrap_files: list[str] = field(default_factory=lambda: ["MEMORY.md"])
     evergreen_patterns: list[str] = field(default_factory=lambda: ["MEMORY.md", "memory.md"])
     layout: str = "auto"
+    secrets: str = "redact"
+    also: list[str] = field(default_factory=list)
     inherit: bool = True
 
     def __post_init__(self) -> None:
         self.workspace_dir = _path("workspace_dir", self.workspace_dir)
         if self.db_path is not None:
             self.db_path = _path("db_path", self.db_path)
-        for name in ("extra_paths", "bootstrap_files", "evergreen_patterns"):
+        for name in ("extra_paths", "bootstrap_files", "evergreen_patterns", "also"):
             paths = getattr(self, name)
             listed = isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths)
             require(listed, name, "a list of paths", paths)
@@ -219,7 +222,8 @@ class MemoryConfig:
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
-        self._zone()
+        require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)
+        self.zone()
 
     @property
     def resolved_db_path(self) -> Path:
@@ -231,7 +235,7 @@ class MemoryConfig:
 
     def now(self) -> dt.datetime:
         """The time in `timezone`, or else in the system's zone."""
-        return dt.datetime.now(dt.UTC).astimezone(self._zone())
+        return dt.datetime.now(dt.UTC).astimezone(self.zone())
 
     def to_dict(self) -> dict[str, Any]:
         values = dataclasses.asdict(self)
@@ -242,7 +246,8 @@ class MemoryConfig:
         config: MemoryConfig = _build(cls, data, "")
         return config
 
-    def _zone(self) -> dt.tzinfo | None:
+    def zone(self) -> dt.tzinfo | None:
+        """None stands for the system's."""
         if self.timezone is None:
             return None
         import zoneinfo

@@ -9,12 +9,32 @@ class ConfigError(MemWeaveError, ValueError):
     """A setting or an argument has a value that cannot be used."""
 
 
+class SecretError(ConfigError):
+    """A text holds a secret, and the `secrets` setting says to refuse it."""
+
+
+class MemoryNotFoundError(MemWeaveError, LookupError):
+    """No memory that the caller may see has this id."""
+
+
+class ScopeError(MemWeaveError):
+    """The caller may read this memory, but not change it."""
+
+
+class GitError(MemWeaveError):
+    """git is missing, the workspace is in no repository, or a git command failed."""
+
+
 class StorageError(MemWeaveError):
     """The workspace, a file or the index cannot be read or written."""
 
 
 class CorruptIndexError(StorageError):
     """The index is damaged. It holds nothing that the files cannot restore."""
+
+
+class IndexUnavailableError(StorageError):
+    """The index cannot be reached or written now. The files are unharmed."""
 
 
 class FlushError(MemWeaveError):

@@ -11,8 +11,8 @@ from memweave.config import STATE_FOLDER
 from memweave.exceptions import ConfigError, EmbeddingError
 from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
-from memweave.records import Filters
 from memweave.runtime import Runtime
+from memweave.scope import Filters
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 
@@ -50,7 +50,7 @@ async def status(runtime: Runtime) -> StoreStatus:
         vector_available=embedder is not None,
         cache_entries=totals.vectors if capacity is None else min(totals.vectors, capacity),
         cache_max_entries=config.cache.max_entries,
-        watcher_active=False,
+        watcher_active=runtime.watcher.active,
         embeddings_pending=await runtime.indexer.pending(),
         tokens_used=totals.tokens_used,
         index_bytes=totals.size,
@@ -76,6 +76,9 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
         )
     for problem in (*problems, *(warning for file in files for warning in file.warnings)):
         yield Finding("files", "warning", problem)
+    for memory_id, paths in (await runtime.index.repeated_ids()).items():
+        advice = f"`mem update {memory_id} TEXT` keeps one"
+        yield Finding("files", "warning", f"the id {memory_id} stands in {' and '.join(paths)}; {advice}")
 
 
 async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
@@ -106,7 +109,7 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
 
 
 async def _unreadable_share(index: Index, embedder: Embedder) -> float:
-    async with index.view(Filters()) as view:
+    async with index.view(Filters(all_scopes=True)) as view:
         texts = [chunk.text for chunk in await view.load(await view.sample(_SAMPLE))]
     shares = await asyncio.to_thread(lambda: [embedder.readable_share(text) for text in texts])
     return sum(share is not None and share < 0.5 for share in shares) / max(len(shares), 1)

@@ -12,13 +12,15 @@ from memweave.records import (
     Candidate,
     FileRecord,
     FileUpdate,
-    Filters,
     IndexTotals,
     Passage,
     QueryVector,
+    Record,
+    Selection,
     TermStatistics,
     VectorSpace,
 )
+from memweave.scope import Filters
 from memweave.types import RawSearchRow
 
 
@@ -70,6 +72,9 @@ class IndexView(Protocol):
 
     async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
         """The chunks up to `distance` before or after these in their files."""
+
+    async def records(self, selection: Selection) -> list[Record]:
+        """The newest first, then by path and from the end of each file."""
 
     def between(self, since: dt.date, until: dt.date) -> IndexView:
         """This view, narrowed to notes of those days."""
@@ -123,6 +128,15 @@ class Index(Protocol):
 
     async def trim_cache(self, capacity: int) -> None:
         """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
+
+    async def erase_traces(self) -> None:
+        """Leave nothing in storage of text that no file holds any more."""
+
+    async def generation(self) -> int:
+        """A number that changes with each write."""
+
+    async def repeated_ids(self) -> dict[str, list[str]]:
+        """The paths of each memory id that stands in more than one file."""
 
     async def drop_vectors(self) -> None: ...
 

@@ -4,6 +4,15 @@ from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
+from typing import Any, Literal
+
+from memweave.scope import Facet
+from memweave.types import DEFAULT_IMPORTANCE, Memory, Status, Task
+
+# A bullet is a memory. A paragraph with no mark is prose: it can be corrected, but is not listed.
+Kind = Literal["memory", "prose", "preference"]
+EDITABLE: tuple[Kind, ...] = ("memory", "prose")
+ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 SPEAKER_MARK = ":"  # in front of a speaker's term; no word's term starts with it
 
@@ -19,6 +28,20 @@ class Chunk:
     passage: str  # what the embedding model reads
     terms: str  # the keywords of `text`, separated by spaces
     context: str  # the keywords of the headings, parent items and file name; a speaker comes first
+    facet: Facet
+    memory: str | None  # the id of the memory that it is, or is a piece of
+    importance: float
+    at: float | None  # seconds since 1970
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """A memory as the index lists it, whether or not search may return it."""
+
+    kind: Kind
+    memory: Memory
+    facet: Facet
+    fact: str  # equal for two texts that say the same in the same words
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +62,12 @@ class FileRecord:
 class FileUpdate:
     file: FileRecord
     chunks: list[Chunk]
+    records: list[Record]
+
+    def facets(self) -> list[Facet]:
+        return list(
+            dict.fromkeys([*(chunk.facet for chunk in self.chunks), *(r.facet for r in self.records)])
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +76,7 @@ class Candidate:
 
     id: int | str  # a text only for a row that a user's plug-in made
     path: str
-    source: str
+    facet: Facet
     position: int  # its place among the file's chunks
     start_line: int
     end_line: int
@@ -55,9 +84,19 @@ class Candidate:
     heading: str = ""
     terms: str = ""
     context: str = ""
-    date: dt.date | None = None
     evergreen: bool = True
+    memory: str | None = None
+    importance: float = DEFAULT_IMPORTANCE
+    at: float | None = None
     vector: bytes | None = None
+
+    @property
+    def source(self) -> str:
+        return self.facet.source
+
+    @property
+    def date(self) -> dt.date | None:
+        return self.facet.date
 
     @property
     def is_turn(self) -> bool:
@@ -66,20 +105,24 @@ class Candidate:
 
 
 @dataclass(frozen=True, slots=True)
-class Filters:
-    """What a call may see. The index applies it before it takes the best."""
+class Selection:
+    """Which records to read, within a view's filters."""
 
-    source: str | None = None
-    since: dt.date | None = None
-    until: dt.date | None = None
+    kinds: tuple[Kind, ...] = ("memory",)
+    statuses: tuple[Status, ...] = ("active",)
+    ids: tuple[str, ...] | None = None
+    facts: tuple[str, ...] | None = None
+    pinned: bool = False
+    task: Task | None = None
+    limit: int | None = None
 
-    def admits(self, chunk: Candidate) -> bool:
-        """The same test as the index's, for rows that did not come from it."""
-        if self.source not in (None, chunk.source):
-            return False
-        if chunk.date is None:
-            return self.since is None and self.until is None
-        return (self.since or dt.date.min) <= chunk.date <= (self.until or dt.date.max)
+    def columns(self) -> dict[str, list[Any]]:
+        """The values that each column of a record may have."""
+        pinned, task = (True,) if self.pinned else None, (self.task,) if self.task else None
+        wanted = {"kind": self.kinds, "status": self.statuses, "memory": self.ids, "fact": self.facts}
+        return {
+            name: list(v) for name, v in (wanted | {"pinned": pinned, "task": task}).items() if v is not None
+        }
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,35 +3,123 @@
 from __future__ import annotations
 
 import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from memweave.config import MemoryConfig
+from memweave.context import Briefing
+from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import SqliteIndex
 from memweave.indexer import Indexer
+from memweave.memories.catalog import Catalog
+from memweave.memories.remembering import Rememberer
+from memweave.memories.retention import Retention
+from memweave.memories.review import Review
+from memweave.memories.revising import Reviser
+from memweave.memories.writer import Writer
+from memweave.preferences import Preferences
 from memweave.protocols import EmbeddingProvider, Index
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
-from memweave.search.pipeline import Searcher
+from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
-from memweave.settings import with_inherited
+from memweave.search.query import Query
+from memweave.settings import load_config, with_inherited
+from memweave.types import SearchResults
+from memweave.validation import require
+from memweave.watcher import Watcher
 from memweave.workspace.folder import Workspace
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class Runtime:
     def __init__(self, config: MemoryConfig, provider: EmbeddingProvider | None, plugins: Plugins) -> None:
         """Reads the disk; call it in a thread."""
         self.config = config = with_inherited(config)
+        self._provider, self._plugins = provider, plugins
         self.workspace = Workspace(config)
         self.embedder = make_embedder(config, provider)
+        self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
         self.workspace.create()
         self.index: Index = SqliteIndex(Path(config.resolved_db_path).absolute(), config.vector)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
-        self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
-        model = self.embedder.name if self.embedder else None
-        self.searcher = Searcher(self.index, self.indexer, plugins, model, self.reranker)
+        self.searcher = Searcher(self.index, self.indexer, plugins, self.reranker)
+        self.watcher = Watcher(self.index, self.indexer)
+
+        self.writer, self.catalog = Writer(self.index, self.indexer), Catalog(self.index, self.indexer)
+        self.rememberer = Rememberer(self.writer, self.catalog, self.indexer, self.searcher)
+        self.reviser = Reviser(self.writer, self.catalog, self.indexer)
+        self.retention = Retention(self.writer, self.catalog, self.index, self.indexer)
+        self.review = Review(self.writer, self.catalog, self.index, self.indexer)
+        self.preferences = Preferences(self.writer, self.catalog, self.indexer)
+        self.briefing = Briefing(self.catalog, self.preferences)
+
+        self._others: dict[Path, Runtime] = {}
+        self._opening_other = asyncio.Lock()
+
+    @classmethod
+    async def opened(
+        cls, config: MemoryConfig, provider: EmbeddingProvider | None, plugins: Plugins
+    ) -> Runtime:
+        runtime = await asyncio.to_thread(cls, config, provider, plugins)
+        try:
+            await runtime.index.open()
+            if runtime.config.sync.watch:
+                await runtime.watcher.start()
+            if minutes := runtime.config.sync.interval_minutes:
+                runtime.watcher.start_timer(minutes)
+        except BaseException:
+            await runtime.close()
+            raise
+        return runtime
 
     async def close(self) -> None:
+        for other in self._others.values():
+            await other.close()
+        await self.watcher.stop()
         await self.index.close()
         self.reranker.close()
         if self.embedder:
             await asyncio.to_thread(self.embedder.close)
+
+    async def healing(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
+        """Where the index turns out damaged, start it anew and try once more."""
+        try:
+            return await work(self)
+        except CorruptIndexError:
+            await self.index.recover()
+            return await work(self)
+
+    async def search(self, query: Query, also: Sequence[str | Path] | None) -> SearchResults:
+        """`also` names further workspaces; None means those of the settings."""
+        require(isinstance(also, list | tuple | None), "also", "a list of folders", also)
+        found = [await self.searcher.search(query)]
+        for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
+            other = await self._other(root)
+            found.append(await other.healing(lambda runtime: runtime.searcher.search(query)))
+        return merged(found, query.max_results)
+
+    def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:
+        own, roots = Path(os.path.realpath(self.workspace.root)), []
+        for folder in self.config.also if named is None else named:
+            root = Path(os.path.realpath((own if named is None else Path()) / os.path.expanduser(folder)))
+            if root.is_dir():
+                roots.append(root)
+            elif named is None:  # a shared setting may name a folder that only some people have
+                log.warning("the workspace %s in the setting `also` does not exist; left out", root)
+            else:
+                raise StorageError(f"the workspace {root} does not exist")
+        return [root for root in dict.fromkeys(roots) if root != own]
+
+    async def _other(self, root: Path) -> Runtime:
+        async with self._opening_other:
+            if root not in self._others:
+                overrides = {"progress": self.config.progress, "db_path": None}
+                config = await asyncio.to_thread(load_config, root, overrides)
+                self._others[root] = await Runtime.opened(config, self._provider, self._plugins)
+            return self._others[root]

@@ -4,19 +4,39 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
-from memweave import health
+from memweave import health, validation
 from memweave.config import MemoryConfig
-from memweave.exceptions import CorruptIndexError
+from memweave.context import DEFAULT_TOKENS
+from memweave.memories.catalog import make_selection
+from memweave.memories.request import Changes, RememberArguments
+from memweave.memories.review import Session
 from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
 from memweave.runtime import Runtime
+from memweave.scope import Filters, ScopeArguments, make_filters
 from memweave.search.plugins import Plugins
-from memweave.search.query import make_filters, make_query
-from memweave.types import Excerpt, FileInfo, Finding, IndexResult, SearchResults, StoreStatus
+from memweave.search.query import make_query
+from memweave.types import (
+    Change,
+    Commit,
+    Excerpt,
+    FileInfo,
+    Finding,
+    IndexResult,
+    Memory,
+    Removal,
+    SearchResults,
+    Status,
+    StoreStatus,
+    Task,
+)
 from memweave.validation import require
+from memweave.workspace.excerpt import excerpt
+from memweave.workspace.layout import initialize
 
 T = TypeVar("T")
 
@@ -70,17 +90,27 @@ class MemWeave:
         as_of: dt.date | None = None,
         since: dt.date | None = None,
         until: dt.date | None = None,
+        user: str | None = None,
+        agent: str | None = None,
+        namespace: str | None = None,
+        type: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        all_scopes: bool = False,
+        also: Sequence[str | Path] | None = None,
         rerank: bool | None = None,
         explain: bool = False,
         **extra: Any,
     ) -> SearchResults:
         """The lines that best answer `query`, as the files are now. `extra` goes to post-processors."""
+        scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
 
         async def run(runtime: Runtime) -> SearchResults:
             asked = await asyncio.to_thread(
                 make_query,
                 query,
-                make_filters(source_filter, since, until),
+                self._filters(
+                    scope, as_of=as_of, source=source_filter, since=since, until=until, metadata=metadata
+                ),
                 runtime.config,
                 max_results=max_results,
                 min_score=min_score,
@@ -93,9 +123,175 @@ class MemWeave:
                 explain=explain,
                 extra=extra,
             )
-            return await runtime.searcher.search(asked)
+            return await runtime.search(asked, also)
 
         return await self._call(run)
+
+    async def context(
+        self,
+        query: str | None = None,
+        *,
+        max_tokens: int = DEFAULT_TOKENS,
+        as_of: dt.date | None = None,
+        min_score: float | None = None,
+        also: Sequence[str | Path] | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> str:
+        """Preferences, pinned memories and the relevant or latest ones as a block for a prompt, or ""."""
+        require(isinstance(query, str | None), "the query", "a text", query)
+
+        async def run(runtime: Runtime) -> str:
+            filters = self._filters(scope, as_of=as_of)
+
+            async def search(most: int) -> SearchResults:
+                options: dict[str, Any] = {"max_results": most, "min_score": min_score, "as_of": as_of}
+                return await runtime.search(
+                    await asyncio.to_thread(make_query, query or "", filters, self.config, **options), also
+                )
+
+            asked = search if query and query.strip() else None
+            return await runtime.briefing.block(
+                asked, filters, self._day(as_of), max_tokens, str(runtime.workspace.root)
+            )
+
+        return await self._call(run)
+
+    async def get(
+        self,
+        path: str | Path,
+        start_line: int | None = None,
+        end_line: int | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> Excerpt:
+        """A memory file's lines: all of them, or a range with both ends included."""
+        return await self._call(
+            lambda r: asyncio.to_thread(
+                excerpt, r.workspace, path, start_line, end_line, self._filters(scope)
+            )
+        )
+
+    async def list_memories(
+        self,
+        *,
+        metadata: Mapping[str, Any] | None = None,
+        since: dt.date | None = None,
+        until: dt.date | None = None,
+        as_of: dt.date | None = None,
+        tasks: Task | None = None,
+        pinned: bool = False,
+        status: Status = "active",
+        limit: int | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> list[Memory]:
+        """Bullets, whether written or typed, the oldest first. `limit` keeps the newest."""
+        narrowing = {"metadata": metadata, "since": since, "until": until, "as_of": as_of}
+        selection = make_selection(status, tasks, pinned, limit)
+        return await self._call(
+            lambda r: r.catalog.listed(self._filters(scope, **narrowing), selection, self._day(as_of))
+        )
+
+    async def remember(self, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
+        """Store a memory, or return the one that already says this. It may outdate those in `related`."""
+        return await self._call(lambda runtime: runtime.rememberer.remember(text, arguments))
+
+    async def remember_many(
+        self, memories: Iterable[str | Mapping[str, Any]], **common: Unpack[RememberArguments]
+    ) -> list[Memory]:
+        """Store all or none, in one write. An item is a text, or "text" with `remember`'s arguments."""
+        require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
+        items = await asyncio.to_thread(list, memories)
+        return await self._call(lambda runtime: runtime.rememberer.remember_many(items, common))
+
+    async def update(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        user: str | None = None,
+        agent: str | None = None,
+        namespace: str | None = None,
+        type: str | None = None,
+        all_scopes: bool = False,
+        **changes: Unpack[Changes],
+    ) -> Memory:
+        """Rewrite a memory in place; it keeps its id."""
+        scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
+        return await self._call(
+            lambda runtime: runtime.reviser.update(id, text, self._filters(scope), changes)
+        )
+
+    async def forget(self, id: str, *, reason: str | None = None, **scope: Unpack[ScopeArguments]) -> Memory:
+        """Strike a memory: it stays in its file for review, and is not recalled."""
+        return await self._call(lambda runtime: runtime.reviser.forget(id, self._filters(scope), reason))
+
+    async def prune(
+        self,
+        *,
+        max_age: Mapping[str, str | dt.timedelta] | None = None,
+        duplicates: bool = False,
+        dry_run: bool = False,
+        as_of: dt.date | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> Removal:
+        """Remove expired memories, those older than their type's `max_age`, and with `duplicates` repeats."""
+        return await self._call(
+            lambda r: r.retention.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
+        )
+
+    async def purge(
+        self, id: str | None = None, *, dry_run: bool = False, **scope: Unpack[ScopeArguments]
+    ) -> Removal:
+        """Erase from files and index: one memory; else all of the user or agent; else the forgotten ones."""
+        return await self._call(lambda runtime: runtime.retention.purge(id, self._filters(scope), dry_run))
+
+    async def preferences(self, user: str | None = None) -> dict[str, Any]:
+        return await self._call(lambda runtime: runtime.preferences.read(user))
+
+    async def set_preference(self, user: str | None, key: str, value: Any) -> dict[str, Any]:
+        """Returns all of the user's preferences, as the next two do."""
+        return await self.set_preferences(user, {key: value})
+
+    async def set_preferences(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
+        return await self._call(lambda runtime: runtime.preferences.set(user, values))
+
+    async def unset_preference(self, user: str | None, key: str) -> dict[str, Any]:
+        return await self._call(lambda runtime: runtime.preferences.unset(user, key))
+
+    async def diff(self, rev: str | None = None) -> list[Change]:
+        """The memories added, changed and forgotten since `rev`, or since the last commit."""
+        return await self._call(lambda runtime: runtime.review.diff(rev))
+
+    async def commit(self, message: str | None = None) -> Commit | None:
+        """Commit the memory files and nothing else. None where none has changed."""
+        return await self._call(lambda runtime: runtime.review.commit(message))
+
+    async def log(self, limit: int = 20) -> list[Commit]:
+        return await self._call(lambda runtime: runtime.review.log(limit))
+
+    async def history(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
+        """Each change of one memory, the newest first."""
+        return await self._call(lambda runtime: runtime.review.history(id, self._filters(scope)))
+
+    async def revert(self, rev: str) -> Commit:
+        """Undo what one commit did to the memory."""
+        return await self._call(lambda runtime: runtime.review.revert(rev))
+
+    @asynccontextmanager
+    async def session(self, name: str) -> AsyncIterator[Session]:
+        """One commit for the files that change inside the block, unless it raises."""
+        validation.nonempty_text("the session's name", name)
+        session, before = Session(name), await self._call(lambda runtime: runtime.review.fingerprints())
+        yield session
+        await self._call(lambda runtime: runtime.review.end_session(session, before))
+
+    async def start_watching(self, on_change: Callable[[IndexResult], None] | None = None) -> None:
+        """Index edits in the background until `stop_watching` or `close`. Returns at once."""
+        watcher = (await self._opened()).watcher
+        watcher.on_change = on_change or watcher.on_change
+        await watcher.start()
+
+    async def stop_watching(self) -> None:
+        await self._call(lambda runtime: runtime.watcher.stop("watch"))
 
     async def index(self, *, force: bool = False) -> IndexResult:
         """Read the files that changed, or all with `force`, and embed all that lacks a vector."""
@@ -109,14 +305,6 @@ class MemWeave:
         """Build the index from the files alone. Searches use the old one until the new is whole."""
         return await self._call(lambda runtime: runtime.indexer.rebuild())
 
-    async def get(
-        self, path: str | Path, start_line: int | None = None, end_line: int | None = None
-    ) -> Excerpt:
-        """A memory file's lines: all of them, or a range with both ends included."""
-        return await self._call(
-            lambda runtime: asyncio.to_thread(runtime.workspace.excerpt, path, start_line, end_line)
-        )
-
     async def files(self, *, source: str | None = None, refresh: bool = False) -> list[FileInfo]:
         """The files in the index. With `refresh`, first read those that changed."""
         return await self._call(lambda runtime: health.list_files(runtime, source, refresh))
@@ -128,9 +316,14 @@ class MemWeave:
         """Check the index, the files, the model and git."""
         return await self._call(health.diagnose)
 
-    async def init(self) -> list[str]:
-        """Write memweave.toml and, where there are no notes, a first one. Returns the paths created."""
-        return await self._call(lambda runtime: asyncio.to_thread(runtime.workspace.initialize))
+    async def init(self, *, union_merge: bool = True) -> list[str]:
+        """Write memweave.toml, a first note if there is none, and git's merge rule. Returns the paths."""
+
+        async def run(runtime: Runtime) -> list[str]:
+            async with runtime.writer.locked():
+                return await asyncio.to_thread(initialize, runtime.workspace, union_merge=union_merge)
+
+        return await self._call(run)
 
     def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
         self._plugins.strategies[name] = strategy
@@ -138,18 +331,18 @@ class MemWeave:
     def register_postprocessor(self, processor: PostProcessor) -> None:
         self._plugins.postprocessors.append(processor)
 
+    def _filters(self, scope: ScopeArguments, **narrowing: Any) -> Filters:
+        validation.known_names("this call", scope, ScopeArguments.__annotations__)
+        return make_filters(self.config.now(), **scope, **narrowing)
+
+    def _day(self, as_of: dt.date | None) -> dt.date:
+        return validation.as_day("as_of", as_of) or self.config.now().date()
+
     async def _opened(self) -> Runtime:
         async with self._opening:
             if self._runtime is None:
-                runtime = await asyncio.to_thread(
-                    Runtime, self.config, self.embedding_provider, self._plugins
-                )
-                try:
-                    await runtime.index.open()
-                except BaseException:
-                    await runtime.close()
-                    raise
-                self._runtime, self.config = runtime, runtime.config
+                self._runtime = await Runtime.opened(self.config, self.embedding_provider, self._plugins)
+                self.config = self._runtime.config
             return self._runtime
 
     async def _call(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
@@ -157,10 +350,7 @@ class MemWeave:
         done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._calls.add(done)
         try:
-            return await work(runtime)
-        except CorruptIndexError:
-            await runtime.index.recover()
-            return await work(runtime)
+            return await runtime.healing(work)
         finally:
             self._calls.discard(done)
             done.set_result(None)

@@ -8,6 +8,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+DEFAULT_TYPE = "semantic"
+EPISODIC = "episodic"
+DEFAULT_IMPORTANCE = 0.5
+
+Status = Literal["active", "forgotten", "pending"]
+Task = Literal["open", "done"]
+
 
 @dataclass(frozen=True, slots=True)
 class SearchResult:
@@ -24,6 +31,12 @@ class SearchResult:
     date: dt.date | None = None
     heading: str = ""
     explanation: Mapping[str, float] | None = field(default=None, hash=False)
+    id: str | None = None  # None for a table, a code block or a heading
+    type: str = DEFAULT_TYPE
+    user: str | None = None
+    agent: str | None = None
+    namespace: str | None = None
+    workspace: str = field(default="", compare=False)
 
 
 class SearchResults(list[SearchResult]):
@@ -100,12 +113,78 @@ class StoreStatus:
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
-    """Lines of a memory file, as they are on disk."""
+    """Lines of a memory file, as they are on disk. Those that the caller may not see are blank."""
 
     path: str
     start_line: int
     end_line: int
     text: str
+    hidden_lines: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """One bullet or paragraph. docs/format.md says how each field is written."""
+
+    id: str
+    text: str
+    path: str
+    start_line: int
+    end_line: int
+    type: str = DEFAULT_TYPE
+    user: str | None = None
+    agent: str | None = None
+    namespace: str | None = None
+    date: dt.date | None = None  # the day of `at`, else of its file
+    at: dt.datetime | None = None
+    importance: float = DEFAULT_IMPORTANCE
+    expires: dt.datetime | None = None
+    pinned: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    task: Task | None = None
+    status: Status = "active"
+    rev: int = 1
+    replaced_by: str | None = None
+    origin: str | None = None  # the memory or message that it came from
+    reason: str | None = None
+    author: str | None = None  # the agent that shared it
+    # What one call found out; not stored.
+    effective_importance: float | None = field(default=None, compare=False)
+    duplicate: bool = field(default=False, compare=False)
+    related: tuple[Memory, ...] = field(default=(), compare=False)
+    redacted: tuple[str, ...] = field(default=(), compare=False)
+    indexed: bool = field(default=True, compare=False)  # False: in its file, and searchable later
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    """What `purge` or `prune` took out of the files, or would take."""
+
+    memories: tuple[Memory, ...]
+    files_deleted: tuple[str, ...]
+    dry_run: bool
+    notice: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What happened to one memory between two versions of the files."""
+
+    kind: Literal["added", "changed", "forgotten"]
+    id: str
+    text: str
+    path: str
+    before: Memory | None
+    after: Memory | None
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    rev: str | None  # None for changes that are not committed
+    at: dt.datetime | None
+    author: str | None
+    message: str
+    changes: tuple[Change, ...]
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import datetime as dt
+import json
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from memweave.exceptions import ConfigError
+from memweave.limits import MAX_METADATA_CHARS
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+_DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)([smhdwy])")
+_LONGEST = 1000 * _SECONDS["y"]
 
 
 def require(holds: bool, name: str, expected: str, value: object) -> None:
@@ -47,6 +54,46 @@ def as_day(name: str, value: Any) -> dt.date | None:
         return dt.date.fromisoformat(value)
     except (TypeError, ValueError):
         raise ConfigError(f"{name} must be a date such as 2026-04-10, not {value!r}") from None
+
+
+def as_duration(name: str, value: Any) -> dt.timedelta:
+    """Accept a timedelta, or a text such as 7d or 1h30m."""
+    seconds = value.total_seconds() if isinstance(value, dt.timedelta) else 0.0
+    if isinstance(value, str) and not _DURATION_PART.sub("", text := "".join(value.lower().split())):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+    require(0 < seconds <= _LONGEST, name, "a length of time such as 90s, 30m, 12h, 7d, 2w or 1y", value)
+    return dt.timedelta(seconds=seconds)
+
+
+def as_json(name: str, value: Any) -> Any:
+    """The value as it will read back from a file."""
+    try:
+        text = json.dumps(value, allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(
+            f"{name} must be made of texts, numbers, booleans, lists and tables: {error}"
+        ) from None
+    if len(text) > MAX_METADATA_CHARS:
+        raise ConfigError(f"{name} has {len(text):,} characters; the limit is {MAX_METADATA_CHARS:,}")
+    return json.loads(text)
+
+
+def as_metadata(value: Any) -> dict[str, Any]:
+    if value is None:
+        return {}
+    keyed = isinstance(value, Mapping) and all(isinstance(key, str) and key for key in value)
+    require(keyed, "metadata", "a table whose keys are texts", value)
+    return dict(as_json("metadata", dict(value)))
+
+
+def known_names(call: str, given: Iterable[str], names: Collection[str]) -> None:
+    for name in given:
+        if name not in names:
+            raise UnknownNameError(f"{call} has no argument {name}{suggestion(str(name), names)}")
+
+
+class UnknownNameError(ConfigError, TypeError):
+    """A keyword that nothing would read, which is most often a typing slip."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

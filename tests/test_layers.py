@@ -6,9 +6,9 @@ import graphlib
 from tests.support import REPOSITORY
 
 LAYERS = [
-    "types exceptions limits records validation config protocols",
+    "types exceptions limits scope places records validation config protocols",
     "markdown text redaction",
-    "workspace index providers settings progress concurrency",
+    "workspace index providers settings progress concurrency state",
     "indexer search history",
     "memories preferences context graph watcher",
     "learning",

@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import sys
 
-from memweave.cli import maintenance, reading
+from memweave.cli import maintenance, reading, review, writing
 from memweave.cli.app import cli
 
-__all__ = ["cli", "main", "maintenance", "reading"]
+__all__ = ["cli", "main", "maintenance", "reading", "review", "writing"]
 
 
 def main() -> None:

@@ -68,12 +68,14 @@ def cli() -> None:
     """Long-term memory for AI agents, kept in Markdown."""
 
 
-def command(*examples: str, name: str | None = None) -> Callable[[Callable[..., Any]], click.Command]:
+def command(
+    *examples: str, name: str | None = None, group: click.Group = cli
+) -> Callable[[Callable[..., Any]], click.Command]:
     def register(function: Callable[..., Any]) -> click.Command:
         epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
         created = click.command(name, epilog=epilog)(function)
         _shared_options(created)
-        cli.add_command(created)
+        group.add_command(created)
         return created
 
     return register
@@ -115,6 +117,13 @@ def run(
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+def show(value: T, as_json: bool, render: Callable[[T], str]) -> None:
+    if as_json:
+        print_json(value)
+    elif text := render(value):
+        click.echo(text)
 
 
 def print_json(value: Any) -> None:

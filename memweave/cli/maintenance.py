@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextlib
 import os
+import time
 from collections.abc import Awaitable, Callable
 
 import click
 
 from memweave.cli import render
-from memweave.cli.app import command, invocation, json_option, model_option, print_json, quiet_option, run
+from memweave.cli.app import (
+    command,
+    invocation,
+    json_option,
+    model_option,
+    print_json,
+    quiet_option,
+    run,
+    show,
+)
 from memweave.cli.params import file_argument
 from memweave.settings import find_workspace
 from memweave.store import MemWeave
@@ -25,10 +37,7 @@ def _index(
     as_json: bool,
 ) -> IndexResult:
     result = run(work, {"embedding.model": embedding_model, "progress": False if quiet else None})
-    if as_json:
-        print_json(result)
-    else:
-        click.echo(render.index_result(result))
+    show(result, as_json, render.index_result)
     return result
 
 
@@ -67,15 +76,27 @@ def rebuild_index(embedding_model: str | None, quiet: bool, as_json: bool) -> No
     _index(MemWeave.rebuild_index, embedding_model, quiet, as_json)
 
 
+@command("mem watch")
+@model_option
+def watch(embedding_model: str | None) -> None:
+    """Index edits as they happen, until Ctrl-C."""
+
+    async def work(memory: MemWeave) -> None:
+        await memory.start_watching(
+            lambda done: click.echo(f"{time.strftime('%X')} {render.index_result(done)}")
+        )
+        click.echo(one_line(f"Watching {memory.config.workspace_dir}. Ctrl-C stops it."))
+        await asyncio.Event().wait()
+
+    with contextlib.suppress(KeyboardInterrupt):
+        run(work, {"embedding.model": embedding_model})
+
+
 @command("mem stats --json")
 @json_option
 def stats(as_json: bool) -> None:
     """Show what the index holds."""
-    status = run(MemWeave.status)
-    if as_json:
-        print_json(status)
-    else:
-        click.echo(render.status(status))
+    show(run(MemWeave.status), as_json, render.status)
 
 
 @command("mem doctor")
@@ -83,23 +104,25 @@ def stats(as_json: bool) -> None:
 def doctor(as_json: bool) -> None:
     """Check the index, the files, the model and git."""
     findings = run(MemWeave.doctor)
-    if as_json:
-        print_json(findings)
-    else:
-        click.echo(render.findings(findings))
+    show(findings, as_json, render.findings)
     if any(finding.status == "error" for finding in findings):
         raise click.exceptions.Exit(1)
 
 
 @command("mem init", "mem init -w ~/notes")
+@click.option(
+    "--union-merge/--no-union-merge",
+    default=True,
+    help="Have git keep both sides when branches add memories. Default: yes.",
+)
 @json_option
-def init(as_json: bool) -> None:
+def init(union_merge: bool, as_json: bool) -> None:
     """Make this folder a workspace. No file is overwritten."""
     root = find_workspace(invocation().workspace, upward=False)
     invocation().workspace = os.fspath(root)
-    created = run(MemWeave.init, create=True)
+    created = run(lambda memory: memory.init(union_merge=union_merge), create=True)
     if as_json:
         print_json({"workspace": str(root), "created": created})
     else:
-        done = f"Created {' and '.join(created)} in" if created else "Already a workspace:"
+        done = f"Created {', '.join(created)} in" if created else "Already a workspace:"
         click.echo(one_line(f"{done} {root}"))

@@ -1,13 +1,20 @@
-"""Types of arguments."""
+"""Types of arguments, and the options that several commands share."""
 
 from __future__ import annotations
 
 import datetime as dt
 import math
 import os
+from collections.abc import Callable
 from typing import Any
 
 import click
+
+from memweave.exceptions import ConfigError
+from memweave.limits import MAX_FILE_BYTES
+from memweave.text.display import one_line
+from memweave.validation import as_duration
+from memweave.workspace.folder import read_text
 
 
 class _Day(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only from click 8.4
@@ -30,8 +37,68 @@ class Number(click.FloatRange):
         return number
 
 
+class _Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.timedelta:
+        try:
+            return as_duration("it", value)
+        except ConfigError as error:
+            self.fail(str(error), param, ctx)
+
+
+def as_table(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, str] | None:
+    """The callback of an option that is repeated as KEY=VALUE."""
+    for pair in pairs:
+        if "=" not in pair or pair.startswith("="):
+            raise click.BadParameter(f"{pair!r} is not {option.metavar}")
+    return dict(pair.split("=", 1) for pair in pairs) or None
+
+
+def scope_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--all-scopes", is_flag=True, help="The owner's view: every user's and agent's."),
+        click.option("--type", metavar="TYPE", help="Such as semantic, episodic or decision."),
+        click.option("--namespace", metavar="NAME", help="A project or topic."),
+        click.option("--agent", metavar="NAME", help="Act as this agent."),
+        click.option("--user", metavar="NAME", help="Act as this user."),
+    ):
+        function = option(function)
+    return function
+
+
+def read_input(name: str) -> str:
+    """A file's text in any encoding, or standard input's for "-"."""
+    with click.open_file(name, "rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    shown = "standard input" if name == "-" else name
+    if len(data) > MAX_FILE_BYTES:
+        raise ConfigError(f"{shown}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    decoded = read_text(shown, data)
+    if decoded.warning:
+        click.echo(one_line(f"warning: {shown}: {decoded.warning}"), err=True)
+    return decoded.text
+
+
+DURATION = _Duration()
 DAY = _Day()
 FRACTION = Number(0, 1)
+
+as_of_option = click.option("--as-of", type=DAY, help="The day from which ages count. Default: today.")
+since_option = click.option("--since", type=DAY, help="Only notes dated this day or later.")
+until_option = click.option("--until", type=DAY, help="Only notes dated this day or earlier.")
+meta_option = click.option(
+    "--meta", "metadata", multiple=True, metavar="KEY=VALUE", callback=as_table, help="Metadata; repeatable."
+)
+also_option = click.option(
+    "--also",
+    multiple=True,
+    metavar="DIR",
+    callback=lambda context, option, folders: folders or None,
+    help="Search this workspace too; repeatable.",
+)
 
 
 def file_argument(written: str, workspace: str | os.PathLike[str]) -> str:

@@ -9,10 +9,32 @@ from typing import Any
 import click
 
 from memweave.cli import render
-from memweave.cli.app import command, json_option, model_option, print_json, quiet_option, run
-from memweave.cli.params import DAY, FRACTION, Number, file_argument
+from memweave.cli.app import (
+    command,
+    invocation,
+    json_option,
+    model_option,
+    print_json,
+    quiet_option,
+    run,
+    show,
+)
+from memweave.cli.params import (
+    FRACTION,
+    Number,
+    also_option,
+    as_of_option,
+    file_argument,
+    meta_option,
+    scope_options,
+    since_option,
+    until_option,
+)
+from memweave.context import DEFAULT_TOKENS
 from memweave.limits import MAX_RESULTS
+from memweave.records import ANY_STATUS
 from memweave.search.strategy import BUILT_IN
+from memweave.settings import find_workspace
 from memweave.store import MemWeave
 from memweave.text.display import count, printable
 from memweave.types import SearchResults
@@ -30,9 +52,12 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
 @click.option("--min-score", type=FRACTION, metavar="X", help="Leave out weaker matches. Default: 0.35.")
 @click.option("--strategy", type=click.Choice(BUILT_IN), help="Default: hybrid.")
 @click.option("--source-filter", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
-@click.option("--since", type=DAY, help="Only notes dated this day or later.")
-@click.option("--until", type=DAY, help="Only notes dated this day or earlier.")
-@click.option("--as-of", type=DAY, help="The day from which ages are counted. Default: today.")
+@scope_options
+@meta_option
+@also_option
+@since_option
+@until_option
+@as_of_option
 @click.option("--no-decay", is_flag=True, help="Do not prefer newer notes.")
 @click.option(
     "--decay-half-life-days",
@@ -73,7 +98,7 @@ def search(
         results = await memory.search(
             text, since=since, until=until, decay=False if no_decay else None, **options
         )
-        filtered = bool(since or until or options["source_filter"])
+        filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
         return results, "" if results else await _why_nothing(memory, results, filtered)
 
     settings = {"embedding.model": embedding_model, "query.snippet_max_chars": snippet_chars}
@@ -81,7 +106,7 @@ def search(
     if as_json:
         print_json(results)
     else:
-        click.echo(render.results(results, text), nl=False)
+        click.echo(render.results(results, text, str(find_workspace(invocation().workspace))), nl=False)
     if reason:
         click.echo(printable(reason), err=as_json)
 
@@ -99,8 +124,9 @@ async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool)
 
 @command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8")
 @click.argument("place", metavar="PATH[:FIRST-LAST]")
+@scope_options
 @json_option
-def get(place: str, as_json: bool) -> None:
+def get(place: str, as_json: bool, **scope: Any) -> None:
     """Print a memory file, or some of its lines."""
     path, first, last = place, None, None
     if found := _LINE_RANGE.fullmatch(place):
@@ -108,11 +134,12 @@ def get(place: str, as_json: bool) -> None:
         last = int(found[4]) if found[4] else None if found[3] else first
         if first < 1 or (last is not None and last < first):
             raise click.UsageError("lines count from 1, and FIRST cannot be above LAST")
-    excerpt = run(lambda memory: memory.get(file_argument(path, memory.config.workspace_dir), first, last))
-    if as_json:
-        print_json(excerpt)
-    else:
-        click.echo(printable(excerpt.text))
+    excerpt = run(
+        lambda memory: memory.get(file_argument(path, memory.config.workspace_dir), first, last, **scope)
+    )
+    show(excerpt, as_json, lambda found: printable(found.text))
+    if excerpt.hidden_lines and not as_json:
+        click.echo(f"Left blank: {count(excerpt.hidden_lines, 'line')} that --all-scopes shows.", err=True)
 
 
 @command("mem files", "mem files --source sessions --json")
@@ -121,7 +148,40 @@ def get(place: str, as_json: bool) -> None:
 def files(source: str | None, as_json: bool) -> None:
     """List the memory's files."""
     found = run(lambda memory: memory.files(source=source, refresh=True))
-    if as_json:
-        print_json(found)
-    else:
-        click.echo(render.files(found) + count(len(found), "file"))
+    show(found, as_json, lambda found: render.files(found) + count(len(found), "file"))
+
+
+@command("mem list --user an", "mem list --tasks open", "mem list --type decision --json", name="list")
+@scope_options
+@meta_option
+@since_option
+@until_option
+@as_of_option
+@click.option("--tasks", type=click.Choice(["open", "done"]), help="Only tasks.")
+@click.option("--pinned", is_flag=True, help="Only pinned memories.")
+@click.option("--status", type=click.Choice(ANY_STATUS), default="active", help="Default: active.")
+@click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@json_option
+def list_memories(as_json: bool, **options: Any) -> None:
+    """List memories with their ids, the oldest first."""
+    found = run(lambda memory: memory.list_memories(**options))
+    show(found, as_json, lambda found: "\n".join(map(render.memory, found)) or "No memories in this scope.")
+
+
+@command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500')
+@click.argument("query", nargs=-1, metavar="[QUERY]")
+@scope_options
+@also_option
+@as_of_option
+@click.option(
+    "--max-tokens",
+    type=click.IntRange(1),
+    default=DEFAULT_TOKENS,
+    metavar="N",
+    help=f"Default: {DEFAULT_TOKENS}.",
+)
+@json_option
+def context(query: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Print preferences, pinned memories and the relevant or latest ones, for a prompt."""
+    block = run(lambda memory: memory.context(" ".join(query), **options))
+    show({"context": block}, as_json, lambda value: value["context"])

@@ -12,8 +12,22 @@ import click
 from memweave.search.question import Question, read_question
 from memweave.search.snippets import matches
 from memweave.text.display import count, one_line, printable
-from memweave.types import FileInfo, Finding, IndexResult, SearchResult, StoreStatus
+from memweave.types import (
+    DEFAULT_IMPORTANCE,
+    DEFAULT_TYPE,
+    Change,
+    Commit,
+    FileInfo,
+    Finding,
+    IndexResult,
+    Memory,
+    Removal,
+    SearchResult,
+    StoreStatus,
+)
 
+_CHANGE_LOOKS = {"added": ("+", "green"), "changed": ("~", "yellow"), "forgotten": ("-", "red")}
+_REVIEWED = ("user", "agent", "namespace", "importance", "pinned", "expires", "metadata", "status")
 _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
@@ -25,16 +39,18 @@ def place(path: str, first: int, last: int) -> str:
     return one_line(f"{path}:{first}" + (f"-{last}" if last != first else ""))
 
 
-def results(hits: Sequence[SearchResult], query: str) -> str:
+def results(hits: Sequence[SearchResult], query: str, workspace: str) -> str:
     question = read_question(query, dt.date.today())
-    return "\n".join(_result(hit, question) for hit in hits)
+    return "\n".join(_result(hit, question, workspace) for hit in hits)
 
 
-def _result(hit: SearchResult, query: Question) -> str:
+def _result(hit: SearchResult, query: Question, workspace: str) -> str:
+    path = hit.path if hit.workspace == workspace else os.path.join(hit.workspace, hit.path)
     head = [
-        style(place(hit.path, hit.start_line, hit.end_line), fg="cyan", bold=True),
+        style(place(path, hit.start_line, hit.end_line), fg="cyan", bold=True),
         style(str(hit.date or "evergreen"), dim=True),
         style(f"{hit.score:.2f}", fg="green"),
+        *(style(one_line(label), dim=True) for label in (hit.id, *_owners(hit)) if label),
     ]
     if hit.heading and hit.heading != str(hit.date):
         head.append(_highlighted(one_line(hit.heading.removeprefix(f"{hit.date} > ")), query, dim=True))
@@ -56,6 +72,76 @@ def _highlighted(text: str, query: Question, **rest: Any) -> str:
     return "".join(
         style(piece, **looks[n % 2]) if piece and looks[n % 2] else piece for n, piece in enumerate(pieces)
     )
+
+
+def memory(found: Memory) -> str:
+    facts = [str(found.date or "evergreen"), *_owners(found)]
+    facts += ["pinned"] * found.pinned + [found.status] * (found.status != "active")
+    facts += [f"importance {found.importance:g}"] * (found.importance != DEFAULT_IMPORTANCE)
+    facts += [f"expires {found.expires:%Y-%m-%d %H:%M}"] if found.expires else []
+    facts += [f"{key}={value}" for key, value in found.metadata.items()]
+    where = style(place(found.path, found.start_line, found.end_line), fg="cyan")
+    head = f"{style(found.id, bold=True)}  {where}  {style(one_line('  '.join(facts)), dim=True)}"
+    return f"{head}\n  {worded(found)}"
+
+
+def worded(found: Memory, indent: str = "  ") -> str:
+    labels = [
+        {"open": " ", "done": "x"}.get(found.task or ""),
+        found.type if found.type != DEFAULT_TYPE else None,
+    ]
+    return printable("".join(f"[{label}] " for label in labels if label) + found.text).replace(
+        "\n", f"\n{indent}"
+    )
+
+
+def _owners(found: Memory | SearchResult) -> list[str]:
+    named = {"user": found.user, "agent": found.agent, "namespace": found.namespace}
+    return [f"{kind} {name}" for kind, name in named.items() if name]
+
+
+def removal(done: Removal) -> str:
+    verb = "Would remove" if done.dry_run else "Removed"
+    files = f" and {count(len(done.files_deleted), 'file')}" if done.files_deleted else ""
+    return f"{verb} {count(len(done.memories), 'memory')}{files}. {done.notice}".strip()
+
+
+def changes(found: Sequence[Change]) -> str:
+    return "\n".join(map(_change, found))
+
+
+def _change(change: Change) -> str:
+    sign, colour = _CHANGE_LOOKS[change.kind]
+    before, after = change.before, change.after
+    latest = after or before
+    assert latest
+    about = "  ".join([place(latest.path, latest.start_line, latest.end_line), *_owners(latest)])
+    lines = [
+        f"{style(f'{sign} {change.id}', fg=colour)}  {worded(latest, '    ')}  "
+        f"{style(one_line(about), dim=True)}"
+    ]
+    remarks = []
+    if before and after and change.kind == "changed":
+        remarks += [f"was: {worded(before, '    ')}"] * (worded(before) != worded(after))
+        differing = ((name, getattr(before, name), getattr(after, name)) for name in _REVIEWED)
+        remarks += [one_line(f"{name}: {old} → {new}") for name, old, new in differing if old != new]
+    if after:
+        remarks += [
+            one_line(f"{name}: {text}")
+            for name, text in (("replaced by", after.replaced_by), ("reason", after.reason))
+            if text
+        ]
+    return "\n".join([*lines, *(style(f"    {remark}", dim=True) for remark in remarks)])
+
+
+def commits(found: Sequence[Commit]) -> str:
+    blocks = []
+    for commit in found:
+        made = f"{commit.at:%Y-%m-%d %H:%M}  {commit.author}  " if commit.at else ""
+        subject = commit.message.partition("\n")[0]
+        head = style((commit.rev or "-" * 8)[:8], fg="yellow") + one_line(f"  {made}{subject}")
+        blocks.append(f"{head}\n{changes(commit.changes)}".strip())
+    return "\n\n".join(blocks)
 
 
 def index_result(result: IndexResult) -> str:

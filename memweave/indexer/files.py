@@ -7,23 +7,23 @@ import hashlib
 import logging
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from memweave.exceptions import StorageError
-from memweave.markdown.chunks import ChunkSize
-from memweave.markdown.note import READER_VERSION, read_note
+from memweave.markdown.chunks import READER_VERSION, ChunkSize, cut
 from memweave.progress import Progress
 from memweave.protocols import Index
-from memweave.records import FileRecord, FileUpdate
+from memweave.records import FileRecord, FileUpdate, Record
+from memweave.scope import facet_of
+from memweave.text.facts import fact_key
 from memweave.workspace.folder import Workspace, read_bytes, read_text
-from memweave.workspace.scan import FoundFile
+from memweave.workspace.scan import CLOCK_TICK_NS, FoundFile, found_at
 
 log = logging.getLogger(__name__)
 
-# A second edit within one tick of the disk's clock leaves the timestamps alone. FAT's tick is 2 s.
-_CLOCK_TICK_NS = 2_100_000_000
+_MOST_WARNINGS = 20  # of one file
 _BATCH_CHUNKS = 5_000  # to a transaction: bounds memory, and the wait of other writers
 
 
@@ -51,7 +51,8 @@ class FileIndexer:
         self._workspace, self._index, self._size = workspace, index, size
         self._evergreen = workspace.config.evergreen_patterns
         # Part of every stamp, so that a file read under other rules is read again.
-        self._rules = f"{zlib.crc32(repr((READER_VERSION, size, self._evergreen)).encode()):x}:"
+        rules = (READER_VERSION, size, self._evergreen, workspace.config.timezone)
+        self._rules = f"{zlib.crc32(ascii(rules).encode()):x}:"
         self._reported: set[str] = set()
 
     async def refresh(self, *, force: bool = False, announce: bool = False) -> FileCounts:
@@ -88,6 +89,19 @@ class FileIndexer:
                         return counts
                     batch = _Batch()
 
+    async def reread(self, paths: Collection[str]) -> None:
+        """Index files that were just written, with no scan where all of them are known."""
+        known = await self._index.files(paths)
+        try:
+            found = await asyncio.to_thread(
+                lambda: {
+                    file.path: found_at(str(self._workspace.root / file.path), file.source) for file in known
+                }
+            )
+        except OSError:
+            found = {}
+        await (self.update(found, {}, force=False) if len(found) == len(paths) else self.refresh())
+
     async def stale(self) -> tuple[list[str], list[str]]:
         """The paths at which index and disk differ, and the problems met. Changes nothing."""
         stamps = await self._index.stamps()
@@ -115,8 +129,7 @@ class FileIndexer:
         if batch.updates or batch.touched or batch.removed:
             await self._index.apply(batch.updates, batch.touched, batch.removed)
         self._report(batch.problems)
-        for warning in (warning for update in batch.updates for warning in update.file.warnings):
-            log.warning("%s", warning)
+        self._report(warning for update in batch.updates for warning in update.file.warnings)
         counts.indexed += len(batch.updates)
         counts.deleted += len(batch.removed)
         counts.failed += len(batch.problems)
@@ -149,7 +162,7 @@ class FileIndexer:
 
     def _read(self, batch: _Batch, path: str, found: FoundFile, known: FileRecord | None) -> None:
         now = time.time_ns()
-        young = min(abs(now - found.mtime_ns), abs(now - found.ctime_ns)) < _CLOCK_TICK_NS
+        young = min(abs(now - found.mtime_ns), abs(now - found.ctime_ns)) < CLOCK_TICK_NS
         stamp, mtime = self._rules if young else self._stamp(found), found.mtime_ns / 1e9
         data = read_bytes(path, found.location)
         digest = _digest(data)
@@ -157,26 +170,20 @@ class FileIndexer:
             if (known.stamp, known.mtime) != (stamp, mtime):
                 batch.touched.append(replace(known, stamp=stamp, mtime=mtime))
             return
-        decoded = read_text(path, data)
-        note = read_note(path, decoded.text, self._size)
-        warnings = [f"{path}: {decoded.warning}", *note.warnings] if decoded.warning else note.warnings
+        note = self._workspace.note(path, data)
+        chunks = list(cut(note, found.source, self._size))
+        records = [
+            Record(part.kind, part.memory, facet_of(part.memory, found.source), fact_key(part.memory.text))
+            for part in note.memories()
+            if part.kind
+        ]
         evergreen = note.evergreen or any(
             PurePosixPath(path).match(p) for p in self._evergreen if p.strip(".")
         )
-        record = FileRecord(
-            path,
-            found.source,
-            len(data),
-            mtime,
-            digest,
-            stamp,
-            note.date,
-            evergreen,
-            len(note.chunks),
-            (*warnings,),
-        )
-        batch.updates.append(FileUpdate(record, note.chunks))
-        batch.chunks += len(note.chunks)
+        found_as = (path, found.source, len(data), mtime, digest, stamp)
+        file = FileRecord(*found_as, note.date, evergreen, len(chunks), tuple(note.warnings[:_MOST_WARNINGS]))
+        batch.updates.append(FileUpdate(file, chunks, records))
+        batch.chunks += len(chunks)
 
     def _is_unchanged(self, known: FileRecord | None, found: FoundFile, digest: str) -> bool:
         if known is None or not known.stamp.startswith(self._rules):

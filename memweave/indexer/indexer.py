@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -33,38 +33,50 @@ _SHARE_OF_LARGE_BACKLOG = 64
 
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
-        self._workspace, self._index, self._embedder = workspace, index, embedder
+        self.workspace, self._index, self._embedder = workspace, index, embedder
+        self.model = embedder.name if embedder else None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
         self.files = FileIndexer(
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
         self._vectors = VectorIndexer(index, embedder, config) if embedder else None
+        # A watcher's: it runs the scan that it is given only if something may have changed.
+        self.gate: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
 
-    async def index(self, *, force: bool = False) -> IndexResult:
+    async def index(self, *, force: bool = False, quiet: bool = False) -> IndexResult:
         started = time.monotonic()
         if force and not self._config.cache.enabled:
             await self._index.drop_vectors()
-        return await self._with_vectors(await self.files.refresh(force=force, announce=True), started)
+        return await self._with_vectors(
+            await self.files.refresh(force=force, announce=not quiet), started, quiet
+        )
 
     async def add(self, location: str | Path, *, force: bool = False) -> IndexResult:
         started = time.monotonic()
-        path, found = await asyncio.to_thread(self._workspace.include, location)
+        path, found = await asyncio.to_thread(self.workspace.include, location)
         return await self._with_vectors(await self.files.update({path: found}, {}, force=force), started)
 
     async def rebuild(self) -> IndexResult:
         async with self._index.rebuilding() as fresh:
-            return await Indexer(self._workspace, fresh, self._embedder).index()
+            return await Indexer(self.workspace, fresh, self._embedder).index()
 
     async def pending(self) -> int:
         return await self._vectors.pending() if self._vectors else 0
 
-    async def catch_up(self) -> None:
+    async def catch_up(self, *, always: bool = False) -> None:
         """Make the index's text match the disk, if reads are set to do so."""
-        if self._config.sync.on_search:
-            counts = await self.files.refresh()
-            if counts.deleted:
-                await self._trim_cache()
+        if always or self._config.sync.on_search:
+            await (self.gate(self._refresh) if self.gate else self._refresh())
+
+    async def embed_new(self, *, all_of_it: bool = False) -> None:
+        """Give vectors to what was just written. A model that is down only delays them."""
+        if self._vectors and (space := await _unless_down(self._vectors.space())):
+            await self._embed_backlog(self._vectors, space, all_of_it=all_of_it)
+
+    async def _refresh(self) -> None:
+        if (await self.files.refresh()).deleted:
+            await self._trim_cache()
 
     async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
         """Catch up with the disk while the model loads. None means: go by keywords."""
@@ -73,15 +85,17 @@ class Indexer:
             return None
         _, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
         if space and self._config.sync.on_search:
-            await self._embed_for_search(self._vectors, space)
+            await self._embed_backlog(self._vectors, space)
         return space
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
         return await _unless_down(self._vectors.query(space, text)) if space and self._vectors else None
 
-    async def _embed_for_search(self, vectors: VectorIndexer, space: VectorSpace) -> None:
+    async def _embed_backlog(
+        self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False
+    ) -> None:
         counts = VectorCounts(pending=(await self._index.backlog(space)).missing)
-        large = counts.pending > _SMALL_BACKLOG
+        large = counts.pending > _SMALL_BACKLOG and not all_of_it
         try:
             if not (large and vectors.busy):
                 await vectors.fill(space, counts, most=_SHARE_OF_LARGE_BACKLOG if large else None)
@@ -95,16 +109,17 @@ class Indexer:
         if counts.computed:
             await self._trim_cache()
 
-    async def _with_vectors(self, files: FileCounts, started: float) -> IndexResult:
+    async def _with_vectors(self, files: FileCounts, started: float, quiet: bool = False) -> IndexResult:
         vectors = VectorCounts()
         if self._vectors and (await self._index.totals()).chunks:
             try:
-                await self._vectors.fill(await self._vectors.space(), vectors, announce=True)
+                await self._vectors.fill(await self._vectors.space(), vectors, announce=not quiet)
             except EmbeddingError as error:
                 vectors = replace(vectors, pending=await self._vectors.pending())
                 _warn_of_pending(error, vectors.pending)
             await self._vectors.record_tokens()
         await self._trim_cache()
+        kept = files.chunks - vectors.computed - vectors.pending  # a changed file's other lines
         log.debug("indexed: %s, %s", files, vectors)
         return IndexResult(
             files_scanned=files.scanned,
@@ -112,7 +127,7 @@ class Indexer:
             files_skipped=files.scanned - files.indexed,
             files_deleted=files.deleted,
             chunks_created=files.chunks,
-            embeddings_cached=vectors.cached,
+            embeddings_cached=max(vectors.cached, kept if self._vectors else 0),
             embeddings_computed=vectors.computed,
             duration_ms=round((time.monotonic() - started) * 1000, 1),
             embeddings_pending=vectors.pending,

@@ -1,22 +1,31 @@
-"""Blocks into the chunks that are searched."""
+"""A note into the chunks that are searched."""
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from memweave.markdown.blocks import Block
+from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.records import SPEAKER_MARK, Chunk
+from memweave.scope import facet_of
+from memweave.text.display import storable
 from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
+
+# Raise this with any change to what a note's chunks or records are: indexes then read their files again.
+READER_VERSION = 1
 
 # A day or a time names a log's section and says nothing of its topic.
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
 _CONTEXT_TOKENS = 24  # of headings in front of a passage; more would drown a short line
 _KEYWORD_CONTEXT_CHARS = 500
+_KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,40 +41,90 @@ class ChunkSize:
         return ChunkSize(tokens, self.overlap * tokens // self.tokens)
 
 
-def cut(blocks: Sequence[Block], size: ChunkSize, title: str, keywords: str) -> Iterator[Chunk]:
-    """`title` heads every block; `keywords` (the file's name and tags) are context for keywords only."""
-    contexts: dict[tuple[str, ...], tuple[str, str]] = {}
-    labels = [label(block.text) for block in blocks]
+def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
+    """The chunks of all that search may return."""
+    front = note.front
+    title = storable(front.first("title") or "")
+    tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
+    keywords = storable(" ".join([PurePosixPath(note.path).stem, *tags]))
+    parts = [part for part in note.parts if _is_recalled(part)]
+    labels = [label(part.block.text) for part in parts]
     talking = speakers(labels)
-    for block, names in zip(blocks, labels, strict=True):
+    for part, names in zip(parts, labels, strict=True):
+        block, memory = part.block, part.memory
+        # A line gains no context that its own readers may not see.
+        headings = block.headings if _covers(part.owner, note.owner) else ()
+        above = (title, *headings) if _covers(part.owner, note.owner) else ()
+        parent = None if block.parent is None else note.parts[block.parent]
+        if (
+            parent
+            and _is_recalled(parent)
+            and not parent.memory.expires
+            and _covers(part.owner, parent.owner)
+        ):
+            above += (parent.block.text,)
+        heading = " > ".join(headings)[:_KEYWORD_CONTEXT_CHARS]
         speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
-        heading = " > ".join(block.headings)[:_KEYWORD_CONTEXT_CHARS]
-        line, counted = block.start + 1, 0
-        by_line = block.kind in ("code", "table")
-        for start, end in split_to_fit(block.text, size.tokens, size.overlap, by_line=by_line):
-            piece = block.text[start:end].rstrip()
-            text = _without_blank_first_lines(piece)
-            start += len(piece) - len(text)
-            line, counted = line + block.text.count("\n", counted, start), start
-            own_terms = terms(text)
-            if not own_terms or (block.kind == "heading" and not _topic(text)):
-                continue
-            columns = block.text[:_KEYWORD_CONTEXT_CHARS].partition("\n")[0]
-            above = (title, *block.headings, block.parent, columns if block.kind == "table" and start else "")
-            if above not in contexts:
-                contexts[above] = _context(above, keywords)
-            lead, context = contexts[above]
-            context = " ".join([*speaker, context]).strip()
-            passage = normalize(lead + (plain_text(text) or text))
-            yield Chunk(line, line + text.count("\n"), text, heading, passage, " ".join(own_terms), context)
+        facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
+        text = storable(part.entry.shown()) if part.kind and block.marks else block.text
+        columns = text[:_KEYWORD_CONTEXT_CHARS].partition("\n")[0] if block.kind == "table" else ""
+        for piece in _pieces(text, block.kind, part.entry.type, size):
+            lead, context = _context((*above, columns) if columns and piece.first else above, keywords)
+            yield Chunk(
+                block.start + 1 + piece.first,
+                block.start + 1 + piece.first + piece.text.count("\n"),
+                piece.text,
+                heading,
+                lead + piece.plain,
+                piece.terms,
+                " ".join([*speaker, context]).strip(),
+                facet,
+                memory.id if part.kind else None,
+                memory.importance,
+                at,
+            )
 
 
+class _Piece(NamedTuple):
+    first: int  # its first line, counted within the block
+    text: str
+    plain: str
+    terms: str
+
+
+def _is_recalled(part: Part) -> bool:
+    return part.counts and part.memory.status == "active" and part.kind != "preference"
+
+
+def _covers(narrow: Owner, wide: Owner) -> bool:
+    return wide[0] in (None, narrow[0]) and wide[1] in (None, narrow[1])
+
+
+def _pieces(whole: str, kind: str, memory_type: str, size: ChunkSize) -> list[_Piece]:
+    pieces, line, counted = [], 0, 0
+    for start, end in split_to_fit(whole, size.tokens, size.overlap, by_line=kind in ("code", "table")):
+        piece = whole[start:end].rstrip()
+        text = _without_blank_first_lines(piece)
+        start += len(piece) - len(text)
+        line, counted = line + whole.count("\n", counted, start), start
+        own_terms, plain = _analysed(text)
+        if own_terms and (kind != "heading" or _topic(text)):
+            pieces.append(_Piece(line, text, plain.removeprefix(f"[{memory_type}] "), own_terms))
+    return pieces
+
+
+@functools.lru_cache(maxsize=1 << 14)  # each write reads its whole file again
+def _analysed(text: str) -> tuple[str, str]:
+    return " ".join(terms(text)), normalize(plain_text(text) or text)
+
+
+@functools.lru_cache(maxsize=256)
 def _context(above: tuple[str, ...], keywords: str) -> tuple[str, str]:
     topics = list(dict.fromkeys(filter(None, map(_topic, above))))
     nearest = topics[-2:]
     lead = " ".join(f"{clip(topic, _CONTEXT_TOKENS // len(nearest) - 1)}:" for topic in nearest)
     found = terms(" ".join([*topics, _topic(keywords)]))
-    return lead and f"{lead} ", " ".join(dict.fromkeys(found))
+    return lead and normalize(f"{lead} "), " ".join(dict.fromkeys(found))
 
 
 def _topic(text: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 _OPENER = re.compile(r"\\[\\`<]|`+|<!--")
 
@@ -26,11 +26,16 @@ def find_comments(text: str) -> Iterator[tuple[int, int]]:
 
 
 def without_comments(text: str) -> str:
-    """Keeps the comments' line breaks, so that line numbers hold."""
-    kept, position = [], 0
-    for start, end in find_comments(text):
+    return take_out(text, find_comments(text))[0]
+
+
+def take_out(text: str, spans: Iterable[tuple[int, int]]) -> tuple[str, tuple[str, ...]]:
+    """What is left and what was taken. Line breaks stay, so that line numbers hold."""
+    kept, taken, position = [], [], 0
+    for start, end in spans:
         before = text[position:start]
         inside_a_line = text[end : end + 1].isalnum()
         kept += [before if inside_a_line else before.rstrip(" \t"), "\n" * text.count("\n", start, end)]
+        taken.append(text[start:end])
         position = end
-    return "".join([*kept, text[position:]])
+    return "".join([*kept, text[position:]]), tuple(taken)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memweave.limits import MAX_FRONT_MATTER_CHARS
 
 _KEY = re.compile(r"""["']?[^\s:#"'*>-][^:\n]{0,60}:""")
+_SCOPE_KEY = re.compile(r"""\s*["']?(user|agent)["']?\s*[:：=]""", re.IGNORECASE)
 _MAX_NESTING = 20
 
 
@@ -20,6 +22,7 @@ class FrontMatter:
     end: int = 0  # how many lines it takes up, with its fences
     values: dict[str, list[str]] = field(default_factory=dict)
     error: tuple[int, str] | None = None  # line and cause
+    names_scope: bool = False  # a user or an agent, whether or not it can be read
 
     def first(self, key: str) -> str | None:
         return next(iter(self.values.get(key, ())), None)
@@ -27,17 +30,28 @@ class FrontMatter:
 
 def read_front_matter(lines: Sequence[str]) -> FrontMatter:
     start = next((number for number, line in enumerate(lines) if line.strip()), 0)
-    if not lines or lines[start].rstrip() != "---":
+    if not lines or lines[start].strip() != "---":
         return FrontMatter()
-    fences = (n for n in range(start + 1, len(lines)) if lines[n].rstrip() in ("---", "..."))
+    fences = (n for n in range(start + 1, len(lines)) if lines[n].strip() in ("---", "..."))
     close = next(fences, None)
     inner = lines[start + 1 : close]
     first = next((line for line in inner if line.strip() and not line.startswith("#")), "")
-    if not _KEY.match(first.strip()):
+    names_scope = any(map(_SCOPE_KEY.match, inner if close else itertools.takewhile(str.strip, inner)))
+    if not _KEY.match(first.strip()) and not _SCOPE_KEY.match(first):
         return FrontMatter()  # a horizontal rule
     if close is None:
-        return FrontMatter(error=(start + 1, "front matter is not closed by ---"))
-    return _parse("\n".join(inner), start, close + 1)
+        return FrontMatter(error=(start + 1, "front matter is not closed by ---"), names_scope=names_scope)
+    front = _parse("\n".join(inner), start, close + 1)
+    if not front.error:
+        names_scope = "user" in front.values or "agent" in front.values
+    return replace(front, names_scope=names_scope)
+
+
+def write_front_matter(values: Mapping[str, str | Sequence[str]]) -> list[str]:
+    import yaml
+
+    text = yaml.safe_dump(dict(values), allow_unicode=True, sort_keys=False, width=10**6)
+    return ["---", *text.rstrip("\n").split("\n"), "---"]
 
 
 def _parse(source: str, start: int, end: int) -> FrontMatter:

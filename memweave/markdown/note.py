@@ -1,62 +1,205 @@
-"""One note read whole: its date, its chunks and what is wrong with it."""
+"""One note read whole: its date, its scope, its memories and what is wrong with it."""
 
 from __future__ import annotations
 
+import base64
 import datetime as dt
+import hashlib
+import itertools
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from memweave.markdown.blocks import Block, read_blocks
-from memweave.markdown.chunks import ChunkSize, cut
+from memweave.markdown.entries import Entry, read_entry
+from memweave.markdown.fields import is_set, read_fields
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
-from memweave.records import Chunk
+from memweave.markdown.marks import UnreadableMarkError
+from memweave.places import PREFERENCES, SHARED_PREFERENCES
+from memweave.records import Kind
+from memweave.scope import canonical_name, is_name
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
-
-# Raise this with any change to what a note's chunks or terms are: indexes then read their files again.
-READER_VERSION = 1
+from memweave.types import DEFAULT_TYPE, Memory, Status
 
 _DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
 _TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
-_KEYWORD_KEYS = ("tags", "aliases", "description")
+_CONFLICT = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
+
+Owner = tuple[str | None, str | None]  # user and agent
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """A block with what it means. Tables, code and headings have a scope like the rest, but no `kind`."""
+
+    block: Block
+    entry: Entry
+    memory: Memory
+    kind: Kind | None
+    hidden: bool = False  # its scope cannot be read
+    outdated: bool = False  # a merge left it beside a later revision
+
+    @property
+    def counts(self) -> bool:
+        return not (self.hidden or self.outdated)
+
+    @property
+    def owner(self) -> Owner:
+        return self.memory.user, self.memory.agent
+
+
+@dataclass(slots=True)
 class Note:
-    date: dt.date | None
-    evergreen: bool
-    chunks: list[Chunk]
-    warnings: list[str]
+    path: str
+    front: FrontMatter
+    date: dt.date | None = None
+    evergreen: bool = True
+    owner: Owner = (None, None)
+    hidden: bool = False
+    parts: list[Part] = field(default_factory=list)  # one for each block
+    warnings: list[str] = field(default_factory=list)
+
+    def memories(self) -> list[Part]:
+        return [part for part in self.parts if part.kind and part.counts]
 
 
-def read_note(path: str, text: str, size: ChunkSize) -> Note:
+def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
+    """`zone` is that of times which name none."""
     lines = split_lines(storable(text))
-    front = read_front_matter(lines)
-    warnings = []
-    if front.error:
-        warnings.append(f"{path}:{front.error[0]}: {front.error[1]}; indexed as text")
+    conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
+    if conflict:
+        lines = ["" if _CONFLICT.fullmatch(line) else line for line in lines]
+    note = Note(path, read_front_matter(lines))
+    if conflict:
+        note.warnings.append(f"{path}:{conflict}: a merge conflict is not resolved; both sides are read")
+    _read_front(note)
+    for block in _blocks(lines, note.front):
+        note.parts.append(_part(note, block, zone))
+    _settle_ids(note)
+    return note
 
-    name = PurePosixPath(path).stem
-    date = _day(_DAY, name)
+
+def date_in_name(path: str) -> dt.date | None:
+    return _day(_DAY, PurePosixPath(path).stem)
+
+
+def short_id(data: bytes) -> str:
+    """Eight letters and digits from five bytes."""
+    return base64.b32hexencode(data[:5]).decode().lower()
+
+
+def _read_front(note: Note) -> None:
+    path, front = note.path, note.front
+    named = [front.values.get(key) for key in ("user", "agent")]
+    unclear = any(names is not None and (len(names) != 1 or not is_name(names[0])) for names in named)
+    note.hidden = front.names_scope and bool(front.error or unclear)
+    if note.hidden:
+        line, cause = front.error or (1, "user and agent in front matter must each be one name")
+        note.warnings.append(f"{path}:{line}: {cause}; the file is hidden until its scope can be read")
+    elif front.error:
+        note.warnings.append(f"{path}:{front.error[0]}: {front.error[1]}; indexed as text")
+    else:
+        user, agent = (canonical_name(names[0]) if names else None for names in named)
+        note.owner = user, agent
+
+    note.date = date_in_name(path)
     if written := front.first("date"):
         typed = _day(_TYPED_DAY, written)
         if typed is None:
-            warnings.append(f"{path}: date {written[:40]!r} in front matter is not YYYY-MM-DD; ignored")
-        date = typed or date
-    evergreen = date is None or (front.first("evergreen") or "").lower() in ("true", "yes", "on")
-
-    keywords = " ".join([name, *(value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))])
-    chunks = list(cut(_blocks(lines, front), size, storable(front.first("title") or ""), storable(keywords)))
-    return Note(date, evergreen, chunks, warnings)
+            note.warnings.append(f"{path}: date {written[:40]!r} in front matter is not YYYY-MM-DD; ignored")
+        note.date = typed or note.date
+    note.evergreen = note.date is None or (front.first("evergreen") or "").lower() in ("true", "yes", "on")
 
 
 def _blocks(lines: list[str], front: FrontMatter) -> list[Block]:
     body = read_blocks(lines, front.end)
-    if front.end and (front.error or not body):
+    if front.end and (front.error or not (body or front.names_scope)):
         start = next(number for number, line in enumerate(lines) if line.strip()) + 1
-        return [Block("paragraph", start, front.end - 1, "\n".join(lines[start : front.end - 1])), *body]
+        return [*body, Block("code", start, front.end - 1, "\n".join(lines[start : front.end - 1]))]
     return body
+
+
+def _part(note: Note, block: Block, zone: dt.tzinfo | None) -> Part:
+    parent = None if block.parent is None else note.parts[block.parent]
+    hidden, (user, agent) = (parent.hidden, parent.owner) if parent else (note.hidden, note.owner)
+    in_preferences = note.path.startswith(f"{PREFERENCES}/")
+    where = f"{note.path}:{block.start + 1}"
+    try:
+        entry = read_entry(block, escaped=in_preferences)
+        user, agent = _scope(entry.fields, "user") or user, _scope(entry.fields, "agent") or agent
+    except UnreadableMarkError as error:
+        entry, hidden = read_entry(replace(block, marks=())), True
+        note.warnings.append(f"{where}: {error}; the line is hidden until its scope can be read")
+    values, complaints = read_fields(entry.fields, zone) if entry.fields else ({}, [])
+    note.warnings += [f"{where}: {complaint}" for complaint in complaints]
+
+    kind: Kind | None = None
+    if in_preferences and entry.type:
+        kind = "preference"
+        user = user or (
+            None if note.path == SHARED_PREFERENCES else canonical_name(PurePosixPath(note.path).stem)
+        )
+    elif block.kind in ("item", "paragraph") and entry.text:
+        kind = "memory" if block.kind == "item" or entry.fields else "prose"
+    status: Status = (
+        "forgotten" if entry.struck else "pending" if is_set(entry.fields, "pending") else "active"
+    )
+    if note.front.values and (namespace := note.front.first("namespace") or note.front.first("ns")):
+        values.setdefault("namespace", canonical_name(storable(namespace)))
+    memory = Memory(
+        id=values.pop("id", ""),
+        text=entry.text,
+        path=note.path,
+        start_line=block.start + 1,
+        end_line=block.end,
+        type=entry.type if kind == "preference" else entry.type.lower() or DEFAULT_TYPE,
+        user=user,
+        agent=agent,
+        date=values["at"].date() if "at" in values else note.date,
+        task=("open" if entry.box == " " else "done") if entry.box else None,
+        status=status,
+        **values,
+    )
+    return Part(block, entry, memory, kind, hidden)
+
+
+def _scope(fields: Mapping[str, str], key: str) -> str | None:
+    if key in fields and not is_name(fields[key]):
+        raise UnreadableMarkError(f"the {key} in its mem comment is not a name")
+    return canonical_name(fields[key]) if key in fields else None
+
+
+def _settle_ids(note: Note) -> None:
+    """Derive the ids that are not written, and let the highest revision of each win."""
+    latest: dict[str, Part] = {}
+    for part in note.parts:
+        if (name := part.memory.id) and (name not in latest or part.memory.rev > latest[name].memory.rev):
+            latest[name] = part
+    derived: dict[str, Iterator[str]] = {}
+    for number, part in enumerate(note.parts):
+        memory = part.memory
+        if not memory.id:
+            candidates = derived.setdefault(memory.text, _derived_ids(note.path, memory.text))
+            free = next(name for name in candidates if name not in latest)
+            note.parts[number] = Part(
+                part.block, part.entry, replace(memory, id=free), part.kind, part.hidden
+            )
+        elif (winner := latest[memory.id]) is not part:
+            if memory.rev < winner.memory.rev or part.entry == winner.entry:
+                note.parts[number] = replace(part, outdated=True)
+            else:
+                note.warnings.append(
+                    f"{note.path}:{memory.start_line}: {memory.id} has the same revision on line "
+                    f"{winner.memory.start_line}; both are recalled until `mem update {memory.id} TEXT` "
+                    f"settles it"
+                )
+
+
+def _derived_ids(path: str, text: str) -> Iterator[str]:
+    for occurrence in itertools.count():
+        yield short_id(hashlib.blake2b(f"{path}\n{text}\n{occurrence}".encode(errors="replace")).digest())
 
 
 def _day(pattern: re.Pattern[str], text: str) -> dt.date | None:

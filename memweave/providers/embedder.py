@@ -19,6 +19,7 @@ from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
 from memweave.providers.remote import RemoteEmbeddings
 from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
 from memweave.records import VectorSpace
+from memweave.redaction import redact
 from memweave.text.language import readable_share
 
 # The first one's vector identifies a model. Together they show what it calls unrelated.
@@ -31,6 +32,7 @@ _PROBES = (
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
 _USELESS_BASELINE = 0.95  # a model that gives all the probes one vector says nothing by it
 _SHORTEST_HALF = 16
+_LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
 
 
@@ -53,7 +55,7 @@ class Embedder:
     @property
     def max_tokens(self) -> int | None:
         """Known without loading the model, since keyword search cuts the same chunks."""
-        return MINILM_TOKENS if self.kind in ("onnx", "sentence-transformers") else None
+        return MINILM_TOKENS if self.kind in _LOCAL else None
 
     async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
         """The space that this model's vectors belong to: one of `known`, or a new one."""
@@ -117,6 +119,8 @@ class Embedder:
         return [vectors.mean(embedded) if embedded else error]
 
     async def _embed(self, texts: list[str], *, query: bool) -> list[bytes]:
+        if self.kind not in _LOCAL:
+            texts = await asyncio.to_thread(lambda: [redact(text)[0] for text in texts])
         try:
             if self._builtin:
                 raw = await asyncio.to_thread(self._builtin.embed, texts, query=query)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import heapq
+import itertools
 import logging
 
 from memweave.indexer import Indexer
@@ -11,6 +13,7 @@ from memweave.protocols import Index
 from memweave.providers.rerank import Reranker
 from memweave.records import QueryVector
 from memweave.search.hits import DIGITS, Hit
+from memweave.search.importance import weigh_by_importance
 from memweave.search.mmr import diversify
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
@@ -24,11 +27,9 @@ log = logging.getLogger(__name__)
 
 
 class Searcher:
-    def __init__(
-        self, index: Index, indexer: Indexer, plugins: Plugins, model: str | None, reranker: Reranker
-    ) -> None:
-        self._reranker = reranker
-        self._index, self._indexer, self._plugins, self._model = index, indexer, plugins, model
+    def __init__(self, index: Index, indexer: Indexer, plugins: Plugins, reranker: Reranker) -> None:
+        self._reranker, self._workspace, self._model = reranker, str(indexer.workspace.root), indexer.model
+        self._index, self._indexer, self._plugins = index, indexer, plugins
 
     async def search(self, query: Query) -> SearchResults:
         self._plugins.check(query)
@@ -38,10 +39,17 @@ class Searcher:
         hits = await asyncio.to_thread(_rank, found, query, vector)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
-        results = await asyncio.to_thread(lambda: [_present(hit, query) for hit in hits[: query.max_results]])
+        results = await asyncio.to_thread(
+            lambda: [_present(hit, query, self._workspace) for hit in hits[: query.max_results]]
+        )
         best = round(max((hit.score for hit in found), default=0.0), DIGITS)
         log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
         return SearchResults(results, best_score=best, min_score=query.min_score)
+
+    async def ranked(self, query: Query) -> list[Hit]:
+        """The built-in ranking alone, for memweave's own look-ups."""
+        found, vector = await self._find(query)
+        return await asyncio.to_thread(_rank, found, query, vector)
 
     async def _find(self, query: Query) -> tuple[list[Hit], QueryVector | None]:
         custom = query.strategy in self._plugins.strategies
@@ -53,17 +61,24 @@ class Searcher:
             if not custom:
                 return await find(view, query, embed)
             vector = await embed(query.text)
-            return await self._plugins.find(self._index, view, query, vector, self._model or ""), vector
+            return await self._plugins.find(view, query, vector, self._model or ""), vector
+
+
+def merged(found: list[SearchResults], limit: int) -> SearchResults:
+    """Several workspaces' results as one list. Scores mean the same in each."""
+    hits = heapq.merge(*found, key=lambda hit: -hit.score)
+    best = max(results.best_score for results in found)
+    return SearchResults(itertools.islice(hits, limit), best_score=best, min_score=found[0].min_score)
 
 
 def _rank(found: list[Hit], query: Query, vector: QueryVector | None) -> list[Hit]:
-    hits = weigh_by_age(found, query, vector)
+    hits = weigh_by_importance(weigh_by_age(found, query, vector), query)
     if query.mmr_lambda is not None:
         hits = diversify(hits, query.mmr_lambda, query.max_results, vector)
     return hits
 
 
-def _present(hit: Hit, query: Query) -> SearchResult:
+def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
     chunk = hit.chunk
     return SearchResult(
         path=chunk.path,
@@ -71,7 +86,13 @@ def _present(hit: Hit, query: Query) -> SearchResult:
         end_line=chunk.end_line,
         score=round(hit.score, DIGITS),
         snippet=snippet(chunk.text, query.question, query.snippet_chars),
-        source=chunk.source,
+        source=chunk.facet.source,
+        id=chunk.memory,
+        type=chunk.facet.type,
+        user=chunk.facet.user,
+        agent=chunk.facet.agent,
+        namespace=chunk.facet.namespace,
+        workspace=workspace,
         vector_score=None if hit.vector_score is None else round(hit.vector_score, DIGITS),
         text_score=None if hit.text_score is None else round(hit.text_score, DIGITS),
         date=chunk.date,

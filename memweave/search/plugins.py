@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from memweave.exceptions import SearchError, StrategyError
-from memweave.protocols import Index, IndexView, PostProcessor, SearchStrategy
+from memweave.markdown.note import date_in_name
+from memweave.protocols import IndexView, PostProcessor, SearchStrategy
 from memweave.providers.vectors import unpack
-from memweave.records import Candidate, FileRecord, QueryVector
+from memweave.records import Candidate, QueryVector
+from memweave.scope import Facet
 from memweave.search.hits import Hit
 from memweave.search.query import Query
 from memweave.search.strategy import BUILT_IN
@@ -32,20 +35,18 @@ class Plugins:
                 "and no post-processor is registered that could take it"
             )
 
-    async def find(
-        self, index: Index, view: IndexView, query: Query, vector: QueryVector | None, model: str
-    ) -> list[Hit]:
+    async def find(self, view: IndexView, query: Query, vector: QueryVector | None, model: str) -> list[Hit]:
         numbers = unpack(vector.vector) if vector else None
         try:
             rows = await self.strategies[query.strategy].search(
                 view, query.text, numbers, model, query.candidates, source_filter=query.filters.source
             )
-            paths = {row.path for row in rows}
+            ids = [int(row.chunk_id) for row in rows if re.fullmatch(r"[0-9]{1,18}", str(row.chunk_id))]
         except Exception as error:
             raise StrategyError(f"the strategy {query.strategy} failed: {error!r}") from error
-        files = {file.path: file for file in await index.files(paths)}
-        hits = [_hit(row, place, files.get(row.path)) for place, row in enumerate(rows)]
-        return [hit for hit in hits if query.filters.admits(hit.chunk)]
+        known = {(str(chunk.id), chunk.path): chunk for chunk in await view.load(ids)}
+        hits = [_hit(row, place, known.get((str(row.chunk_id), row.path))) for place, row in enumerate(rows)]
+        return [hit for hit in hits if query.filters.admits(hit.chunk.facet)]
 
     async def postprocess(self, hits: Sequence[Hit], query: Query) -> list[Hit]:
         by_id = {str(hit.chunk.id): hit for hit in hits}
@@ -66,29 +67,21 @@ class UnknownArgumentError(SearchError, TypeError):
 
 def _row(hit: Hit) -> RawSearchRow:
     chunk = hit.chunk
-    place = (chunk.path, chunk.source, chunk.start_line, chunk.end_line)
+    place = (chunk.path, chunk.facet.source, chunk.start_line, chunk.end_line)
     return RawSearchRow(str(chunk.id), *place, chunk.text, hit.score, hit.vector_score, hit.text_score)
 
 
-def _hit(row: RawSearchRow, place: int, file: FileRecord | None) -> Hit:
-    chunk = Candidate(
-        id=row.chunk_id,
-        path=row.path,
-        source=row.source,
-        position=place,
-        start_line=row.start_line,
-        end_line=row.end_line,
-        text=row.text,
-        date=file.date if file else None,
-        evergreen=file.evergreen if file else True,
-    )
+def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
+    """The plug-in's row, with what a row has no field for."""
+    if known is None:
+        day = date_in_name(row.path)
+        known = Candidate(
+            row.chunk_id, row.path, Facet(row.source, day), place, 0, 0, "", evergreen=day is None
+        )
+    edits = {name: getattr(row, name) for name in ("path", "start_line", "end_line", "text")}
+    chunk = replace(known, facet=replace(known.facet, source=row.source), **edits)
     return Hit(chunk, row.score, row.vector_score, row.text_score, {"relevance": row.score})
 
 
 def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
-    """The processor's row, with what a row has no field for."""
-    hit = _hit(row, place, None)
-    if before is None:
-        return hit
-    edits = {name: getattr(row, name) for name in ("path", "source", "start_line", "end_line", "text")}
-    return replace(hit, chunk=replace(before.chunk, **edits), parts=before.parts)
+    return replace(_hit(row, place, before.chunk), parts=before.parts) if before else _hit(row, place, None)

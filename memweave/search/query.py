@@ -11,7 +11,7 @@ from memweave import validation
 from memweave.config import MemoryConfig
 from memweave.exceptions import ConfigError
 from memweave.limits import MAX_QUERY_CHARS, MAX_RESULTS
-from memweave.records import Filters
+from memweave.scope import Filters
 from memweave.search.question import Question, read_question
 from memweave.text.display import storable
 
@@ -38,29 +38,21 @@ class Query:
     extra: Mapping[str, Any]  # for the user's post-processors
 
 
-def make_filters(source: str | None, since: dt.date | str | None, until: dt.date | str | None) -> Filters:
-    first, last = validation.as_day("since", since), validation.as_day("until", until)
-    if first and last and first > last:
-        raise ConfigError(f"since ({first}) is after until ({last})")
-    validation.require(isinstance(source, str | None), "source_filter", "a text", source)
-    return Filters(storable(source) if source else None, first, last)
-
-
 def make_query(
     text: str,
     filters: Filters,
     config: MemoryConfig,
     *,
-    max_results: int | None,
-    min_score: float | None,
-    strategy: str | None,
-    mmr_lambda: float | None,
-    decay: bool | None,
-    decay_half_life_days: float | None,
-    as_of: dt.date | str | None,
-    rerank: bool | None,
-    explain: bool,
-    extra: Mapping[str, Any],
+    max_results: int | None = None,
+    min_score: float | None = None,
+    strategy: str | None = None,
+    mmr_lambda: float | None = None,
+    decay: bool | None = None,
+    decay_half_life_days: float | None = None,
+    as_of: dt.date | str | None = None,
+    rerank: bool | None = None,
+    explain: bool = False,
+    extra: Mapping[str, Any] | None = None,
 ) -> Query:
     defaults = config.query
     validation.require(isinstance(text, str), "the query", "a text", text)
@@ -93,7 +85,7 @@ def make_query(
         rerank=_or(rerank, defaults.rerank.enabled),
         snippet_chars=defaults.snippet_max_chars,
         explain=explain,
-        extra=extra,
+        extra=extra or {},
     )
 
 

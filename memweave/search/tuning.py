@@ -57,6 +57,11 @@ UPDATE_SHARED_NAME = -0.2  # two short lines on one person look alike, whatever 
 UPDATE_LEAST_MATCH = 0.1  # of the older note's strength
 UPDATE_STEPS = 4  # an update can have its own update
 
+# Importance
+IMPORTANCE = 0.3  # from 0 to 1 it spans this share of a line's strength: it reorders good matches only
+EPISODE_FRESH_DAYS = 7  # after which an episodic memory's importance halves...
+EPISODE_HALF_LIFE_DAYS = 90.0  # ...in this many days
+
 # Reranking
 RERANKED = 40  # the best hits that the cross-encoder reads
 RERANK_WEIGHT = 0.08  # noise levels for each unit of the cross-encoder's logit...

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import datetime as dt
 import itertools
+import math
 
 from memweave.records import Candidate, QueryVector
 from memweave.search import tuning
 from memweave.search.hits import Hit
 from memweave.search.likeness import likeness
 from memweave.search.query import Query
-from memweave.search.question import Question
+from memweave.search.question import Question, all_terms
 from memweave.text.cues import announces_change, asks_for_original
 from memweave.text.function_words import is_function_word
 from memweave.text.words import words
@@ -34,16 +35,16 @@ def updates_first(hits: list[Hit], weak: list[Hit], query: Query, model: QueryVe
 
 def _update_of(leader: Hit, rest: list[Hit], query: Query, model: QueryVector | None) -> Hit | None:
     """The best hit that gives a later version of `leader`, or an earlier one if the query asks for that."""
-    if leader.chunk.evergreen or (day := leader.chunk.date) is None:
+    if (then := _written(leader.chunk)) is None:
         return None
     question, backward = query.question, asks_for_original(query.text)
-    first, last = (dt.date.min, day) if backward else (day, query.as_of)
+    if set(leader.chunk.terms.split()) <= all_terms(question.words):
+        return None  # the query quotes this very note
+    first, last = ((dt.date.min, 0.0), then) if backward else (then, (query.as_of, math.inf))
     others = [
         hit
         for hit in rest
-        if not hit.chunk.evergreen
-        and hit.chunk.date not in (None, day)
-        and first <= (hit.chunk.date or day) <= last
+        if first < (_written(hit.chunk) or then) < last
         and hit.strength > tuning.UPDATE_LEAST_MATCH * leader.strength
     ]
     for hit, alike in zip(others, likeness(leader.chunk, [hit.chunk for hit in others], model), strict=True):
@@ -55,6 +56,11 @@ def _update_of(leader: Hit, rest: list[Hit], query: Query, model: QueryVector | 
         if evidence >= tuning.UPDATE_EVIDENCE and not _is_about_another(question, leader.chunk, hit.chunk):
             return hit
     return None
+
+
+def _written(chunk: Candidate) -> tuple[dt.date, float] | None:
+    """An evergreen line has a time only where it was recorded with one."""
+    return (chunk.date, chunk.at or 0.0) if chunk.date and (chunk.at or not chunk.evergreen) else None
 
 
 def _signs(question: Question, old: Candidate, new: Candidate, *, asked: bool) -> float:
@@ -81,7 +87,7 @@ def _is_about_another(question: Question, old: Candidate, new: Candidate) -> boo
     dropped = [
         item for item in question.words if item.is_content and item.word.exact in old_terms - new_terms
     ]
-    if any(item.is_name for item in dropped):
+    if any(item.is_name or item.word.exact.isdigit() for item in dropped):
         return True
     qualifiers: dict[str, str] = {}
     for one, two in itertools.pairwise(question.words):

@@ -2,27 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 from pathlib import Path
 
-from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig
+from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.exceptions import ConfigError, StorageError
 from memweave.limits import MAX_FILE_BYTES
-from memweave.text.encoding import Decoded, NotTextError, decode, split_lines
-from memweave.types import Excerpt
-from memweave.validation import whole_number
-from memweave.workspace.scan import IGNORE_FILE, FoundFile, Scan, is_markdown, is_whole_tree, scan, shown_path
+from memweave.markdown.note import Note, read_note
+from memweave.state import make_state_folder
+from memweave.text.display import storable
+from memweave.text.encoding import Decoded, NotTextError, decode
+from memweave.workspace.scan import IGNORE_FILE, FoundFile, Scan, is_markdown, membership, scan, shown_path
 
-_STARTER_SETTINGS = """\
-# Settings for memweave. Flags and MEMWEAVE_* variables override them.
-
-# "memory": MEMORY.md and the memory/ folder. "tree": every Markdown file in this folder.
-layout = "{layout}"
-"""
-_STARTER_NOTE = (
-    "# Memory\n\n<!-- Lasting facts go here, one to a bullet; daily logs go in memory/YYYY-MM-DD.md. -->\n"
-)
+_NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
 
 class Workspace:
@@ -33,6 +27,8 @@ class Workspace:
         self.root = Path(config.workspace_dir).absolute()
         # Beside the index and not in it, so that the list outlives a rebuild.
         self._added = Path(f"{config.resolved_db_path}.added")
+        self._links: list[str] = []
+        self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
 
     def create(self) -> None:
         if os.path.lexists(self.root) and not os.path.isdir(self.root):
@@ -42,24 +38,48 @@ class Workspace:
         except OSError as error:
             raise StorageError(f"cannot create the workspace {self.root}: {error.strerror}") from error
 
-    def initialize(self) -> list[str]:
-        """Write what a new workspace lacks and return those paths. What is found stays the same."""
-        has_notes = any(file.source != "external" for file in self.scan().files.values())
-        layout = "tree" if is_whole_tree(self.config) and has_notes else "memory"
-        wanted = {SETTINGS_FILE: _STARTER_SETTINGS.format(layout=layout)}
-        if not has_notes:
-            wanted["memory/MEMORY.md"] = _STARTER_NOTE
-        created = [name for name in wanted if not os.path.lexists(self.root / name)]
-        try:
-            for name in created:
-                (self.root / name).parent.mkdir(exist_ok=True)
-                (self.root / name).write_text(wanted[name], encoding="utf-8")
-        except OSError as error:
-            raise StorageError(f"cannot write {error.filename}: {error.strerror}") from error
-        return created
+    def state_folder(self) -> Path:
+        return make_state_folder(self.root / STATE_FOLDER)
+
+    def note(self, path: str, data: bytes) -> Note:
+        """Shared between callers, who must not change it."""
+        return self._notes(path, data)
+
+    def forget_notes(self) -> None:
+        self._notes.cache_clear()
+
+    def _read_note(self, path: str, data: bytes) -> Note:
+        decoded = read_text(path, data)
+        note = read_note(path, decoded.text, self.config.zone())
+        if decoded.warning:
+            note.warnings.append(f"{path}: {decoded.warning}")
+        return note
+
+    def writable_path(self, location: str | Path) -> str:
+        """The path of a file that a caller names for writing, if a search would then find it."""
+        if not isinstance(location, str | Path) or storable(str(location)) != str(location):
+            raise ConfigError(f"file must be a path, not {location!r}")
+        path = shown_path(self.root, location)
+        real = Path(os.path.realpath(self.root / path))
+        if not any(
+            real.is_relative_to(os.path.realpath(base)) for base in (self.root, self.config.memory_dir)
+        ):
+            raise ConfigError(f"{location} is outside the workspace {self.root}")
+        if not membership(self.config)(path):
+            raise ConfigError(
+                f"a search would not find {path}; name a .md file under memory/ that {IGNORE_FILE} does "
+                f"not exclude"
+            )
+        return path
 
     def scan(self) -> Scan:
-        return scan(self.config, self._added_paths())
+        found = scan(self.config, self._added_paths())
+        self._links = found.links
+        return found
+
+    def scan_unwatched(self) -> dict[str, FoundFile]:
+        """The files that a watch of the main folder misses: those outside it, and those behind links."""
+        return scan(self.config, [*self._links, *self._added_paths()], main_folder=False).files
 
     def include(self, location: str | Path) -> tuple[str, FoundFile]:
         """Make one file part of the memory, also where no scan would find it."""
@@ -81,24 +101,13 @@ class Workspace:
             added.write(json.dumps(path) + "\n")
         return found
 
-    def excerpt(self, location: str | Path, first: int | None, last: int | None) -> Excerpt:
+    def read(self, location: str | Path) -> tuple[str, bytes] | None:
+        """A memory file's path and bytes. No other file is ever read."""
         found = self._find(shown_path(self.root, location), self.scan())
-        if not found:
-            raise StorageError(f"{location} is not a memory file of {self.root}; `mem files` lists them")
-        path, file = found
         try:
-            lines = split_lines(read_text(path, read_bytes(path, file.location)).text)
-        except FileNotFoundError as error:
-            raise StorageError(f"{path}: no such file") from error
-        if first is not None:
-            whole_number("the first line", first, 1)
-            if first > len(lines):
-                raise ConfigError(f"{path} has no line {first}; its last is {len(lines)}")
-        first = first or 1
-        if last is not None:
-            whole_number("the last line", last, first)
-        last = min(last or len(lines), len(lines))
-        return Excerpt(path, first, last, "\n".join(lines[first - 1 : last]))
+            return (found[0], read_bytes(found[0], found[1].location)) if found else None
+        except FileNotFoundError:
+            return None
 
     def tracked_state(self) -> list[str]:
         """The files of the index that git tracks."""

@@ -14,7 +14,7 @@ def notes(folder):
 
 def test_search_shows_place_date_score_and_highlights(mem):
     head, text = mem("search", "which", "cache?").stdout.splitlines()[:2]
-    place, date, score = head.split()
+    place, date, score, _ = head.split()
     assert (place, date, text) == ("memory/2026-04-10.md:2", "2026-04-10", f"  - {SOFTWARE_NOTES[1]}")
     assert 0.35 < float(score) <= 1
     assert "\x1b[33m\x1b[1mcache\x1b[0m" in mem("search", "cache", *KEYWORD, color=True).stdout
@@ -76,6 +76,7 @@ def test_init_starts_an_empty_memory_once(tmp_path):
     assert run_cli("init", "-w", tmp_path / "new", "--json").json()["created"] == [
         "memweave.toml",
         "memory/MEMORY.md",
+        "memory/.gitattributes",
     ]
     assert "Already a workspace" in run_cli("init", "-w", tmp_path / "new").stdout
 

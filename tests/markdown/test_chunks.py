@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.markdown.chunks import ChunkSize
+from memweave.markdown.chunks import ChunkSize, cut
 from memweave.markdown.frontmatter import read_front_matter
 from memweave.markdown.note import read_note
 from memweave.text.size import estimate_tokens
@@ -13,7 +13,10 @@ MARKS = ["", "```", "~~~", "---", "===", "|---|---|", "<div>", "* * *", "-", "[a
 
 
 def chunks(text, size=SIZE):
-    return [(chunk.start_line, chunk.end_line, chunk.text) for chunk in read_note("a.md", text, size).chunks]
+    return [
+        (chunk.start_line, chunk.end_line, chunk.text)
+        for chunk in cut(read_note("a.md", text), "memory", size)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +53,7 @@ def test_long_paragraph_splits_at_sentences():
 )
 def test_every_word_is_indexed_at_its_own_line(shapes):
     lines = [shape.replace("WORD", f"word{chr(97 + n)}") for n, shape in enumerate(shapes)]
-    found = read_note("a.md", "\n".join(lines), SIZE).chunks
+    found = list(cut(read_note("a.md", "\n".join(lines)), "memory", SIZE))
     for chunk in found:
         assert chunk.text == "\n".join(lines[chunk.start_line - 1 : chunk.end_line]).rstrip()
     everything = " ".join(f"{chunk.text} {chunk.heading}" for chunk in found)

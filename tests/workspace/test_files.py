@@ -154,6 +154,6 @@ async def test_get_reads_memory_files_only(folder, keyword_memory, tmp_path):
 
 async def test_init_keeps_a_vault_whole(folder, open_memory):
     folder.note("ideas/a.md", "Text.")
-    assert await (await open_memory(embedding__model="none")).init() == ["memweave.toml"]
+    assert await (await open_memory(embedding__model="none")).init(union_merge=False) == ["memweave.toml"]
     folder.note("memory/b.md", "Text.")
     assert await paths(await open_memory(embedding__model="none")) == {"ideas/a.md", "memory/b.md"}

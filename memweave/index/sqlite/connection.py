@@ -13,7 +13,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import VectorConfig
-from memweave.exceptions import ConfigError, CorruptIndexError, StorageError
+from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,7 +55,7 @@ class Connection:
         except apsw.Error as error:
             if isinstance(error, apsw.SQLError) and "no such table" in str(error):
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete") from error
-            raise StorageError(f"the index {self._path} cannot be used: {error}") from error
+            raise IndexUnavailableError(f"the index {self._path} cannot be used: {error}") from error
 
     def _connected(self) -> apsw.Connection:
         # The file may have been deleted or replaced since; the old one would never change again.

@@ -14,13 +14,14 @@ from memweave.config import STATE_FOLDER
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import schema
 from memweave.index.sqlite.connection import Connection
+from memweave.state import make_state_folder
 
 log = logging.getLogger(__name__)
 
 
 async def prepare(path: Path, connection: Connection, *, suspect: bool = False) -> None:
     """Leave a usable index at `path`. A `suspect` one is checked page by page first."""
-    await asyncio.to_thread(_make_folder, path)
+    await asyncio.to_thread(make_state_folder, path.parent)
     if not suspect and await _condition(connection, False) == "current":
         return
     async with file_lock(Path(f"{path}.create.lock")):
@@ -58,17 +59,6 @@ async def _condition(connection: Connection, thorough: bool) -> str:
     except CorruptIndexError:
         return "damaged"
     return condition
-
-
-def _make_folder(path: Path) -> None:
-    ignore_file = path.parent / ".gitignore"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.parent.name == STATE_FOLDER and not ignore_file.exists():
-            ignore_file.write_text("*\n", encoding="utf-8")
-    except OSError as error:
-        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
-        raise StorageError(f"cannot create the index in {path.parent}: {cause}") from error
 
 
 def _discard(path: Path, condition: str) -> None:

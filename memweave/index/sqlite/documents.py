@@ -1,19 +1,20 @@
-"""SQL for files and their chunks."""
+"""SQL for files, their chunks and their records."""
 
 from __future__ import annotations
 
-import datetime as dt
-import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import apsw
 
+from memweave.index import rows as shape
+from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
 from memweave.records import FileRecord, FileUpdate, IndexTotals
+from memweave.scope import Facet
 
-_FILE_COLUMNS = "path, source, size, mtime, hash, stamp, date, evergreen, chunks, warnings"
+LISTED = "(SELECT value FROM json_each(?))"
 
 
 @contextmanager
@@ -32,23 +33,15 @@ def rows(db: apsw.Connection, sql: str, values: Any = ()) -> list[Any]:
     return db.execute(sql, values).fetchall()
 
 
-def day(text: str | None) -> dt.date | None:
-    return dt.date.fromisoformat(text) if text else None
-
-
 def stamps(db: apsw.Connection) -> dict[str, str]:
     return dict(rows(db, "SELECT path, stamp FROM files"))
 
 
 def files(db: apsw.Connection, paths: Collection[str] | None) -> list[FileRecord]:
-    named = "" if paths is None else "WHERE path IN (SELECT value FROM json_each(?))"
-    values = () if paths is None else (json.dumps(list(paths)),)
-    found = rows(db, f"SELECT {_FILE_COLUMNS} FROM files {named} ORDER BY path", values)
+    named, values = ("", ()) if paths is None else (f"WHERE path IN {LISTED}", (json.dumps(list(paths)),))
     return [
-        FileRecord(
-            path, source, size, mtime, hash_, stamp, day(date), bool(green), chunks, tuple(json.loads(notes))
-        )
-        for path, source, size, mtime, hash_, stamp, date, green, chunks, notes in found
+        shape.read_file(row)
+        for row in rows(db, f"SELECT {FILE_COLUMNS} FROM files {named} ORDER BY path", values)
     ]
 
 
@@ -56,19 +49,53 @@ def apply(
     db: apsw.Connection, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
 ) -> None:
     with writing(db):
-        _remove(db, [*removed, *(update.file.path for update in updates)])
         before = db.execute("SELECT coalesce(max(id), 0) FROM chunks").get
-        for update in updates:
-            _insert(db, update)
-        # One statement for all: FTS5 writes a segment at the end of each.
+        gone = [chunk for update in updates for chunk in _update(db, update)]
+        gone += _remove_files(db, removed)
+        terms = shape.TermChanges()
+        terms.count(
+            rows(db, f"SELECT terms, context FROM chunks WHERE id IN {LISTED}", (json.dumps(gone),)), -1
+        )
+        terms.count(rows(db, "SELECT terms, context FROM chunks WHERE id > ?", (before,)), 1)
+        # One statement for all chunks: FTS5 writes a segment at the end of each.
         db.execute(
-            "INSERT INTO keywords (rowid, terms, context) SELECT id, terms, context FROM chunks WHERE id > ?",
-            (before,),
+            """
+            INSERT INTO keywords (keywords, rowid, terms, context) SELECT 'delete', id, terms, context
+                FROM chunks WHERE id IN (SELECT value FROM json_each(:gone)) ORDER BY id;
+            DELETE FROM chunks WHERE id IN (SELECT value FROM json_each(:gone));
+            INSERT INTO keywords (rowid, terms, context) SELECT id, terms, context FROM chunks
+            WHERE id > :before;
+            UPDATE state SET chunks = chunks + :chunks, term_count = term_count + :length""",
+            {"gone": json.dumps(gone), "before": before, "chunks": terms.chunks, "length": terms.length},
+        )
+        changed = terms.changed()
+        db.executemany(
+            "INSERT INTO frequencies VALUES (?, ?) ON CONFLICT DO UPDATE SET chunks = chunks + "
+            "excluded.chunks",
+            changed,
+        )
+        db.executemany(
+            "DELETE FROM frequencies WHERE term = ? AND chunks = 0", [(t,) for t, by in changed if by < 0]
         )
         db.executemany(
             "UPDATE files SET stamp = ?, mtime = ? WHERE path = ?",
             [(file.stamp, file.mtime, file.path) for file in touched],
         )
+
+
+def repeated_ids(db: apsw.Connection) -> dict[str, list[str]]:
+    query = """
+        SELECT memory, json_group_array(DISTINCT path) FROM records JOIN files ON files.id = file
+        GROUP BY memory HAVING count(DISTINCT file) > 1"""
+    return {memory: sorted(json.loads(paths)) for memory, paths in rows(db, query)}
+
+
+def erase_traces(db: apsw.Connection) -> None:
+    with writing(db):
+        db.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM chunks)")
+        db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
+    # Deleted rows stay in free pages and in the log until these two have run.
+    rows(db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def count_tokens(db: apsw.Connection, tokens: int) -> None:
@@ -78,47 +105,69 @@ def count_tokens(db: apsw.Connection, tokens: int) -> None:
 
 def totals(db: apsw.Connection) -> IndexTotals:
     query = """
-        SELECT count(*), coalesce(sum(chunks), 0), (SELECT count(*) FROM vectors),
-            (SELECT tokens_used FROM state),
+        SELECT (SELECT count(*) FROM files), chunks, (SELECT count(*) FROM vectors), tokens_used,
             (SELECT page_count * page_size FROM pragma_page_count, pragma_page_size)
-        FROM files"""
+        FROM state"""
     return IndexTotals(*rows(db, query)[0])
 
 
-def _remove(db: apsw.Connection, paths: list[str]) -> None:
-    named = "SELECT id FROM files WHERE path IN (SELECT value FROM json_each(:paths))"
-    db.execute(
-        f"""
-        INSERT INTO keywords (keywords, rowid, terms, context)
-            SELECT 'delete', id, terms, context FROM chunks WHERE file IN ({named}) ORDER BY id;
-        DELETE FROM chunks WHERE file IN ({named});
-        DELETE FROM files WHERE id IN ({named})""",
-        {"paths": json.dumps(paths)},
-    )
-
-
-def _insert(db: apsw.Connection, update: FileUpdate) -> None:
-    file = update.file
-    term_count = sum(chunk.terms.count(" ") + 1 for chunk in update.chunks)
-    db.execute(
-        f"INSERT INTO files ({_FILE_COLUMNS}, term_count) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            *(file.path, file.source, file.size, file.mtime, file.hash, file.stamp),
-            *(file.date.isoformat() if file.date else None, file.evergreen, len(update.chunks)),
-            *(json.dumps(file.warnings), term_count),
+def _remove_files(db: apsw.Connection, paths: Sequence[str]) -> list[int]:
+    """Returns their chunks, which the caller deletes."""
+    ids = (
+        json.dumps(
+            [
+                file
+                for (file,) in rows(
+                    db, f"SELECT id FROM files WHERE path IN {LISTED}", (json.dumps(list(paths)),)
+                )
+            ]
         ),
     )
-    file_id = db.last_insert_rowid()
+    for table, column in (("records", "file"), ("facets", "file"), ("files", "id")):
+        db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", ids)
+    return [chunk for (chunk,) in rows(db, f"SELECT id FROM chunks WHERE file IN {LISTED}", ids)]
+
+
+def _update(db: apsw.Connection, update: FileUpdate) -> list[int]:
+    """Returns the chunks that the file no longer has, which the caller deletes."""
+    upsert = f"""
+        INSERT INTO files ({FILE_COLUMNS}) VALUES ({_blanks(FILE_COLUMNS)}) ON CONFLICT (path)
+        DO UPDATE SET ({FILE_COLUMNS}) =
+        ({", ".join(f"excluded.{name}" for name in FILE_COLUMNS.split(", "))})
+        RETURNING id"""
+    [(file,)] = rows(db, upsert, shape.file_row(update.file))
+    facets = _facets(db, file, update.facets())
+    stale = _store(db, "records", RECORD_COLUMNS, file, shape.record_rows(update.records, facets))
+    db.executemany("DELETE FROM records WHERE id = ?", [(row,) for row in stale])
+    return _store(db, "chunks", CHUNK_COLUMNS, file, shape.chunk_rows(update.chunks, facets))
+
+
+def _facets(db: apsw.Connection, file: int, wanted: Iterable[Facet]) -> dict[Facet, int]:
+    stored = {
+        row[1:]: row[0] for row in rows(db, f"SELECT id, {FACET_COLUMNS} FROM facets WHERE file = ?", (file,))
+    }
+    insert = f"INSERT INTO facets (file, {FACET_COLUMNS}) VALUES (?, {_blanks(FACET_COLUMNS)}) RETURNING id"
+    ids = {}
+    for facet in wanted:
+        row = shape.facet_row(facet)
+        ids[facet] = stored.pop(row, None) or rows(db, insert, (file, *row))[0][0]
+    db.executemany("DELETE FROM facets WHERE id = ?", [(facet,) for facet in stored.values()])
+    return ids
+
+
+def _store(
+    db: apsw.Connection, table: str, columns: str, file: int, present: Iterable[tuple[shape.Place, shape.Row]]
+) -> list[int]:
+    stored = rows(db, f"SELECT id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE file = ?", (file,))
+    plan = shape.plan(stored, present)
+    written = f"fingerprint, {PLACE_COLUMNS}, {columns}"
     db.executemany(
-        """INSERT INTO chunks
-            (file, position, start_line, end_line, hash, text, heading, terms, context, passage)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (
-            (
-                *(file_id, position, chunk.start_line, chunk.end_line),
-                hashlib.blake2b(chunk.passage.encode(), digest_size=16).digest(),
-                *(chunk.text, chunk.heading, chunk.terms, chunk.context, chunk.passage),
-            )
-            for position, chunk in enumerate(update.chunks)
-        ),
+        f"INSERT INTO {table} (file, {written}) VALUES (?, {_blanks(written)})",
+        ((file, *row) for row in plan.added),
     )
+    db.executemany(f"UPDATE {table} SET ({PLACE_COLUMNS}) = (?, ?, ?) WHERE id = ?", plan.moved)
+    return plan.removed
+
+
+def _blanks(columns: str) -> str:
+    return ", ".join("?" * len(columns.split(", ")))

@@ -15,7 +15,8 @@ from memweave.exceptions import CorruptIndexError
 from memweave.index.sqlite import database, documents, schema, vectors
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.view import SqliteView
-from memweave.records import Backlog, FileRecord, FileUpdate, Filters, IndexTotals, Passage, VectorSpace
+from memweave.records import Backlog, FileRecord, FileUpdate, IndexTotals, Passage, VectorSpace
+from memweave.scope import Filters
 
 _SEARCHES_AT_ONCE = 8
 
@@ -109,6 +110,15 @@ class SqliteIndex:
 
     async def trim_cache(self, capacity: int) -> None:
         await self._writer.run(vectors.trim, capacity)
+
+    async def erase_traces(self) -> None:
+        await self._writer.run(documents.erase_traces)
+
+    async def generation(self) -> int:
+        return await self._reader.run(schema.generation)
+
+    async def repeated_ids(self) -> dict[str, list[str]]:
+        return await self._reader.run(documents.repeated_ids)
 
     async def drop_vectors(self) -> None:
         await self._writer.run(vectors.drop)

@@ -15,9 +15,11 @@ VERSION = 1  # an index of any other version is rebuilt
 _TABLES = f"""
 CREATE TABLE state (
     generation INTEGER NOT NULL,  -- new with each write, so two readers can tell that they see the same
-    tokens_used INTEGER NOT NULL
+    tokens_used INTEGER NOT NULL DEFAULT 0,
+    chunks INTEGER NOT NULL DEFAULT 0,
+    term_count INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO state VALUES (random(), 0);
+INSERT INTO state (generation) VALUES (random());
 
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
@@ -30,30 +32,74 @@ CREATE TABLE files (
     date TEXT,
     evergreen INTEGER NOT NULL,
     chunks INTEGER NOT NULL,
-    warnings TEXT NOT NULL,
-    term_count INTEGER NOT NULL
+    warnings TEXT NOT NULL
 );
+
+-- What filters test. Lines of a file that agree in all of it share a row, so there are few to test.
+CREATE TABLE facets (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    file INTEGER NOT NULL,
+    source TEXT NOT NULL,
+    date TEXT,
+    user_name TEXT,
+    agent TEXT,
+    namespace TEXT,
+    type TEXT NOT NULL,
+    expires REAL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX facets_by_file ON facets (file);
 
 CREATE TABLE chunks (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- only ever grows: see spaces.embedded_through
     file INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL,  -- of all but its place
     position INTEGER NOT NULL,
     start_line INTEGER NOT NULL,
     end_line INTEGER NOT NULL,
+    facet INTEGER NOT NULL,
     hash BLOB NOT NULL,  -- of the passage
     text TEXT NOT NULL,
     heading TEXT NOT NULL,
     terms TEXT NOT NULL,
     context TEXT NOT NULL,
-    passage TEXT NOT NULL
+    passage TEXT NOT NULL,
+    memory TEXT,
+    importance REAL NOT NULL,
+    at REAL
 );
 CREATE INDEX chunks_by_file ON chunks (file, position);
+CREATE INDEX chunks_by_facet ON chunks (facet);
+
+CREATE TABLE records (
+    id INTEGER PRIMARY KEY,
+    file INTEGER NOT NULL,
+    fingerprint INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    start_line INTEGER NOT NULL,
+    end_line INTEGER NOT NULL,
+    facet INTEGER NOT NULL,
+    memory TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    status TEXT NOT NULL,
+    pinned INTEGER NOT NULL,
+    task TEXT,
+    fact TEXT NOT NULL,
+    at REAL,
+    details TEXT NOT NULL
+);
+CREATE INDEX records_by_file ON records (file);
+CREATE INDEX records_by_memory ON records (memory);
+CREATE INDEX records_by_fact ON records (fact);
+CREATE INDEX records_by_kind ON records (kind, pinned);
+
+-- How many chunks hold each term. FTS5 would have to count them for each query.
+CREATE TABLE frequencies (term TEXT PRIMARY KEY, chunks INTEGER NOT NULL) WITHOUT ROWID;
 
 -- The terms arrive cut and folded, so this tokenizer only splits at spaces.
 CREATE VIRTUAL TABLE keywords USING fts5 (
     terms, context, content = chunks, content_rowid = id, tokenize = "ascii tokenchars '{JOINERS}'"
 );
-CREATE VIRTUAL TABLE vocabulary USING fts5vocab (keywords, row);
 
 CREATE TABLE spaces (
     key TEXT PRIMARY KEY,

@@ -5,16 +5,19 @@ from __future__ import annotations
 import datetime as dt
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from typing import Any
 
 import apsw
 
+from memweave.index import rows as shape
 from memweave.index.sqlite.connection import Connection
-from memweave.index.sqlite.documents import day, rows
-from memweave.records import Candidate, Filters, QueryVector, TermStatistics, VectorSpace
+from memweave.index.sqlite.documents import LISTED, rows
+from memweave.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
+from memweave.scope import Filters
 
 _CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the line
+_PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
+_FACET = ", ".join(f"x.{column}" for column in shape.FACET_COLUMNS.split(", "))
 
 
 class SqliteView:
@@ -30,8 +33,7 @@ class SqliteView:
         if not terms:
             return []
         query = f"""
-            SELECT c.id FROM keywords CROSS JOIN chunks c ON c.id = keywords.rowid
-            JOIN files f ON f.id = c.file
+            SELECT c.id FROM keywords CROSS JOIN chunks c ON c.id = keywords.rowid {_PLACED}
             WHERE keywords MATCH :terms AND {self._visible}
             ORDER BY bm25(keywords, 1, {_CONTEXT_WEIGHT}), f.path, c.position LIMIT :limit"""
         quoted = " OR ".join('"' + term.replace('"', '""') + '"' for term in terms)
@@ -39,8 +41,7 @@ class SqliteView:
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
         nearest = f"""
-            SELECT c.id FROM chunks c JOIN files f ON f.id = c.file
-            CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
+            SELECT c.id FROM chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
             WHERE {self._visible}
             ORDER BY vec_distance_cosine(v.vector, :vector) NULLS LAST, f.path, c.position LIMIT :limit"""
         return await self._ids(
@@ -52,64 +53,85 @@ class SqliteView:
 
     async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
         query = f"""
-            SELECT c.id, f.path, f.source, c.position, c.start_line, c.end_line, c.text, c.heading,
-                c.terms, c.context, f.date, f.evergreen,
-                (SELECT vector FROM vectors v WHERE v.space = :space AND v.hash = c.hash)
-            FROM chunks c JOIN files f ON f.id = c.file
+            SELECT c.id, f.path, c.position, c.start_line, c.end_line, c.text, c.heading, c.terms, c.context,
+                f.evergreen, c.memory, c.importance, c.at,
+                (SELECT vector FROM vectors v WHERE v.space = :space AND v.hash = c.hash), {_FACET}
+            FROM chunks c {_PLACED}
             WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}
             ORDER BY f.path, c.position"""
         values = self._values | {"ids": json.dumps(list(ids)), "space": space and space.key}
-        return await self._keywords.run(
-            lambda db: [_candidate(list(row)) for row in db.execute(query, values)]
-        )
+        return await self._keywords.run(lambda db: shape.read_candidates(rows(db, query, values)))
 
     async def newest(self, limit: int) -> list[int]:
         query = f"""
-            SELECT c.id FROM files f CROSS JOIN chunks c ON c.file = f.id WHERE {self._visible}
-            ORDER BY f.date DESC, f.path, c.position LIMIT :limit"""
+            SELECT c.id FROM facets x CROSS JOIN files f ON f.id = x.file CROSS JOIN chunks c
+            ON c.facet = x.id
+            WHERE {self._visible} ORDER BY x.date DESC, f.path, c.position LIMIT :limit"""
         return await self._ids(self._keywords, query, limit=limit)
 
     async def sample(self, limit: int) -> list[int]:
-        query = f"""
-            SELECT c.id FROM chunks c JOIN files f ON f.id = c.file WHERE {self._visible}
-            ORDER BY c.hash LIMIT :limit"""
+        query = f"SELECT c.id FROM chunks c {_PLACED} WHERE {self._visible} ORDER BY c.hash LIMIT :limit"
         return await self._ids(self._keywords, query, limit=limit)
 
     async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
         query = f"""
-            SELECT DISTINCT c.id FROM chunks own CROSS JOIN files f ON f.id = own.file CROSS JOIN chunks c
+            SELECT DISTINCT c.id FROM chunks own CROSS JOIN chunks c
                 ON c.file = own.file AND c.position BETWEEN own.position - :far AND own.position + :far
+                {_PLACED}
             WHERE own.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}"""
         return await self._ids(self._keywords, query, ids=json.dumps(list(ids)), far=distance)
 
+    async def records(self, selection: Selection) -> list[Record]:
+        tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
+        # A look-up by id or fact must use that index, so + keeps the planner off the kind's.
+        kind = "kind" if selection.ids is None and selection.facts is None else "+kind"
+        for column, wanted in selection.columns().items():
+            tests.append(
+                f"{kind if column == 'kind' else f'c.{column}'} IN (SELECT value FROM json_each(:{column}))"
+            )
+            values[column] = json.dumps(wanted)
+        query = f"""
+            SELECT f.path, c.start_line, c.end_line, c.kind, c.fact, c.details, {_FACET} FROM records c
+            {_PLACED}
+            WHERE {" AND ".join(tests)} ORDER BY x.date DESC, c.at DESC, f.path, c.position DESC
+            LIMIT :limit"""
+        return await self._keywords.run(lambda db: list(map(shape.read_record, rows(db, query, values))))
+
     def between(self, since: dt.date, until: dt.date) -> SqliteView:
-        old = self._filters
-        narrowed = replace(old, since=max(since, old.since or since), until=min(until, old.until or until))
-        return SqliteView(self._keywords, self._vectors, narrowed)
+        return SqliteView(self._keywords, self._vectors, self._filters.between(since, until))
 
     async def _ids(self, connection: Connection, query: str, **values: Any) -> list[int]:
         return [chunk_id for (chunk_id,) in await connection.run(rows, query, self._values | values)]
 
 
-def _candidate(row: list[Any]) -> Candidate:
-    row[10:12] = day(row[10]), bool(row[11])
-    return Candidate(*row)
-
-
 def _statistics(db: apsw.Connection, terms: Collection[str]) -> TermStatistics:
-    chunks, length = rows(db, "SELECT total(chunks), total(term_count) FROM files")[0]
-    query = "SELECT term, doc FROM json_each(?) CROSS JOIN vocabulary ON term = value"
-    frequency = dict(rows(db, query, (json.dumps(list(terms)),)))
-    return TermStatistics(int(chunks), length / chunks if chunks else 1.0, frequency)
+    [(chunks, length)] = rows(db, "SELECT chunks, term_count FROM state")
+    frequency = dict(
+        rows(db, f"SELECT term, chunks FROM frequencies WHERE term IN {LISTED}", (json.dumps(list(terms)),))
+    )
+    return TermStatistics(chunks, length / chunks if chunks else 1.0, frequency)
 
 
 def _conditions(filters: Filters) -> tuple[str, dict[str, Any]]:
-    tests: list[str] = ["1"]
-    values: dict[str, Any] = {}
+    """A test of the facet `x`."""
+    scope = "(x.user_name IS NULL OR x.user_name = :user) AND (x.agent IS NULL OR x.agent = :agent)"
+    tests = ["1" if filters.all_scopes else scope]
+    values: dict[str, Any] = {"user": filters.user, "agent": filters.agent}
+    lacking = (
+        "SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(x.metadata)"
+    )
     for name, test, value in (
-        ("source", "f.source = :source", filters.source),
-        ("since", "f.date >= :since", filters.since and filters.since.isoformat()),
-        ("until", "f.date <= :until", filters.until and filters.until.isoformat()),
+        ("source", "x.source = :source", filters.source),
+        ("since", "x.date >= :since", filters.since and filters.since.isoformat()),
+        ("until", "x.date <= :until", filters.until and filters.until.isoformat()),
+        ("namespace", "x.namespace = :namespace", filters.namespace),
+        ("type", "x.type = :type", filters.type),
+        ("now", "(x.expires IS NULL OR x.expires > :now)", filters.now),
+        (
+            "metadata",
+            f"NOT EXISTS ({lacking})",
+            json.dumps(dict(filters.metadata)) if filters.metadata else None,
+        ),
     ):
         if value is not None:
             tests.append(test)

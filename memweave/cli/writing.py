@@ -1,0 +1,218 @@
+"""Commands that change the memory."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+
+from memweave.cli import render
+from memweave.cli.app import cli, command, json_option, run, show
+from memweave.cli.params import (
+    DURATION,
+    FRACTION,
+    as_of_option,
+    as_table,
+    meta_option,
+    read_input,
+    scope_options,
+)
+from memweave.exceptions import ConfigError
+from memweave.markdown.marks import read_value
+from memweave.text.display import count, one_line
+from memweave.text.encoding import split_lines
+from memweave.types import Memory, Removal
+
+_importance_option = click.option(
+    "--importance", type=FRACTION, metavar="X", help="From 0 to 1. Default: 0.5."
+)
+_ttl_option = click.option("--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d.")
+_reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
+_user_option = click.option("--user", metavar="NAME", help="Without it, the values that all users share.")
+
+
+@command(
+    'mem remember "We cache with Valkey." --type decision',
+    'mem remember "Prefers short answers." --user an --pin',
+    'mem remember "The limit is 200 a minute." --replaces k3v9x2ab',
+    "mem remember --batch export.jsonl",
+)
+@click.argument("text", nargs=-1, metavar="TEXT")
+@scope_options
+@click.option("--shared", is_flag=True, help="With --agent: let the user's other agents see it.")
+@click.option("--replaces", metavar="ID", help="Strike this memory and point it to the new one.")
+@_reason_option
+@click.option("--pin", "pinned", flag_value=True, default=None, help="Put it in every context.")
+@_importance_option
+@_ttl_option
+@meta_option
+@click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
+@click.option("--batch", metavar="FILE", help="Store each line of FILE: a text, or a JSON object with one.")
+@json_option
+def remember(text: tuple[str, ...], batch: str | None, as_json: bool, **options: Any) -> None:
+    """Store TEXT as a memory. "-" reads standard input."""
+    if batch is None:
+        words = _text(text)
+        show(run(lambda memory: memory.remember(words, **options)), as_json, _remembered)
+        return
+    if text:
+        raise click.UsageError("give TEXT or --batch, not both")
+    items = _batch(batch)
+    show(run(lambda memory: memory.remember_many(items, **options)), as_json, _imported)
+
+
+@command('mem update k3v9x2ab "We cache with Valkey 8." --reason upgraded', "mem update k3v9x2ab --pin")
+@click.argument("id")
+@click.argument("text", nargs=-1, metavar="[TEXT]")
+@scope_options
+@_reason_option
+@click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context, or stop that.")
+@_importance_option
+@_ttl_option
+@meta_option
+@json_option
+def update(id: str, text: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Rewrite a memory in place. It keeps its id."""
+    words = _text(text) if text else None
+    show(
+        run(lambda memory: memory.update(id, words, **options)),
+        as_json,
+        lambda m: f"Updated {render.memory(m)}",
+    )
+
+
+@command('mem forget k3v9x2ab --reason "no longer true"')
+@click.argument("id")
+@scope_options
+@_reason_option
+@json_option
+def forget(id: str, as_json: bool, **options: Any) -> None:
+    """Strike a memory: it stays for review, and is not recalled."""
+    show(run(lambda memory: memory.forget(id, **options)), as_json, lambda m: f"Forgot {render.memory(m)}")
+
+
+@command("mem prune --all-scopes --dry-run", "mem prune --max-age episodic=90d --duplicates")
+@scope_options
+@click.option(
+    "--max-age",
+    multiple=True,
+    metavar="TYPE=AGE",
+    callback=as_table,
+    help="Remove older ones of a type, unless pinned.",
+)
+@click.option("--duplicates", is_flag=True, help="Fold repeats into one.")
+@as_of_option
+@_dry_run_option
+@json_option
+def prune(as_json: bool, **options: Any) -> None:
+    """Remove this scope's expired memories from the files."""
+    show(run(lambda memory: memory.prune(**options)), as_json, _listed)
+
+
+@command("mem purge --user an", "mem purge k3v9x2ab", "mem purge --all-scopes --dry-run")
+@click.argument("id", required=False)
+@scope_options
+@_dry_run_option
+@json_option
+def purge(id: str | None, as_json: bool, **options: Any) -> None:
+    """Erase from files and index: ID; else all of --user or --agent; else what was forgotten."""
+    show(
+        run(lambda memory: memory.purge(id, **options)),
+        as_json,
+        _listed if options["dry_run"] else render.removal,
+    )
+
+
+@cli.group(epilog="\b\nExamples:\n  mem prefs set currency VND --user an\n  mem prefs get --user an")
+def prefs() -> None:
+    """Exact values for each user, such as a currency."""
+
+
+@command(
+    "mem prefs set currency VND --user an", "mem prefs set decimals 2 --user an", name="set", group=prefs
+)
+@click.argument("key")
+@click.argument("value")
+@_user_option
+@json_option
+def set_preference(key: str, value: str, user: str | None, as_json: bool) -> None:
+    """Set KEY. A VALUE that is JSON, such as 2 or true, keeps its type."""
+    show(run(lambda memory: memory.set_preference(user, key, read_value(value))), as_json, _preferences)
+
+
+@command("mem prefs get --user an", "mem prefs get currency --user an", name="get", group=prefs)
+@click.argument("key", required=False)
+@_user_option
+@json_option
+def get_preferences(key: str | None, user: str | None, as_json: bool) -> None:
+    """Print all preferences, or the value of KEY."""
+    values = run(lambda memory: memory.preferences(user))
+    if key is None:
+        show(values, as_json, _preferences)
+    else:
+        show(
+            {key: values[key]} if key in values else {},
+            as_json,
+            lambda one: "".join(map(_value, one.values())),
+        )
+
+
+@command("mem prefs unset currency --user an", name="unset", group=prefs)
+@click.argument("key")
+@_user_option
+@json_option
+def unset_preference(key: str, user: str | None, as_json: bool) -> None:
+    """Remove KEY."""
+    show(run(lambda memory: memory.unset_preference(user, key)), as_json, _preferences)
+
+
+def _text(words: tuple[str, ...]) -> str:
+    text = read_input("-") if words == ("-",) else " ".join(words)
+    if not text.strip():
+        raise click.UsageError("TEXT is empty")
+    return text
+
+
+def _batch(name: str) -> list[Any]:
+    text = read_input(name)
+    if isinstance(whole := read_value(text), list | dict):
+        return whole if isinstance(whole, list) else [whole]
+    items = []
+    for number, line in enumerate(map(str.strip, split_lines(text)), 1):
+        try:
+            items += [json.loads(line) if line.startswith("{") else line.removeprefix("- ")] if line else []
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"{name}:{number}: not valid JSON ({error}); nothing was stored") from None
+    return items
+
+
+def _remembered(memory: Memory) -> str:
+    lines = [f"{'Already known as' if memory.duplicate else 'Remembered'} {render.memory(memory)}"]
+    if memory.related:
+        lines += [
+            "",
+            "Related (`mem forget ID` retires one that this outdates):",
+            *map(render.memory, memory.related),
+        ]
+    return "\n".join(lines)
+
+
+def _imported(memories: list[Memory]) -> str:
+    known = sum(memory.duplicate for memory in memories)
+    return f"Remembered {count(len(memories) - known, 'memory')}; {known:,} already known."
+
+
+def _listed(removal: Removal) -> str:
+    return "\n".join([*map(render.memory, removal.memories), render.removal(removal)])
+
+
+def _preferences(values: dict[str, Any]) -> str:
+    return (
+        "\n".join(f"{one_line(key)}: {_value(value)}" for key, value in values.items()) or "No preferences."
+    )
+
+
+def _value(value: Any) -> str:
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

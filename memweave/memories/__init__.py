@@ -1,0 +1,1 @@
+"""Operations on memories. Every change goes through `Writer`."""

@@ -1,0 +1,70 @@
+"""Reading memories by id or by list, from the index."""
+
+from __future__ import annotations
+
+import datetime as dt
+from dataclasses import replace
+
+from memweave import validation
+from memweave.exceptions import MemoryNotFoundError, ScopeError
+from memweave.indexer import Indexer
+from memweave.markdown.fields import ID
+from memweave.protocols import Index
+from memweave.records import ANY_STATUS, EDITABLE, Record, Selection
+from memweave.scope import Filters
+from memweave.search.importance import importance_on
+from memweave.types import Memory, Status, Task
+
+
+class Catalog:
+    def __init__(self, index: Index, indexer: Indexer) -> None:
+        self._index, self._indexer = index, indexer
+
+    async def records(self, filters: Filters, selection: Selection) -> list[Record]:
+        """As the index has them; the caller decides when to catch up with the disk."""
+        async with self._index.view(filters) as view:
+            return await view.records(selection)
+
+    async def listed(self, filters: Filters, selection: Selection, today: dt.date) -> list[Memory]:
+        """The oldest first. A limit keeps the newest."""
+        await self._indexer.catch_up()
+        memories = [record.memory for record in await self.records(filters, selection)]
+        memories.sort(
+            key=lambda m: (m.date or dt.date.min, m.at.timestamp() if m.at else 0, m.path, m.start_line)
+        )
+        return [
+            replace(m, effective_importance=importance_on(today, m.importance, m.type, m.date))
+            for m in memories
+        ]
+
+    async def copies(self, memory_id: str, filters: Filters) -> list[Memory]:
+        """The lines with this id that the caller may see, the latest revision first."""
+        validation.nonempty_text("the id", memory_id)
+        ids = (memory_id.strip(),) if ID.fullmatch(memory_id.strip()) else ()
+        found = await self.records(filters, Selection(EDITABLE, ANY_STATUS, ids))
+        if not found:
+            raise not_found(memory_id)
+        return sorted((record.memory for record in found), key=lambda memory: -memory.rev)
+
+    async def own_copies(self, memory_id: str, filters: Filters) -> list[Memory]:
+        """Those that the caller may change, expired ones too."""
+        found = await self.copies(memory_id, replace(filters, now=None))
+        if own := [memory for memory in found if filters.owns(memory)]:
+            return own
+        whose = "everyone" if not (found[0].user or found[0].agent) else "a wider scope"
+        raise ScopeError(f"{found[0].id} is shared with {whose}; only a call in its own scope may change it")
+
+
+def not_found(memory_id: str) -> MemoryNotFoundError:
+    return MemoryNotFoundError(
+        f"no memory {memory_id[:70]!r} in this scope; `mem list` shows ids, and a private one needs "
+        f"--user or --agent"
+    )
+
+
+def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int | None) -> Selection:
+    validation.require(status in ANY_STATUS, "status", " or ".join(ANY_STATUS), status)
+    validation.require(tasks in (None, "open", "done"), "tasks", "open or done", tasks)
+    if limit is not None:
+        validation.whole_number("limit", limit, 1, 2**31)
+    return Selection(statuses=(status,), task=tasks, pinned=bool(pinned), limit=limit)

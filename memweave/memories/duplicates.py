@@ -1,0 +1,42 @@
+"""When a new memory repeats one that is there."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from memweave.memories.request import Request
+from memweave.types import EPISODIC, Memory
+
+NOMINATING_COSINE = 0.98  # only nominates: "100 a minute" and "200 a minute" are closer than this
+
+
+def may_repeat(request: Request, memory: Memory, now: float) -> bool:
+    """All but the words: the same scope, still valid, and no other event or metadata."""
+    if (memory.user, memory.agent, memory.namespace) != (*request.owner, request.filters.namespace):
+        return False
+    if memory.status == "forgotten" or memory.task or (memory.expires and memory.expires.timestamp() <= now):
+        return False
+    if memory.status == "pending" and not request.values.get("pending"):
+        return False
+    # The same words on another day tell of another event, and an event does not stand in for a fact.
+    if memory.type == EPISODIC and (request.type != EPISODIC or memory.date != request.at.date()):
+        return False
+    if request.type == EPISODIC and memory.date != request.at.date():
+        return False
+    metadata = request.values.get("metadata", {})
+    return all(memory.metadata.get(key, value) == value for key, value in metadata.items())
+
+
+def additions(request: Request, memory: Memory) -> dict[str, Any]:
+    """What the repeat asks for beyond the stored memory, which would otherwise be lost."""
+    asked = request.values
+    added: dict[str, Any] = {}
+    if asked.get("pinned") and not memory.pinned:
+        added["pinned"] = True
+    if asked.get("importance", 0) > memory.importance:
+        added["importance"] = asked["importance"]
+    if memory.expires and ("expires" not in asked or asked["expires"] > memory.expires):
+        added["expires"] = asked.get("expires")
+    if asked.get("metadata", {}).keys() - memory.metadata.keys():
+        added["metadata"] = asked["metadata"]
+    return added

@@ -1,0 +1,52 @@
+"""What each operation does to a memory's line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from memweave.markdown.entries import Entry
+from memweave.markdown.fields import with_values
+from memweave.memories.catalog import not_found
+from memweave.types import Memory
+from memweave.workspace.edit import Edit
+
+
+def revise(
+    edit: Edit, copies: Sequence[Memory], *, text: str | None = None, struck: bool = False, **values: Any
+) -> None:
+    """Rewrite the latest copy in place and drop the others, which a merge or a paste has left."""
+    wanted = copies[0]
+    added = edit.draft(wanted.path).added
+    for number, entry in enumerate(added):
+        if entry.fields.get("id") == wanted.id:  # in this same write
+            added[number] = _revised(entry, text, struck, values)
+            return
+    found = [
+        (draft, part)
+        for draft in map(edit.draft, dict.fromkeys(copy.path for copy in copies))
+        for part in draft.find(wanted.id)
+        if part.owner == (wanted.user, wanted.agent)
+    ]
+    if not found:  # an editor took it out a moment ago
+        raise not_found(wanted.id)
+    draft, latest = max(found, key=lambda item: item[1].memory.rev)
+    old = draft.replaced.get(latest.block.start) or latest.entry
+    new = _revised(old, text, struck, values)
+    if new == old and len(found) == 1:
+        return
+    for other_draft, part in found:
+        other_draft.remove(part)
+    fields = with_values(new.fields, id=wanted.id, rev=latest.memory.rev + 1, why=values.get("why"))
+    draft.replace(latest, replace(new, fields=fields))
+
+
+def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:
+    notes = map(edit.note_after, dict.fromkeys(paths))
+    found = (part.memory for note in notes for part in note.memories() if part.memory.id == memory_id)
+    return max(found, key=lambda memory: memory.rev)
+
+
+def _revised(entry: Entry, text: str | None, struck: bool, values: dict[str, Any]) -> Entry:
+    return replace(entry, text=text or entry.text, struck=struck, fields=with_values(entry.fields, **values))

@@ -1,0 +1,186 @@
+"""Storing new memories."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
+from memweave.indexer import Indexer
+from memweave.markdown.fields import read_fields
+from memweave.memories import duplicates, lines
+from memweave.memories.catalog import Catalog
+from memweave.memories.request import RememberArguments, Request, make_request
+from memweave.memories.writer import Writer
+from memweave.records import Selection
+from memweave.scope import Filters
+from memweave.search.pipeline import Searcher
+from memweave.search.query import make_query
+from memweave.text.facts import differ_in_fillers_only, fact_key
+from memweave.types import DEFAULT_TYPE, Memory, Status
+from memweave.workspace.edit import Edit
+from memweave.workspace.scan import IGNORE_FILE, membership
+
+_RELATED = 5
+_RELATED_SCORE = 0.6  # well above the noise: these are offered as candidates to retire
+_QUERY_CHARS = 1000
+
+
+class Rememberer:
+    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer, searcher: Searcher) -> None:
+        self._writer, self._catalog, self._indexer, self._searcher = writer, catalog, indexer, searcher
+        self._workspace = indexer.workspace
+
+    async def remember(self, text: str, arguments: RememberArguments) -> Memory:
+        request = await asyncio.to_thread(make_request, self._workspace, text, arguments)
+        related: list[Memory] = []
+        near: list[str] = []
+        with contextlib.suppress(IndexUnavailableError):  # the write will say so
+            for memory, cosine in await self.similar(request.text, request.filters, _RELATED, _RELATED_SCORE):
+                related.append(memory)
+                if cosine > duplicates.NOMINATING_COSINE and differ_in_fillers_only(
+                    memory.text, request.text
+                ):
+                    near.append(fact_key(memory.text))
+        [memory] = await self._store([request], near)
+        return replace(memory, related=tuple(m for m in related if m.id not in (memory.id, request.replaces)))
+
+    async def remember_many(
+        self, items: Iterable[str | Mapping[str, Any]], common: RememberArguments
+    ) -> list[Memory]:
+        requests = await asyncio.to_thread(
+            lambda: [self._request(n, item, common) for n, item in enumerate(items, 1)]
+        )
+        return await self._store(requests, []) if requests else []
+
+    async def similar(
+        self, text: str, caller: Filters, limit: int, min_score: float
+    ) -> list[tuple[Memory, float]]:
+        """The memories nearest to `text` that the caller may see, each with its cosine."""
+        filters = replace(caller, type=None, all_scopes=False)
+        options: dict[str, Any] = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
+        query = await asyncio.to_thread(
+            make_query,
+            text[:_QUERY_CHARS],
+            filters,
+            self._workspace.config,
+            decay=False,
+            rerank=False,
+            **options,
+        )
+        cosines: dict[str, float] = {}
+        for hit in await self._searcher.ranked(query):
+            if hit.chunk.memory:
+                cosines.setdefault(hit.chunk.memory, hit.vector_score or 0.0)
+        records = await self._catalog.records(filters, Selection(ids=tuple(cosines)[: 2 * limit]))
+        found = {record.memory.id: record.memory for record in records}
+        return [(found[name], cosine) for name, cosine in cosines.items() if name in found][:limit]
+
+    def _request(self, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
+        own: dict[str, Any] = dict(item) if isinstance(item, Mapping) else {"text": item}
+        try:
+            return make_request(
+                self._workspace, own.pop("text", None), cast(RememberArguments, {**common, **own})
+            )
+        except ConfigError as error:
+            raise type(error)(f"memory {number}: {error}") from None
+
+    async def _store(self, requests: Sequence[Request], near: Sequence[str]) -> list[Memory]:
+        facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
+        async with self._writer.locked():
+            paths: list[str] = []
+            with contextlib.suppress(IndexUnavailableError):
+                await self._indexer.catch_up(always=True)
+                repeats = Selection(statuses=("active", "pending"), facts=facts)
+                paths = [
+                    r.memory.path for r in await self._catalog.records(Filters(all_scopes=True), repeats)
+                ]
+            replaced = {
+                request.id: await self._catalog.own_copies(
+                    request.replaces, replace(request.filters, type=None)
+                )
+                for request in requests
+                if request.replaces is not None
+            }
+            requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
+            written = await self._writer.apply(
+                lambda edit: self._place(edit, requests, paths, near, replaced)
+            )
+        if written.indexed:
+            with contextlib.suppress(StorageError):  # the next search embeds it
+                await self._indexer.embed_new(all_of_it=len(requests) > 1)
+        stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
+        return [
+            replace(
+                stored[memory.id], duplicate=memory.id != r.id, redacted=r.redacted, indexed=written.indexed
+            )
+            for r, memory in zip(requests, written.value, strict=True)
+        ]
+
+    def _place(
+        self,
+        edit: Edit,
+        requests: Sequence[Request],
+        paths: Sequence[str],
+        near: Sequence[str],
+        replaced: Mapping[str, list[Memory]],
+    ) -> list[Memory]:
+        """For each request, the memory that now stands for it."""
+        targets = {path: edit.draft(path, opening) for path, opening in map(Request.place, requests)}
+        if hidden := next(itertools.filterfalse(membership(self._workspace.config), targets), None):
+            raise StorageError(f"{IGNORE_FILE} excludes {hidden}, so a memory there would never be found")
+        known: dict[str, list[Memory]] = defaultdict(list)
+        for draft in map(edit.draft, dict.fromkeys([*targets, *paths])):
+            for part in draft.note.memories():
+                if part.kind == "memory":
+                    known[fact_key(part.memory.text)].append(part.memory)
+        placed, now = [], time.time()
+        for request in requests:
+            twins = (memory for key in (fact_key(request.text), *near) for memory in known[key])
+            memory = next((twin for twin in twins if duplicates.may_repeat(request, twin, now)), None)
+            if memory is None:
+                memory = _add(edit, request)
+                known[fact_key(request.text)].append(memory)
+            elif (more := duplicates.additions(request, memory)) and request.filters.owns(memory):
+                lines.revise(edit, [memory], **more)
+            old = replaced.get(request.id)
+            if old and old[0].id != memory.id:
+                lines.revise(edit, old, struck=True, by=memory.id, why=request.values.get("why"))
+            placed.append(memory)
+        return placed
+
+
+def _add(edit: Edit, request: Request) -> Memory:
+    path, entry = request.place()[0], request.entry()
+    if request.replaces:  # the reason is that of the change, and goes on the old line
+        entry = replace(entry, fields={key: value for key, value in entry.fields.items() if key != "why"})
+    edit.draft(path).add(entry, request.owner)
+    user, agent = request.owner
+    values, _ = read_fields(entry.fields, None)
+    status: Status = "pending" if request.values.get("pending") else "active"
+    scope: dict[str, Any] = {
+        "user": user,
+        "agent": agent,
+        "type": request.type,
+        "date": request.at.date(),
+        "status": status,
+    }
+    return Memory(text=request.text, path=path, start_line=0, end_line=0, **scope, **values)
+
+
+def _inheriting(request: Request, old: Memory) -> Request:
+    """A successor takes over what its caller does not name."""
+    kind = request.filters.type or (None if old.type == DEFAULT_TYPE else old.type)
+    filters = replace(request.filters, type=kind, namespace=request.filters.namespace or old.namespace)
+    values = {"pinned": old.pinned, "importance": old.importance, **request.values}
+    return replace(request, filters=filters, values=values, owner=(old.user, old.agent))
+
+
+def _read_back(edit: Edit, paths: Iterable[str]) -> dict[str, Memory]:
+    return {part.memory.id: part.memory for path in paths for part in edit.note_after(path).memories()}

@@ -1,0 +1,176 @@
+"""What a caller asks to store: checked, and with its secrets taken out."""
+
+from __future__ import annotations
+
+import datetime as dt
+import logging
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
+
+from memweave import places, validation
+from memweave.config import MemoryConfig
+from memweave.exceptions import ConfigError
+from memweave.limits import MAX_MEMORY_CHARS
+from memweave.markdown.entries import TYPE, Entry
+from memweave.markdown.fields import read_moment, with_values
+from memweave.markdown.frontmatter import write_front_matter
+from memweave.markdown.note import Owner, short_id
+from memweave.redaction import SecretFilter
+from memweave.scope import Filters, make_filters
+from memweave.types import DEFAULT_TYPE, EPISODIC
+from memweave.workspace.folder import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class Changes(TypedDict, total=False):
+    """What `remember` sets and `update` can alter. None means: not given."""
+
+    importance: float | None
+    pinned: bool | None
+    ttl: str | dt.timedelta | None
+    expires: dt.datetime | dt.date | str | None
+    metadata: Mapping[str, Any] | None
+    reason: str | None
+
+
+class RememberArguments(Changes, total=False):
+    user: str | None
+    agent: str | None
+    namespace: str | None
+    type: str | None
+    shared: bool
+    replaces: str | None
+    at: dt.datetime | dt.date | str | None
+    file: str | Path | None
+    origin: str | None
+    pending: bool
+    all_scopes: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    text: str
+    filters: Filters  # the caller's
+    owner: Owner
+    at: dt.datetime
+    values: Mapping[str, Any]  # by the keys of a mark
+    file: str | None
+    replaces: str | None
+    redacted: tuple[str, ...]
+    id: str = field(default_factory=lambda: short_id(os.urandom(5)))
+
+    @property
+    def type(self) -> str:
+        return self.filters.type or DEFAULT_TYPE
+
+    def place(self) -> tuple[str, list[str]]:
+        """Its file, and the lines that this starts with if it is new."""
+        if self.file:
+            return self.file, []
+        if self.type == EPISODIC:
+            return places.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
+        return places.facts_file(*self.owner), scope_opening(self.owner)
+
+    def entry(self) -> Entry:
+        user, agent = self.owner
+        scope = {"user": user, "agent": agent, "ns": self.filters.namespace}
+        author = None if agent else self.filters.agent
+        fields = with_values({}, id=self.id, at=self.at, author=author, **scope, **self.values)
+        return Entry(self.text, "" if self.type == DEFAULT_TYPE else self.type, fields=fields)
+
+
+def make_request(workspace: Workspace, text: str, arguments: RememberArguments) -> Request:
+    """Reads the disk; call it in a thread."""
+    validation.known_names("remember", arguments, RememberArguments.__annotations__)
+    config = workspace.config
+    given: Callable[..., Any] = arguments.get
+    now, secrets = config.now(), SecretFilter(config.secrets)
+    filters = make_filters(
+        now,
+        user=given("user"),
+        agent=given("agent"),
+        namespace=given("namespace"),
+        type=given("type"),
+        all_scopes=given("all_scopes", False),
+    )
+    if filters.type and not (TYPE.fullmatch(filters.type) and filters.type != "x"):
+        raise ConfigError(f"type must be a word such as decision or episodic, not {filters.type!r}")
+    at = _moment("at", given("at"), config, dt.time.min) or now
+    values = changed_values(arguments, config, secrets)
+    values |= {"src": _remark("origin", given("origin"), secrets), "pending": bool(given("pending"))}
+    text = checked_text(text, secrets)
+    file = given("file")
+    return Request(
+        text=text,
+        filters=filters,
+        owner=(filters.user, None if given("shared") else filters.agent),
+        at=at,
+        values=values,
+        file=None if file is None else workspace.writable_path(file),
+        replaces=given("replaces"),
+        redacted=announce(secrets),
+    )
+
+
+def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter) -> dict[str, Any]:
+    """Those that were given, by the keys of a mark."""
+    importance, pinned, ttl = changes.get("importance"), changes.get("pinned"), changes.get("ttl")
+    if importance is not None:
+        validation.between("importance", importance)
+    if pinned is not None:
+        validation.boolean("pinned", pinned)
+    expires = _moment("expires", changes.get("expires"), config, dt.time(23, 59, 59))
+    if ttl is not None:
+        if expires:
+            raise ConfigError("give ttl or expires, not both")
+        end = config.now() + validation.as_duration("ttl", ttl)
+        expires = end + dt.timedelta(microseconds=-end.microsecond % 1_000_000)  # never early
+    values = {
+        "importance": importance,
+        "pinned": pinned,
+        "expires": expires,
+        "metadata": secrets.clean(validation.as_metadata(changes.get("metadata"))) or None,
+        "why": _remark("reason", changes.get("reason"), secrets),
+    }
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def checked_text(text: Any, secrets: SecretFilter) -> str:
+    validation.nonempty_text("the memory", text)
+    if len(text) > MAX_MEMORY_CHARS:
+        raise ConfigError(f"the memory has {len(text):,} characters; the limit is {MAX_MEMORY_CHARS:,}")
+    return str(secrets.clean(text.replace("\r\n", "\n").strip()))
+
+
+def announce(secrets: SecretFilter) -> tuple[str, ...]:
+    if secrets.found:
+        log.warning("redacted before storing: %s", ", ".join(secrets.found))
+    return tuple(secrets.found)
+
+
+def scope_opening(owner: Owner) -> list[str]:
+    """A private file says so, which makes a line that is typed into it private too."""
+    named = {key: name for key, name in zip(("user", "agent"), owner, strict=True) if name}
+    return write_front_matter(named) if named else []
+
+
+def _remark(name: str, text: Any, secrets: SecretFilter) -> str | None:
+    validation.require(isinstance(text, str | None), name, "a text", text)
+    return secrets.clean(validation.as_json(name, text.strip())) or None if text else None
+
+
+def _moment(name: str, value: Any, config: MemoryConfig, time_of_day: dt.time) -> dt.datetime | None:
+    if value is None:
+        return None
+    try:
+        return read_moment(
+            value.isoformat() if isinstance(value, dt.date) else value, config.zone(), time_of_day
+        )
+    except (TypeError, ValueError, OverflowError, OSError):
+        raise ConfigError(
+            f"{name} must be a date or a time such as 2026-04-10T09:30, not {value!r}"
+        ) from None

@@ -1,0 +1,153 @@
+"""Taking lines out of the files for good: `prune` and `purge`."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from memweave import validation
+from memweave.indexer import Indexer
+from memweave.markdown.note import Note, Part
+from memweave.memories.catalog import Catalog
+from memweave.memories.writer import Writer
+from memweave.protocols import Index
+from memweave.scope import Filters, facet_of
+from memweave.text.display import count
+from memweave.text.facts import fact_key
+from memweave.types import EPISODIC, Memory, Removal
+from memweave.workspace.edit import Edit
+
+_HISTORY = "What was committed is still in git's history, and in its clones, until that history is rewritten."
+
+Chooser = Callable[[list[Note]], Iterable[Part]]
+
+
+class Retention:
+    """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
+
+    def __init__(self, writer: Writer, catalog: Catalog, index: Index, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._index, self._indexer = writer, catalog, index, indexer
+
+    async def prune(
+        self, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
+    ) -> Removal:
+        validation.require(
+            isinstance(max_age, Mapping | None), "max_age", "a table of types and ages", max_age
+        )
+        now = filters.now or 0.0
+        oldest = {
+            kind.lower(): now - validation.as_duration(f"max_age of {kind}", age).total_seconds()
+            for kind, age in (max_age or {}).items()
+        }
+
+        def choose(notes: list[Note]) -> Iterator[Part]:
+            kept = []
+            for part in _within(notes, filters):
+                if part.kind in ("memory", "prose") and filters.owns(part.memory):
+                    if _is_over(part.memory, now, oldest) or (duplicates and part.outdated):
+                        yield part
+                    elif part.kind == "memory" and part.counts and part.memory.status == "active":
+                        kept.append(part)
+            if duplicates:
+                yield from _repeats(kept)
+
+        return await self._remove(choose, lambda note: False, dry_run)
+
+    async def purge(self, memory_id: str | None, filters: Filters, dry_run: bool) -> Removal:
+        """One memory; else all of the user or agent named; else the forgotten ones."""
+        whole_scope = memory_id is None and bool(filters.user or filters.agent)
+        narrowed = bool(filters.namespace or filters.type)
+        if memory_id is not None:
+            await self._indexer.catch_up(always=True)
+            memory_id = (await self._catalog.own_copies(memory_id, filters))[0].id
+
+        def is_theirs(user: str | None, agent: str | None) -> bool:
+            return whole_scope and filters.user in (None, user) and filters.agent in (None, agent)
+
+        def choose(notes: list[Note]) -> Iterator[Part]:
+            parts = list(_within(notes, replace(filters, all_scopes=True)))
+            if whole_scope:
+                return (part for part in parts if is_theirs(*part.owner))
+            own = [part for part in parts if part.kind and filters.owns(part.memory)]
+            struck = {
+                part.memory.id
+                for part in own
+                if part.entry.struck and part.counts and "id" in part.entry.fields
+            }
+            return (
+                part
+                for part in own
+                if (part.memory.id == memory_id if memory_id else part.memory.id in struck)
+            )
+
+        removal = await self._remove(choose, lambda note: not narrowed and is_theirs(*note.owner), dry_run)
+        if not dry_run:
+            await self._index.erase_traces()
+        return replace(removal, notice=f"{_HISTORY} {removal.notice}".strip())
+
+    async def _remove(self, choose: Chooser, file_goes: Callable[[Note], bool], dry_run: bool) -> Removal:
+        def change(edit: Edit) -> Removal:
+            drafts = {path: edit.draft(path) for path in paths}
+            notes = [draft.note for draft in drafts.values()]
+            chosen = list(choose(notes))
+            for part in chosen:
+                drafts[part.memory.path].remove(part)
+            deleted = [
+                path for path, draft in drafts.items() if draft.leaves_nothing and file_goes(draft.note)
+            ]
+            for path in deleted:
+                drafts[path].whole = (None,)
+            hidden = sum(part.hidden for note in notes for part in note.parts)
+            notice = (
+                f"Left alone: {count(hidden, 'line')} whose scope cannot be read; `mem doctor` names them."
+            )
+            return Removal(
+                tuple(part.memory for part in chosen), tuple(deleted), dry_run, notice if hidden else ""
+            )
+
+        async with self._writer.locked():
+            await self._indexer.catch_up(always=True)
+            paths = [path for path in sorted(await self._index.stamps()) if not os.path.isabs(path)]
+            return (await self._writer.apply(change, dry_run=dry_run)).value
+
+
+def _within(notes: list[Note], filters: Filters) -> Iterator[Part]:
+    expired_too = replace(filters, now=None)
+    return (
+        p for note in notes for p in note.parts if not p.hidden and expired_too.admits(facet_of(p.memory, ""))
+    )
+
+
+def _is_over(memory: Memory, now: float, oldest: Mapping[str, float]) -> bool:
+    if memory.expires and memory.expires.timestamp() <= now:
+        return True
+    if memory.pinned or memory.date is None or memory.type not in oldest:
+        return False
+    return (memory.at or dt.datetime.combine(memory.date, dt.time.max, dt.UTC)).timestamp() < oldest[
+        memory.type
+    ]
+
+
+def _repeats(parts: Iterable[Part]) -> Iterator[Part]:
+    """Each that a kept one makes needless: the same words in the same setting, and nothing of its own."""
+    kept: dict[Any, list[Memory]] = {}
+    for part in sorted(
+        parts, key=lambda p: (not p.memory.pinned, -p.memory.importance, bool(p.memory.expires))
+    ):
+        memory = part.memory
+        # "Port 443" means another thing under another heading, and "Ran the backup" on another day.
+        typed = (memory.path, part.block.headings, part.block.parent) if memory.at is None else None
+        day = memory.date if memory.type == EPISODIC else None
+        key = (fact_key(memory.text), part.owner, memory.namespace, memory.type, memory.task, typed, day)
+        if any(_covers(first, memory) for first in kept.setdefault(key, [])):
+            yield part
+        else:
+            kept[key].append(memory)
+
+
+def _covers(first: Memory, other: Memory) -> bool:
+    lasts = first.expires is None or bool(other.expires and other.expires <= first.expires)
+    return lasts and all(item in first.metadata.items() for item in other.metadata.items())

@@ -1,0 +1,172 @@
+"""Review with git: diff, commit, log, history, revert and sessions."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from memweave import validation
+from memweave.concurrency import to_thread_whole
+from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, StorageError
+from memweave.history.changes import Pair, describe, pairs, summary
+from memweave.history.reader import History
+from memweave.history.repository import repository
+from memweave.indexer import Indexer
+from memweave.markdown.escaping import escape
+from memweave.markdown.fields import ID
+from memweave.markdown.note import Part
+from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.request import scope_opening
+from memweave.memories.writer import Writer
+from memweave.protocols import Index
+from memweave.scope import Filters
+from memweave.types import Change, Commit
+from memweave.workspace.edit import Edit
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Session:
+    """An agent's run. `commit` is set when the block ends, if there was anything to commit."""
+
+    name: str
+    commit: Commit | None = None
+
+
+class Review:
+    def __init__(self, writer: Writer, catalog: Catalog, index: Index, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._index, self._indexer = writer, catalog, index, indexer
+        self._workspace = indexer.workspace
+
+    async def diff(self, rev: str | None) -> list[Change]:
+        return await self._with_git(lambda history: history.diff(rev))
+
+    async def log(self, limit: int) -> list[Commit]:
+        validation.whole_number("limit", limit, 1)
+        return await self._with_git(lambda history: history.log(limit))
+
+    async def commit(self, message: str | None) -> Commit | None:
+        if message is not None:
+            validation.nonempty_text("the message", message)
+        async with self._writer.locked():
+            return await self._with_git(lambda history: history.commit(message))
+
+    async def history(self, memory_id: str, filters: Filters) -> list[Commit]:
+        validation.nonempty_text("the id", memory_id)
+        await self._indexer.catch_up()
+        try:
+            now = await self._catalog.copies(memory_id, Filters(all_scopes=True))
+        except MemoryNotFoundError:
+            now = []  # it may have been there once
+        if not ID.fullmatch(memory_id) or (now and not any(filters.sees(m.user, m.agent) for m in now)):
+            raise not_found(memory_id)
+        found = await self._with_git(
+            lambda history: history.of_memory(memory_id, [m.path for m in now], filters)
+        )
+        if not found and not now:
+            raise not_found(memory_id)
+        return found
+
+    async def revert(self, rev: str) -> Commit:
+        """Committed unless the files hold other uncommitted changes, which would go in with it."""
+        validation.nonempty_text("the commit", rev)
+        async with self._writer.locked():
+            target, dirty = await self._with_git(
+                lambda h: (h.git.describe(h.git.resolve(rev)), h.uncommitted())
+            )
+            written = await self._writer.apply(
+                lambda edit: self._open(lambda history: _undo(edit, history, target))
+            )
+            paths, title = list(written.edit.saves), f'Revert "{target.message.partition(chr(10))[0]}"'
+            if not paths:
+                raise ConfigError(f"{rev} changed no memory, or is already undone")
+            changes = await asyncio.to_thread(_changes, written.edit)
+            message = summary(changes, title)
+            clean = set(dirty).isdisjoint(paths)
+            done = (
+                await self._with_git(lambda history: history.commit(message, among=paths)) if clean else None
+            )
+            return done or Commit(None, None, None, message, tuple(changes))
+
+    async def fingerprints(self) -> dict[str, str]:
+        await self._indexer.catch_up(always=True)
+        return {file.path: file.hash for file in await self._index.files()}
+
+    async def end_session(self, session: Session, before: dict[str, str]) -> None:
+        async with self._writer.locked():
+            after = await self.fingerprints()
+            touched = {path for path, _ in before.items() ^ after.items()}
+            try:
+                if touched:
+                    session.commit = await self._with_git(
+                        lambda history: history.commit(None, session.name, touched)
+                    )
+            except GitError as error:
+                log.warning("%s; the memories of %s are stored, but not committed", error, session.name)
+
+    async def _with_git(self, work: Callable[[History], T]) -> T:
+        return await to_thread_whole(lambda: self._open(work))
+
+    def _open(self, work: Callable[[History], T]) -> T:
+        with repository(self._workspace.root) as git:
+            return work(History(self._workspace, git))
+
+
+def _changes(edit: Edit) -> list[Change]:
+    before, after = [edit.draft(path).note for path in edit.saves], map(edit.note_after, edit.saves)
+    return list(map(describe, pairs(before, after)))
+
+
+def _undo(edit: Edit, history: History, commit: Commit) -> None:
+    """Memory by memory: git's own revert conflicts with each line that was appended since."""
+    assert commit.rev
+    git, paths = history.git, history.paths_in(commit.rev)
+    if all(edit.draft(path).data == git.read(commit.rev, path) for path in paths):
+        for path in paths:
+            edit.draft(path).whole = (git.read(git.parent(commit.rev), path),)
+    else:
+        for pair in history.pairs_in(commit.rev, paths):
+            _undo_one(edit, pair)
+
+
+def _undo_one(edit: Edit, pair: Pair) -> None:
+    before, after = pair
+    if after is None:
+        assert before
+        draft = edit.draft(before.memory.path)
+        if not draft.find(before.memory.id):
+            named = {key: name for key, name in zip(("user", "agent"), before.owner, strict=True) if name}
+            inherited = before.block.parent is not None or draft.note.owner != before.owner
+            if not draft.data:
+                draft.opening = [] if before.entry.fields.keys() & named else scope_opening(before.owner)
+            fields = {**before.entry.fields, **(named if inherited else {})}
+            _require_line(before)
+            draft.add(replace(before.entry, bullet="- ", fields=fields), before.owner)
+        return
+    draft = edit.draft(after.memory.path)
+    present = [part for part in draft.find(after.memory.id) if part.counts]
+    if (before is None and not present) or (before and any(part.entry == before.entry for part in present)):
+        return
+    if [part.entry for part in present] != [after.entry] or (before and before.owner != after.owner):
+        raise StorageError(
+            f"{after.memory.id} in {draft.path} has changed since; revert the later commit first"
+        )
+    if before:
+        _require_line(before)
+        draft.replace(present[0], before.entry)
+    else:
+        draft.remove(present[0])
+
+
+def _require_line(part: Part) -> None:
+    """Only a line that memweave could have written reads the same once it is written again."""
+    plain = part.entry.fields or part.kind == "preference" or escape(part.entry.text) == part.entry.text
+    if part.hidden or not part.kind or not plain:
+        raise StorageError(
+            f"{part.memory.path} has changed since, and line {part.memory.start_line} needs `git revert`"
+        )

@@ -1,0 +1,72 @@
+"""The one write path: lock, read again, splice, save, index."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from memweave.concurrency import file_lock, to_thread_whole
+from memweave.exceptions import CorruptIndexError, StorageError
+from memweave.indexer import Indexer
+from memweave.protocols import Index
+from memweave.workspace.edit import Edit
+from memweave.workspace.saving import FileChangedError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
+
+
+@dataclass(frozen=True, slots=True)
+class Written(Generic[T]):
+    value: T
+    edit: Edit
+    indexed: bool
+
+
+class Writer:
+    def __init__(self, index: Index, indexer: Indexer) -> None:
+        self._index, self._indexer, self._workspace = index, indexer, indexer.workspace
+        self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        folder = await asyncio.to_thread(self._workspace.state_folder)
+        async with self._turn, file_lock(folder / "write.lock"):
+            yield
+
+    async def apply(self, change: Callable[[Edit], T], *, dry_run: bool = False) -> Written[T]:
+        """Call it while `locked`. `change` runs in a thread, perhaps more than once."""
+        value, edit = await to_thread_whole(lambda: self._save(change, dry_run))
+        try:
+            if edit.saves and not dry_run:
+                await self._reindex(list(edit.saves))
+        except StorageError as error:
+            log.warning("%s; the change is in its file and will be indexed later", error)
+            return Written(value, edit, indexed=False)
+        return Written(value, edit, indexed=True)
+
+    def _save(self, change: Callable[[Edit], T], dry_run: bool, attempt: int = 1) -> tuple[T, Edit]:
+        edit = Edit(self._workspace)
+        value = change(edit)
+        edit.render()
+        try:
+            if not dry_run:
+                edit.save()
+        except FileChangedError:
+            if attempt == _ATTEMPTS:
+                raise
+            return self._save(change, dry_run, attempt + 1)
+        return value, edit
+
+    async def _reindex(self, paths: list[str]) -> None:
+        try:
+            await self._indexer.files.reread(paths)
+        except CorruptIndexError:  # handled here, or the caller would make its change twice
+            await self._index.recover()
+            await self._indexer.files.refresh()

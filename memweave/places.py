@@ -1,0 +1,43 @@
+"""Where written memories go."""
+
+from __future__ import annotations
+
+import datetime as dt
+import hashlib
+import re
+import unicodedata
+
+MEMORY = "memory"
+PREFERENCES = f"{MEMORY}/preferences"
+SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
+
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9_@-]{0,63}")
+# Windows' devices, folders that a scan skips, and names that would date the file.
+_RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|node_modules|site-packages|\d{4}-\d\d-\d\d.*")
+
+
+def facts_file(user: str | None, agent: str | None) -> str:
+    return f"{MEMORY}/{scope_folder(user, agent) or 'facts'}.md"
+
+
+def daily_file(day: dt.date) -> str:
+    return f"{MEMORY}/{day}.md"
+
+
+def preferences_file(user: str | None) -> str:
+    return f"{PREFERENCES}/{file_name(user)}.md" if user else SHARED_PREFERENCES
+
+
+def scope_folder(user: str | None, agent: str | None) -> str:
+    """Empty for the shared scope."""
+    named = (("users", user), ("agents", agent))
+    return "/".join(f"{folder}/{file_name(name)}" for folder, name in named if name)
+
+
+def file_name(name: str) -> str:
+    """Safe on any disk, and distinct also where the disk ignores case or accents."""
+    if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
+        return name
+    bare = "".join(c for c in unicodedata.normalize("NFKD", name.lower()) if not unicodedata.combining(c))
+    readable = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", bare)).strip("_")[:40]
+    return f"{readable or 'x'}+{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:12]}"

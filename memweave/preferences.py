@@ -1,0 +1,103 @@
+"""Exact values by key, one file for each user."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from memweave import places, validation
+from memweave.exceptions import ConfigError, StorageError
+from memweave.indexer import Indexer
+from memweave.markdown.entries import TYPE, Entry
+from memweave.markdown.marks import read_value, write_value
+from memweave.memories.catalog import Catalog
+from memweave.memories.request import announce, scope_opening
+from memweave.memories.writer import Writer
+from memweave.records import Selection
+from memweave.redaction import SecretFilter
+from memweave.scope import checked_name, make_filters
+from memweave.types import Memory
+from memweave.workspace.edit import Edit
+from memweave.workspace.scan import IGNORE_FILE, membership
+
+_UNSET = object()
+
+
+class Preferences:
+    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._indexer = writer, catalog, indexer
+        self._config = indexer.workspace.config
+
+    async def read(self, user: str | None) -> dict[str, Any]:
+        """The user's values over the shared ones."""
+        await self._indexer.catch_up()
+        return {line.type: read_value(line.text) for line in await self._lines(user)}
+
+    async def set(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
+        validation.require(
+            isinstance(values, Mapping), "the preferences", "a table of keys and values", values
+        )
+        secrets = SecretFilter(self._config.secrets)
+        checked = await asyncio.to_thread(
+            lambda: {
+                _key(key): secrets.clean(validation.as_json(key, value), key) for key, value in values.items()
+            }
+        )
+        announce(secrets)
+        return await self._write(user, checked)
+
+    async def unset(self, user: str | None, key: str) -> dict[str, Any]:
+        return await self._write(user, {_key(key): _UNSET})
+
+    async def _lines(self, user: str | None) -> list[Memory]:
+        """In the order in which a later one wins."""
+        records = await self._catalog.records(
+            make_filters(self._config.now(), user=user), Selection(("preference",))
+        )
+        return sorted(
+            (r.memory for r in records), key=lambda line: (bool(line.user), line.path, line.start_line)
+        )
+
+    async def _write(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
+        user = checked_name("user", user)
+        home = places.preferences_file(user)
+
+        def change(edit: Edit) -> None:
+            if not membership(self._config)(home):
+                raise StorageError(
+                    f"{IGNORE_FILE} excludes {home}, so a preference there would never be found"
+                )
+            for key, value in values.items():
+                found = [
+                    (draft, part)
+                    for draft in map(edit.draft, paths)
+                    for part in draft.note.memories()
+                    if (part.kind, part.owner, part.entry.type, part.entry.struck)
+                    == ("preference", (user, None), key, False)
+                ]
+                for draft, part in found:
+                    draft.remove(part)
+                if value is _UNSET:
+                    continue
+                if found:
+                    draft, last = found[-1]
+                    draft.replace(last, replace(last.entry, text=write_value(value)))
+                else:
+                    edit.draft(home, scope_opening((user, None))).add(
+                        Entry(write_value(value), key), (user, None)
+                    )
+
+        async with self._writer.locked():
+            await self._indexer.catch_up(always=True)
+            paths = sorted({home, *(line.path for line in await self._lines(user))})
+            await self._writer.apply(change)
+            return {line.type: read_value(line.text) for line in await self._lines(user)}
+
+
+def _key(key: Any) -> str:
+    name = checked_name("the key", key)
+    if not name or not TYPE.fullmatch(name) or name in ("x", "X"):
+        raise ConfigError(f"the key must be a word such as currency or report_period, not {key!r}")
+    return name

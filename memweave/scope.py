@@ -1,0 +1,147 @@
+"""Who sees what, and who may change it."""
+
+from __future__ import annotations
+
+import datetime as dt
+import json
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict
+
+from memweave import validation
+from memweave.exceptions import ConfigError
+from memweave.limits import MAX_NAME_CHARS
+from memweave.types import DEFAULT_TYPE, Memory
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+class ScopeArguments(TypedDict, total=False):
+    user: str | None
+    agent: str | None
+    namespace: str | None
+    type: str | None
+    all_scopes: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Facet:
+    """All that a filter can ask about a line. Most lines of a file share one."""
+
+    source: str
+    date: dt.date | None = None
+    user: str | None = None
+    agent: str | None = None
+    namespace: str | None = None
+    type: str = DEFAULT_TYPE
+    expires: float | None = None  # seconds since 1970
+    metadata: Pairs = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """What a call may see. The index applies it before it takes the best."""
+
+    source: str | None = None
+    since: dt.date | None = None
+    until: dt.date | None = None
+    user: str | None = None
+    agent: str | None = None
+    namespace: str | None = None
+    type: str | None = None
+    metadata: Pairs = ()
+    all_scopes: bool = False
+    now: float | None = None  # for expiry; None lets expired memories through
+
+    def sees(self, user: str | None, agent: str | None) -> bool:
+        return self.all_scopes or (user in (None, self.user) and agent in (None, self.agent))
+
+    def owns(self, memory: Memory) -> bool:
+        """Whether the caller may change it: its scope is the caller's, or the caller shared it."""
+        agent = memory.author if self.agent and not memory.agent else memory.agent
+        return self.all_scopes or (memory.user, agent) == (self.user, self.agent)
+
+    def between(self, since: dt.date, until: dt.date) -> Filters:
+        return replace(self, since=max(since, self.since or since), until=min(until, self.until or until))
+
+    def admits(self, facet: Facet) -> bool:
+        """The same test as the index's, for rows that did not come from it."""
+        narrowing = ((self.source, facet.source), (self.namespace, facet.namespace), (self.type, facet.type))
+        if self.since or self.until:
+            in_time = bool(
+                facet.date and (self.since or facet.date) <= facet.date <= (self.until or facet.date)
+            )
+        else:
+            in_time = True
+        return (
+            in_time
+            and self.sees(facet.user, facet.agent)
+            and all(wanted in (None, value) for wanted, value in narrowing)
+            and (self.now is None or facet.expires is None or facet.expires > self.now)
+            and set(self.metadata) <= set(facet.metadata)
+        )
+
+
+def facet_of(memory: Memory, source: str) -> Facet:
+    expires = memory.expires.timestamp() if memory.expires else None
+    scope = (memory.user, memory.agent, memory.namespace)
+    return Facet(source, memory.date, *scope, memory.type, expires, metadata_pairs(memory.metadata))
+
+
+def make_filters(
+    now: dt.datetime | None,
+    *,
+    as_of: dt.date | str | None = None,
+    source: str | None = None,
+    since: dt.date | str | None = None,
+    until: dt.date | str | None = None,
+    user: str | None = None,
+    agent: str | None = None,
+    namespace: str | None = None,
+    type: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    all_scopes: bool = False,
+) -> Filters:
+    first, last = validation.as_day("since", since), validation.as_day("until", until)
+    if first and last and first > last:
+        raise ConfigError(f"since ({first}) is after until ({last})")
+    validation.boolean("all_scopes", all_scopes)
+    day = validation.as_day("as_of", as_of)
+    return Filters(
+        source=checked_name("source_filter", source or None),
+        since=first,
+        until=last,
+        user=checked_name("user", user),
+        agent=checked_name("agent", agent),
+        namespace=checked_name("namespace", namespace),
+        type=checked_name("type", type.lower() if isinstance(type, str) else type),
+        metadata=metadata_pairs(validation.as_metadata(metadata)),
+        all_scopes=all_scopes,
+        now=now.timestamp() + ((day or now.date()) - now.date()).total_seconds() if now else None,
+    )
+
+
+def checked_name(what: str, name: Any) -> str | None:
+    """An empty name is refused: it is most often an unset variable, and would mean "shared"."""
+    if name is None:
+        return None
+    expected = f"a text of 1 to {MAX_NAME_CHARS} characters with no control character"
+    validation.require(isinstance(name, str) and is_name(name), what, expected, name)
+    return canonical_name(name)
+
+
+def is_name(name: str) -> bool:
+    return 0 < len(name.strip()) <= MAX_NAME_CHARS and not any(
+        unicodedata.category(c) in ("Cc", "Cs") for c in name
+    )
+
+
+def canonical_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def metadata_pairs(metadata: Mapping[str, Any]) -> Pairs:
+    """In ASCII, which any database takes. The text "5", as a command line gives it, equals the number."""
+    texts = {key: v if isinstance(v, str) else json.dumps(v, sort_keys=True) for key, v in metadata.items()}
+    return tuple(sorted((json.dumps(key)[1:-1], json.dumps(text)[1:-1]) for key, text in texts.items()))

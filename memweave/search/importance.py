@@ -1,0 +1,32 @@
+"""A memory's importance weighs in its rank. That of an event wears off."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+
+from memweave.search import tuning
+from memweave.search.hits import Hit, best_first
+from memweave.search.query import Query
+from memweave.types import DEFAULT_IMPORTANCE, EPISODIC
+
+
+def importance_on(today: dt.date, importance: float, memory_type: str, date: dt.date | None) -> float:
+    if memory_type != EPISODIC or date is None:
+        return importance
+    days = max((today - date).days - tuning.EPISODE_FRESH_DAYS, 0)
+    return float(importance * 0.5 ** (days / tuning.EPISODE_HALF_LIFE_DAYS))
+
+
+def weigh_by_importance(hits: Sequence[Hit], query: Query) -> list[Hit]:
+    # Who names a period or a half-life has said what age should do.
+    wears = query.decay and not query.half_life_days and not query.question.timing.period
+    weighed = []
+    for hit in hits:
+        chunk = hit.chunk
+        importance = importance_on(
+            query.as_of, chunk.importance, chunk.facet.type, chunk.date if wears else None
+        )
+        factor = 1 + tuning.IMPORTANCE * (importance - DEFAULT_IMPORTANCE)
+        weighed.append(hit if factor == 1 else hit.strengthened("importance", factor))
+    return best_first(weighed)

@@ -1,0 +1,41 @@
+"""Whether two texts state the same fact. In doubt they do not: a repeat costs less than a loss."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import re
+
+from memweave.text.scripts import UNSPACED
+from memweave.text.words import normalize
+
+# Every sign stays a token, so 1.5 is not 15 and < is not >. Only a sentence's own marks go.
+_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、*`]|(?<=\s)\*(?=\s)")
+_FILLERS = frozenset(("the", "a", "an", "that", "also", "really", "just", "very", "is", "are", "am"))
+
+
+@functools.lru_cache(maxsize=1 << 12)  # each write reads its whole file again
+def fact_key(text: str) -> str:
+    """Equal where texts differ only in spacing, capitals at the start of words, and final marks."""
+    return hashlib.blake2b(
+        " ".join(map(_plain, _tokens(text))).encode(errors="replace"), digest_size=8
+    ).hexdigest()
+
+
+def differ_in_fillers_only(one: str, other: str) -> bool:
+    """No number, name, negation or other word differs, nor their order."""
+    return _without_fillers(one) == _without_fillers(other)
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(normalize(text)) or [text]
+
+
+def _plain(token: str) -> str:
+    return token.lower() if token.isalpha() and token[1:].islower() else token
+
+
+def _without_fillers(text: str) -> list[str]:
+    tokens = _tokens(text)
+    opening = 1 if tokens[0] in ("The", "A") else 0  # An is also a name
+    return [_plain(token) for token in tokens[opening:] if token not in _FILLERS]

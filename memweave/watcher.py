@@ -1,0 +1,109 @@
+"""Following edits as they happen, which also spares each search its scan."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from memweave.exceptions import CorruptIndexError, MemWeaveError
+from memweave.indexer import Indexer
+from memweave.protocols import Index
+from memweave.types import IndexResult
+from memweave.workspace.events import Events
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 2.0  # where the system sends no events
+_DISTRUST_SECONDS = 60.0  # events can be dropped without a sign
+_UNWATCHED_SECONDS = 2.0  # between two looks at the few files that events do not cover
+_MOST_DEBOUNCES = 4  # a file that is saved without pause is still indexed
+
+
+class Watcher:
+    def __init__(self, index: Index, indexer: Indexer) -> None:
+        self._index, self._indexer, self._config = index, indexer, indexer.workspace.config
+        self._events: Events | None = None
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._woken = asyncio.Event()
+        self._checking = asyncio.Lock()
+        self._scanned: tuple[object, ...] | None = None  # how things stood at the last scan
+        self._scanned_at = 0.0
+        self.on_change: Callable[[IndexResult], None] | None = None
+
+    @property
+    def active(self) -> bool:
+        return "watch" in self._tasks
+
+    async def start(self) -> None:
+        async with self._checking:
+            if not self.active:
+                loop = asyncio.get_running_loop()
+                events = Events(self._indexer.workspace, lambda: loop.call_soon_threadsafe(self._woken.set))
+                await asyncio.to_thread(events.start)
+                self._events, self._indexer.gate = events, self._scan_if_changed
+                self._tasks["watch"] = asyncio.create_task(self._follow(events))
+
+    def start_timer(self, minutes: int) -> None:
+        async def repeat() -> None:
+            while True:
+                await asyncio.sleep(60 * minutes)
+                await self._index_all()
+
+        self._tasks["timer"] = asyncio.create_task(repeat())
+
+    async def stop(self, *names: str) -> None:
+        tasks = [self._tasks.pop(name) for name in names or list(self._tasks) if name in self._tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        events, self._events, self._indexer.gate, self._scanned = self._events, None, None, None
+        if events:
+            await asyncio.to_thread(events.stop)
+
+    async def _scan_if_changed(self, scan: Callable[[], Awaitable[None]]) -> None:
+        async with self._checking:
+            events = self._events
+            disk = await asyncio.to_thread(events.state) if events else None
+            fresh = time.monotonic() - self._scanned_at < 2 * _DISTRUST_SECONDS
+            if disk is None or not fresh or (disk, await self._index.generation()) != self._scanned:
+                self._scanned = None
+                await scan()
+                self._scanned, self._scanned_at = (disk, await self._index.generation()), time.monotonic()
+
+    async def _follow(self, events: Events) -> None:
+        while True:
+            self._woken.clear()
+            seen = await asyncio.to_thread(events.unwatched)
+            await self._index_all()
+            self._scanned_at = time.monotonic()
+            await self._next_change(events, seen)
+            for _ in range(_MOST_DEBOUNCES):
+                if not self._woken.is_set():
+                    break
+                self._woken.clear()
+                await asyncio.sleep(self._config.sync.watch_debounce_ms / 1000)
+
+    async def _next_change(self, events: Events, seen: object) -> None:
+        deadline = time.monotonic() + (_DISTRUST_SECONDS if events.working else _POLL_SECONDS)
+        while time.monotonic() < deadline and not self._woken.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), _UNWATCHED_SECONDS)
+            if await asyncio.to_thread(events.unwatched) != seen:
+                return
+
+    async def _index_all(self) -> None:
+        try:
+            try:
+                result = await self._indexer.index(quiet=True)
+            except CorruptIndexError:
+                await self._index.recover()
+                result = await self._indexer.index(quiet=True)
+            if self.on_change and (result.files_indexed or result.files_deleted):
+                self.on_change(result)
+        except MemWeaveError as error:
+            log.warning("%s; still watching", error)
+        except Exception:  # a background task has nobody else to tell
+            log.exception("indexing failed; still watching")

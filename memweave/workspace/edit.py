@@ -1,0 +1,161 @@
+"""Changes to memory files, gathered first and checked before any byte is written."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from memweave.exceptions import StorageError
+from memweave.limits import MAX_FILE_BYTES
+from memweave.markdown.entries import Entry
+from memweave.markdown.note import Note, Owner, Part
+from memweave.text.encoding import NotTextError
+from memweave.workspace.folder import Workspace, read_bytes
+from memweave.workspace.layout import keep_whole_tree
+from memweave.workspace.lines import Lines
+from memweave.workspace.saving import Save, save
+from memweave.workspace.scan import is_markdown
+
+
+@dataclass(slots=True)
+class Draft:
+    """One file as it was read, and what is to change in it."""
+
+    path: str
+    data: bytes | None  # None where the file is new
+    note: Note
+    opening: Sequence[str] = ()  # what a new file starts with
+    replaced: dict[int, Entry | None] = field(default_factory=dict)  # by the part's first line
+    added: list[Entry] = field(default_factory=list)
+    whole: tuple[bytes | None] | None = None  # set to write exactly this instead
+
+    def find(self, memory_id: str) -> list[Part]:
+        """Every copy, outdated ones too."""
+        return [part for part in self.note.parts if part.memory.id == memory_id and not part.hidden]
+
+    def replace(self, part: Part, entry: Entry) -> None:
+        self.replaced[part.block.start] = entry
+
+    def remove(self, part: Part) -> None:
+        self.replaced[part.block.start] = None
+
+    def add(self, entry: Entry, owner: Owner) -> None:
+        if self.note.hidden:
+            raise StorageError(f"{self.note.warnings[0]}; nothing was stored")
+        if any(named not in (None, own) for named, own in zip(self.note.owner, owner, strict=True)):
+            raise StorageError(
+                f"{self.path} is kept for another scope by its front matter; nothing was stored"
+            )
+        self.added.append(entry)
+
+    @property
+    def leaves_nothing(self) -> bool:
+        return not self.added and all(
+            self.replaced.get(part.block.start, part) is None for part in self.note.parts
+        )
+
+
+class Edit:
+    """Every method blocks on the disk."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._drafts: dict[str, Draft] = {}
+        self.saves: dict[str, Save] = {}
+
+    def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
+        """Files are saved in the order in which they are first asked for."""
+        if path not in self._drafts:
+            location = self._workspace.root / path
+            if not is_markdown(os.path.realpath(location)):
+                raise StorageError(f"{path} links to a file that is not Markdown; it was left alone")
+            try:
+                data = read_bytes(path, str(location))
+            except FileNotFoundError:
+                data = None
+            self._drafts[path] = Draft(path, data, self._workspace.note(path, data or b""))
+        draft = self._drafts[path]
+        if not draft.data:
+            draft.opening = draft.opening or opening
+        return draft
+
+    def render(self) -> None:
+        for path, draft in self._drafts.items():
+            if draft.whole or draft.replaced or draft.added:
+                new = draft.whole[0] if draft.whole else self._rendered(draft)
+                if new != draft.data:
+                    self.saves[path] = Save(self._workspace.root / path, draft.data, new)
+
+    def save(self) -> None:
+        makes_memory = any(path.startswith("memory/") for path in self.saves)
+        save([*(keep_whole_tree(self._workspace) if makes_memory else ()), *self.saves.values()])
+
+    def note_after(self, path: str) -> Note:
+        saved = self.saves.get(path)
+        return self._workspace.note(path, saved.new or b"") if saved else self.draft(path).note
+
+    def _rendered(self, draft: Draft) -> bytes:
+        """The first way of writing it after which every line reads as meant."""
+        replaced = _with_stubs(draft)
+        try:
+            lines = Lines(draft.data or b"")
+        except NotTextError as error:
+            raise StorageError(f"{draft.path}: {error}") from error
+        splices = {
+            (part.block.start, part.block.end): entry.lines() if entry else []
+            for part in draft.note.parts
+            if part.block.start in replaced
+            for entry in [replaced[part.block.start]]
+        }
+        added = [line for entry in draft.added for line in entry.lines()]
+        for gap, ascii_only in (([], False), ([""], False), ([], True), ([""], True)):
+            ending = {(len(lines), len(lines)): [*draft.opening, *gap, *added]} if added else {}
+            new = lines.spliced(splices | ending, ascii_only=ascii_only)
+            if len(new) > MAX_FILE_BYTES:
+                raise StorageError(
+                    f"{draft.path} would pass the limit of {MAX_FILE_BYTES >> 20} MiB; name another file"
+                )
+            if _reads_as_meant(draft, replaced, self._workspace.note(draft.path, new)):
+                return new
+        raise StorageError(
+            f"{draft.path}: the change would alter how other lines read, so it was not made; "
+            "look for an unclosed HTML tag or comment"
+        )
+
+
+def _with_stubs(draft: Draft) -> dict[int, Entry | None]:
+    """An item that goes leaves a stub for the items under it, whose scope and place depend on it."""
+    replaced, parts = dict(draft.replaced), draft.note.parts
+    for part in reversed(parts):
+        if part.block.parent is not None and replaced.get(part.block.start, part) is not None:
+            parent = parts[part.block.parent]
+            if replaced.get(parent.block.start, parent) is None:
+                scope = {key: value for key, value in parent.entry.fields.items() if key in ("user", "agent")}
+                replaced[parent.block.start] = Entry(
+                    "removed", struck=True, fields=scope, bullet=parent.entry.bullet
+                )
+    return replaced
+
+
+def _reads_as_meant(draft: Draft, replaced: dict[int, Entry | None], after: Note) -> bool:
+    def meanings(parts: Sequence[Part]) -> Iterator[tuple[Any, ...]]:
+        return (
+            (_said(part.entry), part.owner, part.hidden) for part in parts if part.block.kind != "heading"
+        )
+
+    kept = [part for part in draft.note.parts if part.block.start not in replaced]
+    found = Counter(meanings(after.parts))
+    found.subtract(meanings(kept))
+    written = Counter(_said(entry) for entry in (*replaced.values(), *draft.added) if entry)
+    for (said, _, hidden), number in found.items():
+        if number < 0 or (number and hidden):
+            return False
+        written[said] -= number
+    return not any(written.values())
+
+
+def _said(entry: Entry) -> tuple[Any, ...]:
+    return entry.text, entry.type, entry.struck, frozenset(entry.fields.items())

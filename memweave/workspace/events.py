@@ -1,0 +1,131 @@
+"""The system's file events for a workspace, and proof that none is still on its way."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from memweave.config import SETTINGS_FILE, STATE_FOLDER
+from memweave.exceptions import MemWeaveError
+from memweave.workspace.folder import Workspace
+from memweave.workspace.scan import CLOCK_TICK_NS, IGNORE_FILE, is_markdown, is_whole_tree
+
+log = logging.getLogger(__name__)
+
+_MARKER = ".memweave-sync-"
+_MARKER_SECONDS = 0.1  # later than this, a scan is the quicker way to know
+
+
+class Events:
+    """Watches memory/, or the whole tree. Every method blocks."""
+
+    def __init__(self, workspace: Workspace, on_change: Callable[[], object]) -> None:
+        self._workspace, self._on_change = workspace, on_change
+        self._folder = workspace.root
+        self._observer: Any = None
+        self._changes = 0
+        self._identity: tuple[int, int] | None = None
+        self._awaited, self._arrived = "", threading.Event()
+
+    @property
+    def working(self) -> bool:
+        return self._observer is not None
+
+    def start(self) -> None:
+        from watchdog import events, observers
+
+        self._folder = self._wanted_folder()
+        self._identity = _identity(self._folder)
+        # Not opens and closes: reading a file must not start indexing.
+        kinds = [
+            events.FileCreatedEvent,
+            events.FileModifiedEvent,
+            events.FileMovedEvent,
+            events.FileDeletedEvent,
+        ]
+        kinds += [events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent]
+        observer: Any = observers.Observer()
+        try:
+            observer.schedule(self, str(self._folder), recursive=True, event_filter=kinds)
+            observer.start()
+        except OSError as error:
+            log.warning("cannot watch %s (%s); looking for changes by polling", self._folder, error.strerror)
+        else:
+            self._observer = observer
+
+    def stop(self) -> None:
+        observer, self._observer = self._observer, None
+        if observer:
+            observer.stop()
+            observer.join()
+
+    def dispatch(self, event: Any) -> None:
+        """watchdog calls this on its own thread."""
+        for location in filter(None, (event.src_path, event.dest_path)):
+            *folders, name = os.path.relpath(location, self._folder).split(os.sep)
+            if name == self._awaited:
+                self._arrived.set()
+            elif (event.is_directory or is_markdown(name)) and {STATE_FOLDER, ".git"}.isdisjoint(
+                [*folders, name]
+            ):
+                self._changes += 1
+                with contextlib.suppress(RuntimeError):  # the loop has closed
+                    self._on_change()
+
+    def state(self) -> object | None:
+        """Equal at two times only if no file changed between them. None where that cannot be known."""
+        if not self.working:
+            return None
+        if self._folder != self._wanted_folder() or self._identity != _identity(self._folder):
+            self.stop()
+            self.start()
+            self._changes += 1
+        rest = self.unwatched()
+        if rest is None or not self._has_seen_all():
+            return None
+        return self._changes, rest
+
+    def unwatched(self) -> object | None:
+        """The state of the files that events do not cover. None while one is too young to trust."""
+        try:
+            files = self._workspace.scan_unwatched()
+        except MemWeaveError:
+            return None
+        if any(abs(time.time_ns() - file.ctime_ns) < CLOCK_TICK_NS for file in files.values()):
+            return None
+        return files, [_contents(self._workspace.root / name) for name in (IGNORE_FILE, SETTINGS_FILE)]
+
+    def _has_seen_all(self) -> bool:
+        """Events come in order, so when that of a new file has come, all earlier ones have."""
+        self._awaited = _MARKER + os.urandom(6).hex()
+        self._arrived.clear()
+        marker = self._folder / self._awaited
+        try:
+            marker.touch()
+            marker.unlink()
+        except OSError:
+            return False
+        return self._arrived.wait(_MARKER_SECONDS)
+
+    def _wanted_folder(self) -> Path:
+        config = self._workspace.config
+        whole = is_whole_tree(config) or not os.path.isdir(config.memory_dir)
+        return Path(os.path.realpath(self._workspace.root if whole else config.memory_dir))
+
+
+def _identity(folder: Path) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        return (status := folder.stat()).st_dev, status.st_ino
+    return None
+
+
+def _contents(location: Path) -> bytes | None:
+    with contextlib.suppress(OSError):
+        return location.read_bytes()
+    return None

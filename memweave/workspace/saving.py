@@ -1,0 +1,121 @@
+"""Replacing files so that a crash leaves each one whole, old or new."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import shutil
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memweave.exceptions import StorageError
+
+_TEMPORARY = ".memweave-tmp"
+
+
+class FileChangedError(StorageError):
+    """Another program saved the file after it was read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Save:
+    """None stands for a file that does not exist."""
+
+    location: Path
+    old: bytes | None
+    new: bytes | None
+
+
+def save(saves: Sequence[Save]) -> None:
+    """In order, and all or none unless the process dies. The caller holds the workspace's lock."""
+    # Through links, so that they stay links.
+    real = [Save(Path(os.path.realpath(item.location)), item.old, item.new) for item in saves]
+    done: list[Save] = []
+    item = None
+    try:
+        for item in real:
+            _prepare(item)
+        for item in real:
+            _publish(item)
+            done.append(item)
+    except (OSError, FileChangedError) as error:
+        for undone in (Save(saved.location, saved.new, saved.old) for saved in reversed(done)):
+            with contextlib.suppress(OSError, FileChangedError):
+                _prepare(undone)
+                _publish(undone)
+        if isinstance(error, FileChangedError) or item is None:
+            raise
+        raise StorageError(f"cannot write {item.location}: {error.strerror}; nothing was changed") from error
+    finally:
+        for item in real:
+            with contextlib.suppress(OSError):
+                _temporary(item.location).unlink()
+
+
+def contents(location: Path) -> bytes | None:
+    try:
+        return location.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def _temporary(location: Path) -> Path:
+    """One name for each file, so that a killed write's leftover goes with the next."""
+    return location.with_name(f".{zlib.crc32(os.fsencode(location.name)):08x}{_TEMPORARY}")
+
+
+def _prepare(item: Save) -> None:
+    exists = item.location.exists()
+    if exists and not (os.access(item.location, os.W_OK) and item.location.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "it is read-only")
+    if item.new is None:
+        return
+    _make_folder(item.location.parent)
+    temporary = _temporary(item.location)
+    temporary.unlink(missing_ok=True)
+    with temporary.open("xb") as file:
+        with contextlib.suppress(FileNotFoundError):  # then `_publish` finds that it has changed
+            if exists:
+                _copy_access(item.location, temporary)
+        file.write(item.new)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _publish(item: Save) -> None:
+    if contents(item.location) != item.old:
+        raise FileChangedError(f"{item.location} was saved by another program meanwhile; nothing was changed")
+    if item.new is None:
+        item.location.unlink(missing_ok=True)
+    else:
+        os.replace(_temporary(item.location), item.location)
+    _sync_folder(item.location.parent)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    status = source.stat()
+    if hasattr(os, "chown"):
+        with contextlib.suppress(OSError):
+            os.chown(target, status.st_uid, status.st_gid)
+    with contextlib.suppress(PermissionError):  # some file systems have no modes
+        shutil.copystat(source, target)
+    os.utime(target)
+
+
+def _make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync_folder(folder.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows cannot open a folder, and needs no such step
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def mw(keyword_memory):
+    """Most of writing needs no model."""
+    return keyword_memory

@@ -1,0 +1,73 @@
+import pytest
+
+from memweave import SecretError
+from memweave.redaction import redact
+from tests.servers import scripted_server
+
+# Put together here, so that no scanner takes this file for a leak.
+RANDOM = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"
+PEM = "-----{} RSA PRIVATE" + " KEY-----"
+SECRETS = [
+    ("Use {}.", "sk-" + "proj-" + RANDOM),
+    ("用{}登录", "ghp" + "_" + RANDOM),
+    ("id {}", "AKIA" + "IOSFODNN7EXAMPLE"),
+    ("{}", "xoxb" + "-1234567890-" + RANDOM),
+    ("jwt {} here", "eyJ" + RANDOM + ".eyJ" + RANDOM + "." + RANDOM),
+    ("Key:\n{}\nDone.", f"{PEM.format('BEGIN')}\n{RANDOM}\n{RANDOM}\n{PEM.format('END')}"),
+    ("Cut off: {}", f"{PEM.format('BEGIN')}\n{RANDOM}"),
+    ("postgres://app:{}@db.internal:5432/shop", "p@ss/word"),
+    ("redis://:{}@cache", "hunter"),
+    ("Authorization: Bearer {}", RANDOM),
+    ("DB_PASSWORD={}", "swordfish"),
+    ('{{"api_key": "{}"}}', "two words"),
+    ("The wifi password is {}.", "hunter2"),
+    ("The password for staging is {}, she said.", "Tr0ub4dor&3"),
+    ("Mật khẩu là {}", "matkhau123"),
+    ("密码是{}。", "abc12345"),
+]
+HARMLESS = [
+    "Fixed in 3f2a9c1b7d4e5f60718293a4b5c6d7e8f9012345 and 9f3c2ab.",
+    "The request id is 123e4567-e89b-12d3-a456-426614174000.",
+    "Idempotency token: 123e4567-e89b-12d3-a456-426614174000",
+    " ".join(["e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"] * 3),
+    "The password is stored in the vault. The token is refreshed daily. The secret is patience.",
+    "password: $DB_PASSWORD, api_key=os.environ['KEY'], secret: infra/backup, max_token=100000",
+    "See https://example.com:8080/a@b and git@example.com:team/repo.git or postgres://app:${PW}@db",
+    "Use the task-runner-with-a-long-name or sk-learn-style-estimators-here.",
+]
+
+
+@pytest.mark.parametrize(("frame", "secret"), SECRETS)
+def test_secret_is_replaced_and_its_surroundings_stay(frame, secret):
+    text, [kind] = redact(frame.format(secret))
+    assert text == frame.format(f"[REDACTED {kind}]")
+    assert redact(text) == (text, [])
+
+
+@pytest.mark.parametrize("text", HARMLESS)
+def test_lookalike_is_kept(text):
+    assert redact(text) == (text, [])
+
+
+async def test_no_way_of_writing_stores_a_secret(folder, keyword_memory, caplog):
+    key = SECRETS[0][1]
+    stored = await keyword_memory.remember(f"Use {key}.", metadata={"k": [key], "password": "hunter"})
+    assert stored.redacted and "redacted before storing" in caplog.text and key not in caplog.text
+    await keyword_memory.update(stored.id, f"Or {key}.", reason=key)
+    await keyword_memory.forget(stored.id, reason=key)
+    await keyword_memory.set_preference("an", "key", key)
+    assert not any(b"hunter" in data or RANDOM.encode() in data for data in folder.snapshot().values())
+
+
+async def test_setting_refuses_instead(folder, open_memory):
+    with pytest.raises(SecretError, match="holds a key"):
+        await (await open_memory(secrets="refuse")).remember(f"Use {SECRETS[0][1]}.")
+    assert folder.snapshot() == {}
+
+
+async def test_typed_secret_never_reaches_a_remote_model(folder, open_memory):
+    folder.note("MEMORY.md", f"Use {SECRETS[0][1]}.")
+    with scripted_server() as server:
+        memory = await open_memory(embedding__model="tiny", embedding__api_base=server.address)
+        await memory.search(f"what is {SECRETS[1][1]}")
+    assert str(server.requests).count("REDACTED") == 2 and RANDOM not in str(server.requests)
