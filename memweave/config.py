@@ -12,11 +12,13 @@ from typing import Any
 
 from memweave.exceptions import ConfigError
 from memweave.limits import MAX_RESULTS
+from memweave.scope import checked_name
 from memweave.validation import between, boolean, nonempty_text, positive, require, suggestion, whole_number
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 NO_MODEL = "none"
+BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")
 SECRET_POLICIES = ("redact", "refuse")
 STATE_FOLDER = ".memweave"
@@ -187,6 +189,26 @@ class VectorConfig:
 
 
 @dataclass
+class PostgresConfig:
+    m: int = 16
+    ef_construction: int = 64
+    ef_search: int = 200
+    pool_size: int = 8
+    timeout: float = 10.0
+    read_only: bool = False
+    checkout: str | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("postgres.m", self.m, 2, 100)
+        whole_number("postgres.ef_construction", self.ef_construction, 2 * self.m, 1000)
+        whole_number("postgres.ef_search", self.ef_search, 1, 1000)
+        whole_number("postgres.pool_size", self.pool_size, 2)
+        positive("postgres.timeout", self.timeout)
+        boolean("postgres.read_only", self.read_only)
+        checked_name("postgres.checkout", self.checkout)
+
+
+@dataclass
 class MemoryConfig:
     """With `inherit`, a field left at its default is taken from MEMWEAVE_* or memweave.toml."""
 
@@ -207,6 +229,10 @@ class MemoryConfig:
     layout: str = "auto"
     secrets: str = "redact"
     also: list[str] = field(default_factory=list)
+    backend: str = "sqlite"
+    database_url: str | None = field(default=None, repr=False)
+    workspace_id: str | None = None
+    postgres: PostgresConfig = field(default_factory=PostgresConfig)
     inherit: bool = True
 
     def __post_init__(self) -> None:
@@ -223,6 +249,9 @@ class MemoryConfig:
         boolean("progress", self.progress)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
         require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)
+        require(self.backend in BACKENDS, "backend", " or ".join(BACKENDS), self.backend)
+        require(isinstance(self.database_url, str | None), "database_url", "a text", type(self.database_url))
+        checked_name("workspace_id", self.workspace_id)
         self.zone()
 
     @property

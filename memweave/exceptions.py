@@ -37,6 +37,10 @@ class IndexUnavailableError(StorageError):
     """The index cannot be reached or written now. The files are unharmed."""
 
 
+class ReadOnlyError(StorageError):
+    """This process may search the index, but not change it."""
+
+
 class FlushError(MemWeaveError):
     """A conversation could not be turned into memories."""
 

@@ -35,14 +35,15 @@ async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> lis
 
 async def status(runtime: Runtime) -> StoreStatus:
     config, embedder = runtime.config, runtime.embedder
-    totals, (stale, _) = await runtime.index.totals(), await runtime.indexer.files.stale()
+    totals, state = await runtime.index.totals(), await runtime.index.state()
+    stale = not state.read_only and (await runtime.indexer.files.stale())[0]
     capacity = config.cache.capacity
     return StoreStatus(
         files=totals.files,
         chunks=totals.chunks,
         dirty=bool(stale),
         workspace_dir=str(config.workspace_dir),
-        db_path=str(config.resolved_db_path),
+        db_path=runtime.index.location,
         search_mode="hybrid" if embedder else "fts-only",
         provider=embedder.kind if embedder else "none",
         model=embedder.name if embedder else None,
@@ -64,10 +65,14 @@ async def diagnose(runtime: Runtime) -> list[Finding]:
 
 
 async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
+    if reason := (await runtime.index.state()).read_only:
+        files_there = count((await runtime.index.totals()).files, "file")
+        yield Finding("index", "ok", f"{runtime.index.location} has {files_there}; {reason}")
+        return
     await runtime.indexer.files.refresh()
     files, (_, problems) = await runtime.index.files(), await runtime.indexer.files.stale()
     chunks = sum(file.chunks for file in files)
-    yield Finding("index", "ok", f"{runtime.config.resolved_db_path} is sound and up to date")
+    yield Finding("index", "ok", f"{runtime.index.location} is sound and up to date")
     if files:
         yield Finding("files", "ok", f"{count(len(files), 'file')} with {count(chunks, 'chunk')}")
     else:

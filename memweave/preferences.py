@@ -20,7 +20,7 @@ from memweave.redaction import SecretFilter
 from memweave.scope import checked_name, make_filters
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
-from memweave.workspace.scan import IGNORE_FILE, membership
+from memweave.workspace.rules import IGNORE_FILE, membership
 
 _UNSET = object()
 

@@ -12,6 +12,7 @@ from memweave.records import (
     Candidate,
     FileRecord,
     FileUpdate,
+    IndexState,
     IndexTotals,
     Passage,
     QueryVector,
@@ -83,6 +84,8 @@ class IndexView(Protocol):
 class Index(Protocol):
     """A cache of the files' chunks and their vectors."""
 
+    location: str  # for people, so with no password
+
     async def open(self) -> None: ...
 
     async def close(self) -> None: ...
@@ -92,7 +95,7 @@ class Index(Protocol):
     def writing(self) -> AbstractAsyncContextManager[None]:
         """Keep other indexers out, so that an older reading of a file cannot replace a newer one."""
 
-    def rebuilding(self) -> AbstractAsyncContextManager[Index]:
+    def rebuilding(self, *, take_over: bool = False) -> AbstractAsyncContextManager[Index]:
         """An empty index that takes this one's place, whole, when the block ends well."""
 
     async def recover(self) -> None:
@@ -103,6 +106,11 @@ class Index(Protocol):
 
     async def stamps(self) -> dict[str, str]:
         """The stamp of every file, by path."""
+
+    async def state(self) -> IndexState: ...
+
+    async def note_scan(self, fingerprint: str, generation: int) -> None:
+        """Note that the index matched this scan, if it is still at that generation."""
 
     async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]: ...
 
@@ -131,9 +139,6 @@ class Index(Protocol):
 
     async def erase_traces(self) -> None:
         """Leave nothing in storage of text that no file holds any more."""
-
-    async def generation(self) -> int:
-        """A number that changes with each write."""
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         """The paths of each memory id that stands in more than one file."""

@@ -166,6 +166,13 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
+class IndexState:
+    generation: int  # changes with each write
+    scan: str | None  # what `note_scan` was given, unless a file has been indexed since
+    read_only: str | None = None  # why this process may not write, if so
+
+
+@dataclass(frozen=True, slots=True)
 class IndexTotals:
     files: int
     chunks: int

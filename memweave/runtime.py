@@ -12,7 +12,7 @@ from typing import TypeVar
 from memweave.config import MemoryConfig
 from memweave.context import Briefing
 from memweave.exceptions import CorruptIndexError, StorageError
-from memweave.index.sqlite import SqliteIndex
+from memweave.index.backends import make_index
 from memweave.indexer import Indexer
 from memweave.memories.catalog import Catalog
 from memweave.memories.remembering import Rememberer
@@ -21,13 +21,13 @@ from memweave.memories.review import Review
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.preferences import Preferences
-from memweave.protocols import EmbeddingProvider, Index
+from memweave.protocols import EmbeddingProvider
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
-from memweave.settings import load_config, with_inherited
+from memweave.settings import load_config, variable, with_inherited
 from memweave.types import SearchResults
 from memweave.validation import require
 from memweave.watcher import Watcher
@@ -46,7 +46,7 @@ class Runtime:
         self.embedder = make_embedder(config, provider)
         self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
         self.workspace.create()
-        self.index: Index = SqliteIndex(Path(config.resolved_db_path).absolute(), config.vector)
+        self.index = make_index(config)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
         self.searcher = Searcher(self.index, self.indexer, plugins, self.reranker)
         self.watcher = Watcher(self.index, self.indexer)
@@ -119,7 +119,9 @@ class Runtime:
     async def _other(self, root: Path) -> Runtime:
         async with self._opening_other:
             if root not in self._others:
-                overrides = {"progress": self.config.progress, "db_path": None}
+                overrides: dict[str, object] = {"progress": self.config.progress, "db_path": None}
+                if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):
+                    overrides["workspace_id"] = None  # that variable names this workspace, not the other
                 config = await asyncio.to_thread(load_config, root, overrides)
                 self._others[root] = await Runtime.opened(config, self._provider, self._plugins)
             return self._others[root]

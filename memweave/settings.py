@@ -15,8 +15,15 @@ from memweave.validation import suggestion
 
 _CALLER_ONLY = ("workspace_dir", "inherit")
 # memweave.toml may come with a cloned repository. These would let it send notes or keys away,
-# run code, or write outside the workspace.
-_NOT_IN_FILE = ("embedding.api_base", "embedding.api_key", "vector.extension_path", "db_path")
+# run code, write outside the workspace, or pass for the checkout that indexes it.
+_NOT_IN_FILE = (
+    "embedding.api_base",
+    "embedding.api_key",
+    "vector.extension_path",
+    "db_path",
+    "database_url",
+    "postgres.checkout",
+)
 _WEIGHTS = ("query.hybrid.vector_weight", "query.hybrid.text_weight")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False

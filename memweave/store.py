@@ -301,9 +301,9 @@ class MemWeave:
         """Index one file, which stays in the memory even if it lies outside the workspace."""
         return await self._call(lambda runtime: runtime.indexer.add(path, force=force))
 
-    async def rebuild_index(self) -> IndexResult:
+    async def rebuild_index(self, *, take_over: bool = False) -> IndexResult:
         """Build the index from the files alone. Searches use the old one until the new is whole."""
-        return await self._call(lambda runtime: runtime.indexer.rebuild())
+        return await self._call(lambda runtime: runtime.indexer.rebuild(take_over=take_over))
 
     async def files(self, *, source: str | None = None, refresh: bool = False) -> list[FileInfo]:
         """The files in the index. With `refresh`, first read those that changed."""
@@ -320,7 +320,7 @@ class MemWeave:
         """Write memweave.toml, a first note if there is none, and git's merge rule. Returns the paths."""
 
         async def run(runtime: Runtime) -> list[str]:
-            async with runtime.writer.locked():
+            async with runtime.writer.locked(indexing=False):
                 return await asyncio.to_thread(initialize, runtime.workspace, union_merge=union_merge)
 
         return await self._call(run)

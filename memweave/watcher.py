@@ -68,10 +68,13 @@ class Watcher:
             events = self._events
             disk = await asyncio.to_thread(events.state) if events else None
             fresh = time.monotonic() - self._scanned_at < 2 * _DISTRUST_SECONDS
-            if disk is None or not fresh or (disk, await self._index.generation()) != self._scanned:
+            if disk is None or not fresh or (disk, (await self._index.state()).generation) != self._scanned:
                 self._scanned = None
                 await scan()
-                self._scanned, self._scanned_at = (disk, await self._index.generation()), time.monotonic()
+                self._scanned, self._scanned_at = (
+                    (disk, (await self._index.state()).generation),
+                    time.monotonic(),
+                )
 
     async def _follow(self, events: Events) -> None:
         while True:

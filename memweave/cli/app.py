@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import click
 
 from memweave import __version__
+from memweave.config import BACKENDS
 from memweave.exceptions import MemWeaveError, StorageError
 from memweave.settings import find_workspace, load_config
 from memweave.store import MemWeave
@@ -26,6 +27,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 @dataclass
 class Invocation:
     workspace: str | None = None
+    backend: str | None = None
     debug: bool = False
 
 
@@ -44,6 +46,8 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """Accepted both before and after the command's name."""
     shared: dict[str, Any] = {"expose_value": False, "callback": _remember_option}
     function = click.option("--debug", is_flag=True, help="Show the log and tracebacks.", **shared)(function)
+    where = click.Choice(BACKENDS)
+    function = click.option("--backend", type=where, help="Where the index is kept.", **shared)(function)
     return click.option("-w", "--workspace", metavar="DIR", help="The folder of notes.", **shared)(function)
 
 
@@ -102,7 +106,8 @@ def run(
     root = find_workspace(invocation().workspace)
     if not create and not os.path.lexists(root):
         raise StorageError(f"the workspace {root} does not exist; `mem init -w DIR` creates one")
-    config = load_config(root, {name: value for name, value in (settings or {}).items() if value is not None})
+    flags = {**(settings or {}), "backend": invocation().backend}
+    config = load_config(root, {name: value for name, value in flags.items() if value is not None})
 
     async def opened() -> T:
         async with MemWeave(config) as memory:

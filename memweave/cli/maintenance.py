@@ -68,12 +68,13 @@ def add(file: str, force: bool, embedding_model: str | None, quiet: bool, as_jso
 
 
 @command("mem rebuild-index", name="rebuild-index")
+@click.option("--take-over", is_flag=True, help="On PostgreSQL: replace what another checkout indexed.")
 @model_option
 @quiet_option
 @json_option
-def rebuild_index(embedding_model: str | None, quiet: bool, as_json: bool) -> None:
+def rebuild_index(take_over: bool, embedding_model: str | None, quiet: bool, as_json: bool) -> None:
     """Build the index anew from the files alone."""
-    _index(MemWeave.rebuild_index, embedding_model, quiet, as_json)
+    _index(lambda memory: memory.rebuild_index(take_over=take_over), embedding_model, quiet, as_json)
 
 
 @command("mem watch")

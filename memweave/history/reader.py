@@ -15,7 +15,7 @@ from memweave.markdown.note import Note
 from memweave.scope import Filters
 from memweave.types import Change, Commit
 from memweave.workspace.folder import Workspace, read_bytes
-from memweave.workspace.scan import membership
+from memweave.workspace.rules import membership
 
 log = logging.getLogger(__name__)
 

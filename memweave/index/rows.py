@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from memweave.records import Candidate, Chunk, FileRecord, Record
-from memweave.scope import Facet
+from memweave.scope import Facet, Filters
 from memweave.types import EPISODIC, Memory, to_json
 
 FILE_COLUMNS = "path, source, size, mtime, hash, stamp, date, evergreen, chunks, warnings"
@@ -87,6 +87,36 @@ def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Itera
             (position, m.start_line, m.end_line),
             (facets[record.facet], *listed, json.dumps(given, default=to_json)),
         )
+
+
+def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, dict[str, Any]]:
+    """A condition on the facet `x`, and its values. `blank` is the dialect's form of a named value."""
+    tests = ["true"]
+    values: dict[str, Any] = {}
+    for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
+        values[name] = getattr(filters, name)
+        tests.append(f"({column} IS NULL OR {column} = {blank.format(name)})")
+    for name, test, value in (
+        ("source", "x.source = {}", filters.source),
+        ("since", "x.date >= {}", _text(filters.since)),
+        ("until", "x.date <= {}", _text(filters.until)),
+        ("namespace", "x.namespace = {}", filters.namespace),
+        ("type", "x.type = {}", filters.type),
+        ("now", "(x.expires IS NULL OR x.expires > {})", filters.now),
+        ("metadata", has_metadata, json.dumps(dict(filters.metadata)) if filters.metadata else None),
+    ):
+        if value is not None:
+            tests.append(test.format(blank.format(name)))
+            values[name] = value
+    return " AND ".join(tests), values
+
+
+def blanks(columns: str, blank: str) -> str:
+    return ", ".join([blank] * len(columns.split(", ")))
+
+
+def of(table: str, columns: str) -> str:
+    return ", ".join(f"{table}.{column}" for column in columns.split(", "))
 
 
 def file_row(file: FileRecord) -> Row:

@@ -39,7 +39,14 @@ class VectorIndexer:
         async with self._identifying:
             known = await self._index.spaces()
             space = await self._embedder.identify(known)
-            if known[:1] != [space]:
+            if known[:1] != [space] and (await self._index.state()).read_only:
+                if known:
+                    raise EmbeddingError(
+                        f"the index holds vectors of {known[0].name} ({len(known[0].probe) // 4} "
+                        f"dimensions), "
+                        f"not of {space.name}; set embedding.model as it is where the index is written"
+                    )
+            elif known[:1] != [space]:
                 if known:
                     was = known[0].name if known[0].name != space.name else "another model of that name"
                     log.warning("the embedding model changed from %s to %s; re-embedding", was, space.name)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from memweave.exceptions import StorageError
+from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.chunks import READER_VERSION, ChunkSize, cut
 from memweave.progress import Progress
 from memweave.protocols import Index
@@ -19,7 +19,7 @@ from memweave.records import FileRecord, FileUpdate, Record
 from memweave.scope import facet_of
 from memweave.text.facts import fact_key
 from memweave.workspace.folder import Workspace, read_bytes, read_text
-from memweave.workspace.scan import CLOCK_TICK_NS, FoundFile, found_at
+from memweave.workspace.scan import FoundFile, Scan, found_at
 
 log = logging.getLogger(__name__)
 
@@ -57,13 +57,23 @@ class FileIndexer:
 
     async def refresh(self, *, force: bool = False, announce: bool = False) -> FileCounts:
         """With `announce`, name the job and every problem, also those named before."""
-        stamps = await self._index.stamps()  # before the scan, or a file added between them would seem gone
-        scan = await asyncio.to_thread(self._workspace.scan)
-        changed, gone = await asyncio.to_thread(self._differences, scan.files, stamps)
+        if (state := await self._index.state()).read_only:
+            raise ReadOnlyError(state.read_only)
+        scan, fingerprint, started = await asyncio.to_thread(self._scan)
         if announce:
             self._reported.clear()
         self._report(scan.problems)
+        if state.scan == fingerprint and not (force or announce):
+            return FileCounts()
+        stamps = await self._index.stamps()
+        changed, gone = await asyncio.to_thread(lambda: self._differences(scan.files, stamps))
+        if gone and state.generation != (await self._index.state()).generation:
+            # Another process may have indexed a file that came after the scan.
+            later = await asyncio.to_thread(lambda: self._workspace.scan().files)
+            gone = {path: stamp for path, stamp in gone.items() if path not in later}
         counts = await self.update(scan.files if force else changed, gone, force=force, announce=announce)
+        if not counts.failed and not any(found.is_young(started) for found in changed.values()):
+            await self._note_if_matched(scan, fingerprint)
         return replace(counts, scanned=len(scan.files), failed=counts.failed + len(scan.problems))
 
     async def update(
@@ -106,7 +116,7 @@ class FileIndexer:
         """The paths at which index and disk differ, and the problems met. Changes nothing."""
         stamps = await self._index.stamps()
         scan = await asyncio.to_thread(self._workspace.scan)
-        changed, gone = await asyncio.to_thread(self._differences, scan.files, stamps)
+        changed, gone = await asyncio.to_thread(lambda: self._differences(scan.files, stamps))
         known = {file.path: file for file in await self._index.files(changed)}
         paths, problems = list(gone), scan.problems
 
@@ -124,6 +134,16 @@ class FileIndexer:
 
         await asyncio.to_thread(compare)
         return paths, problems
+
+    def _scan(self) -> tuple[Scan, str, int]:
+        started, scan = time.time_ns(), self._workspace.scan()
+        return scan, self._rules + scan.fingerprint(), started
+
+    async def _note_if_matched(self, scan: Scan, fingerprint: str) -> None:
+        """So that the next scan which sees the same need not compare file by file."""
+        state, stamps = await self._index.state(), await self._index.stamps()
+        if not any(await asyncio.to_thread(self._differences, scan.files, stamps)):
+            await self._index.note_scan(fingerprint, state.generation)
 
     async def _apply(self, batch: _Batch, counts: FileCounts) -> None:
         if batch.updates or batch.touched or batch.removed:
@@ -161,9 +181,8 @@ class FileIndexer:
         return False
 
     def _read(self, batch: _Batch, path: str, found: FoundFile, known: FileRecord | None) -> None:
-        now = time.time_ns()
-        young = min(abs(now - found.mtime_ns), abs(now - found.ctime_ns)) < CLOCK_TICK_NS
-        stamp, mtime = self._rules if young else self._stamp(found), found.mtime_ns / 1e9
+        stamp = self._rules if found.is_young(time.time_ns()) else self._stamp(found)
+        mtime = found.mtime_ns / 1e9
         data = read_bytes(path, found.location)
         digest = _digest(data)
         if known and self._is_unchanged(known, found, digest):

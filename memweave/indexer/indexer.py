@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from memweave.concurrency import both
-from memweave.exceptions import EmbeddingError
+from memweave.exceptions import EmbeddingError, ReadOnlyError
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
 from memweave.markdown.chunks import ChunkSize
@@ -34,6 +34,7 @@ _SHARE_OF_LARGE_BACKLOG = 64
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index, self._embedder = workspace, index, embedder
+        self._said_read_only = False
         self.model = embedder.name if embedder else None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
@@ -57,17 +58,27 @@ class Indexer:
         path, found = await asyncio.to_thread(self.workspace.include, location)
         return await self._with_vectors(await self.files.update({path: found}, {}, force=force), started)
 
-    async def rebuild(self) -> IndexResult:
-        async with self._index.rebuilding() as fresh:
+    async def rebuild(self, *, take_over: bool = False) -> IndexResult:
+        async with self._index.rebuilding(take_over=take_over) as fresh:
             return await Indexer(self.workspace, fresh, self._embedder).index()
 
     async def pending(self) -> int:
         return await self._vectors.pending() if self._vectors else 0
 
-    async def catch_up(self, *, always: bool = False) -> None:
-        """Make the index's text match the disk, if reads are set to do so."""
-        if always or self._config.sync.on_search:
+    async def catch_up(self, *, always: bool = False) -> bool:
+        """Make the index's text match the disk. False where reads are not set to, or only read the index."""
+        if not (always or self._config.sync.on_search):
+            return False
+        try:
             await (self.gate(self._refresh) if self.gate else self._refresh())
+        except ReadOnlyError as error:
+            if always:
+                raise
+            if not self._said_read_only and (await asyncio.to_thread(self.workspace.scan)).files:
+                log.warning("the files here are not searched: %s", error)
+            self._said_read_only = True
+            return False
+        return True
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
         """Give vectors to what was just written. A model that is down only delays them."""
@@ -83,8 +94,8 @@ class Indexer:
         if not vectors or self._vectors is None:
             await self.catch_up()
             return None
-        _, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
-        if space and self._config.sync.on_search:
+        current, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
+        if space and current:
             await self._embed_backlog(self._vectors, space)
         return space
 

@@ -137,7 +137,8 @@ class _Reader:
 
     def _add(self, block: Block) -> None:
         self._blocks.append(block)
-        self._bare_heading = None
+        if any(map(str.isalnum, block.text)):
+            self._bare_heading = None
 
     def _extend(self, more: Block) -> None:
         head = self._blocks[-1]

@@ -25,7 +25,7 @@ from memweave.search.query import make_query
 from memweave.text.facts import differ_in_fillers_only, fact_key
 from memweave.types import DEFAULT_TYPE, Memory, Status
 from memweave.workspace.edit import Edit
-from memweave.workspace.scan import IGNORE_FILE, membership
+from memweave.workspace.rules import IGNORE_FILE, membership
 
 _RELATED = 5
 _RELATED_SCORE = 0.6  # well above the noise: these are offered as candidates to retire

@@ -53,7 +53,7 @@ class Review:
     async def commit(self, message: str | None) -> Commit | None:
         if message is not None:
             validation.nonempty_text("the message", message)
-        async with self._writer.locked():
+        async with self._writer.locked(indexing=False):
             return await self._with_git(lambda history: history.commit(message))
 
     async def history(self, memory_id: str, filters: Filters) -> list[Commit]:

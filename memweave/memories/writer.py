@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from memweave.concurrency import file_lock, to_thread_whole
-from memweave.exceptions import CorruptIndexError, StorageError
+from memweave.exceptions import CorruptIndexError, IndexUnavailableError, ReadOnlyError, StorageError
 from memweave.indexer import Indexer
 from memweave.protocols import Index
 from memweave.workspace.edit import Edit
@@ -34,8 +34,12 @@ class Writer:
         self._index, self._indexer, self._workspace = index, indexer, indexer.workspace
         self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
 
-    @asynccontextmanager
-    async def locked(self) -> AsyncIterator[None]:
+    @contextlib.asynccontextmanager
+    async def locked(self, *, indexing: bool = True) -> AsyncIterator[None]:
+        """Without `indexing`, for work on the files that the index need not follow."""
+        with contextlib.suppress(IndexUnavailableError):
+            if indexing and (refusal := (await self._index.state()).read_only):
+                raise ReadOnlyError(f"{refusal}; nothing was written")
         folder = await asyncio.to_thread(self._workspace.state_folder)
         async with self._turn, file_lock(folder / "write.lock"):
             yield

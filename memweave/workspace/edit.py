@@ -16,8 +16,8 @@ from memweave.text.encoding import NotTextError
 from memweave.workspace.folder import Workspace, read_bytes
 from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
+from memweave.workspace.rules import is_markdown
 from memweave.workspace.saving import Save, save
-from memweave.workspace.scan import is_markdown
 
 
 @dataclass(slots=True)

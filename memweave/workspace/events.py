@@ -14,7 +14,7 @@ from typing import Any
 from memweave.config import SETTINGS_FILE, STATE_FOLDER
 from memweave.exceptions import MemWeaveError
 from memweave.workspace.folder import Workspace
-from memweave.workspace.scan import CLOCK_TICK_NS, IGNORE_FILE, is_markdown, is_whole_tree
+from memweave.workspace.rules import IGNORE_FILE, is_markdown, is_whole_tree
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Events:
             files = self._workspace.scan_unwatched()
         except MemWeaveError:
             return None
-        if any(abs(time.time_ns() - file.ctime_ns) < CLOCK_TICK_NS for file in files.values()):
+        if any(file.is_young(time.time_ns()) for file in files.values()):
             return None
         return files, [_contents(self._workspace.root / name) for name in (IGNORE_FILE, SETTINGS_FILE)]
 

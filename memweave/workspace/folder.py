@@ -14,7 +14,8 @@ from memweave.markdown.note import Note, read_note
 from memweave.state import make_state_folder
 from memweave.text.display import storable
 from memweave.text.encoding import Decoded, NotTextError, decode
-from memweave.workspace.scan import IGNORE_FILE, FoundFile, Scan, is_markdown, membership, scan, shown_path
+from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership, shown_path
+from memweave.workspace.scan import FoundFile, Scan, scan
 
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
@@ -128,7 +129,7 @@ class Workspace:
             return path, among.files[path]
         try:
             inode = os.stat(self.root / path).st_ino
-            twins = (item for item in among.files.items() if item[1].inode == inode)
+            twins = (item for item in among.files.items() if item[1].inode in (inode, 0))
             return next(
                 (twin for twin in twins if os.path.samefile(twin[1].location, self.root / path)), None
             )

@@ -9,8 +9,8 @@ from memweave.config import SETTINGS_FILE
 from memweave.text.encoding import decode, split_lines
 from memweave.workspace.folder import Workspace
 from memweave.workspace.lines import Lines
+from memweave.workspace.rules import LAYOUT_LINE, in_memory_layout
 from memweave.workspace.saving import Save, contents, save
-from memweave.workspace.scan import LAYOUT_LINE, in_memory_layout
 
 _SETTINGS = """\
 # Settings for memweave. Flags and MEMWEAVE_* variables override them.

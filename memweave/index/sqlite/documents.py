@@ -11,7 +11,7 @@ import apsw
 
 from memweave.index import rows as shape
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
-from memweave.records import FileRecord, FileUpdate, IndexTotals
+from memweave.records import FileRecord, FileUpdate, IndexState, IndexTotals
 from memweave.scope import Facet
 
 LISTED = "(SELECT value FROM json_each(?))"
@@ -63,9 +63,11 @@ def apply(
             INSERT INTO keywords (keywords, rowid, terms, context) SELECT 'delete', id, terms, context
                 FROM chunks WHERE id IN (SELECT value FROM json_each(:gone)) ORDER BY id;
             DELETE FROM chunks WHERE id IN (SELECT value FROM json_each(:gone));
+            DELETE FROM sketches WHERE chunk IN (SELECT value FROM json_each(:gone));
             INSERT INTO keywords (rowid, terms, context) SELECT id, terms, context FROM chunks
             WHERE id > :before;
-            UPDATE state SET chunks = chunks + :chunks, term_count = term_count + :length""",
+            UPDATE state SET chunks = chunks + :chunks, term_count = term_count + :length,
+                dropped = dropped + json_array_length(:gone), scan = NULL""",
             {"gone": json.dumps(gone), "before": before, "chunks": terms.chunks, "length": terms.length},
         )
         changed = terms.changed()
@@ -81,6 +83,14 @@ def apply(
             "UPDATE files SET stamp = ?, mtime = ? WHERE path = ?",
             [(file.stamp, file.mtime, file.path) for file in touched],
         )
+
+
+def state(db: apsw.Connection) -> IndexState:
+    return IndexState(*rows(db, "SELECT generation, scan FROM state")[0])
+
+
+def note_scan(db: apsw.Connection, fingerprint: str, generation: int) -> None:
+    db.execute("UPDATE state SET scan = ? WHERE generation = ?", (fingerprint, generation))
 
 
 def repeated_ids(db: apsw.Connection) -> dict[str, list[str]]:
@@ -131,9 +141,9 @@ def _remove_files(db: apsw.Connection, paths: Sequence[str]) -> list[int]:
 def _update(db: apsw.Connection, update: FileUpdate) -> list[int]:
     """Returns the chunks that the file no longer has, which the caller deletes."""
     upsert = f"""
-        INSERT INTO files ({FILE_COLUMNS}) VALUES ({_blanks(FILE_COLUMNS)}) ON CONFLICT (path)
+        INSERT INTO files ({FILE_COLUMNS}) VALUES ({shape.blanks(FILE_COLUMNS, "?")}) ON CONFLICT (path)
         DO UPDATE SET ({FILE_COLUMNS}) =
-        ({", ".join(f"excluded.{name}" for name in FILE_COLUMNS.split(", "))})
+        ({shape.of("excluded", FILE_COLUMNS)})
         RETURNING id"""
     [(file,)] = rows(db, upsert, shape.file_row(update.file))
     facets = _facets(db, file, update.facets())
@@ -146,7 +156,7 @@ def _facets(db: apsw.Connection, file: int, wanted: Iterable[Facet]) -> dict[Fac
     stored = {
         row[1:]: row[0] for row in rows(db, f"SELECT id, {FACET_COLUMNS} FROM facets WHERE file = ?", (file,))
     }
-    insert = f"INSERT INTO facets (file, {FACET_COLUMNS}) VALUES (?, {_blanks(FACET_COLUMNS)}) RETURNING id"
+    insert = f"INSERT INTO facets (file, {FACET_COLUMNS}) VALUES (?, {shape.blanks(FACET_COLUMNS, '?')}) RETURNING id"
     ids = {}
     for facet in wanted:
         row = shape.facet_row(facet)
@@ -162,12 +172,8 @@ def _store(
     plan = shape.plan(stored, present)
     written = f"fingerprint, {PLACE_COLUMNS}, {columns}"
     db.executemany(
-        f"INSERT INTO {table} (file, {written}) VALUES (?, {_blanks(written)})",
+        f"INSERT INTO {table} (file, {written}) VALUES (?, {shape.blanks(written, '?')})",
         ((file, *row) for row in plan.added),
     )
     db.executemany(f"UPDATE {table} SET ({PLACE_COLUMNS}) = (?, ?, ?) WHERE id = ?", plan.moved)
     return plan.removed
-
-
-def _blanks(columns: str) -> str:
-    return ", ".join("?" * len(columns.split(", ")))

@@ -14,8 +14,9 @@ from memweave.config import VectorConfig
 from memweave.exceptions import CorruptIndexError
 from memweave.index.sqlite import database, documents, schema, vectors
 from memweave.index.sqlite.connection import Connection
+from memweave.index.sqlite.sketches import Sketches
 from memweave.index.sqlite.view import SqliteView
-from memweave.records import Backlog, FileRecord, FileUpdate, IndexTotals, Passage, VectorSpace
+from memweave.records import Backlog, FileRecord, FileUpdate, IndexState, IndexTotals, Passage, VectorSpace
 from memweave.scope import Filters
 
 _SEARCHES_AT_ONCE = 8
@@ -24,8 +25,10 @@ _SEARCHES_AT_ONCE = 8
 class SqliteIndex:
     def __init__(self, path: Path, vector: VectorConfig) -> None:
         self._path, self._vector = path, vector
+        self.location = str(path)
         self._writer = Connection(path, vector)
         self._reader = Connection(path, vector)  # for look-ups, which must not queue behind a write
+        self._sketches = Sketches()
         self._idle: list[tuple[Connection, Connection]] = []
         self._searches = asyncio.Semaphore(_SEARCHES_AT_ONCE)
 
@@ -48,7 +51,7 @@ class SqliteIndex:
             try:
                 while len(set(await both(pair[0].run(_begin_reading), pair[1].run(_begin_reading)))) > 1:
                     pass  # a write came between the two
-                yield SqliteView(*pair, filters)
+                yield SqliteView(*pair, self._sketches, filters)
             finally:
                 for connection in pair:
                     connection.end_reading()
@@ -58,7 +61,7 @@ class SqliteIndex:
         return file_lock(Path(f"{self._path}.lock"))
 
     @asynccontextmanager
-    async def rebuilding(self) -> AsyncIterator[SqliteIndex]:
+    async def rebuilding(self, *, take_over: bool = False) -> AsyncIterator[SqliteIndex]:
         path = Path(f"{self._path}.new")
         async with file_lock(Path(f"{self._path}.rebuild.lock")):
             await asyncio.to_thread(database.delete, path, by_prefix=True)  # left by a killed rebuild
@@ -81,6 +84,12 @@ class SqliteIndex:
 
     async def stamps(self) -> dict[str, str]:
         return await self._reader.run(documents.stamps)
+
+    async def state(self) -> IndexState:
+        return await self._reader.run(documents.state)
+
+    async def note_scan(self, fingerprint: str, generation: int) -> None:
+        await self._writer.run(documents.note_scan, fingerprint, generation)
 
     async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]:
         return await self._reader.run(documents.files, paths)
@@ -113,9 +122,6 @@ class SqliteIndex:
 
     async def erase_traces(self) -> None:
         await self._writer.run(documents.erase_traces)
-
-    async def generation(self) -> int:
-        return await self._reader.run(schema.generation)
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         return await self._reader.run(documents.repeated_ids)

@@ -17,7 +17,9 @@ CREATE TABLE state (
     generation INTEGER NOT NULL,  -- new with each write, so two readers can tell that they see the same
     tokens_used INTEGER NOT NULL DEFAULT 0,
     chunks INTEGER NOT NULL DEFAULT 0,
-    term_count INTEGER NOT NULL DEFAULT 0
+    term_count INTEGER NOT NULL DEFAULT 0,
+    dropped INTEGER NOT NULL DEFAULT 0,  -- chunks, ever
+    scan TEXT  -- the fingerprint of a scan that found nothing to do, until a file is next indexed
 );
 INSERT INTO state (generation) VALUES (random());
 
@@ -107,7 +109,9 @@ CREATE TABLE spaces (
     probe BLOB NOT NULL,
     baseline REAL NOT NULL,
     last_used INTEGER NOT NULL,
-    embedded_through INTEGER NOT NULL DEFAULT 0  -- every chunk up to this id has a vector
+    embedded_through INTEGER NOT NULL DEFAULT 0,  -- every chunk up to this id has a vector
+    centre BLOB,  -- set once there are sketches
+    epoch INTEGER  -- new whenever they start over
 );
 
 -- Both the embedding cache and what vector search reads.
@@ -117,6 +121,16 @@ CREATE TABLE vectors (
     hash BLOB NOT NULL,
     vector BLOB NOT NULL,
     UNIQUE (space, hash)
+);
+
+CREATE TABLE sketches (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- only ever grows, so a process reads just the new ones
+    chunk INTEGER NOT NULL,
+    space TEXT NOT NULL,
+    facet INTEGER NOT NULL,
+    vector INTEGER NOT NULL,
+    bits BLOB NOT NULL,
+    UNIQUE (chunk, space)
 );
 
 PRAGMA application_id = {APPLICATION_ID};

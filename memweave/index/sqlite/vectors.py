@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import apsw
 
+from memweave.index.sqlite import sketches
 from memweave.index.sqlite.documents import rows, writing
 from memweave.records import Backlog, Passage, VectorSpace
 
@@ -54,6 +55,7 @@ def store(db: apsw.Connection, space: VectorSpace, vectors: Mapping[bytes, bytes
 
 def mark_embedded(db: apsw.Connection, space: VectorSpace) -> None:
     with writing(db):
+        sketches.add_missing(db, space)
         db.execute(
             f"""UPDATE spaces SET embedded_through = coalesce(
                 (SELECT c.id - 1 FROM chunks c
@@ -72,11 +74,15 @@ def trim(db: apsw.Connection, capacity: int) -> None:
             WHERE id NOT IN (SELECT id FROM vectors ORDER BY id DESC LIMIT :capacity) AND (
                 hash NOT IN (SELECT hash FROM chunks)
                 OR space != (SELECT key FROM spaces ORDER BY last_used DESC LIMIT 1));
-            UPDATE spaces SET embedded_through = 0 WHERE last_used < (SELECT max(last_used) FROM spaces)""",
+            DELETE FROM sketches WHERE space != (SELECT key FROM spaces ORDER BY last_used DESC LIMIT 1);
+            UPDATE spaces SET embedded_through = 0, centre = NULL
+            WHERE last_used < (SELECT max(last_used) FROM spaces)""",
             {"capacity": capacity},
         )
 
 
 def drop(db: apsw.Connection) -> None:
     with writing(db):
-        db.execute("DELETE FROM vectors; UPDATE spaces SET embedded_through = 0")
+        db.execute(
+            "DELETE FROM vectors; DELETE FROM sketches; UPDATE spaces SET embedded_through = 0, centre = NULL"
+        )

@@ -12,21 +12,26 @@ import apsw
 from memweave.index import rows as shape
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.documents import LISTED, rows
+from memweave.index.sqlite.sketches import Sketches
 from memweave.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
 from memweave.scope import Filters
 
 _CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the line
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
-_FACET = ", ".join(f"x.{column}" for column in shape.FACET_COLUMNS.split(", "))
+_HAS_METADATA = """NOT EXISTS (
+    SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(x.metadata))"""
+_FACET = shape.of("x", shape.FACET_COLUMNS)
 
 
 class SqliteView:
     """Two connections that read the same state, so that both sides of a search run at once."""
 
-    def __init__(self, for_keywords: Connection, for_vectors: Connection, filters: Filters) -> None:
+    def __init__(
+        self, for_keywords: Connection, for_vectors: Connection, sketches: Sketches, filters: Filters
+    ) -> None:
         self._keywords, self._vectors = for_keywords, for_vectors
-        self._filters = filters
-        self._visible, self._values = _conditions(filters)
+        self._sketches, self._filters = sketches, filters
+        self._visible, self._values = shape.facet_test(filters, ":{}", _HAS_METADATA)
 
     # Ties go by path and position, never by id, so that a rebuilt index answers alike.
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
@@ -40,13 +45,7 @@ class SqliteView:
         return await self._ids(self._keywords, query, terms=quoted, limit=limit)
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
-        nearest = f"""
-            SELECT c.id FROM chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
-            WHERE {self._visible}
-            ORDER BY vec_distance_cosine(v.vector, :vector) NULLS LAST, f.path, c.position LIMIT :limit"""
-        return await self._ids(
-            self._vectors, nearest, space=query.space.key, vector=query.vector, limit=limit
-        )
+        return await self._vectors.run(self._nearest, query, limit)
 
     async def statistics(self, terms: Collection[str]) -> TermStatistics:
         return await self._keywords.run(_statistics, terms)
@@ -98,7 +97,19 @@ class SqliteView:
         return await self._keywords.run(lambda db: list(map(shape.read_record, rows(db, query, values))))
 
     def between(self, since: dt.date, until: dt.date) -> SqliteView:
-        return SqliteView(self._keywords, self._vectors, self._filters.between(since, until))
+        return SqliteView(self._keywords, self._vectors, self._sketches, self._filters.between(since, until))
+
+    def _nearest(self, db: apsw.Connection, query: QueryVector, limit: int) -> list[int]:
+        shortlist = self._sketches.shortlist(db, query, limit, self._visible, self._values)
+        among = f"chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash"
+        if shortlist is not None:
+            among = f"""json_each(:shortlist) CROSS JOIN sketches s ON s.id = value
+                CROSS JOIN vectors v ON v.id = s.vector CROSS JOIN chunks c ON c.id = s.chunk {_PLACED}"""
+        nearest = f"""
+            SELECT c.id FROM {among} WHERE {self._visible}
+            ORDER BY vec_distance_cosine(v.vector, :vector) NULLS LAST, f.path, c.position LIMIT :limit"""
+        values = {"space": query.space.key, "vector": query.vector, "shortlist": json.dumps(shortlist)}
+        return [chunk for (chunk,) in rows(db, nearest, self._values | values | {"limit": limit})]
 
     async def _ids(self, connection: Connection, query: str, **values: Any) -> list[int]:
         return [chunk_id for (chunk_id,) in await connection.run(rows, query, self._values | values)]
@@ -110,30 +121,3 @@ def _statistics(db: apsw.Connection, terms: Collection[str]) -> TermStatistics:
         rows(db, f"SELECT term, chunks FROM frequencies WHERE term IN {LISTED}", (json.dumps(list(terms)),))
     )
     return TermStatistics(chunks, length / chunks if chunks else 1.0, frequency)
-
-
-def _conditions(filters: Filters) -> tuple[str, dict[str, Any]]:
-    """A test of the facet `x`."""
-    scope = "(x.user_name IS NULL OR x.user_name = :user) AND (x.agent IS NULL OR x.agent = :agent)"
-    tests = ["1" if filters.all_scopes else scope]
-    values: dict[str, Any] = {"user": filters.user, "agent": filters.agent}
-    lacking = (
-        "SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(x.metadata)"
-    )
-    for name, test, value in (
-        ("source", "x.source = :source", filters.source),
-        ("since", "x.date >= :since", filters.since and filters.since.isoformat()),
-        ("until", "x.date <= :until", filters.until and filters.until.isoformat()),
-        ("namespace", "x.namespace = :namespace", filters.namespace),
-        ("type", "x.type = :type", filters.type),
-        ("now", "(x.expires IS NULL OR x.expires > :now)", filters.now),
-        (
-            "metadata",
-            f"NOT EXISTS ({lacking})",
-            json.dumps(dict(filters.metadata)) if filters.metadata else None,
-        ),
-    ):
-        if value is not None:
-            tests.append(test)
-            values[name] = value
-    return " AND ".join(tests), values

@@ -1,0 +1,109 @@
+"""Searches in a process that stays: their time, and how near they come to an exact search."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+from pathlib import Path
+from typing import Any
+
+import apsw
+import numpy as np
+import sqlite_vec
+
+from benchmarks import corpus
+from benchmarks.timing import in_turns, row, timed_row
+from memweave import MemoryConfig, MemWeave, SyncConfig
+from memweave.config import DEFAULT_MODEL
+from memweave.providers.onnx import OnnxEmbeddings
+from memweave.records import QueryVector
+from memweave.scope import Filters
+
+CHUNKS = 100_000
+SCOPES: dict[str, dict[str, Any]] = {
+    "all chunks": {"all_scopes": True},
+    "one user's and the shared": {"user": "user3"},
+}
+
+
+def opened(root: Path, *, watch: bool) -> MemWeave:
+    return MemWeave(MemoryConfig(workspace_dir=root, sync=SyncConfig(watch=watch)))
+
+
+async def warm(arguments: argparse.Namespace) -> None:
+    root, queries = corpus.write_workspace(arguments.work / str(CHUNKS), CHUNKS), corpus.queries()
+    with corpus.remembered_vectors(arguments.work / "vectors.npz"):
+        model = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+        vectors = model.embed(list(corpus.sentences(CHUNKS)), query=False)
+        asked = dict(zip(queries, model.embed(queries, query=True), strict=True))
+        plain = _plain_table(arguments.work / "plain.sqlite", vectors)
+        async with opened(root, watch=True) as memory:
+            await memory.index()
+            scan = "SELECT rowid FROM plain WHERE vector MATCH ? AND k = 50"
+            jobs = {"baseline": lambda query: plain.execute(scan, (asked[query].tobytes(),)).fetchall()}
+            jobs |= {
+                name: lambda query, scope=scope: memory.search(query, **scope)
+                for name, scope in SCOPES.items()
+            }
+            times = await in_turns(jobs, queries)
+            for name, scope in SCOPES.items():
+                timed_row(f"warm hybrid search, {name}, p50", times[name].p50, times["baseline"].p50)
+                timed_row("the same, p95", times[name].p95, times["baseline"].p50)
+                share = await agreement(memory, Filters(**scope), list(asked.values()))
+                row("its vector top 10 that an exact search has too", f"{share:.1%}")
+            row("index on disk, 100,000 chunks", f"{(await memory.status()).index_bytes / 1e6:.0f} MB")
+
+
+async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> float:
+    """Of the index's first 10 for each query, the share at least as near as the true tenth."""
+    index = (await memory._opened()).index
+    space = (await index.spaces())[0]
+    async with index.view(filters) as view:
+        chunks = await view.load(await view.newest(CHUNKS), space)
+        exact = np.frombuffer(b"".join(chunk.vector or b"" for chunk in chunks), np.float32).reshape(
+            len(chunks), -1
+        )
+        rows = {chunk.id: number for number, chunk in enumerate(chunks)}
+        shares = []
+        for vector in asked:
+            found = (await view.by_vector(QueryVector(space, vector.tobytes()), 50))[:10]
+            cosines = exact @ vector
+            shares.append(sum(cosines[rows[chunk]] >= np.sort(cosines)[-10] - 1e-6 for chunk in found) / 10)
+    return statistics.fmean(shares)
+
+
+async def unwatched(arguments: argparse.Namespace) -> None:
+    root = corpus.write_workspace(arguments.work / "files", CHUNKS, lines_a_file=1)
+    blind = MemWeave(MemoryConfig(workspace_dir=root, sync=SyncConfig(on_search=False)))
+    with corpus.synthetic_vectors():
+        async with opened(root, watch=False) as memory, blind:
+            await memory.index()
+            jobs = {
+                "walk": lambda _: _walk(str(root / "memory")),
+                "whole": memory.search,
+                "search": blind.search,
+            }
+            times = await in_turns(jobs, corpus.queries()[:12])
+    checking = times["whole"].p50 - times["search"].p50
+    timed_row("finding that none of 100,000 files changed, not watching", checking, times["walk"].p50)
+
+
+def _walk(folder: str) -> None:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_dir():
+                _walk(entry.path)
+            else:
+                entry.stat()
+
+
+def _plain_table(file: Path, vectors: Any) -> apsw.Connection:
+    new, db = not file.exists(), apsw.Connection(str(file))
+    db.enable_load_extension(True)
+    db.load_extension(sqlite_vec.loadable_path())
+    if new:
+        with db:
+            db.execute(f"CREATE VIRTUAL TABLE plain USING vec0 (vector float[{vectors.shape[1]}])")
+            db.executemany("INSERT INTO plain (vector) VALUES (?)", ((row.tobytes(),) for row in vectors))
+    return db

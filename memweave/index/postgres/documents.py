@@ -1,0 +1,197 @@
+"""SQL for files, their chunks and their records. Each function runs inside a transaction."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from memweave.index import rows as shape
+from memweave.index.postgres.keywords import chunk_codes
+from memweave.index.postgres.schema import TABLES, Connection, rows
+from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS, Row
+from memweave.records import FileRecord, FileUpdate, IndexTotals
+from memweave.scope import Facet
+
+_TERMS = 4 + CHUNK_COLUMNS.split(", ").index("terms")  # in a planned row; the context follows
+
+Present = dict[int, Iterable[tuple[shape.Place, Row]]]  # by file
+
+
+async def stamps(db: Connection, workspace: int) -> dict[str, str]:
+    return dict(await rows(db, "SELECT path, stamp FROM files WHERE workspace = %s", (workspace,)))
+
+
+async def files(db: Connection, workspace: int, paths: Collection[str] | None) -> list[FileRecord]:
+    named, values = ("", ()) if paths is None else ("AND path = ANY (%s)", (list(paths),))
+    query = f"SELECT {FILE_COLUMNS} FROM files WHERE workspace = %s {named} ORDER BY path"
+    return list(map(shape.read_file, await rows(db, query, (workspace, *values))))
+
+
+async def repeated_ids(db: Connection, workspace: int) -> dict[str, list[str]]:
+    query = """
+        SELECT memory, array_agg(DISTINCT path) FROM records r JOIN files f
+        ON (f.workspace, f.id) = (r.workspace, file)
+        WHERE r.workspace = %s GROUP BY memory HAVING count(DISTINCT file) > 1"""
+    return dict(await rows(db, query, (workspace,)))
+
+
+async def totals(db: Connection, workspace: int) -> IndexTotals:
+    """The size is that of all workspaces, which share the tables."""
+    query = """
+        SELECT (SELECT count(*) FROM files WHERE workspace = w.id), chunks,
+            (SELECT count(*) FROM vectors WHERE workspace = w.id), tokens_used,
+            (SELECT sum(pg_total_relation_size(name::regclass))::bigint FROM unnest(%s::text[]) name)
+        FROM workspaces w WHERE id = %s"""
+    found = await rows(db, query, (list(TABLES), workspace))
+    return IndexTotals(*found[0]) if found else IndexTotals(0, 0, 0, 0, 0)
+
+
+async def apply(
+    db: Connection,
+    workspace: int,
+    updates: Sequence[FileUpdate],
+    touched: Sequence[FileRecord],
+    removed: Sequence[str],
+) -> None:
+    terms = shape.TermChanges()
+    deleted = "DELETE FROM files WHERE workspace = %s AND path = ANY (%s) RETURNING id"
+    gone = [file for (file,) in await rows(db, deleted, (workspace, list(removed)))]
+    by_file = dict(zip(await _upsert_files(db, workspace, updates), updates, strict=True))
+    facets = await _facets(db, workspace, by_file, gone)
+    records: Present = {
+        file: shape.record_rows(update.records, facets[file]) for file, update in by_file.items()
+    }
+    chunks: Present = {
+        file: shape.chunk_rows(update.chunks, facets[file]) for file, update in by_file.items()
+    }
+    nothing: Present = dict.fromkeys(gone, ())
+
+    plan = await _plan(db, workspace, "records", records | nothing)
+    await db.execute("DELETE FROM records WHERE workspace = %s AND id = ANY (%s)", (workspace, plan.removed))
+    await _copy(db, "records", RECORD_COLUMNS, plan.added)
+
+    plan = await _plan(db, workspace, "chunks", chunks | nothing)
+    deleted = "DELETE FROM chunks WHERE workspace = %s AND id = ANY (%s) RETURNING terms, context"
+    dropped = await rows(db, deleted, (workspace, plan.removed))
+
+    def with_keywords() -> list[Row]:
+        texts = [row[2 + _TERMS : 4 + _TERMS] for row in plan.added]
+        terms.count(dropped, -1)
+        terms.count(texts, 1)
+        arrays = ("{" + ",".join(map(str, chunk_codes(workspace, *pair))) + "}" for pair in texts)
+        return [(*row, array) for row, array in zip(plan.added, arrays, strict=True)]
+
+    await _copy(db, "chunks", f"{CHUNK_COLUMNS}, keywords", await asyncio.to_thread(with_keywords))
+    await _count(db, workspace, terms)
+    stamped = [(file.stamp, file.mtime, workspace, file.path) for file in touched]
+    await db.cursor().executemany(
+        "UPDATE files SET stamp = %s, mtime = %s WHERE workspace = %s AND path = %s", stamped
+    )
+
+
+async def _upsert_files(db: Connection, workspace: int, updates: Sequence[FileUpdate]) -> list[int]:
+    upsert = f"""
+        INSERT INTO files (workspace, {FILE_COLUMNS}) VALUES (%s, {shape.blanks(FILE_COLUMNS, "%s")})
+        ON CONFLICT (workspace, path) DO UPDATE SET ({FILE_COLUMNS}) = ({shape.of("excluded", FILE_COLUMNS)})
+        RETURNING id"""
+    return await _returned(db, upsert, [(workspace, *shape.file_row(update.file)) for update in updates])
+
+
+async def _facets(
+    db: Connection, workspace: int, updates: dict[int, FileUpdate], gone: list[int]
+) -> dict[int, dict[Facet, int]]:
+    query = (
+        f"SELECT file, id, chunks, {FACET_COLUMNS}::text FROM facets WHERE workspace = %s AND file = ANY (%s)"
+    )
+    stored = {
+        (row[0], shape.read_facet(row[3:])): row[1:3]
+        for row in await rows(db, query, (workspace, [*updates, *gone]))
+    }
+    ids: dict[int, dict[Facet, int]] = defaultdict(dict)
+    new, recounted = [], []
+    for file, update in updates.items():
+        sizes = Counter(chunk.facet for chunk in update.chunks)
+        for facet in update.facets():
+            if known := stored.pop((file, facet), None):
+                ids[file][facet] = known[0]
+                recounted += [(sizes[facet], workspace, known[0])] * (known[1] != sizes[facet])
+            else:
+                new.append((file, sizes[facet], facet))
+    insert = f"""
+        INSERT INTO facets (workspace, file, chunks, {FACET_COLUMNS})
+        VALUES (%s, %s, %s, {shape.blanks(FACET_COLUMNS, "%s")}::jsonb) RETURNING id"""
+    created = await _returned(
+        db, insert, [(workspace, file, size, *shape.facet_row(facet)) for file, size, facet in new]
+    )
+    for (file, _, facet), facet_id in zip(new, created, strict=True):
+        ids[file][facet] = facet_id
+    await db.cursor().executemany("UPDATE facets SET chunks = %s WHERE workspace = %s AND id = %s", recounted)
+    await db.execute(
+        "DELETE FROM facets WHERE workspace = %s AND id = ANY (%s)",
+        (workspace, [row[0] for row in stored.values()]),
+    )
+    return ids
+
+
+async def _plan(db: Connection, workspace: int, table: str, present: Present) -> shape.Plan:
+    """Moves the rows that moved, and returns the rest of the work. Added rows start with their key."""
+    query = (
+        f"SELECT file, id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE workspace = %s AND file = ANY (%s)"
+    )
+    found = await rows(db, query, (workspace, list(present)))
+
+    def planned() -> shape.Plan:
+        stored, whole = defaultdict(list), shape.Plan()
+        for row in found:
+            stored[row[0]].append(row[1:])
+        for file, wanted in present.items():
+            plan = shape.plan(stored[file], wanted)
+            whole.added += [(workspace, file, *row) for row in plan.added]
+            whole.moved += plan.moved
+            whole.removed += plan.removed
+        return whole
+
+    plan = await asyncio.to_thread(planned)
+    if plan.moved:
+        await db.execute(
+            f"""UPDATE {table} SET ({PLACE_COLUMNS}) = ((m->>0)::int, (m->>1)::int, (m->>2)::int)
+            FROM jsonb_array_elements(%s::jsonb) m WHERE workspace = %s AND id = (m->>3)::bigint""".encode(),
+            (json.dumps(plan.moved), workspace),
+        )
+    return plan
+
+
+async def _copy(db: Connection, table: str, columns: str, added: list[Row]) -> None:
+    statement = f"COPY {table} (workspace, file, fingerprint, {PLACE_COLUMNS}, {columns}) FROM STDIN"
+    async with db.cursor().copy(statement.encode()) as copy:
+        for number, row in enumerate(added):
+            await copy.write_row(row)
+            if number % 500 == 0:
+                await asyncio.sleep(0)  # writing to a ready socket never yields
+
+
+async def _count(db: Connection, workspace: int, terms: shape.TermChanges) -> None:
+    changed = terms.changed()
+    await db.execute(
+        """INSERT INTO frequencies SELECT %s, * FROM unnest(%s::text[], %s::bigint[])
+        ON CONFLICT (workspace, term) DO UPDATE SET chunks = frequencies.chunks + excluded.chunks""",
+        (workspace, [term for term, _ in changed], [change for _, change in changed]),
+    )
+    fewer = [term for term, change in changed if change < 0]
+    await db.execute(
+        "DELETE FROM frequencies WHERE workspace = %s AND term = ANY (%s) AND chunks = 0", (workspace, fewer)
+    )
+    await db.execute(
+        "UPDATE workspaces SET chunks = chunks + %s, term_count = term_count + %s, scan = NULL WHERE id = %s",
+        (terms.chunks, terms.length, workspace),
+    )
+
+
+async def _returned(db: Connection, statement: str, values: list[Row]) -> list[int]:
+    if not values:
+        return []
+    cursor = db.cursor()
+    await cursor.executemany(statement.encode(), values, returning=True)
+    return [row[0] async for result in cursor.results() for row in await result.fetchall()]

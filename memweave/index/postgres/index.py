@@ -1,0 +1,203 @@
+"""`Index` on PostgreSQL."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from memweave.concurrency import both, file_lock
+from memweave.config import STATE_FOLDER, MemoryConfig
+from memweave.exceptions import ReadOnlyError, StorageError
+from memweave.index.postgres import documents, vectors, workspaces
+from memweave.index.postgres.address import Address
+from memweave.index.postgres.schema import TABLES, Connection, rows
+from memweave.index.postgres.server import ConnectionLostError, Server
+from memweave.index.postgres.view import PostgresView, Snapshot
+from memweave.index.postgres.workspaces import ABSENT, Claim
+from memweave.records import Backlog, FileRecord, FileUpdate, IndexState, IndexTotals, Passage, VectorSpace
+from memweave.scope import Filters
+from memweave.state import make_state_folder
+from memweave.text.display import storable
+
+T = TypeVar("T")
+
+_READ_ONLY = "postgres.read_only is set, so the index is only read here"
+_BULK_CHUNKS = 2_000  # after so many, the planner needs new statistics
+
+
+class PostgresIndex:
+    def __init__(
+        self, config: MemoryConfig, server: Server | None = None, claim: Claim | None = None
+    ) -> None:
+        root = Path(os.path.realpath(config.workspace_dir))
+        checkout = storable(config.postgres.checkout or f"{socket.gethostname()}:{root}")
+        derived = f"{storable(root.name)}-{hashlib.sha256(checkout.encode()).hexdigest()[:12]}"
+        self._config, self._locks = config, root / STATE_FOLDER
+        self._claim = claim or Claim(config.workspace_id or derived, checkout)
+        self._server = server or Server(Address(config.database_url), config.postgres)
+        self._searches = asyncio.Semaphore(config.postgres.pool_size // 2)  # each takes two connections
+        self._lock_name = "postgres.new.lock" if claim else "postgres.lock"
+        self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
+
+    async def open(self) -> None:
+        """A server that is down is no error yet: a memory can still go to its file."""
+        with contextlib.suppress(ConnectionLostError):
+            await self.state()
+
+    async def close(self) -> None:
+        await self._server.close()
+
+    async def recover(self) -> None:
+        await self._server.close()  # connecting anew creates what is missing
+
+    @contextlib.asynccontextmanager
+    async def view(self, filters: Filters) -> AsyncIterator[PostgresView]:
+        async def begin() -> tuple[Snapshot, contextlib.AsyncExitStack]:
+            async with contextlib.AsyncExitStack() as stack:
+                pair = [await stack.enter_async_context(self._server.connection()) for _ in range(2)]
+                while len(seen := set(await both(*map(self._begin_reading, pair)))) > 1:
+                    await both(*(db.rollback() for db in pair))  # a write came between the two
+                _, workspace, chunks, terms = seen.pop()
+                return Snapshot(
+                    pair[0], pair[1], workspace, chunks, terms, self._config.postgres.ef_search
+                ), stack.pop_all()
+
+        async with self._searches:
+            snapshot, connections = await self._server.retrying(begin)
+            async with connections:
+                yield PostgresView(snapshot, filters)
+
+    @contextlib.asynccontextmanager
+    async def writing(self) -> AsyncIterator[None]:
+        # Only one checkout writes, so a lock of its own is enough, and outlives a lost connection.
+        async with file_lock(await asyncio.to_thread(make_state_folder, self._locks) / self._lock_name):
+            yield
+
+    @contextlib.asynccontextmanager
+    async def rebuilding(self, *, take_over: bool = False) -> AsyncIterator[PostgresIndex]:
+        asking = Claim("", "") if take_over else self._claim
+        if refusal := (await self._state_of(asking)).read_only:
+            raise ReadOnlyError(refusal)
+        draft = replace(self._claim, name=f"{self._claim.name}\nrebuilt by {self._claim.checkout}")
+        async with file_lock(
+            await asyncio.to_thread(make_state_folder, self._locks) / "postgres.rebuild.lock"
+        ):
+            await self._server.run(lambda db: workspaces.delete(db, draft))  # left by a killed rebuild
+            try:
+                new = await self._server.run(lambda db: workspaces.lock(db, draft, claiming=take_over))
+                yield PostgresIndex(self._config, self._server, draft)
+                async with self.writing():
+                    await self._server.run(
+                        lambda db: workspaces.swap(db, self._claim, draft, new, take_over=take_over)
+                    )
+            finally:
+                with contextlib.suppress(StorageError):
+                    await self._server.run(lambda db: workspaces.delete(db, draft))
+
+    async def check(self) -> list[str]:
+        """PostgreSQL looks after its own pages; what can go wrong here is reaching it."""
+        await self.state()
+        return []
+
+    async def state(self) -> IndexState:
+        return await self._state_of(self._claim)
+
+    async def note_scan(self, fingerprint: str, generation: int) -> None:
+        update = "UPDATE workspaces SET scan = %s WHERE name = %s AND generation = %s"
+        await self._server.run(lambda db: db.execute(update, (fingerprint, self._claim.name, generation)))
+
+    async def stamps(self) -> dict[str, str]:
+        return await self._read(documents.stamps)
+
+    async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]:
+        return await self._read(documents.files, paths)
+
+    async def apply(
+        self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
+    ) -> None:
+        await self._write(documents.apply, updates, touched, removed, claiming=True)
+        if sum(len(update.chunks) for update in updates) >= _BULK_CHUNKS:
+            await self._server.run(_analyse_if_grown)
+
+    async def spaces(self) -> list[VectorSpace]:
+        return await self._read(vectors.spaces)
+
+    async def use_space(self, space: VectorSpace) -> None:
+        await self._write(vectors.use_space, space)
+
+    async def backlog(self, space: VectorSpace) -> Backlog:
+        return await self._read(vectors.backlog, space)
+
+    async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
+        return await self._read(vectors.passages, space, before, limit)
+
+    async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None:
+        await self._write(vectors.store, space, by_hash)
+
+    async def mark_embedded(self, space: VectorSpace) -> None:
+        if await self._write(vectors.mark_embedded, space):
+            await self._read(vectors.build_hnsw, space, self._config.postgres)
+
+    async def trim_cache(self, capacity: int) -> None:
+        await self._write(vectors.trim, capacity)
+
+    async def erase_traces(self) -> None:
+        await self._write(lambda db, workspace: vectors.trim(db, workspace, 0, every_model=True))
+        await self._server.run(lambda db: db.execute(f"VACUUM (ANALYZE) {', '.join(TABLES)}".encode()))
+
+    async def repeated_ids(self) -> dict[str, list[str]]:
+        return await self._read(documents.repeated_ids)
+
+    async def drop_vectors(self) -> None:
+        await self._write(vectors.drop)
+
+    async def count_tokens(self, tokens: int) -> None:
+        update = "UPDATE workspaces SET tokens_used = tokens_used + %s WHERE id = %s"
+        if not (await self.state()).read_only:
+            await self._write(lambda db, workspace: db.execute(update, (tokens, workspace)))
+
+    async def totals(self) -> IndexTotals:
+        return await self._read(documents.totals)
+
+    async def _state_of(self, claim: Claim) -> IndexState:
+        state = await self._server.run(lambda db: workspaces.state(db, claim))
+        return replace(state, read_only=_READ_ONLY) if self._config.postgres.read_only else state
+
+    async def _begin_reading(self, db: Connection) -> tuple[int, int, int, int]:
+        await db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        found = await rows(
+            db,
+            "SELECT generation, id, chunks, term_count FROM workspaces WHERE name = %s",
+            (self._claim.name,),
+        )
+        return found[0] if found else (0, ABSENT, 0, 0)
+
+    async def _read(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
+        async def located(db: Connection) -> T:
+            return await work(db, await workspaces.find(db, self._claim), *arguments)
+
+        return await self._server.run(located)
+
+    async def _write(self, work: Callable[..., Awaitable[T]], *arguments: Any, claiming: bool = False) -> T:
+        if self._config.postgres.read_only:
+            raise ReadOnlyError(_READ_ONLY)
+
+        async def in_transaction(db: Connection) -> T:
+            async with db.transaction():
+                return await work(db, await workspaces.lock(db, self._claim, claiming=claiming), *arguments)
+
+        return await self._server.run(in_transaction)
+
+
+async def _analyse_if_grown(db: Connection) -> None:
+    """Sooner than autovacuum would, so that the rest of a bulk load has good plans."""
+    query = "SELECT pg_relation_size(oid) > 2 * relpages::bigint * 8192 FROM pg_class WHERE oid = 'chunks'::regclass"
+    if await rows(db, query) == [(True,)]:
+        await db.execute("ANALYZE files, facets, chunks, records, frequencies")

@@ -1,0 +1,39 @@
+"""BM25 over memweave's own terms, since PostgreSQL's text search has other tokens and another formula.
+
+A chunk holds a number for each term. The numbers differ by workspace, so one GIN index serves all.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Iterable
+
+from memweave.records import TermStatistics
+
+_K1, _B = 1.2, 0.75  # FTS5's
+
+
+def codes(workspace: int, terms: Iterable[str]) -> list[int]:
+    """A rare collision only nominates a chunk that the ranking then drops."""
+    return [zlib.crc32(term.encode(), workspace & 0xFFFFFFFF) - 2**31 for term in terms]
+
+
+def chunk_codes(workspace: int, terms: str, context: str) -> list[int]:
+    """Its own terms stand twice, so that one in a heading counts half."""
+    return 2 * codes(workspace, terms.split()) + codes(workspace, context.split())
+
+
+def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
+    """An SQL expression over the chunk `c`, made of numbers alone."""
+    saturation = f"{2 * _K1 * (1 - _B)}::float8 + {_K1 * _B / statistics.average_length}::float8 * cardinality(c.keywords)"
+    gains = []
+    for term, code in zip(terms, codes(workspace, terms), strict=True):
+        holding = statistics.frequency.get(term, 0)
+        idf = max(math.log((statistics.chunks - holding + 0.5) / (holding + 0.5)), 1e-6)
+        count = f"cardinality(array_positions(c.keywords, ({code})::int))"
+        gains.append(
+            f"CASE WHEN ({code})::int = ANY (c.keywords) THEN {idf}::float8 / (1 + ({saturation}) / "
+            f"{count}) ELSE 0 END"
+        )
+    return " + ".join(gains)

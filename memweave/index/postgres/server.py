@@ -1,0 +1,142 @@
+"""The pool of connections, and what happens when the server goes away."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
+
+import psycopg
+from pgvector.psycopg import register_vector_async
+from psycopg import errors
+from psycopg_pool import AsyncConnectionPool, PoolClosed, PoolTimeout
+
+from memweave.config import PostgresConfig
+from memweave.exceptions import CorruptIndexError, IndexUnavailableError, MemWeaveError, StorageError
+from memweave.index.postgres import schema
+from memweave.index.postgres.address import Address
+from memweave.index.postgres.schema import Connection
+
+T = TypeVar("T")
+
+_RETRY_SECONDS = 0.2
+_SESSION = """
+    SELECT set_config('search_path', %s, false), set_config('jit', 'off', false),
+        set_config('plan_cache_mode', 'force_custom_plan', false),  -- a generic plan cannot use a partial index
+        set_config('random_page_cost', '1.1', false)"""
+
+# The pool logs each failed attempt; the caller gets one error that says what to do.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
+
+class ConnectionLostError(IndexUnavailableError):
+    """The server may be back in a moment."""
+
+
+class Server:
+    def __init__(self, address: Address, config: PostgresConfig) -> None:
+        self.address, self._config = address, config
+        self._options: dict[str, Any] = {
+            "autocommit": True,
+            "connect_timeout": max(2, round(config.timeout)),
+            "client_encoding": "utf8",
+            "fallback_application_name": "memweave",
+        }
+        self._pool: AsyncConnectionPool[Connection] | None = None
+        self._connecting = asyncio.Lock()
+        self._last_contact = -float("inf")
+
+    async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """`work` must be safe to do twice."""
+
+        async def attempt() -> T:
+            async with self.connection() as db:
+                return await work(db)
+
+        return await self.retrying(attempt)
+
+    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Once more for a stale connection, and for `timeout` seconds where a server in use went away."""
+        with contextlib.suppress(ConnectionLostError):
+            return await attempt()
+        while True:
+            try:
+                return await attempt()
+            except ConnectionLostError:
+                if time.monotonic() > self._last_contact + self._config.timeout:
+                    raise
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def connection(self) -> AsyncIterator[Connection]:
+        pool, db = await self._connected(), None
+        try:
+            async with pool.connection() as db:
+                yield db
+            self._last_contact = time.monotonic()
+        except psycopg.Error as error:
+            if isinstance(error, PoolTimeout | PoolClosed) or (db and db.closed):
+                await self._discard(pool)  # its other connections are as dead
+                raise ConnectionLostError(
+                    f"lost {self.address.shown} ({self.address.quoted(error)})"
+                ) from None
+            raise self._translated(error) from None
+
+    async def close(self) -> None:
+        if self._pool:
+            await self._discard(self._pool)
+
+    async def _discard(self, pool: AsyncConnectionPool[Connection]) -> None:
+        if self._pool is pool:
+            self._pool = None
+            await pool.close(timeout=1)
+
+    async def _connected(self) -> AsyncConnectionPool[Connection]:
+        async with self._connecting:
+            if self._pool is None:
+                path = await self._prepared()
+
+                async def configure(db: Connection) -> None:
+                    await db.execute(_SESSION, (path,))
+                    await register_vector_async(db)
+
+                self._pool = AsyncConnectionPool(
+                    self.address.url,
+                    kwargs=self._options,
+                    min_size=0,
+                    max_size=self._config.pool_size,
+                    timeout=3 * self._config.timeout,
+                    configure=configure,
+                    open=False,
+                )
+                await self._pool.open()
+            return self._pool
+
+    async def _prepared(self) -> str:
+        """On a connection of its own, since a pool would hide why connecting fails."""
+        try:
+            db = await psycopg.AsyncConnection.connect(self.address.url, **self._options)
+        except (psycopg.Error, UnicodeError) as error:
+            refusal = self.address.refusal(error)
+            raise (
+                ConnectionLostError(refusal) if isinstance(refusal, IndexUnavailableError) else refusal
+            ) from None
+        try:
+            return await schema.prepare(db, read_only=self._config.read_only)
+        except psycopg.Error as error:
+            raise (
+                ConnectionLostError(self.address.refusal(error)) if db.closed else self._translated(error)
+            ) from None
+        finally:
+            await db.close()
+
+    def _translated(self, error: psycopg.Error) -> MemWeaveError:
+        said = f"{self.address.shown}: {self.address.quoted(error)}"
+        if isinstance(error, errors.UndefinedTable | errors.InvalidSchemaName):
+            return CorruptIndexError(
+                f"{said}; if this lasts, DROP SCHEMA memweave CASCADE and run `mem index`"
+            )
+        return (IndexUnavailableError if isinstance(error, psycopg.OperationalError) else StorageError)(said)

@@ -1,0 +1,170 @@
+"""SQL for one search."""
+
+from __future__ import annotations
+
+import asyncio
+import datetime as dt
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from memweave.index import rows as shape
+from memweave.index.postgres import keywords, vectors
+from memweave.index.postgres.schema import Connection, rows
+from memweave.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
+from memweave.scope import Filters
+
+# OFFSET 0 keeps each look-up by key, whatever the planner believes about a workspace that it has not seen.
+_FILE = "LATERAL (SELECT * FROM files WHERE (workspace, id) = (c.workspace, c.file) OFFSET 0) f"
+_FACET = "LATERAL (SELECT * FROM facets WHERE (workspace, id) = (c.workspace, c.facet) OFFSET 0) x"
+_VECTOR = "FROM vectors WHERE (workspace, space, hash) = (c.workspace, %(space)s, c.hash) OFFSET 0"
+_IN_FACET = "LATERAL (SELECT * FROM chunks WHERE (workspace, facet) = (x.workspace, x.id) OFFSET 0) c"
+_FACET_COLUMNS = f"{shape.of('x', shape.FACET_COLUMNS)}::text"
+_SMALL_SHARE = 50  # HNSW walks past this many rows for each one that so narrow a filter lets through
+_MOST_EF_SEARCH = 1000
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """Two connections that read the same state, so that both sides of a search run at once."""
+
+    keywords: Connection
+    vectors: Connection
+    workspace: int
+    chunks: int
+    term_count: int
+    ef_search: int
+    frequency: dict[str, int] = field(default_factory=dict)
+
+
+class PostgresView:
+    def __init__(self, snapshot: Snapshot, filters: Filters) -> None:
+        self._at, self._filters = snapshot, filters
+        self._visible, self._values = shape.facet_test(filters, "%({})s", "x.metadata @> %(metadata)s::jsonb")
+        self._values["workspace"] = snapshot.workspace
+
+    # Ties go by path and position, never by id, so that a rebuilt index answers alike.
+    async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
+        if not terms:
+            return []
+        score = keywords.bm25(self._at.workspace, list(terms), await self.statistics(terms))
+        query = f"""
+            SELECT c.id FROM (
+                SELECT c.workspace, c.id, c.file, c.position, c.score FROM (
+                    SELECT workspace, id, file, facet, position, {score} AS score FROM chunks c
+                    WHERE keywords && %(codes)s::int[] ORDER BY score DESC OFFSET 0
+                ) c, {_FACET} WHERE c.workspace = %(workspace)s AND {self._visible}
+                ORDER BY score DESC FETCH FIRST %(limit)s ROWS WITH TIES
+            ) c, {_FILE} ORDER BY score DESC, f.path, c.position LIMIT %(limit)s"""
+        return await self._ids(query, codes=keywords.codes(self._at.workspace, terms), limit=limit)
+
+    async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
+        db = self._at.vectors
+        values = self._values | {
+            "space": query.space.key,
+            "vector": vectors.as_vector(query.vector),
+            "limit": limit,
+        }
+        if self._at.chunks > vectors.EXACT_UP_TO:
+            survey = f"""
+                SELECT coalesce(sum(chunks), 0), to_regclass(%(index)s) IS NOT NULL,
+                    set_config('hnsw.ef_search', %(ef_search)s, true),
+                    set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('enable_sort', 'off', true)
+                FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
+            settings = {
+                "index": vectors.index_name(self._at.workspace, query.space),
+                "ef_search": str(min(max(self._at.ef_search, limit), _MOST_EF_SEARCH)),
+            }
+            [(visible, has_index, *_)] = await rows(db, survey, values | settings)
+            if has_index and visible > max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
+                found = await rows(db, self.approximate_query(query.space), values)
+                if (
+                    len(found) == limit
+                ):  # else the scan gave up, as it may where a scope lies far from the query
+                    return [chunk for (chunk,) in found]
+        exact = f"""
+            SELECT c.id FROM (
+                SELECT c.workspace, c.id, c.file, c.position, v.embedding <=> %(vector)s AS distance
+                FROM facets x, {_IN_FACET}, LATERAL (SELECT embedding {_VECTOR}) v
+                WHERE x.workspace = %(workspace)s AND {self._visible}
+                ORDER BY distance FETCH FIRST %(limit)s ROWS WITH TIES
+            ) c, {_FILE} ORDER BY distance, f.path, c.position LIMIT %(limit)s"""
+        return [chunk for (chunk,) in await rows(db, exact, values)]
+
+    def approximate_query(self, space: VectorSpace) -> str:
+        typed = "{}({})".format(*vectors.indexed_type(space))
+        holders = f"""
+            SELECT c.workspace, c.id, c.file, c.position FROM chunks c, {_FACET}
+            WHERE (c.workspace, c.hash) = (v.workspace, v.hash) AND {self._visible} OFFSET 0"""
+        return f"""
+            WITH nearest AS MATERIALIZED (
+                SELECT workspace, hash, embedding::{typed} <=> %(vector)s::{typed} AS distance FROM vectors v
+                WHERE workspace = %(workspace)s AND space = %(space)s AND EXISTS ({holders})
+                ORDER BY distance LIMIT %(limit)s)
+            SELECT c.id FROM nearest v, LATERAL ({holders}) c, {_FILE}
+            ORDER BY distance + 0, f.path, c.position LIMIT %(limit)s"""
+
+    async def statistics(self, terms: Collection[str]) -> TermStatistics:
+        at = self._at
+        if unknown := [term for term in terms if term not in at.frequency]:
+            query = "SELECT term, chunks FROM frequencies WHERE workspace = %s AND term = ANY (%s)"
+            at.frequency |= dict.fromkeys(unknown, 0) | dict(
+                await rows(at.keywords, query, (at.workspace, unknown))
+            )
+        frequency = {term: at.frequency[term] for term in terms if at.frequency[term]}
+        return TermStatistics(at.chunks, at.term_count / at.chunks if at.chunks else 1.0, frequency)
+
+    async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
+        query = f"""
+            SELECT c.id, f.path, c.position, c.start_line, c.end_line, c.text, c.heading, c.terms, c.context,
+                f.evergreen, c.memory, c.importance, c.at, (SELECT vector_send(embedding) {_VECTOR}),
+                {_FACET_COLUMNS}
+            FROM chunks c, {_FACET}, {_FILE}
+            WHERE c.workspace = %(workspace)s AND c.id = ANY (%(ids)s::bigint[]) AND {self._visible}
+            ORDER BY f.path, c.position"""
+        found = await rows(
+            self._at.keywords, query, self._values | {"ids": list(ids), "space": space and space.key}
+        )
+        return shape.read_candidates(
+            (*row[:13], row[13] and vectors.from_wire(row[13]), *row[14:]) for row in found
+        )
+
+    async def newest(self, limit: int) -> list[int]:
+        query = f"""
+            SELECT c.id FROM (
+                SELECT * FROM facets x WHERE workspace = %(workspace)s AND chunks > 0 AND {self._visible}
+                ORDER BY date DESC NULLS LAST FETCH FIRST %(limit)s ROWS WITH TIES
+            ) x, {_IN_FACET}, {_FILE} ORDER BY x.date DESC NULLS LAST, f.path, c.position LIMIT %(limit)s"""
+        return await self._ids(query, limit=limit)
+
+    async def sample(self, limit: int) -> list[int]:
+        query = f"""
+            SELECT c.id FROM chunks c, {_FACET} WHERE c.workspace = %(workspace)s AND {self._visible}
+            ORDER BY c.hash LIMIT %(limit)s"""
+        return await self._ids(query, limit=limit)
+
+    async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
+        query = f"""
+            SELECT DISTINCT c.id FROM chunks own, LATERAL (
+                SELECT * FROM chunks WHERE (workspace, file) = (own.workspace, own.file)
+                AND position BETWEEN own.position - %(far)s AND own.position + %(far)s OFFSET 0) c, {_FACET}
+            WHERE own.workspace = %(workspace)s AND own.id = ANY (%(ids)s::bigint[]) AND {self._visible}"""
+        return await self._ids(query, ids=list(ids), far=distance)
+
+    async def records(self, selection: Selection) -> list[Record]:
+        wanted = selection.columns()
+        tests = " AND ".join(f"c.{column} = ANY (%(any_{column})s)" for column in wanted)
+        query = f"""
+            SELECT f.path, c.start_line, c.end_line, c.kind, c.fact, c.details, {_FACET_COLUMNS}
+            FROM records c, {_FACET}, {_FILE} WHERE c.workspace = %(workspace)s AND {tests}
+            AND {self._visible}
+            ORDER BY x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.position DESC LIMIT %(limit)s"""
+        values = {f"any_{column}": allowed for column, allowed in wanted.items()} | {"limit": selection.limit}
+        found = await rows(self._at.keywords, query, self._values | values)
+        return await asyncio.to_thread(lambda: list(map(shape.read_record, found)))
+
+    def between(self, since: dt.date, until: dt.date) -> PostgresView:
+        return PostgresView(self._at, self._filters.between(since, until))
+
+    async def _ids(self, query: str, **values: Any) -> list[int]:
+        return [chunk for (chunk,) in await rows(self._at.keywords, query, self._values | values)]

@@ -1,0 +1,78 @@
+"""SQL for the table of workspaces: who may index one, and swapping in a rebuilt one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from memweave.exceptions import ReadOnlyError
+from memweave.index.postgres import vectors
+from memweave.index.postgres.schema import TABLES, Connection, rows
+from memweave.records import IndexState
+
+ABSENT = 0  # no row has this id, so reading it finds nothing
+
+_TAKE_OVER = "`mem rebuild-index --take-over` moves the indexing here"
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A workspace's name, and the checkout that asks."""
+
+    name: str
+    checkout: str
+
+    def refusal(self, holder: str | None) -> str | None:
+        if holder in (None, self.checkout):
+            return None
+        return f"the workspace {self.name} is indexed from {holder}, and only read here; {_TAKE_OVER}"
+
+
+async def find(db: Connection, claim: Claim) -> int:
+    found = await rows(db, "SELECT id FROM workspaces WHERE name = %s", (claim.name,))
+    return int(found[0][0]) if found else ABSENT
+
+
+async def state(db: Connection, claim: Claim) -> IndexState:
+    query = """
+        SELECT coalesce(generation, 0), scan, checkout,
+            current_setting('transaction_read_only')::boolean OR NOT has_table_privilege('workspaces',
+            'UPDATE')
+        FROM (SELECT) one LEFT JOIN workspaces ON name = %s"""
+    [(generation, scan, holder, frozen)] = await rows(db, query, (claim.name,))
+    return IndexState(
+        generation, scan, "this database is read-only here" if frozen else claim.refusal(holder)
+    )
+
+
+async def lock(db: Connection, claim: Claim, *, claiming: bool = False) -> int:
+    """Start a write. The first checkout to index a file keeps the workspace; no other may change it."""
+    query = """
+        INSERT INTO workspaces AS w (name, checkout) VALUES (%s, %s) ON CONFLICT (name)
+        DO UPDATE SET generation = excluded.generation, checkout = coalesce(w.checkout, excluded.checkout)
+        RETURNING id, checkout"""
+    [(workspace, holder)] = await rows(db, query, (claim.name, claim.checkout if claiming else None))
+    if refusal := claim.refusal(holder):
+        raise ReadOnlyError(refusal)
+    return int(workspace)
+
+
+async def swap(db: Connection, claim: Claim, rebuilt: Claim, new: int, *, take_over: bool) -> None:
+    """Give `rebuilt` the name in one transaction. The old rows get its name, to be deleted."""
+    async with db.transaction():
+        if take_over:
+            await db.execute(
+                "UPDATE workspaces SET checkout = %s WHERE name = %s", (claim.checkout, claim.name)
+            )
+        if (old := await lock(db, claim)) != new:  # else a first try went through before the line dropped
+            for workspace, name in ((old, f"{rebuilt.name} (old)"), (new, claim.name), (old, rebuilt.name)):
+                await db.execute("UPDATE workspaces SET name = %s WHERE id = %s", (name, workspace))
+
+
+async def delete(db: Connection, claim: Claim) -> None:
+    if (workspace := await find(db, claim)) == ABSENT:
+        return
+    await vectors.drop_hnsw(db, workspace)
+    async with db.transaction():
+        for table in TABLES:
+            await db.execute(f"DELETE FROM {table} WHERE workspace = %s".encode(), (workspace,))
+        await db.execute("DELETE FROM workspaces WHERE id = %s", (workspace,))

@@ -1,0 +1,163 @@
+"""Vector search for a large index: one bit for each dimension narrows it down, then exact cosines decide.
+
+A process keeps the bits in memory, 64 bytes a chunk with the default model.
+"""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import apsw
+
+from memweave.index.sqlite.documents import rows
+from memweave.records import QueryVector, VectorSpace
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+EXACT_UP_TO = 5_000  # chunks; so many are scanned exactly in a few milliseconds
+
+_CENTRE_SAMPLE = 1_000
+# For each result wanted: how many are kept by differing bits, and of those by the query's own numbers.
+_BY_BITS, _BY_NUMBERS = 50, 5
+_MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
+_MOST_STALE = 500
+_PAGE = 50_000
+
+
+def add_missing(db: apsw.Connection, space: VectorSpace) -> None:
+    """Sketch the chunks that have gained a vector. Call it inside a write."""
+    [(centre, done)] = rows(
+        db, "SELECT centre, embedded_through FROM spaces WHERE key = ?", (space.key,)
+    ) or [(None, 0)]
+    if centre is None:
+        if (centre := _choose_centre(db, space)) is None:
+            return
+        done = 0
+    db.execute(
+        """INSERT INTO sketches (chunk, space, facet, vector, bits)
+        SELECT c.id, :space, c.facet, v.id, vec_quantize_binary(vec_sub(v.vector, :centre))
+        FROM chunks c CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
+        WHERE c.id > :done AND NOT EXISTS (SELECT 1 FROM sketches WHERE chunk = c.id AND space = :space)""",
+        {"space": space.key, "centre": centre, "done": done},
+    )
+
+
+def _choose_centre(db: apsw.Connection, space: VectorSpace) -> bytes | None:
+    """A model's vectors all lean one way. Bits tell them apart only when taken from their middle."""
+    if db.execute("SELECT chunks FROM state").get <= EXACT_UP_TO or len(space.probe) % 32:
+        return None
+    sample = rows(
+        db, "SELECT vector FROM vectors WHERE space = ? ORDER BY hash LIMIT ?", (space.key, _CENTRE_SAMPLE)
+    )
+    if len(sample) < _CENTRE_SAMPLE:
+        return None
+    import numpy as np
+
+    centre = (
+        np.frombuffer(b"".join(row[0] for row in sample), np.float32).reshape(len(sample), -1).mean(axis=0)
+    )
+    db.execute("UPDATE spaces SET centre = ?, epoch = random() WHERE key = ?", (centre.tobytes(), space.key))
+    return bytes(centre.tobytes())
+
+
+@dataclass(frozen=True, slots=True)
+class _Loaded:
+    epoch: int
+    dropped: int  # how many chunks the index had ever dropped when these were first read
+    ids: NDArray[Any]
+    facets: NDArray[Any]
+    bits: NDArray[Any]  # a row for each 64 dimensions, a column for each chunk
+
+
+class Sketches:
+    """Shared by an index's connections, each of which calls it on its own thread."""
+
+    def __init__(self) -> None:
+        self._loading = threading.Lock()
+        self._loaded: _Loaded | None = None
+
+    def shortlist(
+        self, db: apsw.Connection, query: QueryVector, limit: int, visible: str, values: dict[str, Any]
+    ) -> list[int] | None:
+        """The sketches worth an exact look, among `visible` facets. None where the index has none."""
+        state = "SELECT centre, epoch, dropped FROM spaces, state WHERE key = ? AND centre IS NOT NULL"
+        if not (found := rows(db, state, (query.space.key,))):
+            return None
+        import numpy as np
+
+        [(centre, epoch, dropped)] = found
+        asked = np.frombuffer(query.vector, np.float32) - np.frombuffer(centre, np.float32)
+        loaded = self._current(db, query.space, epoch, dropped, len(asked) // 8)
+        allowed = np.fromstring(
+            db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get or "",
+            np.int64,
+            sep=" ",
+        )
+        is_allowed = np.zeros(allowed.max(initial=0) + 2, bool)
+        is_allowed[allowed] = True
+        places = np.flatnonzero(is_allowed.take(loaded.facets, mode="clip"))
+
+        # Sketches of dropped chunks stay here for a while, and must not take others' places.
+        wanted = _BY_NUMBERS * limit + max(dropped - loaded.dropped, 0)
+        if len(places) > (by_bits := max(min(_BY_BITS * limit, _MOST_BY_BITS), wanted)):
+            distances = np.zeros(len(loaded.ids), np.uint16)
+            for row, word in zip(
+                loaded.bits, _words(np.packbits(asked > 0, bitorder="little")[None])[:, 0], strict=True
+            ):
+                distances += np.bitwise_count(row ^ word)
+            places = places[np.argpartition(distances.take(places), by_bits)[:by_bits]]
+        if len(places) > wanted:
+            places = places[np.argpartition(-_agreement(loaded.bits[:, places], asked), wanted)[:wanted]]
+        return list(loaded.ids[places].tolist())
+
+    def _current(
+        self, db: apsw.Connection, space: VectorSpace, epoch: int, dropped: int, size: int
+    ) -> _Loaded:
+        import numpy as np
+
+        with self._loading:
+            old = self._loaded
+            if old is None or old.epoch != epoch or dropped - old.dropped > _MOST_STALE:
+                nothing = np.empty(0, np.int64)
+                old = self._loaded = _Loaded(
+                    epoch, dropped, nothing, nothing, _words(np.empty((0, size), np.uint8))
+                )
+            pages, last = [(old.ids, old.facets, old.bits)], int(old.ids[-1]) if len(old.ids) else 0
+            newer = "SELECT id, facet, bits FROM sketches WHERE id > ? AND +space = ? ORDER BY id LIMIT ?"
+            while page := rows(db, newer, (last, space.key, _PAGE)):
+                ids, facets, bits = zip(*page, strict=True)
+                pages.append(
+                    (
+                        np.array(ids),
+                        np.array(facets),
+                        _words(np.frombuffer(b"".join(bits), np.uint8).reshape(-1, size)),
+                    )
+                )
+                last = ids[-1]
+            if len(pages) > 1:
+                joined = (np.concatenate(parts, axis=-1) for parts in zip(*pages, strict=True))
+                old = self._loaded = _Loaded(epoch, old.dropped, *joined)
+            return old
+
+
+def _words(packed: NDArray[Any]) -> NDArray[Any]:
+    import numpy as np
+
+    padded = np.zeros((len(packed), -(-packed.shape[1] // 8) * 8), np.uint8)
+    padded[:, : packed.shape[1]] = packed
+    return np.ascontiguousarray(padded.view(np.uint64).T)
+
+
+def _agreement(bits: NDArray[Any], asked: NDArray[Any]) -> NDArray[Any]:
+    """For each column, the sum of the query's numbers at its set bits, by a table for each byte."""
+    import numpy as np
+
+    size = len(asked) // 8
+    patterns = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    tables = np.einsum("pb,sb->sp", patterns.astype(np.float32), asked.reshape(size, 8)).ravel()
+    packed = np.ascontiguousarray(bits.T).view(np.uint8)[:, :size]
+    sums: NDArray[Any] = tables.take(packed + np.arange(size) * 256).sum(axis=1)
+    return sums

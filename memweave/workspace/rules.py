@@ -1,0 +1,94 @@
+"""Which paths are memory."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from memweave.config import SETTINGS_FILE, MemoryConfig
+from memweave.exceptions import ConfigError, StorageError
+from memweave.text.encoding import decode
+
+IGNORE_FILE = ".memweaveignore"
+EXTERNAL = "external"
+LAYOUT_LINE = re.compile(r"""^[ \t]*["']?layout["']?[ \t]*=[ \t]*["'](\w+)""", re.MULTILINE)
+
+HIDDEN = (".", "~$")  # also editors' lock files
+_SUFFIXES = (".md", ".markdown")
+_ROOT_NOTES = ("MEMORY.md", "memory.md")
+MEMSEARCH = ".memsearch/memory"
+NEVER_NOTES = frozenset({"node_modules", "__pycache__", "site-packages"})
+# In memory/ these may well be topics, so they are left out of a whole tree only.
+VENDORED = NEVER_NOTES | {"vendor", "third_party", "bower_components", "venv"}
+
+
+def is_markdown(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def is_whole_tree(config: MemoryConfig) -> bool:
+    if config.layout != "auto":
+        return config.layout == "tree"
+    if not os.path.isdir(config.memory_dir):
+        return True
+    # The first write into a tree records this, perhaps after the settings were loaded.
+    try:
+        recorded = LAYOUT_LINE.search(decode(Path(config.workspace_dir, SETTINGS_FILE).read_bytes()).text)
+    except (OSError, ValueError):
+        return False
+    return bool(recorded and recorded[1] == "tree")
+
+
+def in_memory_layout(config: MemoryConfig, path: str) -> bool:
+    named = (*_ROOT_NOTES, *(shown_path(Path(config.workspace_dir), name) for name in config.bootstrap_files))
+    return path in named or path.startswith(("memory/", f"{MEMSEARCH}/"))
+
+
+def membership(config: MemoryConfig) -> Callable[[str], bool]:
+    """A test of whether a scan would find a file at a path in the workspace, were it there."""
+    root, whole_tree = Path(config.workspace_dir), is_whole_tree(config)
+    ignored = read_ignore_file(root)
+    extras = [shown_path(root, extra) for extra in config.extra_paths]
+
+    def is_memory(path: str) -> bool:
+        own = in_memory_layout(config, path)
+        listed = any(extra in (".", path) or path.startswith(f"{extra}/") for extra in extras)
+        names = path.removeprefix(f"{MEMSEARCH}/").split("/")
+        skipped = any(name.startswith(HIDDEN) or name in (NEVER_NOTES if own else VENDORED) for name in names)
+        inside = not os.path.isabs(path) and (own or listed or whole_tree)
+        return inside and is_markdown(path) and not skipped and not ignored(path)
+
+    return is_memory
+
+
+def shown_path(root: Path, location: str | Path) -> str:
+    """Relative to the workspace where the file is inside it, else absolute."""
+    path = Path(os.path.abspath(root / os.path.expanduser(location)))
+    real = Path(os.path.realpath(path.parent)) / path.name
+    for base, candidate in ((root, path), (Path(os.path.realpath(root)), real)):
+        if candidate.is_relative_to(base):
+            return candidate.relative_to(base).as_posix()
+    return path.as_posix()
+
+
+def root_notes(root: Path) -> list[str]:
+    """By their real names: on a disk that ignores case, each would answer for the other."""
+    try:
+        return sorted(set(_ROOT_NOTES).intersection(os.listdir(root)))
+    except OSError as error:
+        raise StorageError(f"cannot list the workspace {root}: {error.strerror}") from error
+
+
+def read_ignore_file(root: Path) -> Callable[[str], bool]:
+    if not os.path.isfile(root / IGNORE_FILE):
+        return lambda path: False
+    from pathspec import GitIgnoreSpec
+
+    # Guessing here could index what the user meant to keep out, so it stops the scan.
+    try:
+        spec = GitIgnoreSpec.from_lines(decode((root / IGNORE_FILE).read_bytes()).text.splitlines())
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{root / IGNORE_FILE} cannot be used: {error}") from error
+    return lambda path: not os.path.isabs(path) and spec.match_file(path)
