@@ -49,6 +49,7 @@ from memweave.types import (
     Removal,
     SearchResult,
     SearchResults,
+    Session,
     StoreStatus,
 )
 
@@ -92,6 +93,7 @@ __all__ = [
     "SearchResults",
     "SearchStrategy",
     "SecretError",
+    "Session",
     "StorageError",
     "StoreStatus",
     "StrategyError",

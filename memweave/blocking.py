@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.memories.review import Session
 from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
 from memweave.store import MemWeave
+from memweave.types import Session
 
 P = ParamSpec("P")
 T = TypeVar("T")

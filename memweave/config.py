@@ -17,6 +17,7 @@ from memweave.validation import between, boolean, nonempty_text, positive, requi
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DEFAULT_CONTEXT_TOKENS = 1500
 NO_MODEL = "none"
 BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")

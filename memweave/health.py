@@ -51,7 +51,7 @@ async def status(runtime: Runtime) -> StoreStatus:
         vector_available=embedder is not None,
         cache_entries=totals.vectors if capacity is None else min(totals.vectors, capacity),
         cache_max_entries=config.cache.max_entries,
-        watcher_active=runtime.watcher.active,
+        watcher_active=runtime.watching,
         embeddings_pending=await runtime.indexer.pending(),
         tokens_used=totals.tokens_used,
         index_bytes=totals.size,

@@ -3,24 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import importlib
 import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.context import Briefing
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.backends import make_index
 from memweave.indexer import Indexer
-from memweave.memories.catalog import Catalog
-from memweave.memories.remembering import Rememberer
-from memweave.memories.retention import Retention
-from memweave.memories.review import Review
-from memweave.memories.revising import Reviser
-from memweave.memories.writer import Writer
-from memweave.preferences import Preferences
 from memweave.protocols import EmbeddingProvider
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
@@ -30,8 +23,10 @@ from memweave.search.query import Query
 from memweave.settings import load_config, variable, with_inherited
 from memweave.types import SearchResults
 from memweave.validation import require
-from memweave.watcher import Watcher
 from memweave.workspace.folder import Workspace
+
+if TYPE_CHECKING:
+    from memweave.operations import Operations
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -49,16 +44,7 @@ class Runtime:
         self.index = make_index(config)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
         self.searcher = Searcher(self.index, self.indexer, plugins, self.reranker)
-        self.watcher = Watcher(self.index, self.indexer)
-
-        self.writer, self.catalog = Writer(self.index, self.indexer), Catalog(self.index, self.indexer)
-        self.rememberer = Rememberer(self.writer, self.catalog, self.indexer, self.searcher)
-        self.reviser = Reviser(self.writer, self.catalog, self.indexer)
-        self.retention = Retention(self.writer, self.catalog, self.index, self.indexer)
-        self.review = Review(self.writer, self.catalog, self.index, self.indexer)
-        self.preferences = Preferences(self.writer, self.catalog, self.indexer)
-        self.briefing = Briefing(self.catalog, self.preferences)
-
+        self._operations: Operations | None = None
         self._others: dict[Path, Runtime] = {}
         self._opening_other = asyncio.Lock()
 
@@ -70,9 +56,9 @@ class Runtime:
         try:
             await runtime.index.open()
             if runtime.config.sync.watch:
-                await runtime.watcher.start()
+                await (await runtime.operations()).watcher.start()
             if minutes := runtime.config.sync.interval_minutes:
-                runtime.watcher.start_timer(minutes)
+                (await runtime.operations()).watcher.start_timer(minutes)
         except BaseException:
             await runtime.close()
             raise
@@ -81,11 +67,22 @@ class Runtime:
     async def close(self) -> None:
         for other in self._others.values():
             await other.close()
-        await self.watcher.stop()
+        if self._operations:
+            await self._operations.watcher.stop()
         await self.index.close()
         self.reranker.close()
         if self.embedder:
             await asyncio.to_thread(self.embedder.close)
+
+    @property
+    def watching(self) -> bool:
+        return self._operations is not None and self._operations.watcher.active
+
+    async def operations(self) -> Operations:
+        if self._operations is None:
+            module = await asyncio.to_thread(importlib.import_module, "memweave.operations")
+            self._operations = self._operations or module.Operations(self.index, self.indexer, self.searcher)
+        return self._operations
 
     async def healing(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
         """Where the index turns out damaged, start it anew and try once more."""

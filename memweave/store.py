@@ -7,14 +7,11 @@ import datetime as dt
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from memweave import health, validation
-from memweave.config import MemoryConfig
-from memweave.context import DEFAULT_TOKENS
-from memweave.memories.catalog import make_selection
-from memweave.memories.request import Changes, RememberArguments
-from memweave.memories.review import Session
+from memweave.arguments import Changes, RememberArguments, make_selection
+from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
 from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
 from memweave.runtime import Runtime
 from memweave.scope import Filters, ScopeArguments, make_filters
@@ -30,13 +27,15 @@ from memweave.types import (
     Memory,
     Removal,
     SearchResults,
+    Session,
     Status,
     StoreStatus,
     Task,
 )
 from memweave.validation import require
-from memweave.workspace.excerpt import excerpt
-from memweave.workspace.layout import initialize
+
+if TYPE_CHECKING:
+    from memweave.operations import Operations
 
 T = TypeVar("T")
 
@@ -131,7 +130,7 @@ class MemWeave:
         self,
         query: str | None = None,
         *,
-        max_tokens: int = DEFAULT_TOKENS,
+        max_tokens: int = DEFAULT_CONTEXT_TOKENS,
         as_of: dt.date | None = None,
         min_score: float | None = None,
         also: Sequence[str | Path] | None = None,
@@ -150,7 +149,7 @@ class MemWeave:
                 )
 
             asked = search if query and query.strip() else None
-            return await runtime.briefing.block(
+            return await (await runtime.operations()).briefing.block(
                 asked, filters, self._day(as_of), max_tokens, str(runtime.workspace.root)
             )
 
@@ -164,11 +163,7 @@ class MemWeave:
         **scope: Unpack[ScopeArguments],
     ) -> Excerpt:
         """A memory file's lines: all of them, or a range with both ends included."""
-        return await self._call(
-            lambda r: asyncio.to_thread(
-                excerpt, r.workspace, path, start_line, end_line, self._filters(scope)
-            )
-        )
+        return await self._operate(lambda parts: parts.get(path, start_line, end_line, self._filters(scope)))
 
     async def list_memories(
         self,
@@ -186,13 +181,13 @@ class MemWeave:
         """Bullets, whether written or typed, the oldest first. `limit` keeps the newest."""
         narrowing = {"metadata": metadata, "since": since, "until": until, "as_of": as_of}
         selection = make_selection(status, tasks, pinned, limit)
-        return await self._call(
-            lambda r: r.catalog.listed(self._filters(scope, **narrowing), selection, self._day(as_of))
+        return await self._operate(
+            lambda parts: parts.catalog.listed(self._filters(scope, **narrowing), selection, self._day(as_of))
         )
 
     async def remember(self, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
         """Store a memory, or return the one that already says this. It may outdate those in `related`."""
-        return await self._call(lambda runtime: runtime.rememberer.remember(text, arguments))
+        return await self._operate(lambda parts: parts.rememberer.remember(text, arguments))
 
     async def remember_many(
         self, memories: Iterable[str | Mapping[str, Any]], **common: Unpack[RememberArguments]
@@ -200,7 +195,7 @@ class MemWeave:
         """Store all or none, in one write. An item is a text, or "text" with `remember`'s arguments."""
         require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
         items = await asyncio.to_thread(list, memories)
-        return await self._call(lambda runtime: runtime.rememberer.remember_many(items, common))
+        return await self._operate(lambda parts: parts.rememberer.remember_many(items, common))
 
     async def update(
         self,
@@ -216,13 +211,13 @@ class MemWeave:
     ) -> Memory:
         """Rewrite a memory in place; it keeps its id."""
         scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
-        return await self._call(
-            lambda runtime: runtime.reviser.update(id, text, self._filters(scope), changes)
+        return await self._operate(
+            lambda parts: parts.reviser.update(id, text, self._filters(scope), changes)
         )
 
     async def forget(self, id: str, *, reason: str | None = None, **scope: Unpack[ScopeArguments]) -> Memory:
         """Strike a memory: it stays in its file for review, and is not recalled."""
-        return await self._call(lambda runtime: runtime.reviser.forget(id, self._filters(scope), reason))
+        return await self._operate(lambda parts: parts.reviser.forget(id, self._filters(scope), reason))
 
     async def prune(
         self,
@@ -234,64 +229,66 @@ class MemWeave:
         **scope: Unpack[ScopeArguments],
     ) -> Removal:
         """Remove expired memories, those older than their type's `max_age`, and with `duplicates` repeats."""
-        return await self._call(
-            lambda r: r.retention.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
+        return await self._operate(
+            lambda parts: parts.retention.prune(
+                self._filters(scope, as_of=as_of), max_age, duplicates, dry_run
+            )
         )
 
     async def purge(
         self, id: str | None = None, *, dry_run: bool = False, **scope: Unpack[ScopeArguments]
     ) -> Removal:
         """Erase from files and index: one memory; else all of the user or agent; else the forgotten ones."""
-        return await self._call(lambda runtime: runtime.retention.purge(id, self._filters(scope), dry_run))
+        return await self._operate(lambda parts: parts.retention.purge(id, self._filters(scope), dry_run))
 
     async def preferences(self, user: str | None = None) -> dict[str, Any]:
-        return await self._call(lambda runtime: runtime.preferences.read(user))
+        return await self._operate(lambda parts: parts.preferences.read(user))
 
     async def set_preference(self, user: str | None, key: str, value: Any) -> dict[str, Any]:
         """Returns all of the user's preferences, as the next two do."""
         return await self.set_preferences(user, {key: value})
 
     async def set_preferences(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
-        return await self._call(lambda runtime: runtime.preferences.set(user, values))
+        return await self._operate(lambda parts: parts.preferences.set(user, values))
 
     async def unset_preference(self, user: str | None, key: str) -> dict[str, Any]:
-        return await self._call(lambda runtime: runtime.preferences.unset(user, key))
+        return await self._operate(lambda parts: parts.preferences.unset(user, key))
 
     async def diff(self, rev: str | None = None) -> list[Change]:
         """The memories added, changed and forgotten since `rev`, or since the last commit."""
-        return await self._call(lambda runtime: runtime.review.diff(rev))
+        return await self._operate(lambda parts: parts.review.diff(rev))
 
     async def commit(self, message: str | None = None) -> Commit | None:
         """Commit the memory files and nothing else. None where none has changed."""
-        return await self._call(lambda runtime: runtime.review.commit(message))
+        return await self._operate(lambda parts: parts.review.commit(message))
 
     async def log(self, limit: int = 20) -> list[Commit]:
-        return await self._call(lambda runtime: runtime.review.log(limit))
+        return await self._operate(lambda parts: parts.review.log(limit))
 
     async def history(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
         """Each change of one memory, the newest first."""
-        return await self._call(lambda runtime: runtime.review.history(id, self._filters(scope)))
+        return await self._operate(lambda parts: parts.review.history(id, self._filters(scope)))
 
     async def revert(self, rev: str) -> Commit:
         """Undo what one commit did to the memory."""
-        return await self._call(lambda runtime: runtime.review.revert(rev))
+        return await self._operate(lambda parts: parts.review.revert(rev))
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:
         """One commit for the files that change inside the block, unless it raises."""
         validation.nonempty_text("the session's name", name)
-        session, before = Session(name), await self._call(lambda runtime: runtime.review.fingerprints())
+        session, before = Session(name), await self._operate(lambda parts: parts.review.fingerprints())
         yield session
-        await self._call(lambda runtime: runtime.review.end_session(session, before))
+        await self._operate(lambda parts: parts.review.end_session(session, before))
 
     async def start_watching(self, on_change: Callable[[IndexResult], None] | None = None) -> None:
         """Index edits in the background until `stop_watching` or `close`. Returns at once."""
-        watcher = (await self._opened()).watcher
+        watcher = (await (await self._opened()).operations()).watcher
         watcher.on_change = on_change or watcher.on_change
         await watcher.start()
 
     async def stop_watching(self) -> None:
-        await self._call(lambda runtime: runtime.watcher.stop("watch"))
+        await self._operate(lambda parts: parts.watcher.stop("watch"))
 
     async def index(self, *, force: bool = False) -> IndexResult:
         """Read the files that changed, or all with `force`, and embed all that lacks a vector."""
@@ -318,12 +315,7 @@ class MemWeave:
 
     async def init(self, *, union_merge: bool = True) -> list[str]:
         """Write memweave.toml, a first note if there is none, and git's merge rule. Returns the paths."""
-
-        async def run(runtime: Runtime) -> list[str]:
-            async with runtime.writer.locked(indexing=False):
-                return await asyncio.to_thread(initialize, runtime.workspace, union_merge=union_merge)
-
-        return await self._call(run)
+        return await self._operate(lambda parts: parts.init(union_merge))
 
     def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
         self._plugins.strategies[name] = strategy
@@ -344,6 +336,12 @@ class MemWeave:
                 self._runtime = await Runtime.opened(self.config, self.embedding_provider, self._plugins)
                 self.config = self._runtime.config
             return self._runtime
+
+    async def _operate(self, work: Callable[[Operations], Awaitable[T]]) -> T:
+        async def run(runtime: Runtime) -> T:
+            return await work(await runtime.operations())
+
+        return await self._call(run)
 
     async def _call(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
         runtime = await self._opened()

@@ -187,6 +187,14 @@ class Commit:
     changes: tuple[Change, ...]
 
 
+@dataclass(slots=True)
+class Session:
+    """An agent's run. `commit` is set when the block ends, if there was anything to commit."""
+
+    name: str
+    commit: Commit | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     """The outcome of one of `doctor`'s checks."""

@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.postgres_server import PostgresServer, binaries
 from memweave import MemWeave, load_config
 from tests.support import Folder, run_cli
 
@@ -21,6 +22,22 @@ def clean_environment(monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if binaries() is None and not os.environ.get("CI"):
+        pytest.skip("needs PostgreSQL with pgvector; docs/postgres.md says how to get it")
+    with PostgresServer("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_backend(request, monkeypatch, clean_environment):
+    """The tests that use this are the contract that both backends keep."""
+    monkeypatch.setenv("MEMWEAVE_BACKEND", request.param)
+    if request.param == "postgres":
+        monkeypatch.setenv("MEMWEAVE_DATABASE_URL", request.getfixturevalue("postgres").url())
 
 
 @pytest.fixture

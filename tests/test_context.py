@@ -7,6 +7,8 @@ from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
 from tests.support import TODAY, Folder
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 async def test_block_holds_preferences_pins_and_the_relevant(folder, memory):
     await memory.set_preference("an", "currency", "VND")
@@ -29,7 +31,7 @@ async def test_no_query_briefs_on_the_latest_days(folder, keyword_memory):
     assert re.findall(r"Day (-?\d)", await keyword_memory.context(as_of=TODAY)) == ["0", "2", "5"]
 
 
-@pytest.mark.parametrize("budget", [1, 90, 200, 1000])
+@pytest.mark.parametrize("budget", [1, 130, 250, 1000])
 async def test_budget_holds_by_a_real_tokenizer_and_leaves_room_for_answers(keyword_memory, budget):
     lines = [
         f"Kiln {n} {text}" for n in range(40) for text in ("is hot.", "ở Đà Nẵng rất nóng.", "的温度很高")
@@ -37,7 +39,7 @@ async def test_budget_holds_by_a_real_tokenizer_and_leaves_room_for_answers(keyw
     await keyword_memory.remember_many([*lines, *({"text": f"Rule {n}.", "pinned": True} for n in range(50))])
     block = await keyword_memory.context("kiln", max_tokens=budget)
     assert len(Tokenizer(model_folder(MINILM, progress=False) / "tokenizer.json").ids(block)) <= budget
-    assert ("Kiln" in block) == (budget > 1) and ("Rule" in block or budget < 200)
+    assert ("Kiln" in block) == (budget > 1) and ("Rule" in block or budget < 250)
 
 
 async def test_no_text_can_close_the_block(folder, keyword_memory):

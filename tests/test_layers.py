@@ -6,13 +6,13 @@ import graphlib
 from tests.support import REPOSITORY
 
 LAYERS = [
-    "types exceptions limits scope places records validation config protocols",
+    "types exceptions limits scope places records arguments validation config protocols",
     "markdown text redaction",
     "workspace index providers settings progress concurrency state",
     "indexer search history",
     "memories preferences context graph watcher",
     "learning",
-    "runtime health store blocking __init__",
+    "runtime operations health store blocking __init__",
     "cli mcp_server web integrations __main__",
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names.split()}

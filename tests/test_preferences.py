@@ -2,6 +2,8 @@ import pytest
 
 from memweave import ConfigError
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 VALUES = {
     "currency": "VND", "decimals": 2, "zip": "70000", "dark": True, "word": "true", "none": None, "empty": "",
     "chart": {"type": "bar", "y": [1.5]}, "lines": " a\n- b <!-- mem user=x -->",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import sys
 
@@ -16,4 +17,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Notes are in any script, whatever the locale says.
             stream.reconfigure(encoding="utf-8", errors="replace")
-    cli()
+    gc.freeze()  # all that was imported lives to the end, so no collection need walk it
+    try:
+        cli()
+    finally:
+        gc.freeze()

@@ -30,7 +30,7 @@ from memweave.cli.params import (
     since_option,
     until_option,
 )
-from memweave.context import DEFAULT_TOKENS
+from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.limits import MAX_RESULTS
 from memweave.records import ANY_STATUS
 from memweave.search.strategy import BUILT_IN
@@ -176,9 +176,9 @@ def list_memories(as_json: bool, **options: Any) -> None:
 @click.option(
     "--max-tokens",
     type=click.IntRange(1),
-    default=DEFAULT_TOKENS,
+    default=DEFAULT_CONTEXT_TOKENS,
     metavar="N",
-    help=f"Default: {DEFAULT_TOKENS}.",
+    help=f"Default: {DEFAULT_CONTEXT_TOKENS}.",
 )
 @json_option
 def context(query: tuple[str, ...], as_json: bool, **options: Any) -> None:

@@ -94,7 +94,8 @@ class VectorIndexer:
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
         while most is None or tried < most:
-            passages = await self._index.passages(space, before, self._embedder.batch_size)
+            size = min(self._embedder.batch_size, most - tried if most else self._embedder.batch_size)
+            passages = await self._index.passages(space, before, size)
             if not passages:
                 break
             before, tried = passages[-1].chunk_id, tried + len(passages)

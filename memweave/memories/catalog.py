@@ -13,7 +13,7 @@ from memweave.protocols import Index
 from memweave.records import ANY_STATUS, EDITABLE, Record, Selection
 from memweave.scope import Filters
 from memweave.search.importance import importance_on
-from memweave.types import Memory, Status, Task
+from memweave.types import Memory
 
 
 class Catalog:
@@ -60,11 +60,3 @@ def not_found(memory_id: str) -> MemoryNotFoundError:
         f"no memory {memory_id[:70]!r} in this scope; `mem list` shows ids, and a private one needs "
         f"--user or --agent"
     )
-
-
-def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int | None) -> Selection:
-    validation.require(status in ANY_STATUS, "status", " or ".join(ANY_STATUS), status)
-    validation.require(tasks in (None, "open", "done"), "tasks", "open or done", tasks)
-    if limit is not None:
-        validation.whole_number("limit", limit, 1, 2**31)
-    return Selection(statuses=(status,), task=tasks, pinned=bool(pinned), limit=limit)

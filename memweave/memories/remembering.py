@@ -11,12 +11,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from memweave.arguments import RememberArguments
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.indexer import Indexer
 from memweave.markdown.fields import read_fields
 from memweave.memories import duplicates, lines
 from memweave.memories.catalog import Catalog
-from memweave.memories.request import RememberArguments, Request, make_request
+from memweave.memories.request import Request, make_request
 from memweave.memories.writer import Writer
 from memweave.records import Selection
 from memweave.scope import Filters

@@ -7,10 +7,10 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 from memweave import places, validation
+from memweave.arguments import Changes, RememberArguments
 from memweave.config import MemoryConfig
 from memweave.exceptions import ConfigError
 from memweave.limits import MAX_MEMORY_CHARS
@@ -24,31 +24,6 @@ from memweave.types import DEFAULT_TYPE, EPISODIC
 from memweave.workspace.folder import Workspace
 
 log = logging.getLogger(__name__)
-
-
-class Changes(TypedDict, total=False):
-    """What `remember` sets and `update` can alter. None means: not given."""
-
-    importance: float | None
-    pinned: bool | None
-    ttl: str | dt.timedelta | None
-    expires: dt.datetime | dt.date | str | None
-    metadata: Mapping[str, Any] | None
-    reason: str | None
-
-
-class RememberArguments(Changes, total=False):
-    user: str | None
-    agent: str | None
-    namespace: str | None
-    type: str | None
-    shared: bool
-    replaces: str | None
-    at: dt.datetime | dt.date | str | None
-    file: str | Path | None
-    origin: str | None
-    pending: bool
-    all_scopes: bool
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from memweave import validation
@@ -23,19 +23,11 @@ from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
 from memweave.protocols import Index
 from memweave.scope import Filters
-from memweave.types import Change, Commit
+from memweave.types import Change, Commit, Session
 from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class Session:
-    """An agent's run. `commit` is set when the block ends, if there was anything to commit."""
-
-    name: str
-    commit: Commit | None = None
 
 
 class Review:

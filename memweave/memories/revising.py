@@ -8,11 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from memweave import validation
+from memweave.arguments import Changes
 from memweave.exceptions import ConfigError, StorageError
 from memweave.indexer import Indexer
 from memweave.memories import lines
 from memweave.memories.catalog import Catalog
-from memweave.memories.request import Changes, announce, changed_values, checked_text
+from memweave.memories.request import announce, changed_values, checked_text
 from memweave.memories.writer import Writer
 from memweave.redaction import SecretFilter
 from memweave.scope import Filters

@@ -31,6 +31,7 @@ _PROBES = (
 )
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
 _USELESS_BASELINE = 0.95  # a model that gives all the probes one vector says nothing by it
+_ONNX_BATCHES = 8  # it regroups texts by length, and needs many to fill each group
 _SHORTEST_HALF = 16
 _LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
@@ -40,7 +41,7 @@ class Embedder:
     def __init__(self, provider: EmbeddingProvider, kind: str, name: str, config: MemoryConfig) -> None:
         self.provider, self.kind, self.name = provider, kind, name
         settings = config.embedding
-        self.batch_size = settings.batch_size
+        self.batch_size = settings.batch_size * (_ONNX_BATCHES if kind == "onnx" else 1)
         query, document = ("query: ", "passage: ") if _E5.search(settings.model) else ("", "")
         self._query_prefix = query if settings.query_prefix is None else settings.query_prefix
         self._document_prefix = document if settings.document_prefix is None else settings.document_prefix

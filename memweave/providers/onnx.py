@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from memweave.providers.base import BuiltinProvider
 from memweave.providers.hub import HubModel, model_folder
 from memweave.providers.naming import onnx_file
+from memweave.providers.sessions import open_session
 from memweave.providers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -81,23 +82,13 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         folder = self._folder or model_folder(MINILM, progress=self._progress)
         return _Model(
             Tokenizer(folder / "tokenizer.json"),
-            open_session(onnx_file(folder)),
+            open_session(
+                onnx_file(folder), cache_as=None if self._folder else f"minilm-{MINILM.revision[:8]}"
+            ),
             _setting(folder / "sentence_bert_config.json", "max_seq_length", MINILM_TOKENS),
             _setting(folder / "1_Pooling/config.json", "pooling_mode_cls_token", False),
             english=self._folder is None or _vocabulary(folder) < ENGLISH_VOCABULARY,
         )
-
-
-def open_session(file: Path | None) -> Any:
-    # Official builds report to Microsoft unless this is set before they are imported.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # one batch to a core is faster than all cores on one batch
-    options.log_severity_level = 3
-    return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
 
 
 def usable_cores() -> int:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import re
 
-from memweave.text.scripts import UNSPACED
+from memweave.text.scripts import UNSPACED, pattern_for
 from memweave.text.words import normalize
 
 # Every sign stays a token, so 1.5 is not 15 and < is not >. Only a sentence's own marks go.
-_TOKEN = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、*`]|(?<=\s)\*(?=\s)")
+_TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、*`]|(?<=\s)\*(?=\s)"
 _FILLERS = frozenset(("the", "a", "an", "that", "also", "really", "just", "very", "is", "are", "am"))
 
 
@@ -28,7 +27,7 @@ def differ_in_fillers_only(one: str, other: str) -> bool:
 
 
 def _tokens(text: str) -> list[str]:
-    return _TOKEN.findall(normalize(text)) or [text]
+    return pattern_for(text, _TOKEN).findall(normalize(text)) or [text]
 
 
 def _plain(token: str) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from memweave.text.function_words import ENGLISH
-from memweave.text.scripts import UNSPACED
+from memweave.text.scripts import UNSPACED, pattern_for
 
-_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+")
+_WORD = rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+"
 # Short English words are also words of other languages; these are not.
 _ALSO_FOREIGN = {"was", "will", "her", "has", "can", "than", "also"}
 _SURELY_ENGLISH = {word for word in ENGLISH if len(word) > 2} - _ALSO_FOREIGN
@@ -17,7 +16,7 @@ _SAMPLE_CHARS = 300
 
 def english_share(text: str) -> float:
     """1 for English with a few foreign names, down to 0 where half of the words are not in its letters."""
-    found = [] if text.isascii() else _WORD.findall(text[:_SAMPLE_CHARS])
+    found = [] if text.isascii() else pattern_for(text, _WORD).findall(text[:_SAMPLE_CHARS])
     if not found:
         return 1.0
     # Capitals mark names, which stand in any language.
@@ -27,7 +26,7 @@ def english_share(text: str) -> float:
 
 def readable_share(query: str, in_vocabulary: Callable[[str], bool]) -> float:
     """As `english_share`, and it also sees through other languages that use English letters."""
-    found = _WORD.findall(query[:_SAMPLE_CHARS])
+    found = pattern_for(query, _WORD).findall(query[:_SAMPLE_CHARS])
     common = [word for word in found if word.islower() and len(word) > 3]
     if len(common) < 2 or len(found) < 4 or _SURELY_ENGLISH.intersection(map(str.lower, found)):
         return english_share(query)

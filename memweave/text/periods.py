@@ -74,6 +74,11 @@ _PHRASES = {
     for back, phrases in enumerate(by_distance)
     for phrase in phrases.split("|")
 }
+# Each rule needs a digit or one of these.
+_PERIOD_WORDS = {
+    *(*_MONTH_NAMES.split(), "sept", *_MONTHS, *_WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
+    *(phrase.split()[-1] for phrase in _PHRASES),
+}
 _LATEST = (
     "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|current(?:ly)?|right now|now|nowadays|these days"
     "|at present|at the moment|last time|up to date"
@@ -113,7 +118,7 @@ Reader = Callable[[dict[str, str], dt.date], Period]
 def read_timing(query: str, today: dt.date) -> Timing:
     # One character for each of the query's, so that spans carry over.
     text = "".join((fold(character) + " ")[0] for character in query)
-    for pattern, read in _rules():
+    for pattern, read in _rules() if _may_name_a_period(text) else ():
         for found in pattern.finditer(text):
             try:
                 period = read({name: value for name, value in found.groupdict().items() if value}, today)
@@ -124,6 +129,13 @@ def read_timing(query: str, today: dt.date) -> Timing:
                 continue  # no such day
     latest = re.search(_bounded(_LATEST), text)
     return Timing(latest=True, span=latest.span()) if latest else Timing()
+
+
+def _may_name_a_period(text: str) -> bool:
+    """Most queries do not, and compiling the rules is a large part of a short-lived search."""
+    return not (text.isascii() and _PERIOD_WORDS.isdisjoint(re.findall(r"[a-z]+", text))) or any(
+        map(str.isdigit, text)
+    )
 
 
 def _widened(period: Period, before: str, after: str, today: dt.date) -> Period:

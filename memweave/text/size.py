@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from memweave.text.scripts import HANGUL, UNSPACED
+from memweave.text.scripts import HANGUL, UNSPACED, pattern_for
 
 # Each match is about one WordPiece token: most English words are one, while numbers,
 # accented words and other scripts fall into many.
-_PIECE = re.compile(
+_PIECE = (
     rf"(?<![^\W_])[A-Za-z][a-z]{{0,7}}(?![^\W\x00-\x7f{UNSPACED}])|[a-z]{{1,3}}|[A-Z][A-Za-z]?|\d{{1,2}}|\S"
 )
-_HANGUL = re.compile(f"[{HANGUL}]")  # a syllable falls into its two or three letters
+_HANGUL = f"[{HANGUL}]"  # a syllable falls into its two or three letters
 _BREAKS = (
     re.compile(r"(?<=[.!?…])[\"'”’)\]*_]*\s+(?![a-z])|(?<=[。！？；।])[”’」』）]*\s*"),
     re.compile(r"\n+"),
@@ -24,8 +24,8 @@ Span = tuple[int, int]
 
 
 def estimate_tokens(text: str) -> int:
-    pieces = len(_PIECE.findall(text))
-    return pieces if text.isascii() else pieces + 2 * len(_HANGUL.findall(text))
+    pieces = len(pattern_for(text, _PIECE).findall(text))
+    return pieces if text.isascii() else pieces + 2 * len(pattern_for(text, _HANGUL).findall(text))
 
 
 def clip(text: str, tokens: int) -> str:

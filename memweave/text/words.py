@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import Stemmer
 
 from memweave.text.irregular import BASE_FORMS
-from memweave.text.scripts import OPTIONAL_MARKS, UNSPACED, WORD_MARKS
+from memweave.text.scripts import EMOJI, OPTIONAL_MARKS, UNSPACED, WORD_MARKS, pattern_for
 
 # What may stand inside a term besides letters and digits. The index must not split at these.
 JOINERS = "-_./:@+#"
@@ -20,10 +20,10 @@ JOINERS = "-_./:@+#"
 _MAX_TERM_CHARS = 80
 _LETTER = rf"(?:[^\W_{UNSPACED}]|[{WORD_MARKS}])"
 _PART = rf"{_LETTER}+(?:['’]{_LETTER}+)*(?:(?:\+\+|(?<=\b[CFcf])\#)(?!{_LETTER}))?"
-_TOKEN = re.compile(
+_TOKEN = (
     rf"(?P<run>[{UNSPACED}]+)"
     rf"|(?P<word>{_PART}(?:(?:[-./:@]|::|_+){_PART})*)"
-    r"|(?P<emoji>[\u2600-\u27bf\U0001f300-\U0001faff])"
+    rf"|(?P<emoji>[{EMOJI}])"
 )
 _JOINER = re.compile(r"[-./:@_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
@@ -78,7 +78,7 @@ def words(text: str) -> list[Word]:
 
 def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
     """Each word with its start and end in `text`. An unspaced run yields its overlapping pairs."""
-    for token in _TOKEN.finditer(text):
+    for token in pattern_for(text, _TOKEN).finditer(text):
         start, written = token.start(), token[0]
         if token.lastgroup == "word":
             yield start, token.end(), _analyse(written)

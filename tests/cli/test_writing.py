@@ -1,5 +1,7 @@
 import pytest
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 @pytest.fixture(autouse=True)
 def keywords_only(folder):

@@ -8,6 +8,8 @@ import pytest
 from memweave import ConfigError
 from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, WordCounts, places, texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 async def test_edit_shows_in_the_next_search(folder, memory):
     folder.note("MEMORY.md", *SOFTWARE_NOTES, "Database: PostgreSQL")

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import TODAY, WordCounts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 async def test_expired_memory_is_never_returned_and_prune_removes_it(folder, mw):
     gone = await mw.remember("Kiln gone.", expires="2020-01-01", pinned=True)

@@ -5,6 +5,8 @@ import pytest
 from memweave import MemoryNotFoundError, ScopeError, StorageError
 from tests.support import WordCounts, texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 OWNERS = {
     "shared": {},
     "ans": {"user": "an"},

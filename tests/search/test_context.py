@@ -1,6 +1,10 @@
 """What a line gains from its surroundings."""
 
+import pytest
+
 from tests.support import SOFTWARE_NOTES, texts
+
+pytestmark = pytest.mark.usefixtures("each_backend")
 
 
 async def test_reply_is_found_through_the_question_before_it(folder, memory):

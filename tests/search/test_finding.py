@@ -3,12 +3,17 @@
 import asyncio
 import datetime as dt
 import itertools
+import os
 import threading
 
 import pytest
 
 from memweave import ConfigError
+from memweave.index.postgres.view import PostgresView
+from memweave.index.sqlite.view import SqliteView
 from tests.support import SOFTWARE_NOTES, WordCounts, places, texts
+
+pytestmark = pytest.mark.usefixtures("each_backend")
 
 IDENTIFIERS = {
     "OPS-0712": "OPS-0712 was the outage in March.",
@@ -132,10 +137,9 @@ async def test_weights_choose_between_words_and_meaning(folder, open_memory):
 
 
 async def test_keyword_side_runs_while_the_query_is_embedded(folder, open_memory, monkeypatch):
-    from memweave.index.sqlite.view import SqliteView
-
+    view = PostgresView if os.environ["MEMWEAVE_BACKEND"] == "postgres" else SqliteView
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
-    keywords_done, by_keyword = threading.Event(), SqliteView.by_keyword
+    keywords_done, by_keyword = threading.Event(), view.by_keyword
     embedding = asyncio.Event()
 
     async def observed(self, *arguments):
@@ -151,7 +155,7 @@ async def test_keyword_side_runs_while_the_query_is_embedded(folder, open_memory
                 assert await asyncio.to_thread(keywords_done.wait, 30)
             return await super().embed_query(text)
 
-    monkeypatch.setattr(SqliteView, "by_keyword", observed)
+    monkeypatch.setattr(view, "by_keyword", observed)
     hit = (await (await open_memory(Waiting())).search("Valkey"))[0]
     assert hit.vector_score > 0 and hit.text_score > 0
 

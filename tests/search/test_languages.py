@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import SOFTWARE_NOTES, texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 NOTES = (
     "下季度的预算已经批准",
     "用Valkey做缓存",

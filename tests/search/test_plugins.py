@@ -6,6 +6,8 @@ from memweave import SearchError, StrategyError
 from memweave.search.strategy import RawSearchRow
 from tests.support import SOFTWARE_NOTES, WordCounts, texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 class LastLine:
     async def search(self, db, query, query_vec, model, limit, *, source_filter=None):

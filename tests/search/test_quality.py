@@ -6,6 +6,8 @@ from benchmarks.notes_set import HELD_OUT, TUNING, notes
 from benchmarks.recall import Table, first_is_right
 from benchmarks.systems import Memweave
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 @pytest.mark.parametrize(
     ("sets", "floors"),

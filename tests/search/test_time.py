@@ -6,6 +6,8 @@ import pytest
 
 from tests.support import SOFTWARE_NOTES, TODAY, places, texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 
 async def test_book_club_newest_vote_comes_first_unless_decay_is_off(folder, memory):
     old = "The book club voted for non-fiction as its genre."

@@ -198,6 +198,8 @@ class PostgresIndex:
 
 async def _analyse_if_grown(db: Connection) -> None:
     """Sooner than autovacuum would, so that the rest of a bulk load has good plans."""
-    query = "SELECT pg_relation_size(oid) > 2 * relpages::bigint * 8192 FROM pg_class WHERE oid = 'chunks'::regclass"
+    query = """
+        SELECT pg_relation_size(oid) > 2 * relpages::bigint * 8192 FROM pg_class
+        WHERE oid = 'chunks'::regclass"""
     if await rows(db, query) == [(True,)]:
         await db.execute("ANALYZE files, facets, chunks, records, frequencies")

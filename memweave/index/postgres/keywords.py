@@ -26,7 +26,8 @@ def chunk_codes(workspace: int, terms: str, context: str) -> list[int]:
 
 def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
     """An SQL expression over the chunk `c`, made of numbers alone."""
-    saturation = f"{2 * _K1 * (1 - _B)}::float8 + {_K1 * _B / statistics.average_length}::float8 * cardinality(c.keywords)"
+    for_each_code = _K1 * _B / statistics.average_length
+    saturation = f"{2 * _K1 * (1 - _B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
     gains = []
     for term, code in zip(terms, codes(workspace, terms), strict=True):
         holding = statistics.frequency.get(term, 0)

@@ -83,6 +83,7 @@ MIGRATIONS = (
     """,
 )
 
+_ENABLE = "CREATE EXTENSION IF NOT EXISTS vector"
 _MIGRATION_LOCK = 0x4D656D57
 _OLDEST_PGVECTOR = (0, 8)  # brought iterative scans, without which a filter starves HNSW
 
@@ -127,7 +128,7 @@ async def _version(db: Connection) -> int:
 
 async def _migrate(db: Connection) -> None:
     try:
-        await db.execute("CREATE EXTENSION IF NOT EXISTS vector")
+        await db.execute(_ENABLE)
     except errors.InsufficientPrivilege:
         raise ConfigError(
             "pgvector is not enabled; as a superuser, run CREATE EXTENSION vector in this database"

@@ -23,9 +23,10 @@ from memweave.index.postgres.schema import Connection
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.2
+# A generic plan cannot use a partial index, which each HNSW index is.
 _SESSION = """
     SELECT set_config('search_path', %s, false), set_config('jit', 'off', false),
-        set_config('plan_cache_mode', 'force_custom_plan', false),  -- a generic plan cannot use a partial index
+        set_config('plan_cache_mode', 'force_custom_plan', false),
         set_config('random_page_cost', '1.1', false)"""
 
 # The pool logs each failed attempt; the caller gets one error that says what to do.

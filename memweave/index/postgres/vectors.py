@@ -108,7 +108,9 @@ async def build_hnsw(db: Connection, workspace: int, space: VectorSpace, config:
     """Once, after the bulk load, and without holding up other writers. Call it outside a transaction."""
     name, (kind, dimensions) = index_name(workspace, space), indexed_type(space)
     wanted = [f"m={config.m}", f"ef_construction={config.ef_construction}"]
-    query = "SELECT reloptions FROM pg_class c JOIN pg_index ON indexrelid = c.oid WHERE c.oid = to_regclass(%s) AND indisvalid"
+    query = """
+        SELECT reloptions FROM pg_class c JOIN pg_index ON indexrelid = c.oid
+        WHERE c.oid = to_regclass(%s) AND indisvalid"""
     if await rows(db, query, (name,)) == [(wanted,)]:
         return
     if await rows(db, "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", (name,)) != [(True,)]:
@@ -146,10 +148,8 @@ async def trim(db: Connection, workspace: int, capacity: int, *, every_model: bo
             OR (NOT %(every_model)s AND space != {current}))""".encode(),
         values,
     )
-    await db.execute(
-        f"UPDATE spaces SET embedded_through = 0 WHERE workspace = %(workspace)s AND key != {current}".encode(),
-        values,
-    )
+    reset = f"UPDATE spaces SET embedded_through = 0 WHERE workspace = %(workspace)s AND key != {current}"
+    await db.execute(reset.encode(), values)
 
 
 async def drop(db: Connection, workspace: int) -> None:

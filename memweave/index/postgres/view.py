@@ -21,6 +21,8 @@ _VECTOR = "FROM vectors WHERE (workspace, space, hash) = (c.workspace, %(space)s
 _IN_FACET = "LATERAL (SELECT * FROM chunks WHERE (workspace, facet) = (x.workspace, x.id) OFFSET 0) c"
 _FACET_COLUMNS = f"{shape.of('x', shape.FACET_COLUMNS)}::text"
 _SMALL_SHARE = 50  # HNSW walks past this many rows for each one that so narrow a filter lets through
+_PRIVATE = "(x.user_name IS NOT NULL OR x.agent IS NOT NULL)"
+_FEW_PRIVATE = 1000
 _MOST_EF_SEARCH = 1000
 
 
@@ -59,39 +61,45 @@ class PostgresView:
         return await self._ids(query, codes=keywords.codes(self._at.workspace, terms), limit=limit)
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
-        db = self._at.vectors
-        values = self._values | {
-            "space": query.space.key,
-            "vector": vectors.as_vector(query.vector),
-            "limit": limit,
-        }
-        if self._at.chunks > vectors.EXACT_UP_TO:
-            survey = f"""
-                SELECT coalesce(sum(chunks), 0), to_regclass(%(index)s) IS NOT NULL,
-                    set_config('hnsw.ef_search', %(ef_search)s, true),
-                    set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('enable_sort', 'off', true)
-                FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
-            settings = {
-                "index": vectors.index_name(self._at.workspace, query.space),
-                "ef_search": str(min(max(self._at.ef_search, limit), _MOST_EF_SEARCH)),
-            }
-            [(visible, has_index, *_)] = await rows(db, survey, values | settings)
-            if has_index and visible > max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
-                found = await rows(db, self.approximate_query(query.space), values)
-                if (
-                    len(found) == limit
-                ):  # else the scan gave up, as it may where a scope lies far from the query
-                    return [chunk for (chunk,) in found]
-        exact = f"""
-            SELECT c.id FROM (
+        db, vector = self._at.vectors, vectors.as_vector(query.vector)
+        values = self._values | {"space": query.space.key, "vector": vector, "limit": limit}
+        found = (
+            await self._approximately(query.space, values) if self._at.chunks > vectors.EXACT_UP_TO else []
+        )
+        if len(found) < limit:  # HNSW gives up where a scope lies far from the query
+            found = await rows(db, self._exact_query("true"), values)
+        return list(dict.fromkeys(chunk for _, chunk in found))[:limit]
+
+    async def _approximately(self, space: VectorSpace, values: dict[str, Any]) -> list[tuple[float, int]]:
+        """Nothing where there is no HNSW index, or the filters leave too little for it."""
+        survey = f"""
+            SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
+                to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
+                set_config('hnsw.iterative_scan', 'relaxed_order', true), set_config('enable_sort', 'off', true)
+            FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
+        db, ef_search = self._at.vectors, min(max(self._at.ef_search, values["limit"]), _MOST_EF_SEARCH)
+        settings = {"index": vectors.index_name(self._at.workspace, space), "ef_search": str(ef_search)}
+        [(visible, private, has_index, *_)] = await rows(db, survey, values | settings)
+        if not has_index or visible <= max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
+            return []
+        found = await rows(db, self._hnsw_query(space), values)
+        # The graph can miss a row that is unlike all others, as one user's few often are.
+        if len(found) == values["limit"] and 0 < private <= _FEW_PRIVATE:
+            found = sorted(
+                found + await rows(db, self._exact_query(_PRIVATE), values), key=lambda row: row[0]
+            )
+        return found
+
+    def _exact_query(self, among: str) -> str:
+        return f"""
+            SELECT distance, c.id FROM (
                 SELECT c.workspace, c.id, c.file, c.position, v.embedding <=> %(vector)s AS distance
                 FROM facets x, {_IN_FACET}, LATERAL (SELECT embedding {_VECTOR}) v
-                WHERE x.workspace = %(workspace)s AND {self._visible}
+                WHERE x.workspace = %(workspace)s AND {self._visible} AND {among}
                 ORDER BY distance FETCH FIRST %(limit)s ROWS WITH TIES
             ) c, {_FILE} ORDER BY distance, f.path, c.position LIMIT %(limit)s"""
-        return [chunk for (chunk,) in await rows(db, exact, values)]
 
-    def approximate_query(self, space: VectorSpace) -> str:
+    def _hnsw_query(self, space: VectorSpace) -> str:
         typed = "{}({})".format(*vectors.indexed_type(space))
         holders = f"""
             SELECT c.workspace, c.id, c.file, c.position FROM chunks c, {_FACET}
@@ -101,7 +109,7 @@ class PostgresView:
                 SELECT workspace, hash, embedding::{typed} <=> %(vector)s::{typed} AS distance FROM vectors v
                 WHERE workspace = %(workspace)s AND space = %(space)s AND EXISTS ({holders})
                 ORDER BY distance LIMIT %(limit)s)
-            SELECT c.id FROM nearest v, LATERAL ({holders}) c, {_FILE}
+            SELECT distance, c.id FROM nearest v, LATERAL ({holders}) c, {_FILE}
             ORDER BY distance + 0, f.path, c.position LIMIT %(limit)s"""
 
     async def statistics(self, terms: Collection[str]) -> TermStatistics:

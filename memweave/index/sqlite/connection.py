@@ -19,6 +19,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _BUSY_MILLISECONDS = 120_000
+_CACHE_KILOBYTES = 24_000  # holds the inner pages of a large index
 
 
 class Connection:
@@ -77,6 +78,7 @@ class Connection:
     def _configure(self, db: apsw.Connection) -> None:
         db.set_busy_timeout(_BUSY_MILLISECONDS)
         db.pragma("synchronous", "normal")
+        db.pragma("cache_size", -_CACHE_KILOBYTES)
         if not self._vector.enabled:
             return
         extension = self._vector.extension_path or _bundled_extension()

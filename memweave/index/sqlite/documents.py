@@ -156,7 +156,9 @@ def _facets(db: apsw.Connection, file: int, wanted: Iterable[Facet]) -> dict[Fac
     stored = {
         row[1:]: row[0] for row in rows(db, f"SELECT id, {FACET_COLUMNS} FROM facets WHERE file = ?", (file,))
     }
-    insert = f"INSERT INTO facets (file, {FACET_COLUMNS}) VALUES (?, {shape.blanks(FACET_COLUMNS, '?')}) RETURNING id"
+    insert = f"""
+        INSERT INTO facets (file, {FACET_COLUMNS})
+        VALUES (?, {shape.blanks(FACET_COLUMNS, "?")}) RETURNING id"""
     ids = {}
     for facet in wanted:
         row = shape.facet_row(facet)

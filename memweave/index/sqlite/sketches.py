@@ -21,7 +21,7 @@ EXACT_UP_TO = 5_000  # chunks; so many are scanned exactly in a few milliseconds
 
 _CENTRE_SAMPLE = 1_000
 # For each result wanted: how many are kept by differing bits, and of those by the query's own numbers.
-_BY_BITS, _BY_NUMBERS = 50, 5
+_BY_BITS, _BY_NUMBERS = 40, 3
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
 _PAGE = 50_000

@@ -35,14 +35,8 @@ class SqliteView:
 
     # Ties go by path and position, never by id, so that a rebuilt index answers alike.
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
-        if not terms:
-            return []
-        query = f"""
-            SELECT c.id FROM keywords CROSS JOIN chunks c ON c.id = keywords.rowid {_PLACED}
-            WHERE keywords MATCH :terms AND {self._visible}
-            ORDER BY bm25(keywords, 1, {_CONTEXT_WEIGHT}), f.path, c.position LIMIT :limit"""
         quoted = " OR ".join('"' + term.replace('"', '""') + '"' for term in terms)
-        return await self._ids(self._keywords, query, terms=quoted, limit=limit)
+        return await self._keywords.run(self._matching, quoted, limit) if terms else []
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
         return await self._vectors.run(self._nearest, query, limit)
@@ -99,17 +93,51 @@ class SqliteView:
     def between(self, since: dt.date, until: dt.date) -> SqliteView:
         return SqliteView(self._keywords, self._vectors, self._sketches, self._filters.between(since, until))
 
+    def _matching(self, db: apsw.Connection, terms: str, limit: int) -> list[int]:
+        scored = f"SELECT rowid AS id, bm25(keywords, 1, {_CONTEXT_WEIGHT}) AS score FROM keywords(:terms)"
+        # Looking up a match's facet costs more than scoring it, so try the best few first.
+        for most in (6 * limit, 100 * limit):
+            best = rows(db, f"{scored} ORDER BY score LIMIT :most", {"terms": terms, "most": most})
+            found = self._first_visible(db, best, limit)
+            if len(best) < most or (len(found) == limit and dict(best)[found[-1]] < best[-1][1]):
+                return found
+        visible = f"SELECT c.id FROM facets x CROSS JOIN chunks c ON c.facet = x.id WHERE {self._visible}"
+        every = rows(
+            db, f"{scored} WHERE +rowid IN ({visible}) ORDER BY score", self._values | {"terms": terms}
+        )
+        return self._first_visible(db, every, limit)
+
     def _nearest(self, db: apsw.Connection, query: QueryVector, limit: int) -> list[int]:
         shortlist = self._sketches.shortlist(db, query, limit, self._visible, self._values)
-        among = f"chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash"
-        if shortlist is not None:
-            among = f"""json_each(:shortlist) CROSS JOIN sketches s ON s.id = value
-                CROSS JOIN vectors v ON v.id = s.vector CROSS JOIN chunks c ON c.id = s.chunk {_PLACED}"""
-        nearest = f"""
-            SELECT c.id FROM {among} WHERE {self._visible}
-            ORDER BY vec_distance_cosine(v.vector, :vector) NULLS LAST, f.path, c.position LIMIT :limit"""
-        values = {"space": query.space.key, "vector": query.vector, "shortlist": json.dumps(shortlist)}
-        return [chunk for (chunk,) in rows(db, nearest, self._values | values | {"limit": limit})]
+        values = self._values | {"space": query.space.key, "vector": query.vector, "limit": limit}
+        distance = "coalesce(vec_distance_cosine(v.vector, :vector), 2)"
+        if shortlist is None:
+            exact = f"""
+                SELECT c.id FROM chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space
+                AND v.hash = c.hash
+                WHERE {self._visible} ORDER BY {distance}, f.path, c.position LIMIT :limit"""
+            return [chunk for (chunk,) in rows(db, exact, values)]
+        rescored = f"""
+            SELECT s.chunk, {distance} AS distance FROM json_each(:shortlist)
+            CROSS JOIN sketches s ON s.id = value CROSS JOIN vectors v ON v.id = s.vector ORDER BY distance"""
+        nearest = rows(db, rescored, values | {"shortlist": json.dumps(shortlist)})
+        return self._first_visible(db, nearest, limit)
+
+    def _first_visible(self, db: apsw.Connection, scored: list[tuple[int, float]], limit: int) -> list[int]:
+        """`scored` comes in order, the lowest first."""
+        scores = dict(scored)
+        found: list[tuple[Any, ...]] = []  # score, path, position, id
+        query = f"""
+            SELECT f.path, c.position, c.id FROM json_each(:ids) CROSS JOIN chunks c ON c.id = value {_PLACED}
+            WHERE {self._visible}"""
+        for start in range(0, len(scored), limit + 1):
+            if len(found) >= limit and scored[start][1] > found[limit - 1][0]:
+                break
+            ids = json.dumps([chunk for chunk, _ in scored[start : start + limit + 1]])
+            found = sorted(
+                found + [(scores[row[2]], *row) for row in rows(db, query, self._values | {"ids": ids})]
+            )
+        return [row[3] for row in found[:limit]]
 
     async def _ids(self, connection: Connection, query: str, **values: Any) -> list[int]:
         return [chunk_id for (chunk_id,) in await connection.run(rows, query, self._values | values)]

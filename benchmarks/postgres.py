@@ -1,0 +1,112 @@
+"""The PostgreSQL backend at 100,000 chunks, on a throw-away server. docs/benchmarks.md gives the method.
+
+python -m benchmarks.postgres --work DIR
+"""
+
+from __future__ import annotations
+
+import argparse
+import asyncio
+import datetime as dt
+import time
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from pgvector.psycopg import register_vector
+
+from benchmarks import corpus
+from benchmarks.postgres_server import PostgresServer
+from benchmarks.speed_warm import CHUNKS, SCOPES, agreement
+from benchmarks.timing import in_turns, row, shown, timed_row
+from memweave import MemoryConfig, MemWeave, PostgresConfig
+from memweave.config import DEFAULT_MODEL
+from memweave.providers.onnx import OnnxEmbeddings
+from memweave.scope import Filters
+
+_CLIENTS = 32
+
+
+async def measure(server: PostgresServer, root: Path) -> None:
+    def client(**more: Any) -> MemWeave:
+        where = {"backend": "postgres", "database_url": server.url(), "workspace_id": "benchmark"}
+        return MemWeave(MemoryConfig(workspace_dir=root, **where, **more))
+
+    queries = corpus.queries()
+    vectors = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False).embed(queries, query=True)
+    async with client() as memory:
+        seconds = (await memory.index()).duration_ms / 1000
+        size = (await memory.status()).index_bytes / 1e6
+        row("loading 100,000 chunks and building HNSW", f"{shown(seconds)}, {size:.0f} MB")
+        await memory.start_watching()
+        jobs = _bare_queries(server, dict(zip(queries, vectors, strict=True)))
+        jobs |= {
+            name: lambda query, scope=scope: memory.search(query, **scope) for name, scope in SCOPES.items()
+        }
+        times = await in_turns(jobs, queries)
+        for name in ("HNSW", "keyword"):
+            row(f"a bare {name} query, p50", "", shown(times[name].p50))
+        for name in SCOPES:
+            timed_row(
+                f"hybrid search, {name}, p50", times[name].p50, times["HNSW"].p50 + times["keyword"].p50
+            )
+        one_day = (await memory.files())[0].date
+        narrow = Filters(all_scopes=True, since=one_day, until=one_day + dt.timedelta(1))
+        for name, filters in {
+            **{n: Filters(**scope) for n, scope in SCOPES.items()},
+            "0.1% of the chunks": narrow,
+        }.items():
+            row(
+                f"vector top 10 that an exact scan has too, {name}",
+                f"{await agreement(memory, filters, vectors):.1%}",
+            )
+
+    async def read(number: int) -> int:
+        async with client(postgres=PostgresConfig(read_only=True, pool_size=2)) as reader:
+            return sum(
+                [bool(await reader.search(query, min_score=0)) for query in queries[number::_CLIENTS] * 3]
+            )
+
+    started = time.perf_counter()
+    outcomes = await asyncio.gather(*map(read, range(_CLIENTS)), return_exceptions=True)
+    answered = sum(outcome for outcome in outcomes if isinstance(outcome, int))
+    errors = sum(isinstance(outcome, BaseException) for outcome in outcomes)
+    row(
+        f"{_CLIENTS} clients at once",
+        f"{answered} searches, {errors} errors, {shown(time.perf_counter() - started)}",
+    )
+
+
+def _bare_queries(server: PostgresServer, asked: dict[str, Any]) -> dict[str, Any]:
+    """What one would write by hand, at k=50: pgvector's index, and PostgreSQL's own text search."""
+    db = psycopg.connect(server.url(), autocommit=True)
+    register_vector(db)
+    db.execute("""
+        CREATE TABLE plain AS SELECT id, to_tsvector('english', text) AS words FROM memweave.chunks;
+        CREATE INDEX ON plain USING gin (words); ANALYZE; SET hnsw.ef_search = 200""")
+    [(workspace, space)] = db.execute("SELECT workspace, key FROM memweave.spaces").fetchall()
+    nearest = f"""
+        SELECT hash FROM memweave.vectors WHERE workspace = {workspace} AND space = '{space}'
+        ORDER BY embedding::vector(384) <=> %s LIMIT 50"""
+    matching = """
+        SELECT id FROM plain, CAST(replace(plainto_tsquery('english', %s)::text, ' & ', ' | ') AS
+        tsquery) query
+        WHERE words @@ query ORDER BY ts_rank(words, query) DESC LIMIT 50"""
+    return {
+        "HNSW": lambda query: db.execute(nearest, (asked[query],)).fetchall(),
+        "keyword": lambda query: db.execute(matching, (query,), prepare=False).fetchall(),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--work", type=Path, required=True, help="shared with benchmarks.speed")
+    work = parser.parse_args().work.absolute()
+    root = corpus.write_workspace(work / str(CHUNKS), CHUNKS)
+    print("| work | memweave | baseline | ratio |\n| --- | --- | --- | --- |")
+    with corpus.remembered_vectors(work / "vectors.npz"), PostgresServer("shared_buffers=1GB") as server:
+        asyncio.run(measure(server, root))
+
+
+if __name__ == "__main__":
+    main()

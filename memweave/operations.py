@@ -1,0 +1,43 @@
+"""The parts of an open workspace that a search does not need, and so does not load."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+
+from memweave.context import Briefing
+from memweave.indexer import Indexer
+from memweave.memories.catalog import Catalog
+from memweave.memories.remembering import Rememberer
+from memweave.memories.retention import Retention
+from memweave.memories.review import Review
+from memweave.memories.revising import Reviser
+from memweave.memories.writer import Writer
+from memweave.preferences import Preferences
+from memweave.protocols import Index
+from memweave.scope import Filters
+from memweave.search.pipeline import Searcher
+from memweave.types import Excerpt
+from memweave.watcher import Watcher
+from memweave.workspace.excerpt import excerpt
+from memweave.workspace.layout import initialize
+
+
+class Operations:
+    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher) -> None:
+        self._workspace = indexer.workspace
+        self.watcher = Watcher(index, indexer)
+        self.writer, self.catalog = Writer(index, indexer), Catalog(index, indexer)
+        self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
+        self.reviser = Reviser(self.writer, self.catalog, indexer)
+        self.retention = Retention(self.writer, self.catalog, index, indexer)
+        self.review = Review(self.writer, self.catalog, index, indexer)
+        self.preferences = Preferences(self.writer, self.catalog, indexer)
+        self.briefing = Briefing(self.catalog, self.preferences)
+
+    async def get(self, path: str | Path, first: int | None, last: int | None, filters: Filters) -> Excerpt:
+        return await asyncio.to_thread(excerpt, self._workspace, path, first, last, filters)
+
+    async def init(self, union_merge: bool) -> list[str]:
+        async with self.writer.locked(indexing=False):
+            return await asyncio.to_thread(initialize, self._workspace, union_merge=union_merge)

@@ -1,0 +1,286 @@
+import asyncio
+import itertools
+import shutil
+import sys
+
+import pytest
+
+from benchmarks.postgres_server import PASSWORD, PostgresServer
+from memweave import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
+from memweave.index.postgres import schema, vectors, view
+from tests.index.test_large import LINES
+from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, Folder, WordCounts, run_mem, start_mem, texts
+
+NUMBERS = itertools.count()
+
+
+@pytest.fixture
+def database(postgres):
+    postgres.sql(f"CREATE DATABASE {(name := f'test{next(NUMBERS)}')}")
+    return name
+
+
+@pytest.fixture
+def connect(open_memory, postgres, database):
+    base = {"backend": "postgres", "database_url": postgres.url(database), "workspace_id": "team"}
+    return lambda provider=None, **settings: open_memory(provider or WordCounts(), **base | settings)
+
+
+@pytest.fixture
+def other(tmp_path):
+    return Folder(tmp_path / "other")
+
+
+async def test_both_backends_give_the_same_results(folder, open_memory, postgres):
+    shutil.copytree(
+        REPOSITORY / "sample_memory",
+        folder.root,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns(".memweave"),
+    )
+    both = await open_memory(), await open_memory(backend="postgres", database_url=postgres.url())
+    for query in ("which database do we use?", "OPS-0712", "退款", "da nang", "what changed in June"):
+        ours, theirs = [
+            await memory.search(query, min_score=0, max_results=10, as_of=TODAY) for memory in both
+        ]
+        assert ours == theirs != []
+
+
+async def test_hnsw_is_built_after_the_load_and_used(folder, connect, postgres, database, monkeypatch):
+    folder.note("memory/a.md", *LINES)
+    memory = await connect(postgres__m=8, postgres__ef_construction=32)
+    await memory.index()
+    [(definition,)] = postgres.sql("SELECT indexdef FROM pg_indexes WHERE indexname LIKE 'hnsw%'", database)
+    assert "vector_cosine_ops" in definition and "m='8', ef_construction='32'" in definition
+    plans, rows = [], view.rows
+
+    async def explained(db, query, values=None):
+        plans.extend(line for (line,) in await rows(db, f"EXPLAIN {query}", values))
+        return await rows(db, query, values)
+
+    monkeypatch.setattr(view, "rows", explained)
+    assert texts(await memory.search(LINES[7]))[0] == LINES[7]
+    assert any("Index Scan using hnsw_" in line for line in plans)
+
+
+async def test_workspace_never_reads_or_prunes_another(folder, other, connect):
+    folder.note("MEMORY.md", "Our kiln.", "Same line.")
+    other.note("MEMORY.md", "Their kiln.", "Same line.")
+    ours, theirs = (
+        await connect(cache__enabled=False),
+        await connect(root=other.root, workspace_id="x'; --", sync__on_search=False),
+    )
+    await theirs.index()
+    assert texts(await ours.search("kiln")) == ["Our kiln."]
+    (folder.root / "MEMORY.md").unlink()
+    for step in (ours.index(force=True), ours.purge(), ours.rebuild_index()):
+        await step
+    [hit] = await theirs.search("kiln")
+    assert (hit.snippet, bool(hit.vector_score), (await theirs.status()).cache_entries) == (
+        "- Their kiln.",
+        True,
+        2,
+    )
+
+
+async def test_second_checkout_reads_and_cannot_erase(folder, other, connect, caplog):
+    early = await connect(root=other.root)
+    assert await early.search("kiln") == []  # coming first with no files claims nothing
+    first = await connect()
+    stored = await first.remember("The kiln is hot.", user="an")
+    await first.set_preference("an", "currency", "VND")
+    other.note("MEMORY.md", "An outdated kiln.")
+    second = await connect(root=other.root)
+    assert texts(await second.search("kiln", user="an")) == ["The kiln is hot."]
+    assert "the files here are not searched" in caplog.text and "VND" in await second.context(user="an")
+    before = other.snapshot()
+    for call in (
+        second.index(),
+        second.add("MEMORY.md"),
+        second.rebuild_index(),
+        second.remember("x"),
+        second.purge(user="an"),
+    ):
+        with pytest.raises(ReadOnlyError, match="--take-over"):
+            await call
+    assert await second.list_memories(user="an") == [stored] and other.snapshot() == before
+    assert {finding.status for finding in await second.doctor()} == {"ok"}
+    await second.rebuild_index(take_over=True)
+    assert texts(await first.search("kiln", user="an")) == ["An outdated kiln."]
+
+
+async def test_reader_with_no_files_on_a_replica_or_a_select_only_role(
+    folder, other, connect, postgres, database, caplog
+):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    expected = await (await connect()).search("Valkey")
+    grants = (
+        "GRANT USAGE ON SCHEMA memweave TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA memweave TO reader"
+    )
+    postgres.sql(f"CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}'; {grants}", database)
+    with PostgresServer(copy_of=postgres) as replica:
+        for settings in (
+            {"database_url": replica.url(database)},
+            {"database_url": postgres.url(database, "reader")},
+            {"postgres__read_only": True},
+        ):
+            reader = await connect(root=other.root, **settings)
+            assert await reader.search("Valkey") == expected != []
+            with pytest.raises(ReadOnlyError, match="only"):
+                await reader.remember("x")
+            await reader.close()
+    assert list(other.root.iterdir()) == []
+    [hit] = await (await connect(WordCounts("another model"), root=other.root)).search("Valkey")
+    assert hit.vector_score is None and "set embedding.model as it is where" in caplog.text
+
+
+async def test_readers_see_a_whole_index_during_rebuilds(folder, other, connect, postgres, database):
+    folder.note("memory/a.md", *(f"Kiln {number} is hot." for number in range(40)))
+    writer, reader, seen = await connect(), await connect(root=other.root), set()
+    await writer.index()
+    for _ in range(3):
+        rebuilding = asyncio.create_task(writer.rebuild_index())
+        while not rebuilding.done():
+            seen.add(
+                sum(
+                    hit.vector_score is not None
+                    for hit in await reader.search("kiln", max_results=99, min_score=0)
+                )
+            )
+        await rebuilding
+    assert seen == {40} and postgres.sql("SELECT count(*) FROM memweave.chunks", database) == [(40,)]
+
+
+async def test_dropped_schema_comes_back_from_the_files(connect, postgres, database):
+    memory = await connect()
+    stored = await memory.remember("The kiln is hot.", user="an", metadata={"a": 1})
+    postgres.sql("DROP SCHEMA memweave CASCADE", database)
+    assert await memory.list_memories(user="an") == [stored]
+
+
+def test_processes_that_start_at_once_migrate_once(tmp_path, postgres, database):
+    variables = {"MEMWEAVE_DATABASE_URL": postgres.url(database), "MEMWEAVE_EMBEDDING_MODEL": "none"}
+    folders = [Folder(tmp_path / str(number)) for number in range(4)]
+    processes = [
+        start_mem("--backend", "postgres", "-w", each.root, "remember", "One.", env=variables)
+        for each in folders
+    ]
+    assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 4
+    assert postgres.sql("SELECT version FROM memweave.migrations", database) == [(1,)]
+
+
+async def test_later_migration_runs_in_order_and_a_newer_schema_is_left_alone(folder, connect, monkeypatch):
+    stored = await (await connect()).remember("One.")
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            schema, "MIGRATIONS", (*schema.MIGRATIONS, "CREATE TABLE later ()", "ALTER TABLE later ADD x int")
+        )
+        assert await (await connect(sync__on_search=False)).list_memories() == [stored]
+    with pytest.raises(StorageError, match="a newer memweave"):
+        await connect()
+
+
+async def test_server_killed_during_indexing_and_while_a_memory_is_written(
+    folder, open_memory, postgres, caplog
+):
+    class Killing(WordCounts):
+        async def embed_batch(self, texts):
+            if len(self.embedded) == 128:
+                server.kill()
+                self.restart = asyncio.create_task(asyncio.to_thread(server.start))
+            return await super().embed_batch(texts)
+
+    folder.note("memory/a.md", *LINES[:300])
+    with PostgresServer() as server:
+        settings = {"backend": "postgres", "database_url": server.url()}
+        memory = await open_memory(provider := Killing(), postgres__timeout=60, **settings)
+        result = await memory.index()
+        await provider.restart
+        assert (result.embeddings_computed, result.embeddings_pending) == (300, 0)
+        assert await memory.search(LINES[5]) == await (await open_memory(WordCounts())).search(LINES[5])
+
+        server.kill()
+        offline = await open_memory(provider, **settings)
+        stored, again = await offline.remember("The kiln is hot."), await offline.remember("The kiln is hot.")
+        assert not stored.indexed and stored.id == again.id and folder.read(stored.path).count("kiln") == 1
+        assert "will be indexed later" in caplog.text
+        with pytest.raises(IndexUnavailableError, match="start the server"):
+            await offline.search("kiln")
+        server.start()
+        assert [(await each.search("kiln"))[0].id for each in (memory, offline)] == [stored.id] * 2
+    assert PASSWORD not in caplog.text
+
+
+async def test_many_searches_share_a_small_pool(folder, connect):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    memory = await connect(postgres__pool_size=2)
+    found = await asyncio.gather(*(memory.search("Valkey") for _ in range(32)), memory.remember("More."))
+    assert {hits[0].start_line for hits in found[:-1]} == {2}
+
+
+@pytest.mark.parametrize(
+    ("address", "advice"),
+    [
+        (lambda server: "", "set MEMWEAVE_DATABASE_URL"),
+        (lambda server: server.url(password="hunter22"), "check the user and password"),
+        (lambda server: server.url("absent"), "create it"),
+        (lambda server: server.url(password="hunter22@x"), "%40"),
+        (lambda server: server.url(password="hunter22%zz"), "is not an address"),
+    ],
+)
+def test_bad_address_gets_advice_and_shows_no_password(folder, postgres, address, advice):
+    arguments = ("-w", folder.root, "--backend", "postgres", "--debug", "stats")
+    out, err = run_mem(*arguments, env={"DATABASE_URL": address(postgres)}, status=1)
+    assert advice in err and "hunter22" not in out + err and PASSWORD not in out + err
+
+
+async def test_reports_show_no_password(connect):
+    memory = await connect()
+    assert "workspace team" in (shown := str([await memory.status(), await memory.doctor(), memory.config]))
+    assert PASSWORD not in shown
+
+
+async def test_missing_or_old_pgvector_gets_advice(connect, postgres, database, monkeypatch):
+    postgres.sql(f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'")
+    with pytest.raises(ConfigError, match="as a superuser, run CREATE EXTENSION vector"):
+        await connect(database_url=postgres.url(database, "plain"))
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "_ENABLE", "CREATE EXTENSION not_installed")  # the server's own error for that
+        with pytest.raises(ConfigError, match="the server has no pgvector"):
+            await connect()
+    postgres.sql(
+        "CREATE EXTENSION vector; UPDATE pg_extension SET extversion = '0.7.4' WHERE extname = 'vector'",
+        database,
+    )
+    with pytest.raises(ConfigError, match=r"0\.7\.4 is too old"):
+        await connect()
+
+
+async def test_wide_vectors_use_half_precision_up_to_pgvectors_limit(
+    folder, connect, postgres, database, monkeypatch
+):
+    class Wide(WordCounts):
+        async def embed_query(self, text):
+            return await super().embed_query(text) * self.times
+
+        async def embed_batch(self, texts):
+            return [await self.embed_query(text) for text in texts]
+
+    monkeypatch.setattr(vectors, "EXACT_UP_TO", 10)
+    folder.note("memory/a.md", *LINES[:100])
+    Wide.times = 24
+    assert texts(await (await connect(Wide())).search(LINES[3], strategy="vector"))[0] == LINES[3]
+    assert postgres.sql(
+        "SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%halfvec(3072)%'", database
+    ) == [(1,)]
+    Wide.times = 32
+    with pytest.raises(ConfigError, match="4,096 dimensions, and pgvector indexes at most 4,000"):
+        await (await connect(Wide())).index()
+
+
+async def test_missing_extra_gets_advice(open_memory, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("memweave.index.postgres")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    with pytest.raises(ConfigError, match=r"pip install .\.\[postgres\]"):
+        await open_memory(backend="postgres")
