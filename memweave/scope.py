@@ -143,5 +143,7 @@ def canonical_name(name: str) -> str:
 
 def metadata_pairs(metadata: Mapping[str, Any]) -> Pairs:
     """In ASCII, which any database takes. The text "5", as a command line gives it, equals the number."""
+    if not metadata:
+        return ()
     texts = {key: v if isinstance(v, str) else json.dumps(v, sort_keys=True) for key, v in metadata.items()}
     return tuple(sorted((json.dumps(key)[1:-1], json.dumps(text)[1:-1]) for key, text in texts.items()))

@@ -6,6 +6,7 @@ import dataclasses
 import datetime as dt
 import hashlib
 import json
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from typing import Any
 
 from memweave.records import Candidate, Chunk, FileRecord, Record
 from memweave.scope import Facet, Filters
-from memweave.types import EPISODIC, Memory, to_json
+from memweave.types import EPISODIC, Memory
 
 FILE_COLUMNS = "path, source, size, mtime, hash, stamp, date, evergreen, chunks, warnings"
 FACET_COLUMNS = "source, date, user_name, agent, namespace, type, expires, metadata"
@@ -29,6 +30,8 @@ _DETAILS: dict[str, Any] = {
     for item in dataclasses.fields(Memory)
     if item.compare and item.name not in ("path", "start_line", "end_line")
 }
+_details = operator.attrgetter(*_DETAILS)
+_as_json = json.JSONEncoder(default=lambda moment: moment.isoformat()).encode
 
 
 @dataclass(slots=True)
@@ -73,7 +76,11 @@ def chunk_rows(chunks: Sequence[Chunk], facets: Mapping[Facet, int]) -> Iterable
 def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, Row]]:
     for position, record in enumerate(records):
         m = record.memory
-        given = {name: value for name, default in _DETAILS.items() if (value := getattr(m, name)) != default}
+        given = {
+            name: value
+            for (name, default), value in zip(_DETAILS.items(), _details(m), strict=True)
+            if value != default
+        }
         listed = (
             m.id,
             record.kind,
@@ -85,7 +92,7 @@ def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Itera
         )
         yield (
             (position, m.start_line, m.end_line),
-            (facets[record.facet], *listed, json.dumps(given, default=to_json)),
+            (facets[record.facet], *listed, _as_json(given)),
         )
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import base64
 import datetime as dt
+import functools
 import hashlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from memweave.markdown.blocks import Block, read_blocks
 from memweave.markdown.entries import Entry, read_entry
@@ -21,10 +22,11 @@ from memweave.records import Kind
 from memweave.scope import canonical_name, is_name
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
-from memweave.types import DEFAULT_TYPE, Memory, Status
+from memweave.types import DEFAULT_TYPE, Memory
 
 _DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
 _TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
+_ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # none that is read as another
 _CONFLICT = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
@@ -75,9 +77,8 @@ def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
     if conflict:
         note.warnings.append(f"{path}:{conflict}: a merge conflict is not resolved; both sides are read")
     _read_front(note)
-    for block in _blocks(lines, note.front):
-        note.parts.append(_part(note, block, zone))
-    _settle_ids(note)
+    _read_parts(note, _blocks(lines, note.front), zone)
+    _settle_revisions(note)
     return note
 
 
@@ -86,8 +87,8 @@ def date_in_name(path: str) -> dt.date | None:
 
 
 def short_id(data: bytes) -> str:
-    """Eight letters and digits from five bytes."""
-    return base64.b32hexencode(data[:5]).decode().lower()
+    """Eight letters and digits from as many bytes."""
+    return "".join([_ID_CHARACTERS[byte & 31] for byte in data[:8]])
 
 
 def _read_front(note: Note) -> None:
@@ -121,48 +122,75 @@ def _blocks(lines: list[str], front: FrontMatter) -> list[Block]:
     return body
 
 
-def _part(note: Note, block: Block, zone: dt.tzinfo | None) -> Part:
-    parent = None if block.parent is None else note.parts[block.parent]
-    hidden, (user, agent) = (parent.hidden, parent.owner) if parent else (note.hidden, note.owner)
-    in_preferences = note.path.startswith(f"{PREFERENCES}/")
-    where = f"{note.path}:{block.start + 1}"
+class _Setting(NamedTuple):
+    """What a block takes over from its file, or from the item above it."""
+
+    path: str
+    date: dt.date | None
+    namespace: str | None
+    zone: dt.tzinfo | None
+    hidden: bool
+    owner: Owner
+
+
+@functools.lru_cache(maxsize=1 << 13)  # each write reads its whole file again
+def _read_block(
+    block: Block, setting: _Setting
+) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
+    """Its entry, its memory's values, its kind, whether it is hidden, and warnings."""
+    path, hidden, (user, agent) = setting.path, setting.hidden, setting.owner
+    in_preferences = path.startswith(f"{PREFERENCES}/")
+    faults = []
     try:
         entry = read_entry(block, escaped=in_preferences)
         user, agent = _scope(entry.fields, "user") or user, _scope(entry.fields, "agent") or agent
     except UnreadableMarkError as error:
         entry, hidden = read_entry(replace(block, marks=())), True
-        note.warnings.append(f"{where}: {error}; the line is hidden until its scope can be read")
-    values, complaints = read_fields(entry.fields, zone) if entry.fields else ({}, [])
-    note.warnings += [f"{where}: {complaint}" for complaint in complaints]
+        faults.append(f"{error}; the line is hidden until its scope can be read")
+    written, complaints = read_fields(entry.fields, setting.zone) if entry.fields else ({}, [])
 
     kind: Kind | None = None
     if in_preferences and entry.type:
         kind = "preference"
-        user = user or (
-            None if note.path == SHARED_PREFERENCES else canonical_name(PurePosixPath(note.path).stem)
-        )
+        user = user or (None if path == SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem))
     elif block.kind in ("item", "paragraph") and entry.text:
         kind = "memory" if block.kind == "item" or entry.fields else "prose"
-    status: Status = (
-        "forgotten" if entry.struck else "pending" if is_set(entry.fields, "pending") else "active"
-    )
-    if note.front.values and (namespace := note.front.first("namespace") or note.front.first("ns")):
-        values.setdefault("namespace", canonical_name(storable(namespace)))
-    memory = Memory(
-        id=values.pop("id", ""),
-        text=entry.text,
-        path=note.path,
-        start_line=block.start + 1,
-        end_line=block.end,
-        type=entry.type if kind == "preference" else entry.type.lower() or DEFAULT_TYPE,
-        user=user,
-        agent=agent,
-        date=values["at"].date() if "at" in values else note.date,
-        task=("open" if entry.box == " " else "done") if entry.box else None,
-        status=status,
-        **values,
-    )
-    return Part(block, entry, memory, kind, hidden)
+    values = {
+        "text": entry.text,
+        "path": path,
+        "start_line": block.start + 1,
+        "end_line": block.end,
+        "type": entry.type if kind == "preference" else entry.type.lower() or DEFAULT_TYPE,
+        "user": user,
+        "agent": agent,
+        "namespace": setting.namespace,
+        "date": written["at"].date() if "at" in written else setting.date,
+        "task": ("open" if entry.box == " " else "done") if entry.box else None,
+        "status": "forgotten" if entry.struck else "pending" if is_set(entry.fields, "pending") else "active",
+    }
+    warnings = [f"{path}:{block.start + 1}: {fault}" for fault in (*faults, *complaints)]
+    return entry, values | written, kind, hidden, warnings
+
+
+def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None:
+    namespace = note.front.first("namespace") or note.front.first("ns")
+    namespace = canonical_name(namespace) if namespace and is_name(namespace) else None
+    top = _Setting(note.path, note.date, namespace, zone, note.hidden, note.owner)
+    read: list[tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]] = []
+    for block in blocks:
+        setting = top
+        if block.parent is not None:
+            _, values, _, hidden, _ = read[block.parent]
+            setting = top._replace(hidden=hidden, owner=(values["user"], values["agent"]))
+        read.append(_read_block(block, setting))
+    taken = {values.get("id") for _, values, *_ in read}
+    derived: dict[str, Iterator[str]] = {}
+    for block, (entry, values, kind, hidden, warnings) in zip(blocks, read, strict=True):
+        if "id" not in values:
+            candidates = derived.setdefault(entry.text, _derived_ids(note.path, entry.text))
+            values = values | {"id": next(name for name in candidates if name not in taken)}
+        note.parts.append(Part(block, entry, Memory(**values), kind, hidden))
+        note.warnings += warnings
 
 
 def _scope(fields: Mapping[str, str], key: str) -> str | None:
@@ -171,30 +199,24 @@ def _scope(fields: Mapping[str, str], key: str) -> str | None:
     return canonical_name(fields[key]) if key in fields else None
 
 
-def _settle_ids(note: Note) -> None:
-    """Derive the ids that are not written, and let the highest revision of each win."""
+def _settle_revisions(note: Note) -> None:
+    """Of the copies of one id that a merge has left, the highest revision wins."""
     latest: dict[str, Part] = {}
     for part in note.parts:
-        if (name := part.memory.id) and (name not in latest or part.memory.rev > latest[name].memory.rev):
-            latest[name] = part
-    derived: dict[str, Iterator[str]] = {}
+        if part.memory.rev > latest.setdefault(part.memory.id, part).memory.rev:
+            latest[part.memory.id] = part
     for number, part in enumerate(note.parts):
-        memory = part.memory
-        if not memory.id:
-            candidates = derived.setdefault(memory.text, _derived_ids(note.path, memory.text))
-            free = next(name for name in candidates if name not in latest)
-            note.parts[number] = Part(
-                part.block, part.entry, replace(memory, id=free), part.kind, part.hidden
+        memory, winner = part.memory, latest[part.memory.id]
+        if winner is part:
+            continue
+        if memory.rev < winner.memory.rev or part.entry == winner.entry:
+            note.parts[number] = replace(part, outdated=True)
+        else:
+            note.warnings.append(
+                f"{note.path}:{memory.start_line}: {memory.id} has the same revision on line "
+                f"{winner.memory.start_line}; both are recalled until `mem update {memory.id} TEXT` "
+                f"settles it"
             )
-        elif (winner := latest[memory.id]) is not part:
-            if memory.rev < winner.memory.rev or part.entry == winner.entry:
-                note.parts[number] = replace(part, outdated=True)
-            else:
-                note.warnings.append(
-                    f"{note.path}:{memory.start_line}: {memory.id} has the same revision on line "
-                    f"{winner.memory.start_line}; both are recalled until `mem update {memory.id} TEXT` "
-                    f"settles it"
-                )
 
 
 def _derived_ids(path: str, text: str) -> Iterator[str]:

@@ -36,7 +36,7 @@ class Request:
     file: str | None
     replaces: str | None
     redacted: tuple[str, ...]
-    id: str = field(default_factory=lambda: short_id(os.urandom(5)))
+    id: str = field(default_factory=lambda: short_id(os.urandom(8)))
 
     @property
     def type(self) -> str:

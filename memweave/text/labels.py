@@ -16,7 +16,8 @@ _MAX_LABEL_CHARS = 30
 
 
 def label(text: str) -> tuple[str, ...]:
-    found = _LABEL.match(text[:100])
+    head = text[:100]
+    found = _LABEL.match(head) if ":" in head or "：" in head else None
     return (
         tuple(word.exact for word in words(found[1])) if found and len(found[1]) <= _MAX_LABEL_CHARS else ()
     )

@@ -92,6 +92,9 @@ def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
 
 def terms(text: str) -> list[str]:
     """All that the index stores for `text`: its words in their order, then their looser terms."""
+    if text.isascii():  # has no pairs, so needs no places
+        found = [_analyse(word) for _, word, _ in pattern_for(text, _TOKEN).findall(text)]
+        return [word.exact for word in found] + [term for word in found for term in word.loose]
     exact: list[str] = []
     loose: list[str] = []
     previous_end = 0
