@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
+from memweave.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.store import MemWeave
 from memweave.types import Session
 
@@ -55,9 +55,13 @@ class SyncMemWeave:
     """`MemWeave`'s methods as blocking calls. Works from any thread, also inside a running event loop."""
 
     def __init__(
-        self, config: MemoryConfig | None = None, *, embedding_provider: EmbeddingProvider | None = None
+        self,
+        config: MemoryConfig | None = None,
+        *,
+        embedding_provider: EmbeddingProvider | None = None,
+        language_model: LanguageModel | None = None,
     ) -> None:
-        self._memory = MemWeave(config, embedding_provider=embedding_provider)
+        self._memory = MemWeave(config, embedding_provider=embedding_provider, language_model=language_model)
 
     def __enter__(self) -> Self:
         self.open()
@@ -117,3 +121,7 @@ class SyncMemWeave:
     revert = _blocking(MemWeave.revert)
     start_watching = _blocking(MemWeave.start_watching)
     stop_watching = _blocking(MemWeave.stop_watching)
+    learn = _blocking(MemWeave.learn)
+    approve = _blocking(MemWeave.approve)
+    flush = _blocking(MemWeave.flush)
+    graph = _blocking(MemWeave.graph)

@@ -39,11 +39,8 @@ class EmbeddingConfig:
 
     def __post_init__(self) -> None:
         nonempty_text("embedding.model", self.model)
-        if self.api_base is not None and not str(self.api_base).startswith(("http://", "https://")):
-            raise ConfigError("embedding.api_base must start with http:// or https://")
-        positive("embedding.timeout", self.timeout)
+        _check_server("embedding", self)
         whole_number("embedding.batch_size", self.batch_size, 1)
-        whole_number("embedding.max_retries", self.max_retries, 0)
         for name in ("query_prefix", "document_prefix"):
             value = getattr(self, name)
             require(isinstance(value, str | None), f"embedding.{name}", "a text", value)
@@ -181,6 +178,26 @@ class FlushConfig:
 
 
 @dataclass
+class LanguageModelConfig:
+    """For `learn`. With no model, it stores the turns as they are."""
+
+    model: str | None = None
+    api_base: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    timeout: float = 120.0
+    max_retries: int = 2
+    max_tokens: int = 2048
+    entity_similarity: float = 0.85
+
+    def __post_init__(self) -> None:
+        if self.model is not None:
+            nonempty_text("llm.model", self.model)
+        _check_server("llm", self)
+        whole_number("llm.max_tokens", self.max_tokens, 1)
+        between("llm.entity_similarity", self.entity_similarity)
+
+
+@dataclass
 class VectorConfig:
     enabled: bool = True
     extension_path: str | None = None
@@ -234,6 +251,7 @@ class MemoryConfig:
     database_url: str | None = field(default=None, repr=False)
     workspace_id: str | None = None
     postgres: PostgresConfig = field(default_factory=PostgresConfig)
+    llm: LanguageModelConfig = field(default_factory=LanguageModelConfig)
     inherit: bool = True
 
     def __post_init__(self) -> None:
@@ -315,6 +333,13 @@ def _build(kind: type, data: Mapping[str, Any], prefix: str) -> Any:
             raise ConfigError(f"unknown setting {prefix}{key}{suggestion(f'{prefix}{key}', setting_types())}")
         values[key] = _build(sections[key], value, f"{prefix}{key}.") if key in sections else value
     return kind(**values)
+
+
+def _check_server(section: str, config: EmbeddingConfig | LanguageModelConfig) -> None:
+    if config.api_base is not None and not str(config.api_base).startswith(("http://", "https://")):
+        raise ConfigError(f"{section}.api_base must start with http:// or https://")
+    positive(f"{section}.timeout", config.timeout)
+    whole_number(f"{section}.max_retries", config.max_retries, 0)
 
 
 def _path(name: str, value: Any) -> Path:

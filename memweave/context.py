@@ -14,7 +14,7 @@ from typing import Any
 from memweave import validation
 from memweave.memories.catalog import Catalog
 from memweave.preferences import Preferences
-from memweave.records import EDITABLE, Selection
+from memweave.records import Selection
 from memweave.scope import Filters
 from memweave.text.display import printable
 from memweave.text.size import estimate_tokens
@@ -62,7 +62,10 @@ class Briefing:
             rest = [_hit_line(hit, workspace) for hit in await search(most)]
         else:
             dated = replace(filters, until=today)
-            latest = [r.memory for r in await self._catalog.records(dated, Selection(EDITABLE, limit=most))]
+            latest = [
+                r.memory
+                for r in await self._catalog.records(dated, Selection(("memory", "prose"), limit=most))
+            ]
             days = list(dict.fromkeys(memory.date for memory in latest))[:_LATEST_DAYS]
             rest = _memory_lines("Latest", (memory for memory in latest if memory.date in days))
         return await asyncio.to_thread(_fit, standing, rest, max_tokens)

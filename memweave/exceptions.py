@@ -41,6 +41,14 @@ class ReadOnlyError(StorageError):
     """This process may search the index, but not change it."""
 
 
+class LanguageModelError(MemWeaveError):
+    """The language model cannot be reached, or refused the request."""
+
+
+class BadReplyError(LanguageModelError):
+    """The language model answered with something that cannot be used."""
+
+
 class FlushError(MemWeaveError):
     """A conversation could not be turned into memories."""
 

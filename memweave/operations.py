@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import datetime as dt
 from pathlib import Path
 
 from memweave.context import Briefing
+from memweave.graph import neighbourhood
 from memweave.indexer import Indexer
 from memweave.memories.catalog import Catalog
 from memweave.memories.remembering import Rememberer
@@ -15,17 +17,18 @@ from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.preferences import Preferences
 from memweave.protocols import Index
+from memweave.providers.embedder import Embedder
 from memweave.scope import Filters
 from memweave.search.pipeline import Searcher
-from memweave.types import Excerpt
+from memweave.types import Excerpt, Graph
 from memweave.watcher import Watcher
 from memweave.workspace.excerpt import excerpt
 from memweave.workspace.layout import initialize
 
 
 class Operations:
-    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher) -> None:
-        self._workspace = indexer.workspace
+    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher, embedder: Embedder | None) -> None:
+        self.workspace, self.index, self.indexer, self.embedder = indexer.workspace, index, indexer, embedder
         self.watcher = Watcher(index, indexer)
         self.writer, self.catalog = Writer(index, indexer), Catalog(index, indexer)
         self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
@@ -36,8 +39,12 @@ class Operations:
         self.briefing = Briefing(self.catalog, self.preferences)
 
     async def get(self, path: str | Path, first: int | None, last: int | None, filters: Filters) -> Excerpt:
-        return await asyncio.to_thread(excerpt, self._workspace, path, first, last, filters)
+        return await asyncio.to_thread(excerpt, self.workspace, path, first, last, filters)
+
+    async def graph(self, entity: str, filters: Filters, day: dt.date | None, depth: int) -> Graph:
+        await self.indexer.catch_up()
+        return await neighbourhood(self.index, entity, filters, day, depth)
 
     async def init(self, union_merge: bool) -> list[str]:
         async with self.writer.locked(indexing=False):
-            return await asyncio.to_thread(initialize, self._workspace, union_merge=union_merge)
+            return await asyncio.to_thread(initialize, self.workspace, union_merge=union_merge)

@@ -9,9 +9,12 @@ import unicodedata
 
 MEMORY = "memory"
 PREFERENCES = f"{MEMORY}/preferences"
+ENTITIES = f"{MEMORY}/entities"
+CONVERSATIONS = f"{MEMORY}/conversations"
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
 
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_@-]{0,63}")
+_READABLE = re.compile(r"[^\W_](?:[\w &'.-]{0,58}\w)?")
 # Windows' devices, folders that a scan skips, and names that would date the file.
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|node_modules|site-packages|\d{4}-\d\d-\d\d.*")
 
@@ -26,6 +29,18 @@ def daily_file(day: dt.date) -> str:
 
 def preferences_file(user: str | None) -> str:
     return f"{PREFERENCES}/{file_name(user)}.md" if user else SHARED_PREFERENCES
+
+
+def entity_file(name: str, user: str | None, agent: str | None) -> str:
+    """Named as it is linked to, where that is safe, so that editors can follow `[[name]]`."""
+    safe = _READABLE.fullmatch(name) and not _RESERVED.fullmatch(name.lower().partition(".")[0])
+    return "/".join(
+        filter(None, [ENTITIES, scope_folder(user, agent), f"{name if safe else file_name(name)}.md"])
+    )
+
+
+def conversation_file(name: str, user: str | None, agent: str | None) -> str:
+    return "/".join(filter(None, [CONVERSATIONS, scope_folder(user, agent), f"{file_name(name)}.md"]))
 
 
 def scope_folder(user: str | None, agent: str | None) -> str:

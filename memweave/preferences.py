@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from memweave import places, validation
-from memweave.exceptions import ConfigError, StorageError
+from memweave.exceptions import ConfigError
 from memweave.indexer import Indexer
 from memweave.markdown.entries import TYPE, Entry
 from memweave.markdown.marks import read_value, write_value
@@ -20,7 +20,6 @@ from memweave.redaction import SecretFilter
 from memweave.scope import checked_name, make_filters
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
-from memweave.workspace.rules import IGNORE_FILE, membership
 
 _UNSET = object()
 
@@ -65,10 +64,6 @@ class Preferences:
         home = places.preferences_file(user)
 
         def change(edit: Edit) -> None:
-            if not membership(self._config)(home):
-                raise StorageError(
-                    f"{IGNORE_FILE} excludes {home}, so a preference there would never be found"
-                )
             for key, value in values.items():
                 found = [
                     (draft, part)
@@ -85,7 +80,7 @@ class Preferences:
                     draft, last = found[-1]
                     draft.replace(last, replace(last.entry, text=write_value(value)))
                 else:
-                    edit.draft(home, scope_opening((user, None))).add(
+                    edit.findable(home, scope_opening((user, None))).add(
                         Entry(write_value(value), key), (user, None)
                     )
 

@@ -22,7 +22,7 @@ from memweave.records import (
     VectorSpace,
 )
 from memweave.scope import Filters
-from memweave.types import RawSearchRow
+from memweave.types import ModelReply, RawSearchRow
 
 
 @runtime_checkable
@@ -30,6 +30,14 @@ class EmbeddingProvider(Protocol):
     async def embed_query(self, text: str) -> list[float]: ...
 
     async def embed_batch(self, texts: list[str]) -> list[list[float]]: ...
+
+
+@runtime_checkable
+class LanguageModel(Protocol):
+    async def complete(
+        self, messages: list[dict[str, str]], *, tool: dict[str, Any] | None = None
+    ) -> ModelReply | str:
+        """`tool` has a name, a description and JSON Schema parameters. The prompt asks for the same JSON."""
 
 
 @runtime_checkable
@@ -73,6 +81,9 @@ class IndexView(Protocol):
 
     async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
         """The chunks up to `distance` before or after these in their files."""
+
+    async def chunks_of(self, memories: Collection[str]) -> list[int]:
+        """The chunks of the memories with these ids."""
 
     async def records(self, selection: Selection) -> list[Record]:
         """The newest first, then by path and from the end of each file."""

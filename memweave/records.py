@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from memweave.scope import Facet
-from memweave.types import DEFAULT_IMPORTANCE, Memory, Status, Task
+from memweave.types import DEFAULT_IMPORTANCE, Memory, Relation, Status, Task
 
 # A bullet is a memory. A paragraph with no mark is prose: it can be corrected, but is not listed.
-Kind = Literal["memory", "prose", "preference"]
-EDITABLE: tuple[Kind, ...] = ("memory", "prose")
+Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary"]
+EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 SPEAKER_MARK = ":"  # in front of a speaker's term; no word's term starts with it
@@ -42,6 +42,8 @@ class Record:
     memory: Memory
     facet: Facet
     fact: str  # equal for two texts that say the same in the same words
+    # For an entity there is a record for each name: from its own, by its kind, to that name.
+    link: Relation | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,6 +114,9 @@ class Selection:
     statuses: tuple[Status, ...] = ("active",)
     ids: tuple[str, ...] | None = None
     facts: tuple[str, ...] | None = None
+    subjects: tuple[str, ...] | None = None  # the keys of a link's ends
+    objects: tuple[str, ...] | None = None
+    origins: tuple[str, ...] | None = None
     pinned: bool = False
     task: Task | None = None
     limit: int | None = None
@@ -119,7 +124,13 @@ class Selection:
     def columns(self) -> dict[str, list[Any]]:
         """The values that each column of a record may have."""
         pinned, task = (True,) if self.pinned else None, (self.task,) if self.task else None
-        wanted = {"kind": self.kinds, "status": self.statuses, "memory": self.ids, "fact": self.facts}
+        wanted: dict[str, Any] = {
+            "kind": self.kinds,
+            "status": self.statuses,
+            "memory": self.ids,
+            "fact": self.facts,
+        }
+        wanted |= {"subject": self.subjects, "object": self.objects, "origin": self.origins}
         return {
             name: list(v) for name, v in (wanted | {"pinned": pinned, "task": task}).items() if v is not None
         }

@@ -14,7 +14,7 @@ from memweave.config import MemoryConfig
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.backends import make_index
 from memweave.indexer import Indexer
-from memweave.protocols import EmbeddingProvider
+from memweave.protocols import EmbeddingProvider, LanguageModel
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
@@ -26,6 +26,7 @@ from memweave.validation import require
 from memweave.workspace.folder import Workspace
 
 if TYPE_CHECKING:
+    from memweave.learning.learner import Learner
     from memweave.operations import Operations
 
 log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class Runtime:
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
         self.searcher = Searcher(self.index, self.indexer, plugins, self.reranker)
         self._operations: Operations | None = None
+        self._learner: Learner | None = None
         self._others: dict[Path, Runtime] = {}
         self._opening_other = asyncio.Lock()
 
@@ -65,6 +67,8 @@ class Runtime:
         return runtime
 
     async def close(self) -> None:
+        if self._learner:
+            await self._learner.close()
         for other in self._others.values():
             await other.close()
         if self._operations:
@@ -81,8 +85,17 @@ class Runtime:
     async def operations(self) -> Operations:
         if self._operations is None:
             module = await asyncio.to_thread(importlib.import_module, "memweave.operations")
-            self._operations = self._operations or module.Operations(self.index, self.indexer, self.searcher)
+            self._operations = self._operations or module.Operations(
+                self.index, self.indexer, self.searcher, self.embedder
+            )
         return self._operations
+
+    async def learner(self, own_model: LanguageModel | None) -> Learner:
+        if self._learner is None:
+            module = await asyncio.to_thread(importlib.import_module, "memweave.learning.learner")
+            parts = await self.operations()
+            self._learner = self._learner or module.Learner(parts, own_model)
+        return self._learner
 
     async def healing(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
         """Where the index turns out damaged, start it anew and try once more."""

@@ -52,6 +52,7 @@ class Filters:
     type: str | None = None
     metadata: Pairs = ()
     all_scopes: bool = False
+    own_only: bool = False  # exactly this user, agent and namespace, with nothing shared
     now: float | None = None  # for expiry; None lets expired memories through
 
     def sees(self, user: str | None, agent: str | None) -> bool:
@@ -77,6 +78,10 @@ class Filters:
         return (
             in_time
             and self.sees(facet.user, facet.agent)
+            and (
+                not self.own_only
+                or (facet.user, facet.agent, facet.namespace) == (self.user, self.agent, self.namespace)
+            )
             and all(wanted in (None, value) for wanted, value in narrowing)
             and (self.now is None or facet.expires is None or facet.expires > self.now)
             and set(self.metadata) <= set(facet.metadata)

@@ -19,6 +19,8 @@ _CALLER_ONLY = ("workspace_dir", "inherit")
 _NOT_IN_FILE = (
     "embedding.api_base",
     "embedding.api_key",
+    "llm.api_base",
+    "llm.api_key",
     "vector.extension_path",
     "db_path",
     "database_url",
@@ -55,12 +57,20 @@ def load_config(
     root = find_workspace(workspace)
     given = _from_environment() | dict(overrides or {})
     stored = _from_file(root / SETTINGS_FILE)
-    model = stored.get("embedding.model", "")
-    if is_remote(model) and given.keys().isdisjoint({"embedding.model", "embedding.api_base"}):
-        raise ConfigError(
-            f"{root / SETTINGS_FILE}: the model {model} would send notes to OpenAI, which this file cannot "
-            f"ask for; to agree, set {variable('embedding.model')}={model}"
-        )
+    for section, is_openais in (
+        ("embedding", is_remote),
+        ("llm", lambda name: not name.startswith("ollama/")),
+    ):
+        model = stored.get(f"{section}.model")
+        if (
+            model
+            and is_openais(model)
+            and given.keys().isdisjoint({f"{section}.model", f"{section}.api_base"})
+        ):
+            raise ConfigError(
+                f"{root / SETTINGS_FILE}: the model {model} would send notes to OpenAI, which this file "
+                f"cannot ask for; to agree, set {variable(f'{section}.model')}={model}"
+            )
     if not given.keys().isdisjoint(_WEIGHTS):  # they sum to 1, so they come from one source
         stored = {name: value for name, value in stored.items() if name not in _WEIGHTS}
     return _config(stored | given | {"workspace_dir": root, "inherit": False})

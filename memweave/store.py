@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 from memweave import health, validation
 from memweave.arguments import Changes, RememberArguments, make_selection
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
-from memweave.protocols import EmbeddingProvider, PostProcessor, SearchStrategy
+from memweave.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.runtime import Runtime
 from memweave.scope import Filters, ScopeArguments, make_filters
 from memweave.search.plugins import Plugins
@@ -23,7 +23,9 @@ from memweave.types import (
     Excerpt,
     FileInfo,
     Finding,
+    Graph,
     IndexResult,
+    LearnResult,
     Memory,
     Removal,
     SearchResults,
@@ -35,6 +37,7 @@ from memweave.types import (
 from memweave.validation import require
 
 if TYPE_CHECKING:
+    from memweave.learning.learner import Learner
     from memweave.operations import Operations
 
 T = TypeVar("T")
@@ -44,11 +47,15 @@ class MemWeave:
     """A folder of Markdown as memory. Opens on first use; any number of calls may run at once."""
 
     def __init__(
-        self, config: MemoryConfig | None = None, *, embedding_provider: EmbeddingProvider | None = None
+        self,
+        config: MemoryConfig | None = None,
+        *,
+        embedding_provider: EmbeddingProvider | None = None,
+        language_model: LanguageModel | None = None,
     ) -> None:
         require(isinstance(config, MemoryConfig | None), "config", "a MemoryConfig", config)
         self.config = config or MemoryConfig()
-        self.embedding_provider = embedding_provider
+        self.embedding_provider, self.language_model = embedding_provider, language_model
         self._plugins = Plugins()
         self._runtime: Runtime | None = None
         self._opening = asyncio.Lock()
@@ -65,7 +72,7 @@ class MemWeave:
         await self._opened()
 
     async def close(self) -> None:
-        """Wait for the calls under way, then free the index and the model."""
+        """Wait for the calls and summaries under way, then free the index and the model."""
         async with self._opening:
             runtime, self._runtime = self._runtime, None
             calls = list(self._calls)
@@ -254,6 +261,48 @@ class MemWeave:
     async def unset_preference(self, user: str | None, key: str) -> dict[str, Any]:
         return await self._operate(lambda parts: parts.preferences.unset(user, key))
 
+    async def learn(
+        self,
+        messages: Sequence[Any],
+        *,
+        conversation: str | None = None,
+        dry_run: bool = False,
+        pending: bool = False,
+        **scope: Unpack[ScopeArguments],
+    ) -> LearnResult:
+        """Draw facts and relations from the messages that this conversation has not been learned from."""
+        return await self._teach(
+            lambda learner: learner.learn(
+                messages, self._filters(scope), conversation, dry_run=dry_run, pending=pending
+            )
+        )
+
+    async def approve(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
+        """Carry out a pending change. `forget` turns one down."""
+        return await self._teach(lambda learner: learner.approve(id, self._filters(scope)))
+
+    async def flush(
+        self, conversation: Sequence[Any], *, model: str | None = None, system_prompt: str | None = None
+    ) -> str | None:
+        """Append a conversation's lasting facts to today's file, and return the model's list of them."""
+        return await self._teach(lambda learner: learner.flush(conversation, model, system_prompt))
+
+    async def graph(
+        self,
+        entity: str,
+        *,
+        depth: int = 1,
+        as_of: dt.date | None = None,
+        history: bool = False,
+        **scope: Unpack[ScopeArguments],
+    ) -> Graph:
+        """The relations around an entity that hold today or on `as_of`; with `history`, all of them."""
+        return await self._operate(
+            lambda parts: parts.graph(
+                entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
+            )
+        )
+
     async def diff(self, rev: str | None = None) -> list[Change]:
         """The memories added, changed and forgotten since `rev`, or since the last commit."""
         return await self._operate(lambda parts: parts.review.diff(rev))
@@ -340,6 +389,12 @@ class MemWeave:
     async def _operate(self, work: Callable[[Operations], Awaitable[T]]) -> T:
         async def run(runtime: Runtime) -> T:
             return await work(await runtime.operations())
+
+        return await self._call(run)
+
+    async def _teach(self, work: Callable[[Learner], Awaitable[T]]) -> T:
+        async def run(runtime: Runtime) -> T:
+            return await work(await runtime.learner(self.language_model))
 
         return await self._call(run)
 

@@ -196,6 +196,79 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True)
+class Entity:
+    name: str
+    kind: str | None = None
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    """It holds from `since` up to the day before `until`. None is no bound."""
+
+    source: str
+    relation: str
+    target: str
+    since: dt.date | None = None
+    until: dt.date | None = None
+    id: str = ""
+    path: str = ""
+    line: int = 0
+
+    def holds_on(self, day: dt.date) -> bool:
+        return (self.since or day) <= day and (self.until is None or day < self.until)
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """The entity that was asked for comes first. Both are empty where it is unknown."""
+
+    entities: tuple[Entity, ...]
+    relations: tuple[Relation, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """What `learn` did with one fact. `id` is the memory that now holds it."""
+
+    kind: Literal["ADD", "UPDATE", "DELETE", "NOOP"]
+    text: str
+    message: int  # its place in the messages given, from 0
+    id: str | None = None
+    old_id: str | None = None
+    old_text: str | None = None
+    tokens_used: int = 0  # to decide on it
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    message: int
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class LearnResult:
+    conversation: str
+    extracted: bool  # False: there is no language model, and the turns were stored as they are
+    operations: tuple[Operation, ...] = ()
+    relations: tuple[Relation, ...] = ()  # added or ended
+    failures: tuple[Failure, ...] = ()
+    messages_skipped: int = 0  # learned before
+    tokens_used: int = 0
+    pending: bool = False
+    diff: str | None = None  # of a dry run
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReply:
+    """A language model's answer: its text, or the arguments of its tool call as JSON."""
+
+    text: str = ""
+    tool_arguments: str | None = None
+    tokens_used: int = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
     """The outcome of one of `doctor`'s checks."""
 

@@ -10,9 +10,9 @@ LAYERS = [
     "markdown text redaction",
     "workspace index providers settings progress concurrency state",
     "indexer search history",
-    "memories preferences context graph watcher",
+    "memories preferences context graph watcher operations",
     "learning",
-    "runtime operations health store blocking __init__",
+    "runtime health store blocking __init__",
     "cli mcp_server web integrations __main__",
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names.split()}

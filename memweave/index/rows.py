@@ -12,15 +12,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.markdown.links import name_key
 from memweave.records import Candidate, Chunk, FileRecord, Record
 from memweave.scope import Facet, Filters
-from memweave.types import EPISODIC, Memory
+from memweave.text.display import storable
+from memweave.types import EPISODIC, Memory, Relation
 
 FILE_COLUMNS = "path, source, size, mtime, hash, stamp, date, evergreen, chunks, warnings"
 FACET_COLUMNS = "source, date, user_name, agent, namespace, type, expires, metadata"
 PLACE_COLUMNS = "position, start_line, end_line"
 CHUNK_COLUMNS = "facet, hash, text, heading, terms, context, passage, memory, importance, at"
-RECORD_COLUMNS = "facet, memory, kind, status, pinned, task, fact, at, details"
+RECORD_COLUMNS = "facet, memory, kind, status, pinned, task, fact, at, subject, object, origin, details"
+
+_SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
 
 Row = tuple[Any, ...]
 Place = tuple[int, int, int]
@@ -90,10 +94,15 @@ def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Itera
             record.fact,
             m.at.timestamp() if m.at else None,
         )
-        yield (
-            (position, m.start_line, m.end_line),
-            (facets[record.facet], *listed, _as_json(given)),
-        )
+        ends: Row = (None, None, None)
+        if link := record.link:
+            given["link"] = (link.source, link.relation, link.target, link.since, link.until)
+            ends = (
+                name_key(link.source)[:200],
+                name_key(link.target)[:200],
+                m.origin and storable(m.origin)[:200],
+            )
+        yield (position, m.start_line, m.end_line), (facets[record.facet], *listed, *ends, _as_json(given))
 
 
 def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, dict[str, Any]]:
@@ -103,6 +112,8 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
     for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
         values[name] = getattr(filters, name)
         tests.append(f"({column} IS NULL OR {column} = {blank.format(name)})")
+    for name, column in _SCOPE.items() if filters.own_only else ():
+        tests.append(f"{column} IS {'NULL' if getattr(filters, name) is None else 'NOT NULL'}")
     for name, test, value in (
         ("source", "x.source = {}", filters.source),
         ("since", "x.date >= {}", _text(filters.since)),
@@ -191,8 +202,12 @@ def read_record(row: Row) -> Record:
     for name, moment in (("date", dt.date), ("at", dt.datetime), ("expires", dt.datetime)):
         if name in values:
             values[name] = moment.fromisoformat(values[name])
+    link = None
+    if "link" in values:
+        source, relation, target, since, until = values.pop("link")
+        link = Relation(source, relation, target, _day(since), _day(until), values["id"], path, first)
     return Record(
-        kind, Memory(path=path, start_line=first, end_line=last, **values), read_facet(row[6:]), fact
+        kind, Memory(path=path, start_line=first, end_line=last, **values), read_facet(row[6:]), fact, link
     )
 
 

@@ -13,11 +13,10 @@ from pathlib import PurePosixPath
 
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.chunks import READER_VERSION, ChunkSize, cut
+from memweave.markdown.listing import records_of
 from memweave.progress import Progress
 from memweave.protocols import Index
-from memweave.records import FileRecord, FileUpdate, Record
-from memweave.scope import facet_of
-from memweave.text.facts import fact_key
+from memweave.records import FileRecord, FileUpdate
 from memweave.workspace.folder import Workspace, read_bytes, read_text
 from memweave.workspace.scan import FoundFile, Scan, found_at
 
@@ -191,11 +190,7 @@ class FileIndexer:
             return
         note = self._workspace.note(path, data)
         chunks = list(cut(note, found.source, self._size))
-        records = [
-            Record(part.kind, part.memory, facet_of(part.memory, found.source), fact_key(part.memory.text))
-            for part in note.memories()
-            if part.kind
-        ]
+        records = records_of(note, found.source)
         evergreen = note.evergreen or any(
             PurePosixPath(path).match(p) for p in self._evergreen if p.strip(".")
         )

@@ -34,7 +34,7 @@ _SHARE_OF_LARGE_BACKLOG = 64
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index, self._embedder = workspace, index, embedder
-        self._said_read_only = False
+        self._said_read_only = workspace.config.postgres.read_only  # who asked for it knows
         self.model = embedder.name if embedder else None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.records import SPEAKER_MARK, Chunk
-from memweave.scope import facet_of
+from memweave.scope import Facet, facet_of
 from memweave.text.display import storable
 from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
+from memweave.types import Relation
 
 # Raise this with any change to what a note's chunks or records are: indexes then read their files again.
 READER_VERSION = 1
@@ -25,6 +27,7 @@ READER_VERSION = 1
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
 _CONTEXT_TOKENS = 24  # of headings in front of a passage; more would drown a short line
 _KEYWORD_CONTEXT_CHARS = 500
+_EARLIEST_ZONE = 14 * 3600  # a day begins this long before it does in UTC
 _KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
@@ -67,6 +70,9 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
         speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
         facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
         text = storable(part.entry.shown()) if part.kind and block.marks else block.text
+        if part.link and part.kind == "relation":
+            text, facet = _as_relation(part.link, text, facet)
+            above = ()
         columns = text[:_KEYWORD_CONTEXT_CHARS].partition("\n")[0] if block.kind == "table" else ""
         for piece in _pieces(text, block.kind, part.entry.type, size):
             lead, context = _context((*above, columns) if columns and piece.first else above, keywords)
@@ -92,8 +98,21 @@ class _Piece(NamedTuple):
     terms: str
 
 
+def _as_relation(link: Relation, line: str, facet: Facet) -> tuple[str, Facet]:
+    """A sentence with its subject, which search returns only while it holds."""
+    ends = (
+        [dt.datetime.combine(link.until, dt.time.min, dt.UTC).timestamp() - _EARLIEST_ZONE]
+        if link.until
+        else []
+    )
+    expires = min([*ends, *filter(None, [facet.expires])], default=None)
+    period = line[line.rfind("]]") + 2 :]
+    sentence = f"- {link.source} {link.relation.replace('_', ' ')} {link.target}{period}"
+    return " ".join(sentence.split()), replace(facet, type="relation", expires=expires)
+
+
 def _is_recalled(part: Part) -> bool:
-    return part.counts and part.memory.status == "active" and part.kind != "preference"
+    return part.counts and part.memory.status == "active" and part.kind not in ("preference", "summary")
 
 
 def _covers(narrow: Owner, wide: Owner) -> bool:

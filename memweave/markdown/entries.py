@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from memweave.markdown.blocks import Block
 from memweave.markdown.escaping import escape, unescape
+from memweave.markdown.links import takes_mark_inside
 from memweave.markdown.marks import UnreadableMarkError, read_mark, write_mark
 
 TYPE = re.compile(r"(?![xX]\])[^\W\d_][^\[\]<>&`\x00-\x1f]{0,79}")
@@ -32,6 +33,8 @@ class Entry:
         body = f"~~{escape(self.text)}~~" if self.struck else escape(self.text)
         mark = [write_mark(self.fields)] if self.fields else []
         comments = [" ".join(comment.split()) for comment in self.comments]
+        if takes_mark_inside(body) and not comments:
+            return self._laid_out(f"{body[:-1]}{''.join(mark)})")
         return self._laid_out(" ".join([body, *comments, *mark]))
 
     def shown(self) -> str:

@@ -16,13 +16,14 @@ from memweave.markdown.blocks import Block, read_blocks
 from memweave.markdown.entries import Entry, read_entry
 from memweave.markdown.fields import is_set, read_fields
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
+from memweave.markdown.links import read_relation
 from memweave.markdown.marks import UnreadableMarkError
-from memweave.places import PREFERENCES, SHARED_PREFERENCES
+from memweave.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES
 from memweave.records import Kind
 from memweave.scope import canonical_name, is_name
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
-from memweave.types import DEFAULT_TYPE, Memory
+from memweave.types import DEFAULT_TYPE, Memory, Relation
 
 _DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
 _TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
@@ -42,6 +43,7 @@ class Part:
     kind: Kind | None
     hidden: bool = False  # its scope cannot be read
     outdated: bool = False  # a merge left it beside a later revision
+    link: Relation | None = None
 
     @property
     def counts(self) -> bool:
@@ -63,6 +65,13 @@ class Note:
     parts: list[Part] = field(default_factory=list)  # one for each block
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def title(self) -> str:
+        """The source of its relations."""
+        return storable(
+            self.front.first("title") or self.front.first("name") or PurePosixPath(self.path).stem
+        )
+
     def memories(self) -> list[Part]:
         return [part for part in self.parts if part.kind and part.counts]
 
@@ -77,7 +86,7 @@ def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
     if conflict:
         note.warnings.append(f"{path}:{conflict}: a merge conflict is not resolved; both sides are read")
     _read_front(note)
-    _read_parts(note, _blocks(lines, note.front), zone)
+    _read_parts(note, _blocks(lines, note), zone)
     _settle_revisions(note)
     return note
 
@@ -114,9 +123,10 @@ def _read_front(note: Note) -> None:
     note.evergreen = note.date is None or (front.first("evergreen") or "").lower() in ("true", "yes", "on")
 
 
-def _blocks(lines: list[str], front: FrontMatter) -> list[Block]:
+def _blocks(lines: list[str], note: Note) -> list[Block]:
+    front = note.front
     body = read_blocks(lines, front.end)
-    if front.end and (front.error or not (body or front.names_scope)):
+    if front.end and (front.error or not (body or front.names_scope or note.path.startswith(f"{ENTITIES}/"))):
         start = next(number for number, line in enumerate(lines) if line.strip()) + 1
         return [*body, Block("code", start, front.end - 1, "\n".join(lines[start : front.end - 1]))]
     return body
@@ -153,6 +163,8 @@ def _read_block(
     if in_preferences and entry.type:
         kind = "preference"
         user = user or (None if path == SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem))
+    elif entry.type == "summary" and path.startswith(f"{CONVERSATIONS}/"):
+        kind = "summary"
     elif block.kind in ("item", "paragraph") and entry.text:
         kind = "memory" if block.kind == "item" or entry.fields else "prose"
     values = {
@@ -184,12 +196,22 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None
             setting = top._replace(hidden=hidden, owner=(values["user"], values["agent"]))
         read.append(_read_block(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
+    is_entity = note.path.startswith(f"{ENTITIES}/")
     derived: dict[str, Iterator[str]] = {}
     for block, (entry, values, kind, hidden, warnings) in zip(blocks, read, strict=True):
         if "id" not in values:
             candidates = derived.setdefault(entry.text, _derived_ids(note.path, entry.text))
             values = values | {"id": next(name for name in candidates if name not in taken)}
-        note.parts.append(Part(block, entry, Memory(**values), kind, hidden))
+        # A log's links lead from no entity, nor do those of a memory that was written into some file.
+        relates = (
+            kind == "memory" and not entry.type and not note.date and (is_entity or "at" not in entry.fields)
+        )
+        link = read_relation(note.title, entry.text) if relates and "[[" in entry.text else None
+        note.parts.append(
+            Part(
+                block, entry, Memory(**values), "relation" if link and is_entity else kind, hidden, link=link
+            )
+        )
         note.warnings += warnings
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import replace
 
 from memweave import validation
@@ -45,6 +46,14 @@ class Catalog:
         if not found:
             raise not_found(memory_id)
         return sorted((record.memory for record in found), key=lambda memory: -memory.rev)
+
+    async def derived_from(self, memories: Sequence[Memory]) -> list[Record]:
+        """The relations that were drawn from these, which must not outlive them."""
+        owners = {memory.id: (memory.user, memory.agent) for memory in memories}
+        found = await self.records(
+            Filters(all_scopes=True), Selection(("relation",), ("active", "pending"), origins=tuple(owners))
+        )
+        return [r for r in found if owners.get(r.memory.origin or "") == (r.memory.user, r.memory.agent)]
 
     async def own_copies(self, memory_id: str, filters: Filters) -> list[Memory]:
         """Those that the caller may change, expired ones too."""

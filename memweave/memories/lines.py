@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import datetime as dt
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
+from memweave.markdown.links import write_relation
 from memweave.memories.catalog import not_found
-from memweave.types import Memory
+from memweave.records import Record
+from memweave.types import Memory, Relation
 from memweave.workspace.edit import Edit
 
 
@@ -40,6 +43,16 @@ def revise(
         other_draft.remove(part)
     fields = with_values(new.fields, id=wanted.id, rev=latest.memory.rev + 1, why=values.get("why"))
     draft.replace(latest, replace(new, fields=fields))
+
+
+def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list[Relation]:
+    """Those that still hold get an end date, and stay."""
+    ended = []
+    for record in relations:
+        if (link := record.link) and (link.until is None or link.until > day):
+            ended.append(replace(link, until=max(day, link.since or day)))
+            revise(edit, [record.memory], text=write_relation(ended[-1]))
+    return ended
 
 
 def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:

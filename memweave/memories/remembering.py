@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import itertools
-import time
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -14,9 +11,9 @@ from typing import Any, cast
 from memweave.arguments import RememberArguments
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.indexer import Indexer
-from memweave.markdown.fields import read_fields
 from memweave.memories import duplicates, lines
 from memweave.memories.catalog import Catalog
+from memweave.memories.placing import place
 from memweave.memories.request import Request, make_request
 from memweave.memories.writer import Writer
 from memweave.records import Selection
@@ -24,9 +21,8 @@ from memweave.scope import Filters
 from memweave.search.pipeline import Searcher
 from memweave.search.query import make_query
 from memweave.text.facts import differ_in_fillers_only, fact_key
-from memweave.types import DEFAULT_TYPE, Memory, Status
+from memweave.types import DEFAULT_TYPE, Memory
 from memweave.workspace.edit import Edit
-from memweave.workspace.rules import IGNORE_FILE, membership
 
 _RELATED = 5
 _RELATED_SCORE = 0.6  # well above the noise: these are offered as candidates to retire
@@ -110,9 +106,16 @@ class Rememberer:
                 if request.replaces is not None
             }
             requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
-            written = await self._writer.apply(
-                lambda edit: self._place(edit, requests, paths, near, replaced)
-            )
+            derived = {name: await self._catalog.derived_from([old[0]]) for name, old in replaced.items()}
+
+            def change(edit: Edit) -> list[Memory]:
+                placed = place(edit, requests, paths, near, replaced)
+                for request, memory in zip(requests, placed, strict=True):
+                    if request.id in replaced and memory.id != replaced[request.id][0].id:
+                        lines.end_relations(edit, derived[request.id], request.at.date())
+                return placed
+
+            written = await self._writer.apply(change)
         if written.indexed:
             with contextlib.suppress(StorageError):  # the next search embeds it
                 await self._indexer.embed_new(all_of_it=len(requests) > 1)
@@ -123,56 +126,6 @@ class Rememberer:
             )
             for r, memory in zip(requests, written.value, strict=True)
         ]
-
-    def _place(
-        self,
-        edit: Edit,
-        requests: Sequence[Request],
-        paths: Sequence[str],
-        near: Sequence[str],
-        replaced: Mapping[str, list[Memory]],
-    ) -> list[Memory]:
-        """For each request, the memory that now stands for it."""
-        targets = {path: edit.draft(path, opening) for path, opening in map(Request.place, requests)}
-        if hidden := next(itertools.filterfalse(membership(self._workspace.config), targets), None):
-            raise StorageError(f"{IGNORE_FILE} excludes {hidden}, so a memory there would never be found")
-        known: dict[str, list[Memory]] = defaultdict(list)
-        for draft in map(edit.draft, dict.fromkeys([*targets, *paths])):
-            for part in draft.note.memories():
-                if part.kind == "memory":
-                    known[fact_key(part.memory.text)].append(part.memory)
-        placed, now = [], time.time()
-        for request in requests:
-            twins = (memory for key in (fact_key(request.text), *near) for memory in known[key])
-            memory = next((twin for twin in twins if duplicates.may_repeat(request, twin, now)), None)
-            if memory is None:
-                memory = _add(edit, request)
-                known[fact_key(request.text)].append(memory)
-            elif (more := duplicates.additions(request, memory)) and request.filters.owns(memory):
-                lines.revise(edit, [memory], **more)
-            old = replaced.get(request.id)
-            if old and old[0].id != memory.id:
-                lines.revise(edit, old, struck=True, by=memory.id, why=request.values.get("why"))
-            placed.append(memory)
-        return placed
-
-
-def _add(edit: Edit, request: Request) -> Memory:
-    path, entry = request.place()[0], request.entry()
-    if request.replaces:  # the reason is that of the change, and goes on the old line
-        entry = replace(entry, fields={key: value for key, value in entry.fields.items() if key != "why"})
-    edit.draft(path).add(entry, request.owner)
-    user, agent = request.owner
-    values, _ = read_fields(entry.fields, None)
-    status: Status = "pending" if request.values.get("pending") else "active"
-    scope: dict[str, Any] = {
-        "user": user,
-        "agent": agent,
-        "type": request.type,
-        "date": request.at.date(),
-        "status": status,
-    }
-    return Memory(text=request.text, path=path, start_line=0, end_line=0, **scope, **values)
 
 
 def _inheriting(request: Request, old: Memory) -> Request:

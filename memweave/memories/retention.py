@@ -14,6 +14,7 @@ from memweave.markdown.note import Note, Part
 from memweave.memories.catalog import Catalog
 from memweave.memories.writer import Writer
 from memweave.protocols import Index
+from memweave.records import EDITABLE
 from memweave.scope import Filters, facet_of
 from memweave.text.display import count
 from memweave.text.facts import fact_key
@@ -46,7 +47,7 @@ class Retention:
         def choose(notes: list[Note]) -> Iterator[Part]:
             kept = []
             for part in _within(notes, filters):
-                if part.kind in ("memory", "prose") and filters.owns(part.memory):
+                if part.kind in EDITABLE and filters.owns(part.memory):
                     if _is_over(part.memory, now, oldest) or (duplicates and part.outdated):
                         yield part
                     elif part.kind == "memory" and part.counts and part.memory.status == "active":

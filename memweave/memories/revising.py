@@ -18,6 +18,7 @@ from memweave.memories.writer import Writer
 from memweave.redaction import SecretFilter
 from memweave.scope import Filters
 from memweave.types import Memory
+from memweave.workspace.edit import Edit
 
 
 class Reviser:
@@ -56,7 +57,14 @@ class Reviser:
                     f"; {latest.replaced_by} replaced it" if latest.replaced_by else "; remember it anew"
                 )
                 raise ConfigError(f"{latest.id} was forgotten{successor}")
-            written = await self._writer.apply(lambda edit: lines.revise(edit, copies, **revision))
+            derived = await self._catalog.derived_from([latest]) if revision.get("struck") else []
+
+            def change(edit: Edit) -> None:
+                lines.revise(edit, copies, **revision)
+                for record in derived:
+                    lines.revise(edit, [record.memory], struck=True, pending=None)
+
+            written = await self._writer.apply(change)
         memory = await asyncio.to_thread(
             lines.as_written, written.edit, [copy.path for copy in copies], latest.id
         )

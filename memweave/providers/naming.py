@@ -19,7 +19,16 @@ _LITELLM_PREFIXES = frozenset(
     infinity jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim openrouter sagemaker together_ai
     triton vertex_ai voyage watsonx xinference""".split()  # noqa: SIM905
 )
-_LITELLM_NAMES = ("embed-english", "embed-multilingual", "amazon.titan", "cohere.embed", "textembedding-")
+_LITELLM_NAMES = (
+    "embed-english",
+    "embed-multilingual",
+    "amazon.titan",
+    "cohere.embed",
+    "textembedding-",
+    "claude-",
+    "anthropic/",
+    "groq/",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,21 +45,18 @@ def is_remote(model: str) -> bool:
 
 
 def choose_model(config: EmbeddingConfig, workspace: Path) -> ModelChoice:
-    name, base = config.model, config.api_base and config.api_base.rstrip("/")
+    name, base = config.model, config.api_base
     prefix, _, rest = name.partition("/")
     if name.lower() == NO_MODEL:
         return ModelChoice("none", NO_MODEL)
-    if prefix == "ollama" and rest:
-        return ModelChoice("openai", rest, address=(base or _OLLAMA_ADDRESS).removesuffix("/v1") + "/v1")
-    if (rest and prefix in _LITELLM_PREFIXES) or (name.startswith(_LITELLM_NAMES) and not base):
-        raise ConfigError(
-            f"{name} is a LiteLLM model name. Set embedding.api_base (MEMWEAVE_EMBEDDING_API_BASE) to the "
-            f"service's OpenAI-compatible address and embedding.model to openai/{rest or name}, "
-            "or pass your own embedding_provider"
-        )
-    if base or is_remote(name):
-        address = base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-        return ModelChoice("openai", name.removeprefix("openai/"), address=address or OPENAI_ADDRESS)
+    if (
+        base
+        or is_remote(name)
+        or (rest and prefix in {"ollama", *_LITELLM_PREFIXES})
+        or name.startswith(_LITELLM_NAMES)
+    ):
+        model, address = served(name, base, "embedding")
+        return ModelChoice("openai", model, address=address)
     if name in _DEFAULT_NAMES:
         return ModelChoice("onnx", DEFAULT_MODEL)
     written = Path(os.path.expanduser(name))
@@ -60,6 +66,23 @@ def choose_model(config: EmbeddingConfig, workspace: Path) -> ModelChoice:
     if written.is_absolute() or name.startswith("."):
         raise ConfigError(f"the model folder {name} does not exist")
     return ModelChoice("sentence-transformers", name)
+
+
+def served(name: str, base: str | None, section: str) -> tuple[str, str]:
+    """A model's name as its server knows it, and the server's address."""
+    prefix, _, rest = name.partition("/")
+    base = base and base.rstrip("/")
+    if prefix in ("ollama", "ollama_chat") and rest:
+        return rest, (base or _OLLAMA_ADDRESS).removesuffix("/v1") + "/v1"
+    if (rest and prefix in _LITELLM_PREFIXES) or (name.startswith(_LITELLM_NAMES) and not base):
+        raise ConfigError(
+            f"{name} is a LiteLLM model name. Set {section}.api_base "
+            f"(MEMWEAVE_{section.upper()}_API_BASE) to the "
+            f"service's OpenAI-compatible address and {section}.model to openai/{rest or name}, or pass "
+            f"your own"
+        )
+    address = base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+    return name.removeprefix("openai/"), address or OPENAI_ADDRESS
 
 
 def onnx_file(folder: Path) -> Path | None:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import re
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from memweave.config import EmbeddingConfig
 from memweave.exceptions import EmbeddingError, ModelUnavailableError
 from memweave.providers.base import BuiltinProvider
-from memweave.providers.naming import OPENAI_ADDRESS
+from memweave.providers.endpoint import Endpoint
 
 if TYPE_CHECKING:
     import openai
@@ -25,14 +23,9 @@ _TOO_LONG = re.compile(r"too (large|long)|context (length|size)|exceeds", re.IGN
 
 
 class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
-    """The client retries time-outs, 429 and 5xx, and waits as long as Retry-After asks."""
-
     def __init__(self, name: str, address: str, config: EmbeddingConfig) -> None:
         super().__init__(name)
-        self._address, self._config = address, config
-        # Ollama needs no key, and OpenAI's is not its business.
-        inherited = None if config.model.startswith("ollama/") else os.environ.get("OPENAI_API_KEY")
-        self._key = config.api_key or inherited
+        self._endpoint, self._config = Endpoint(name, address, config), config
         self._counting = threading.Lock()
 
     def embed(self, texts: Sequence[str], *, query: bool) -> list[Any]:
@@ -44,16 +37,9 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
         super().close()
 
     def _load(self) -> openai.OpenAI:
-        if not self._key and self._address == OPENAI_ADDRESS:
-            raise ModelUnavailableError(f"the model {self.name} needs a key: set OPENAI_API_KEY")
-        import openai
-
-        return openai.OpenAI(
-            base_url=self._address,
-            api_key=self._key or "none",
-            timeout=self._config.timeout,
-            max_retries=self._config.max_retries,
-        )
+        if self._endpoint.lacks_key:
+            raise ModelUnavailableError(self._endpoint.lacks_key)
+        return self._endpoint.client()
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
         batch: list[str] = []
@@ -76,31 +62,15 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
         try:
             reply = client.embeddings.create(model=self.name, input=texts, encoding_format="float")
             items = sorted(reply.data, key=lambda item: item.index)
-        except openai.APIStatusError as error:
-            status, said = error.status_code, self._quote(error.message)
+        except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
+            status, said = getattr(error, "status_code", None), self._endpoint.failure(error, "embeddings")
             refused = status in (400, 413, 422) or (status == 500 and _TOO_LONG.search(said))
-            kind = EmbeddingError if refused else ModelUnavailableError
-            raise kind(f"{self._host} answered {status} for the model {self.name}: {said}") from None
-        except openai.APITimeoutError:
-            raise ModelUnavailableError(
-                f"{self._host} did not answer in {self._config.timeout:g} s"
-            ) from None
-        except openai.APIConnectionError as error:
-            raise ModelUnavailableError(f"cannot reach {self._host} ({error.__cause__ or error})") from None
-        except (openai.OpenAIError, AttributeError, TypeError, ValueError):
-            raise ModelUnavailableError(
-                f"{self._host} did not answer with embeddings; check api_base"
-            ) from None
+            raise (EmbeddingError if refused else ModelUnavailableError)(said) from None
         used = getattr(reply.usage, "total_tokens", None) or getattr(reply.usage, "prompt_tokens", None)
         with self._counting:
             self.tokens_used += used if isinstance(used, int) else 0
         if [item.index for item in items] != list(range(len(texts))):
-            raise EmbeddingError(f"{self._host} did not return one vector for each of {len(texts)} texts")
+            raise EmbeddingError(
+                f"{self._endpoint.host} did not return one vector for each of {len(texts)} texts"
+            )
         return [item.embedding for item in items]
-
-    @property
-    def _host(self) -> str:
-        return urlsplit(self._address).netloc.rpartition("@")[2]
-
-    def _quote(self, message: str) -> str:
-        return " ".join((message.replace(self._key, "[key]") if self._key else message).split())[:300]

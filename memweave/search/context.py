@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from memweave.records import Candidate
 from memweave.search import tuning
@@ -15,7 +15,11 @@ from memweave.text.periods import Period
 
 
 def in_context(
-    matches: Sequence[Match], question: Question, speakers: Collection[str], noise: float
+    matches: Sequence[Match],
+    question: Question,
+    speakers: Collection[str],
+    steps: Mapping[str, int],
+    noise: float,
 ) -> list[Hit]:
     """Only `matches` count as context, and they have passed the caller's filters."""
     places = {(match.chunk.path, match.chunk.position): match for match in matches}
@@ -42,6 +46,9 @@ def in_context(
         }
         parts = {"keyword": match.by_keyword, "meaning": match.by_meaning}
         parts |= {name: earned * bonus / (1 + pull) for name, bonus in bonuses.items()}
+        if step := steps.get(chunk.memory or ""):
+            lacking = tuning.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
+            parts["graph"] = earned * tuning.LINKED + max(lacking, 0)
         if period:
             parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing) / (1 + pull)
         score = score_of(sum(parts.values()), noise)

@@ -14,6 +14,7 @@ from memweave.search.context import in_context
 from memweave.search.fusion import Match, fuse, noise_level
 from memweave.search.hits import Hit, best_first, one_for_each_place
 from memweave.search.keywords import KeywordScorer
+from memweave.search.links import steps_from
 from memweave.search.query import Query
 from memweave.types import RawSearchRow
 
@@ -42,9 +43,14 @@ async def find(
             return None, []
         return vector, [chunk for part in views for chunk in await part.by_vector(vector, limit)]
 
-    matching, (vector, nearest) = await both(by_keyword(), by_meaning())
+    async def by_words() -> tuple[list[int], dict[str, int]]:
+        return await by_keyword(), await steps_from(view, question)
+
+    (matching, steps), (vector, nearest) = await both(by_words(), by_meaning())
     scorer = None if vector and query.strategy == "vector" else keywords
     ids = {*nearest, *(matching if scorer else ())}
+    if steps := steps if scorer else {}:
+        ids.update(await view.chunks_of(steps))
     if period and not question.has_topic:
         ids.update(await views[1].newest(limit))
 
@@ -59,5 +65,7 @@ async def find(
     matches += await scored(
         {*await view.neighbours([int(m.chunk.id) for m in best], max(tuning.NEARBY))} - ids
     )
-    hits = await asyncio.to_thread(in_context, matches, question, speakers, noise_level(statistics.chunks))
+    hits = await asyncio.to_thread(
+        in_context, matches, question, speakers, steps, noise_level(statistics.chunks)
+    )
     return one_for_each_place(best_first(hits)), vector

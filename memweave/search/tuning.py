@@ -38,6 +38,11 @@ OWN_EVIDENCE = 0.6  # of the noise level: a line below it gains less from its co
 SPEAKER = 0.35  # the query names who said the line
 LABEL = 0.12  # the query names the line's label, as in "Database: PostgreSQL"
 
+# The graph
+NAMED_RELATION = 1.15  # of the noise level: the least that a named entity's relation gets, found by an alias
+LINKED = 0.06  # a relation of a named entity, or of one next to it
+MOST_RELATIONS = 25  # from and to the entities of each step
+
 # Time
 PERIOD = 0.7  # the note is from the period that the query names
 AFTER_PERIOD = 0.75  # of that, for a note from just after: events are written down late

@@ -16,7 +16,7 @@ from memweave.text.encoding import NotTextError
 from memweave.workspace.folder import Workspace, read_bytes
 from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
-from memweave.workspace.rules import is_markdown
+from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.saving import Save, save
 
 
@@ -30,6 +30,7 @@ class Draft:
     opening: Sequence[str] = ()  # what a new file starts with
     replaced: dict[int, Entry | None] = field(default_factory=dict)  # by the part's first line
     added: list[Entry] = field(default_factory=list)
+    front: Sequence[str] = ()  # new front matter
     whole: tuple[bytes | None] | None = None  # set to write exactly this instead
 
     def find(self, memory_id: str) -> list[Part]:
@@ -64,6 +65,7 @@ class Edit:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._drafts: dict[str, Draft] = {}
+        self._findable: set[str] = set()
         self.saves: dict[str, Save] = {}
 
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
@@ -82,9 +84,18 @@ class Edit:
             draft.opening = draft.opening or opening
         return draft
 
+    def findable(self, path: str, opening: Sequence[str] = ()) -> Draft:
+        """The draft of a file that is to get a new line."""
+        if path not in self._findable and not membership(self._workspace.config)(path):
+            raise StorageError(
+                f"{IGNORE_FILE} excludes {path}, so what is written there would never be found"
+            )
+        self._findable.add(path)
+        return self.draft(path, opening)
+
     def render(self) -> None:
         for path, draft in self._drafts.items():
-            if draft.whole or draft.replaced or draft.added:
+            if draft.whole or draft.replaced or draft.added or draft.front:
                 new = draft.whole[0] if draft.whole else self._rendered(draft)
                 if new != draft.data:
                     self.saves[path] = Save(self._workspace.root / path, draft.data, new)
@@ -110,9 +121,12 @@ class Edit:
             if part.block.start in replaced
             for entry in [replaced[part.block.start]]
         }
+        if draft.front:
+            splices[0, draft.note.front.end] = list(draft.front)
         added = [line for entry in draft.added for line in entry.lines()]
         for gap, ascii_only in (([], False), ([""], False), ([], True), ([""], True)):
-            ending = {(len(lines), len(lines)): [*draft.opening, *gap, *added]} if added else {}
+            end = (len(lines), len(lines))
+            ending = {end: [*splices.get(end, draft.opening), *gap, *added]} if added else {}
             new = lines.spliced(splices | ending, ascii_only=ascii_only)
             if len(new) > MAX_FILE_BYTES:
                 raise StorageError(

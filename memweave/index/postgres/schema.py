@@ -60,13 +60,16 @@ MIGRATIONS = (
         fingerprint bigint NOT NULL, position int NOT NULL, start_line int NOT NULL,
         end_line int NOT NULL, facet bigint NOT NULL, memory text NOT NULL, kind text NOT NULL,
         status text NOT NULL, pinned boolean NOT NULL, task text, fact text NOT NULL, at float8,
-        details text NOT NULL,
+        subject text, object text, origin text, details text NOT NULL,
         PRIMARY KEY (workspace, id)
     );
     CREATE INDEX records_by_file ON records (workspace, file);
     CREATE INDEX records_by_memory ON records (workspace, memory);
     CREATE INDEX records_by_fact ON records (workspace, fact);
     CREATE INDEX records_by_kind ON records (workspace, kind, pinned);
+    CREATE INDEX records_by_subject ON records (workspace, subject) WHERE subject IS NOT NULL;
+    CREATE INDEX records_by_object ON records (workspace, object) WHERE object IS NOT NULL;
+    CREATE INDEX records_by_origin ON records (workspace, origin) WHERE origin IS NOT NULL;
     CREATE TABLE frequencies (
         workspace bigint, term text COLLATE "C", chunks bigint NOT NULL, PRIMARY KEY (workspace, term)
     );

@@ -160,6 +160,14 @@ class PostgresView:
             WHERE own.workspace = %(workspace)s AND own.id = ANY (%(ids)s::bigint[]) AND {self._visible}"""
         return await self._ids(query, ids=list(ids), far=distance)
 
+    async def chunks_of(self, memories: Collection[str]) -> list[int]:
+        query = f"""
+            SELECT c.id FROM records r, LATERAL (
+                SELECT * FROM chunks WHERE (workspace, file, memory) = (r.workspace, r.file, r.memory)
+                OFFSET 0) c,
+                {_FACET} WHERE r.workspace = %(workspace)s AND r.memory = ANY (%(ids)s) AND {self._visible}"""
+        return await self._ids(query, ids=list(memories))
+
     async def records(self, selection: Selection) -> list[Record]:
         wanted = selection.columns()
         tests = " AND ".join(f"c.{column} = ANY (%(any_{column})s)" for column in wanted)

@@ -88,12 +88,18 @@ CREATE TABLE records (
     task TEXT,
     fact TEXT NOT NULL,
     at REAL,
+    subject TEXT,  -- these three are set for links only
+    object TEXT,
+    origin TEXT,
     details TEXT NOT NULL
 );
 CREATE INDEX records_by_file ON records (file);
 CREATE INDEX records_by_memory ON records (memory);
 CREATE INDEX records_by_fact ON records (fact);
 CREATE INDEX records_by_kind ON records (kind, pinned);
+CREATE INDEX records_by_subject ON records (subject) WHERE subject IS NOT NULL;
+CREATE INDEX records_by_object ON records (object) WHERE object IS NOT NULL;
+CREATE INDEX records_by_origin ON records (origin) WHERE origin IS NOT NULL;
 
 -- How many chunks hold each term. FTS5 would have to count them for each query.
 CREATE TABLE frequencies (term TEXT PRIMARY KEY, chunks INTEGER NOT NULL) WITHOUT ROWID;

@@ -74,10 +74,17 @@ class SqliteView:
             WHERE own.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}"""
         return await self._ids(self._keywords, query, ids=json.dumps(list(ids)), far=distance)
 
+    async def chunks_of(self, memories: Collection[str]) -> list[int]:
+        query = f"""
+            SELECT c.id FROM records r CROSS JOIN chunks c ON c.file = r.file AND c.memory = r.memory
+            {_PLACED}
+            WHERE r.memory IN (SELECT value FROM json_each(:ids)) AND {self._visible}"""
+        return await self._ids(self._keywords, query, ids=json.dumps(list(memories)))
+
     async def records(self, selection: Selection) -> list[Record]:
         tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
-        # A look-up by id or fact must use that index, so + keeps the planner off the kind's.
-        kind = "kind" if selection.ids is None and selection.facts is None else "+kind"
+        # A look-up by key must use that key's index, so + keeps the planner off the kind's.
+        kind = "kind" if selection.columns().keys() <= {"kind", "status", "pinned", "task"} else "+kind"
         for column, wanted in selection.columns().items():
             tests.append(
                 f"{kind if column == 'kind' else f'c.{column}'} IN (SELECT value FROM json_each(:{column}))"

@@ -1,0 +1,120 @@
+"""Commands that learn from conversations, and show the graph."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import click
+
+from memweave.cli import render
+from memweave.cli.app import command, json_option, run, show
+from memweave.cli.params import as_of_option, read_input, scope_options
+from memweave.limits import MAX_GRAPH_DEPTH
+from memweave.text.display import count, one_line, printable
+from memweave.types import Graph, LearnResult, Relation
+
+
+@command("mem learn chat.json --user an", "mem learn chat.jsonl --llm-model gpt-4o-mini --dry-run")
+@click.argument("file")
+@scope_options
+@click.option("--conversation", metavar="NAME", help="Names its summary. Default: derived from its start.")
+@click.option("--llm-model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
+@click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
+@click.option("--pending", is_flag=True, help="Let each change wait for `mem approve`.")
+@json_option
+def learn(file: str, llm_model: str | None, as_json: bool, **options: Any) -> None:
+    """Turn the messages in FILE (JSON or JSON Lines; "-" reads standard input) into memories."""
+    from memweave.learning.messages import read_transcript
+
+    messages = read_transcript(read_input(file), file)
+    result = run(lambda memory: memory.learn(messages, **options), {"llm.model": llm_model})
+    show(result, as_json, _learned)
+    if result.failures:
+        raise click.exceptions.Exit(1)
+
+
+@command("mem list --status pending --user an", "mem approve k3v9x2ab --user an")
+@click.argument("id")
+@scope_options
+@json_option
+def approve(id: str, as_json: bool, **scope: Any) -> None:
+    """Carry out a pending change. `mem forget ID` turns one down."""
+    show(run(lambda memory: memory.approve(id, **scope)), as_json, lambda m: f"Approved {render.memory(m)}")
+
+
+@command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid")
+@click.argument("entity", nargs=-1, required=True, metavar="ENTITY")
+@scope_options
+@as_of_option
+@click.option("--depth", type=click.IntRange(1, MAX_GRAPH_DEPTH), default=1, metavar="N", help="Default: 1.")
+@click.option("--history", is_flag=True, help="Also the relations that have ended.")
+@click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
+@json_option
+def graph(entity: tuple[str, ...], mermaid: bool, as_json: bool, **options: Any) -> None:
+    """Show the relations around ENTITY."""
+    if mermaid and as_json:
+        raise click.UsageError("--mermaid and --json exclude each other")
+    show(
+        run(lambda memory: memory.graph(" ".join(entity), **options)),
+        as_json,
+        _mermaid if mermaid else _listed,
+    )
+
+
+def _learned(result: LearnResult) -> str:
+    lines = []
+    for done in result.operations:
+        lines.append(
+            one_line(
+                f"{done.kind:<6} {done.id or '':<8}  {' '.join(done.text.split())}  (message {done.message})"
+            )
+        )
+        lines += [one_line(f"{'':<17}was: {done.old_text}")] if done.old_text else []
+    lines += [f"{'LINK':<6} {link.id:<8}  {_sentence(link)}" for link in result.relations]
+    changes = sum(done.kind != "NOOP" for done in result.operations)
+    what = (
+        count(changes, "change")
+        if result.extracted
+        else f"{count(changes, 'turn')} stored as said, with no extraction"
+    )
+    remarks = [what, f"{count(result.tokens_used, 'token')} used"] if result.extracted else [what]
+    remarks += [f"{count(result.messages_skipped, 'message')} learned before"] * bool(result.messages_skipped)
+    remarks += [f"{count(len(result.failures), 'exchange')} failed"] * bool(result.failures)
+    remarks += ["`mem approve ID` carries out each"] * bool(result.pending and changes)
+    remarks += ["a dry run, so nothing was written"] * (result.diff is not None)
+    return "\n".join([*lines, *([printable(result.diff)] if result.diff else []), f"{'; '.join(remarks)}."])
+
+
+def _listed(found: Graph) -> str:
+    if not found.entities:
+        return "No such entity in this scope."
+    first = found.entities[0]
+    about = ", ".join([*filter(None, [first.kind]), *(f"also {alias}" for alias in first.aliases)])
+    lines = (
+        f"  {_sentence(link)}  {render.style(render.place(link.path, link.line, link.line), fg='cyan')}"
+        for link in found.relations
+    )
+    return "\n".join(
+        [render.style(one_line(first.name), bold=True) + one_line(f" ({about})" if about else ""), *lines]
+    )
+
+
+def _sentence(link: Relation) -> str:
+    return one_line(f"{link.source} {link.relation} {link.target}{_period(link)}")
+
+
+def _period(link: Relation) -> str:
+    bounds = [f"{word} {day}" for word, day in (("since", link.since), ("until", link.until)) if day]
+    return f" ({', '.join(bounds)})" if bounds else ""
+
+
+def _mermaid(found: Graph) -> str:
+    def label(text: str) -> str:
+        return '"' + re.sub(r"[^\w ,.()-]", lambda mark: f"#{ord(mark[0])};", one_line(text)) + '"'
+
+    nodes = {entity.name: f"n{number}" for number, entity in enumerate(found.entities)}
+    edges = (
+        f"{nodes[r.source]} -->|{label(r.relation + _period(r))}| {nodes[r.target]}" for r in found.relations
+    )
+    return "\n  ".join(["graph LR", *(f"{node}[{label(name)}]" for name, node in nodes.items()), *edges])

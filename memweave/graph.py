@@ -1,0 +1,76 @@
+"""What holds around an entity."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Collection
+from dataclasses import replace
+
+from memweave import validation
+from memweave.limits import MAX_GRAPH_DEPTH
+from memweave.markdown.links import name_key
+from memweave.protocols import Index, IndexView
+from memweave.records import Selection
+from memweave.scope import Filters
+from memweave.search.links import links, names_of, touching
+from memweave.text.display import storable
+from memweave.types import Entity, Graph, Relation
+
+
+async def neighbourhood(index: Index, name: str, filters: Filters, day: dt.date | None, depth: int) -> Graph:
+    """With no `day`, ended relations too."""
+    validation.nonempty_text("the entity", name)
+    validation.whole_number("depth", depth, 1, MAX_GRAPH_DEPTH)
+    entities: dict[str, Entity] = {}  # by the key of each name
+    relations: dict[str, Relation] = {}
+    async with index.view(replace(filters, type=None)) as view:
+        name = storable(name).strip()
+        frontier = await _meet(view, [name], entities)
+        is_known = name_key(name) in {name_key(link.target) for link in await names_of(view, frontier)}
+        for _ in range(depth):
+            found = [
+                link for link in links(await touching(view, frontier)) if day is None or link.holds_on(day)
+            ]
+            relations |= {link.id: link for link in found}
+            frontier = await _meet(
+                view, [end for link in found for end in (link.source, link.target)], entities
+            )
+    if not relations and not is_known:
+        return Graph((), ())
+    named = (
+        replace(
+            link, source=entities[name_key(link.source)].name, target=entities[name_key(link.target)].name
+        )
+        for link in relations.values()
+    )
+    return Graph(
+        tuple(dict.fromkeys(entities.values())), tuple(sorted(named, key=lambda link: (link.path, link.line)))
+    )
+
+
+def as_entities(names: list[Relation]) -> dict[str, Entity]:
+    """From `names_of`, by the key of each name. A name of its own wins over another's alias."""
+    grouped: dict[str, list[Relation]] = {}
+    for link in sorted(names, key=lambda link: (link.path, link.target)):
+        grouped.setdefault(name_key(link.source), []).append(link)
+    own = {
+        key: Entity(
+            group[0].source,
+            next((link.relation for link in group if link.relation), None),
+            tuple(dict.fromkeys(link.target for link in group if name_key(link.target) != key)),
+        )
+        for key, group in grouped.items()
+    }
+    return {name_key(alias): entity for entity in own.values() for alias in entity.aliases} | own
+
+
+async def _meet(view: IndexView, names: Collection[str], entities: dict[str, Entity]) -> set[str]:
+    """Add the entities with these names, and return the keys that are new."""
+    before, new = set(entities), {name_key(name): name for name in names if name_key(name) not in entities}
+    hits = links(await view.records(Selection(("entity",), objects=tuple(new))))
+    known = as_entities(await names_of(view, {name_key(link.source) for link in hits}))
+    for key, name in new.items():
+        entity = known.get(key) or Entity(name)
+        for each in (entity.name, *entity.aliases):
+            entities.setdefault(name_key(each), entity)
+    return set(entities) - before

@@ -1,0 +1,190 @@
+"""Writing relations, each under the one entity that its names stand for."""
+
+from __future__ import annotations
+
+import datetime as dt
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from memweave import places
+from memweave.exceptions import EmbeddingError
+from memweave.graph import as_entities
+from memweave.learning.extract import Triple
+from memweave.markdown.entries import Entry
+from memweave.markdown.fields import with_values
+from memweave.markdown.frontmatter import write_front_matter
+from memweave.markdown.links import name_key, read_relation, write_relation
+from memweave.markdown.note import Owner, short_id
+from memweave.memories import lines
+from memweave.providers.embedder import Embedder
+from memweave.providers.vectors import cosines
+from memweave.records import Record
+from memweave.search.links import links
+from memweave.types import Entity, Memory, Relation
+from memweave.workspace.edit import Draft, Edit
+
+_OWN_KEYS = {"title", "kind", "aliases", "user", "agent"}
+
+
+class Names:
+    """One scope's entities, as they are and as this run will leave them."""
+
+    def __init__(
+        self, records: Sequence[Record], owner: Owner, embedder: Embedder | None, threshold: float
+    ) -> None:
+        own = [record for record in records if (record.memory.user, record.memory.agent) == owner]
+        self._entities = as_entities(links(own))
+        self._files = {
+            name_key(link.source): link.path for link in links(own) if link.path.startswith(places.ENTITIES)
+        }
+        self._owner, self._embedder, self._threshold = owner, embedder, threshold
+        self._vectors: dict[str, bytes | None] = {}
+
+    def file(self, entity: Entity) -> str:
+        return self._files.get(name_key(entity.name)) or places.entity_file(entity.name, *self._owner)
+
+    def keys(self, entity: Entity) -> set[str]:
+        return {name_key(name) for name in (entity.name, *entity.aliases)}
+
+    async def resolved(self, triple: Triple) -> Triple | None:
+        source, target = await self._resolve(triple.source), await self._resolve(triple.target)
+        return replace(triple, source=source, target=target) if source.name != target.name else None
+
+    async def _resolve(self, said: Entity) -> Entity:
+        if (entity := self._entities.get(name_key(said.name))) is None:
+            alike = await self._most_alike(said)
+            entity = replace(alike, aliases=(*alike.aliases, said.name)) if alike else said
+        entity = replace(entity, kind=entity.kind or said.kind)
+        self._entities |= dict.fromkeys(self.keys(entity), entity)
+        return entity
+
+    async def _most_alike(self, said: Entity) -> Entity | None:
+        """A vector cannot tell Room 4 from Room 5, nor two names in a script that the model lacks."""
+        others = [
+            entity
+            for entity in dict.fromkeys(self._entities.values())
+            if (None in (entity.kind, said.kind) or entity.kind == said.kind)
+            and re.findall(r"[\d+♯]+", entity.name) == re.findall(r"[\d+♯]+", said.name)
+        ]
+        if not others or self._embedder is None:
+            return None
+        try:
+            await self._embed(self._embedder, [said.name, *(entity.name for entity in others)])
+        except EmbeddingError:
+            return None
+        if (vector := self._vectors[said.name]) is None:
+            return None
+        found = zip(cosines(vector, [self._vectors[entity.name] for entity in others]), others, strict=True)
+        cosine, best = max(found, key=lambda pair: pair[0] or 0)
+        return best if (cosine or 0) >= self._threshold else None
+
+    async def _embed(self, embedder: Embedder, names: list[str]) -> None:
+        new = [name for name in names if name not in self._vectors]
+        answers = await embedder.documents(new) if new else []
+        english_only = embedder.readable_share("") is not None
+        for name, answer in zip(new, answers, strict=True):
+            self._vectors[name] = (
+                answer if isinstance(answer, bytes) and (name.isascii() or not english_only) else None
+            )
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """A triple with its files, ready to be written."""
+
+    triple: Triple
+    files: tuple[str, str]  # of its source and its target
+    day: dt.date
+    id: str
+
+    @classmethod
+    def of(cls, triple: Triple, names: Names, day: dt.date) -> Statement:
+        return cls(
+            triple,
+            (names.file(triple.source), names.file(triple.target)),
+            triple.date or day,
+            short_id(os.urandom(8)),
+        )
+
+
+def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> list[Relation]:
+    """Write it, and end what it conflicts with. Returns the relations added or ended."""
+    triple, owner, day = statement.triple, (fact.user, fact.agent), statement.day
+    draft = _entity_draft(edit, statement.files[0], triple.source, owner)
+    _entity_draft(edit, statement.files[1], triple.target, owner)
+    link = Relation(triple.source.name, triple.relation, triple.target.name, id=statement.id, path=draft.path)
+    link = replace(link, until=day) if triple.ended else replace(link, since=day)
+    changed: list[Relation] = []
+    if not pending:
+        targets = {name_key(name) for name in (triple.target.name, *triple.target.aliases)}
+        changed, settled = settle(edit, link, fact, targets, exclusive=triple.exclusive)
+        if settled is None:
+            return changed
+        link = settled
+    scope = {"user": fact.user, "agent": fact.agent, "ns": fact.namespace}
+    fields = with_values(
+        {}, id=link.id, src=fact.id, pending=pending, exclusive=pending and triple.exclusive, **scope
+    )
+    draft.add(Entry(write_relation(link), fields=fields), owner)
+    return [*changed, link]
+
+
+def settle(
+    edit: Edit, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
+) -> tuple[list[Relation], Relation | None]:
+    """The relations that `new` ends, and `new` as it is to be written: None where a line says it already."""
+    if (day := new.since or new.until) is None:
+        return [], new
+    ended, needed = [], True
+    for old, memory in _present(edit.draft(new.path), new, fact):
+        same = name_key(old.target) in targets
+        if old.holds_on(day) and (same if not new.since else exclusive and not same):
+            ended.append(replace(old, until=day))
+            lines.revise(edit, [memory], text=write_relation(ended[-1]))
+        elif exclusive and not same and new.since and old.since and old.since > day:
+            new = replace(new, until=min(old.since, new.until or old.since))  # it was told late
+        needed = needed and not (same and (old.holds_on(day) or not new.since))
+    return ended, new if needed else None
+
+
+def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
+    """The file's relations of this kind and scope, with the changes of the write under way."""
+    scope = (fact.user, fact.agent, fact.namespace)
+    stored = [
+        (draft.replaced.get(part.block.start, part.entry), part.memory)
+        for part in draft.note.memories()
+        if (*part.owner, part.memory.namespace) == scope
+    ]
+    added = [(entry, replace(fact, id=entry.fields["id"], path=draft.path)) for entry in draft.added]
+    found = []
+    for entry, memory in (*stored, *added):
+        link = (
+            read_relation(like.source, entry.text)
+            if entry and not entry.struck and "pending" not in entry.fields
+            else None
+        )
+        if link and link.relation == like.relation and memory.id != like.id:
+            found.append((replace(link, id=memory.id, path=draft.path), memory))
+    return found
+
+
+def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
+    """Front matter that a person has added keys to is left as it is."""
+    draft = edit.findable(path)
+    old = draft.note.front
+    aliases = list(dict.fromkeys([*old.values.get("aliases", ()), *entity.aliases]))
+    kind = old.first("kind") or entity.kind
+    is_news = (aliases, kind) != (old.values.get("aliases", []), old.first("kind"))
+    if not draft.data or (is_news and not old.error and old.values.keys() <= _OWN_KEYS):
+        user, agent = draft.note.owner if draft.data else owner
+        values = {
+            "title": old.first("title") or entity.name,
+            "kind": kind,
+            "aliases": aliases,
+            "user": user,
+            "agent": agent,
+        }
+        draft.front = write_front_matter({key: value for key, value in values.items() if value})
+    return draft

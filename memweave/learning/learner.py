@@ -1,0 +1,191 @@
+"""`learn`: one exchange after another, each written whole or not at all."""
+
+from __future__ import annotations
+
+import asyncio
+import difflib
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, SecretError
+from memweave.learning.approving import approve
+from memweave.learning.asking import Asker
+from memweave.learning.conversations import Conversation
+from memweave.learning.flush import flush
+from memweave.learning.messages import Exchange, exchanges, read_turns
+from memweave.learning.planning import Planner
+from memweave.learning.steps import OutdatedError, Step, take
+from memweave.memories.request import announce
+from memweave.operations import Operations
+from memweave.protocols import LanguageModel
+from memweave.providers.chat import ChatModel
+from memweave.redaction import SecretFilter
+from memweave.scope import Filters, checked_name
+from memweave.text.display import count
+from memweave.text.encoding import decode, split_lines
+from memweave.types import Failure, LearnResult, Memory, Operation, Relation
+from memweave.workspace.edit import Edit
+
+log = logging.getLogger(__name__)
+
+_CONVERSATIONS_KEPT = 100
+
+
+class Learner:
+    def __init__(self, parts: Operations, own_model: LanguageModel | None) -> None:
+        self._parts, self._config = parts, parts.workspace.config
+        if own_model is not None and not callable(getattr(own_model, "complete", None)):
+            raise ConfigError("language_model needs the async method complete")
+        self._served = ChatModel(self._config.llm) if own_model is None and self._config.llm.model else None
+        self._own_model, self._model = own_model, own_model or self._served
+        self._conversations: dict[tuple[str | None, ...], Conversation] = {}
+
+    async def close(self) -> None:
+        for conversation in list(self._conversations.values()):
+            await conversation.finish()
+        if self._served:
+            await asyncio.to_thread(self._served.close)
+
+    async def learn(
+        self, messages: Any, filters: Filters, name: str | None, *, dry_run: bool, pending: bool
+    ) -> LearnResult:
+        if filters.all_scopes:
+            raise ConfigError("learn writes into one scope; name it, or none for the shared one")
+        secrets = SecretFilter(self._config.secrets)
+        turns = await asyncio.to_thread(read_turns, messages, self._config.zone(), secrets)
+        announce(secrets)
+        # Turns that were only stored can still be learned once there is a model.
+        every = await asyncio.to_thread(
+            list, exchanges(turns, "facts") if self._model else exchanges(turns, "turns", 1)
+        )
+        name = checked_name("conversation", name) or (every[0].digest if every else "")
+        result = LearnResult(
+            name, extracted=self._model is not None, pending=pending, diff="" if dry_run else None
+        )
+        if not every:
+            return result
+        if self._model is None:
+            log.warning(
+                "no language model is set (llm.model), so the turns are stored as they are, not as facts"
+            )
+        conversation = self._conversation(name, filters)
+        async with conversation.turn:
+            await self._parts.indexer.catch_up(always=True)
+            return await _Run(self._parts, self._model, conversation, filters, result).through(every)
+
+    async def approve(self, memory_id: str, filters: Filters) -> Memory:
+        return await approve(self._parts, memory_id, filters)
+
+    async def flush(self, conversation: Any, model: str | None, system_prompt: str | None) -> str | None:
+        return await flush(self._parts, self._own_model, conversation, model, system_prompt)
+
+    def _conversation(self, name: str, filters: Filters) -> Conversation:
+        key = (name, filters.user, filters.agent, filters.namespace)
+        found = self._conversations.pop(key, None) or Conversation(
+            name, (filters.user, filters.agent), filters.namespace
+        )
+        for old in list(self._conversations)[:-_CONVERSATIONS_KEPT]:
+            if self._conversations[old].is_idle:
+                del self._conversations[old]
+        self._conversations[key] = found
+        return found
+
+
+class _Run:
+    def __init__(
+        self,
+        parts: Operations,
+        model: LanguageModel | None,
+        conversation: Conversation,
+        filters: Filters,
+        result: LearnResult,
+    ) -> None:
+        self._parts, self._model, self._conversation, self._result = parts, model, conversation, result
+        self._planner = Planner(parts, filters, conversation.name, result.pending)
+        self._dry_run = result.diff is not None
+
+    async def through(self, every: Sequence[Exchange]) -> LearnResult:
+        progress = (await self._parts.writer.apply(self._conversation.progress, dry_run=True)).value
+        known = {
+            turn.number
+            for exchange in every
+            if exchange.digest in progress.learned
+            for turn in exchange.turns
+        }
+        self._result = replace(self._result, messages_skipped=len(known))
+        if self._model:
+            await self._as_facts(self._model, every)
+        elif new := [exchange for exchange in every if exchange.digest not in progress.learned]:
+            await self._planner.as_episodes([turn for exchange in new for turn in exchange.turns])
+            await self._write(new)
+        if self._dry_run:
+            return await self._preview()
+        await self._parts.indexer.embed_new(all_of_it=self._model is None)
+        return self._result
+
+    async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
+        asker, conversation, writer = Asker(model), self._conversation, self._parts.writer
+        earlier = [] if len(every) > 1 else list(conversation.recent)
+        for number, exchange in enumerate(every):
+            progress = (await writer.apply(conversation.progress, dry_run=True)).value
+            is_new, kept = exchange.digest not in progress.learned, len(self._planner.unwritten)
+            try:
+                if is_new:
+                    await self._planner.as_facts(asker, exchange.turns, earlier, progress.summary)
+                    await self._write([exchange])
+                if not self._dry_run and (is_new or exchange.digest in progress.unsummarised):
+                    conversation.summarise_later(exchange, model, writer)
+            except (BadReplyError, OutdatedError, SecretError) as error:
+                self._planner.abandon(kept)
+                failure = Failure(exchange.turns[0].number, str(error))
+                log.warning("message %d was not learned: %s", failure.message, failure.cause)
+                self._result = replace(self._result, failures=(*self._result.failures, failure))
+            except LanguageModelError as error:
+                resume = f"stopped at message {exchange.turns[0].number}, where the same call resumes"
+                raise LanguageModelError(
+                    f"{error}; {resume} ({count(number, 'exchange')} done)"
+                ) from error.__cause__
+            earlier += exchange.turns
+            if is_new and not self._dry_run:
+                conversation.heard(exchange.turns)
+        self._result = replace(self._result, tokens_used=asker.tokens_used)
+
+    async def _write(self, learned: Sequence[Exchange]) -> None:
+        if self._dry_run:
+            return
+        steps, digests = self._planner.unwritten, [exchange.digest for exchange in learned]
+
+        def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
+            if self._conversation.progress(Edit(self._parts.workspace)).learned.issuperset(digests):
+                return [], []  # another process was quicker
+            done = take(edit, steps, pending=self._result.pending)
+            self._conversation.note_learned(edit, digests, summarise=self._model is not None)
+            return done
+
+        async with self._parts.writer.locked():
+            self._report(*(await self._parts.writer.apply(change)).value)
+        self._planner.unwritten = []
+
+    async def _preview(self) -> LearnResult:
+        steps: list[Step] = self._planner.unwritten
+        written = await self._parts.writer.apply(
+            lambda edit: take(edit, steps, pending=self._result.pending), dry_run=True
+        )
+        self._report(*written.value)
+        return replace(self._result, diff=await asyncio.to_thread(_diff, written.edit))
+
+    def _report(self, operations: Sequence[Operation], relations: Sequence[Relation]) -> None:
+        old = self._result
+        self._result = replace(
+            old, operations=(*old.operations, *operations), relations=(*old.relations, *relations)
+        )
+
+
+def _diff(edit: Edit) -> str:
+    lines: list[str] = []
+    for path, save in edit.saves.items():
+        old, new = (split_lines(decode(data or b"").text) for data in (save.old, save.new))
+        lines += difflib.unified_diff(old, new, f"a/{path}", f"b/{path}", n=0, lineterm="")
+    return "\n".join(lines)

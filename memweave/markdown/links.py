@@ -1,0 +1,70 @@
+"""Relations as they are written: `works_at [[Acme]] (2024-03-01 to 2026-01-10)`."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime as dt
+import re
+
+from memweave.text.words import normalize
+from memweave.types import Relation
+
+_DAY = r"\d{4}(?:-\d\d){0,2}"
+_RELATION = re.compile(
+    r"(?P<relation>[^\W\d][\w-]{0,59}(?: [\w-]{1,30}){0,3}):{0,2} ?\[\[(?P<target>[^\[\]|#\n]{1,200})"
+    r"(?:[|#][^\[\]\n]{0,200})?\]\](?: ?\((?P<remark>[^\n]*)\))?\.?"
+)
+_PERIOD = re.compile(
+    rf"\s*(?:(?:since|from) "
+    rf")?(?P<since>{_DAY})?\s*(?:(?:to|until|[-–—]|\.\.)\s*(?:(?P<until>{_DAY})|now|present)?)?"
+    r"\s*(?:[,;].*)?",
+    re.IGNORECASE,
+)
+_ENDS_IN_DATES = re.compile(rf"[^\n]*\]\] \((?:{_DAY}|(?:{_DAY} )?to {_DAY})\)")
+_NOT_IN_NAME = re.compile(r"[\[\]|#^<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|~~")
+
+
+def read_relation(source: str, text: str) -> Relation | None:
+    """Other words in the parentheses are a remark, as in basic-memory."""
+    found = _RELATION.fullmatch(text) if "[[" in text else None
+    if not found or not (target := found["target"].strip().rpartition("/")[2].removesuffix(".md")):
+        return None
+    period = _PERIOD.fullmatch(found["remark"] or "") if len(found["remark"] or "") < 500 else None
+    since, until = (read_day(period[name] if period else None) for name in ("since", "until"))
+    return Relation(source, predicate(found["relation"]), target, since, until)
+
+
+def write_relation(relation: Relation) -> str:
+    period = " ".join(
+        filter(None, [str(relation.since or ""), f"to {relation.until}" if relation.until else ""])
+    )
+    return f"{relation.relation} [[{relation.target}]]" + (f" ({period})" if period else "")
+
+
+def takes_mark_inside(text: str) -> bool:
+    """basic-memory reads a relation only if nothing follows its parentheses."""
+    return text.endswith(")") and _ENDS_IN_DATES.fullmatch(text) is not None
+
+
+def predicate(words: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", normalize(words).lower())).lstrip("0123456789_")[:60]
+
+
+def linkable(name: str) -> str:
+    """A name that can stand between double brackets."""
+    return " ".join(_NOT_IN_NAME.sub(" ", name.replace("C#", "C♯").replace("/", "∕")).split())[:100].strip()
+
+
+def name_key(name: str) -> str:
+    """Equal for two spellings of one name: case, spacing and the marks between words do not count."""
+    return "".join(
+        re.findall(r"[^\s_.,'∕/-]", normalize(name).casefold().replace("♯", "#").removeprefix("the "))
+    )
+
+
+def read_day(text: str | None) -> dt.date | None:
+    """A year or a month alone stands for its first day."""
+    with contextlib.suppress(ValueError):
+        if text and re.fullmatch(_DAY, text):
+            return dt.date.fromisoformat(f"{text}-01-01"[:10])
+    return None

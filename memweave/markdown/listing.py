@@ -1,0 +1,35 @@
+"""A note into the records that are listed and looked up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from memweave.markdown.links import name_key
+from memweave.markdown.note import Note
+from memweave.places import ENTITIES
+from memweave.records import Record
+from memweave.scope import facet_of
+from memweave.text.display import storable
+from memweave.text.facts import fact_key
+from memweave.types import Memory, Relation
+
+
+def records_of(note: Note, source: str) -> list[Record]:
+    records = [
+        Record(part.kind, part.memory, facet_of(part.memory, source), fact_key(part.memory.text), part.link)
+        for part in note.memories()
+        if part.kind
+    ]
+    is_entity = note.path.startswith(f"{ENTITIES}/") or any(record.link for record in records)
+    return [*records, *_names(note, source)] if is_entity and not note.hidden else records
+
+
+def _names(note: Note, source: str) -> Iterator[Record]:
+    front, (user, agent) = note.front, note.owner
+    kind = storable(front.first("kind") or "")
+    entity = Memory("", note.title, note.path, 1, max(front.end, 1), user=user, agent=agent)
+    names = {name_key(name): name for name in map(storable, (*front.values.get("aliases", ()), note.title))}
+    for number, name in enumerate(names.values()):
+        named = replace(entity, id=f"{note.path}#{number}")
+        yield Record("entity", named, facet_of(entity, source), "", Relation(note.title, kind, name))

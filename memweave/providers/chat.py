@@ -1,0 +1,99 @@
+"""A language model on OpenAI or any server that speaks its API."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import threading
+from typing import Any
+
+from memweave.config import LanguageModelConfig
+from memweave.exceptions import BadReplyError, LanguageModelError
+from memweave.providers.endpoint import Endpoint
+from memweave.providers.naming import served
+from memweave.types import ModelReply
+
+# Servers differ in how they can be held to a shape. The first that one takes is kept.
+_WAYS = ("tool", "json_schema", "json_object", "prompt")
+_ABOUT_SHAPE = ("tool", "function", "jinja", "response_format", "json", "schema", "grammar")
+_ABOUT_LENGTH = ("context length", "context size", "context window", "too long")
+
+
+class ChatModel:
+    def __init__(self, config: LanguageModelConfig, temperature: float = 0.0) -> None:
+        self._name, address = served(config.model or "", config.api_base, "llm")
+        self._endpoint = Endpoint(self._name, address, config)
+        self._options: dict[str, Any] = {"temperature": temperature, "max_tokens": config.max_tokens}
+        self._way = 0
+        self._client: Any = None
+        self._opening = threading.Lock()
+
+    async def complete(
+        self, messages: list[dict[str, str]], *, tool: dict[str, Any] | None = None
+    ) -> ModelReply:
+        return await asyncio.to_thread(self._complete, messages, tool)
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+    def _complete(self, messages: list[dict[str, str]], tool: dict[str, Any] | None) -> ModelReply:
+        if self._endpoint.lacks_key:
+            raise LanguageModelError(self._endpoint.lacks_key)
+        with self._opening:
+            self._client = self._client or self._endpoint.client()
+        import openai
+
+        spent = 0
+        while True:
+            way, options = self._way, self._options
+            try:
+                shape = _shape(_WAYS[way], tool) if tool else {}
+                reply = _read(
+                    self._client.chat.completions.create(
+                        model=self._name, messages=messages, **options, **shape
+                    )
+                )
+            except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
+                said = self._endpoint.failure(error, "a chat completion")
+                if getattr(error, "status_code", None) not in (400, 404, 422, 500, 501):
+                    raise LanguageModelError(said) from None
+                self._adapt(said, way if tool else None, options)
+                continue
+            spent += reply.tokens_used
+            if tool and way == 0 and reply.tool_arguments is None and "{" not in reply.text:
+                self._way = 1  # it took the tool and ignored it
+            else:
+                return ModelReply(reply.text, reply.tool_arguments, spent)
+
+    def _adapt(self, said: str, way: int | None, options: dict[str, Any]) -> None:
+        """Leave out what the server names as its reason to refuse, or raise."""
+        reason = said.lower()
+        if any(words in reason for words in _ABOUT_LENGTH):
+            raise BadReplyError(said) from None
+        if "max_completion_tokens" in reason and "max_tokens" in options:  # as reasoning models ask
+            self._options = {
+                ("max_completion_tokens" if key == "max_tokens" else key): v for key, v in options.items()
+            }
+        elif "temperature" in reason and "temperature" in options:
+            self._options = {key: value for key, value in options.items() if key != "temperature"}
+        elif way is not None and way + 1 < len(_WAYS) and any(word in reason for word in _ABOUT_SHAPE):
+            self._way = max(self._way, way + 1)
+        else:
+            raise LanguageModelError(said) from None
+
+
+def _shape(way: str, tool: dict[str, Any]) -> dict[str, Any]:
+    if way == "tool":
+        return {"tools": [{"type": "function", "function": tool}], "tool_choice": "required"}
+    if way == "json_schema":
+        return {"response_format": {"type": way, way: {"name": tool["name"], "schema": tool["parameters"]}}}
+    return {"response_format": {"type": way}} if way == "json_object" else {}
+
+
+def _read(completion: Any) -> ModelReply:
+    message, used = completion.choices[0].message, getattr(completion.usage, "total_tokens", 0)
+    arguments = message.tool_calls[0].function.arguments if message.tool_calls else None
+    if not isinstance(arguments, str | None):  # some servers send it parsed
+        arguments = json.dumps(arguments)
+    return ModelReply(str(message.content or ""), arguments, used if isinstance(used, int) else 0)
