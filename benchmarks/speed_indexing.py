@@ -119,10 +119,10 @@ async def _step(step: str, root: Path, queries: list[str]) -> dict[str, Any]:
                 "seconds": time.perf_counter() - started,
                 "disk": (await memory.status()).index_bytes / 1e6,
             }
-    return figures | {"peak": _peak_megabytes()}
+    return figures | {"peak": peak_megabytes()}
 
 
-def _peak_megabytes() -> int:
+def peak_megabytes() -> int:
     status = Path("/proc/self/status")
     if status.exists():  # getrusage would count the parent's peak too
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) // 1000

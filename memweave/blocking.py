@@ -119,6 +119,7 @@ class SyncMemWeave:
     log = _blocking(MemWeave.log)
     history = _blocking(MemWeave.history)
     revert = _blocking(MemWeave.revert)
+    restore = _blocking(MemWeave.restore)
     start_watching = _blocking(MemWeave.start_watching)
     stop_watching = _blocking(MemWeave.stop_watching)
     learn = _blocking(MemWeave.learn)

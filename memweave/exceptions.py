@@ -37,6 +37,10 @@ class IndexUnavailableError(StorageError):
     """The index cannot be reached or written now. The files are unharmed."""
 
 
+class OutdatedError(StorageError):
+    """What a change was based on has changed since it was read. Nothing was written."""
+
+
 class ReadOnlyError(StorageError):
     """This process may search the index, but not change it."""
 

@@ -17,16 +17,23 @@ from memweave.text.display import storable
 from memweave.types import Entity, Graph, Relation
 
 
-async def neighbourhood(index: Index, name: str, filters: Filters, day: dt.date | None, depth: int) -> Graph:
-    """With no `day`, ended relations too."""
-    validation.nonempty_text("the entity", name)
+async def neighbourhood(
+    index: Index, name: str | None, filters: Filters, day: dt.date | None, depth: int
+) -> Graph:
+    """With no `name`, around every entity. With no `day`, ended relations too."""
+    if name is not None:
+        validation.nonempty_text("the entity", name)
     validation.whole_number("depth", depth, 1, MAX_GRAPH_DEPTH)
     entities: dict[str, Entity] = {}  # by the key of each name
     relations: dict[str, Relation] = {}
     async with index.view(replace(filters, type=None)) as view:
-        name = storable(name).strip()
-        frontier = await _meet(view, [name], entities)
-        is_known = name_key(name) in {name_key(link.target) for link in await names_of(view, frontier)}
+        if name is None:
+            start = sorted({link.source for link in links(await view.records(Selection(("entity",))))})
+        else:
+            start = [storable(name).strip()]
+        frontier = await _meet(view, start, entities)
+        known = {name_key(link.target) for link in await names_of(view, frontier)}
+        is_known = not known.isdisjoint(map(name_key, start))
         for _ in range(depth):
             found = [
                 link for link in links(await touching(view, frontier)) if day is None or link.holds_on(day)

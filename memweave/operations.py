@@ -41,7 +41,7 @@ class Operations:
     async def get(self, path: str | Path, first: int | None, last: int | None, filters: Filters) -> Excerpt:
         return await asyncio.to_thread(excerpt, self.workspace, path, first, last, filters)
 
-    async def graph(self, entity: str, filters: Filters, day: dt.date | None, depth: int) -> Graph:
+    async def graph(self, entity: str | None, filters: Filters, day: dt.date | None, depth: int) -> Graph:
         await self.indexer.catch_up()
         return await neighbourhood(self.index, entity, filters, day, depth)
 

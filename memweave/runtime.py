@@ -7,6 +7,7 @@ import importlib
 import logging
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,6 +22,7 @@ from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
 from memweave.settings import load_config, variable, with_inherited
+from memweave.state import writable_index
 from memweave.types import SearchResults
 from memweave.validation import require
 from memweave.workspace.folder import Workspace
@@ -36,7 +38,7 @@ T = TypeVar("T")
 class Runtime:
     def __init__(self, config: MemoryConfig, provider: EmbeddingProvider | None, plugins: Plugins) -> None:
         """Reads the disk; call it in a thread."""
-        self.config = config = with_inherited(config)
+        self.config = config = _with_writable_index(with_inherited(config))
         self._provider, self._plugins = provider, plugins
         self.workspace = Workspace(config)
         self.embedder = make_embedder(config, provider)
@@ -135,3 +137,10 @@ class Runtime:
                 config = await asyncio.to_thread(load_config, root, overrides)
                 self._others[root] = await Runtime.opened(config, self._provider, self._plugins)
             return self._others[root]
+
+
+def _with_writable_index(config: MemoryConfig) -> MemoryConfig:
+    if config.db_path or config.backend != "sqlite" or not os.path.isdir(config.workspace_dir):
+        return config
+    usual = config.resolved_db_path.absolute()
+    return config if (index := writable_index(usual)) == usual else replace(config, db_path=index)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import os
+import shutil
 from pathlib import Path
 
 from memweave.config import STATE_FOLDER
@@ -19,3 +23,32 @@ def make_state_folder(folder: Path) -> Path:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise StorageError(f"cannot create {folder}: {cause}") from error
     return folder
+
+
+def cache_folder() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "memweave")
+
+
+def writable_index(index: Path) -> Path:
+    """`index`, or for a read-only workspace a copy of it that only this user can read."""
+    nearest = next(folder for folder in index.parents if os.path.lexists(folder))
+    if not os.path.isdir(nearest) or all(
+        os.access(p, os.W_OK) for p in (nearest, index) if os.path.exists(p)
+    ):
+        return index
+    import hashlib
+    import tempfile
+
+    name = hashlib.sha256(os.fsencode(os.path.realpath(index))).hexdigest()[:16]
+    try:
+        (home := cache_folder() / "workspaces" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:  # as in a container whose whole disk is read-only
+        home = Path(tempfile.mkdtemp(prefix="memweave-"))
+        atexit.register(shutil.rmtree, home, ignore_errors=True)
+    copy = make_state_folder(home / STATE_FOLDER) / index.name
+    # With a journal beside it the file is not whole, and is better built anew.
+    for suffix in (".added",) if os.path.exists(f"{index}-wal") else (".added", ""):
+        with contextlib.suppress(OSError):
+            if suffix or not copy.exists():
+                os.replace(shutil.copyfile(f"{index}{suffix}", f"{copy}.{os.getpid()}"), f"{copy}{suffix}")
+    return copy

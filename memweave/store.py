@@ -289,14 +289,14 @@ class MemWeave:
 
     async def graph(
         self,
-        entity: str,
+        entity: str | None = None,
         *,
         depth: int = 1,
         as_of: dt.date | None = None,
         history: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> Graph:
-        """The relations around an entity that hold today or on `as_of`; with `history`, all of them."""
+        """The relations around an entity, or all, that hold today or on `as_of`; `history` adds the rest."""
         return await self._operate(
             lambda parts: parts.graph(
                 entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
@@ -321,6 +321,10 @@ class MemWeave:
     async def revert(self, rev: str) -> Commit:
         """Undo what one commit did to the memory."""
         return await self._operate(lambda parts: parts.review.revert(rev))
+
+    async def restore(self, id: str) -> Memory:
+        """Undo what happened to one memory since the last commit."""
+        return await self._operate(lambda parts: parts.review.restore(id))
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:

@@ -31,6 +31,7 @@ class Watcher:
         self._checking = asyncio.Lock()
         self._scanned: tuple[object, ...] | None = None  # how things stood at the last scan
         self._scanned_at = 0.0
+        self._last_fault = ""
         self.on_change: Callable[[IndexResult], None] | None = None
 
     @property
@@ -107,6 +108,10 @@ class Watcher:
             if self.on_change and (result.files_indexed or result.files_deleted):
                 self.on_change(result)
         except MemWeaveError as error:
-            log.warning("%s; still watching", error)
+            if str(error) != self._last_fault:
+                log.warning("%s; still watching", error)
+            self._last_fault = str(error)
         except Exception:  # a background task has nobody else to tell
             log.exception("indexing failed; still watching")
+        else:
+            self._last_fault = ""

@@ -4,9 +4,9 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import HealthCheck, settings
 
-from benchmarks.postgres_server import PostgresServer, binaries
+from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
-from tests.support import Folder, run_cli
+from tests.support import Folder, program, run_cli
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -26,8 +26,7 @@ def clean_environment(monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    if binaries() is None and not os.environ.get("CI"):
-        pytest.skip("needs PostgreSQL with pgvector; docs/postgres.md says how to get it")
+    program("initdb", "POSTGRES_BIN")
     with PostgresServer("fsync=off") as server:
         yield server
 

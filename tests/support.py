@@ -4,11 +4,16 @@ import datetime as dt
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
+import urllib.error
+import urllib.request
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from click.testing import CliRunner
 
 from memweave.cli import cli
@@ -77,6 +82,14 @@ def word_vector(text, salt=""):
     return vector
 
 
+def program(name, variable=None):
+    """A real part that some tests need. CI must have it; elsewhere those tests are skipped."""
+    found = shutil.which(name, path=os.environ.get(variable or "PATH")) or shutil.which(name)
+    if found is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}; docs/development.md says more")
+    return found
+
+
 def run_cli(*arguments, status=0, **options):
     result = CliRunner().invoke(
         cli, [str(argument) for argument in arguments], catch_exceptions=False, **options
@@ -86,10 +99,33 @@ def run_cli(*arguments, status=0, **options):
     return result
 
 
-def start_mem(*arguments, env=None, **options):
-    command = [sys.executable, "-m", "memweave", *map(str, arguments)]
+def start_mem(*arguments, env=None, through=(), **options):
+    command = [*through, sys.executable, "-m", "memweave", *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     return subprocess.Popen(command, env=os.environ | (env or {}), **pipes | options)
+
+
+@contextmanager
+def serving(*arguments, **options):
+    """A server that has printed its address, which is `.address`."""
+    with start_mem(*arguments, "--port", "0", stderr=subprocess.STDOUT, **options) as process:
+        try:
+            first = process.stdout.readline()
+            process.address = re.search(r"http://\S+[^\s.]", first)[0]
+            yield process
+        finally:
+            process.kill()
+
+
+def fetch(address, body=None, **headers):
+    """The status and the text of a local server's answer."""
+    data = body if isinstance(body, bytes | None) else json.dumps(body).encode()
+    request = urllib.request.Request(address, data, {k.replace("_", "-"): v for k, v in headers.items()})
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            return answer.status, answer.read().decode()
+    except urllib.error.HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
 
 
 def run_mem(*arguments, status=0, **options):

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import click
 
 from memweave import __version__
+from memweave.cli.params import PATH
 from memweave.config import BACKENDS
 from memweave.exceptions import MemWeaveError, StorageError
 from memweave.settings import find_workspace, load_config
@@ -48,7 +49,8 @@ def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
     function = click.option("--debug", is_flag=True, help="Show the log and tracebacks.", **shared)(function)
     where = click.Choice(BACKENDS)
     function = click.option("--backend", type=where, help="Where the index is kept.", **shared)(function)
-    return click.option("-w", "--workspace", metavar="DIR", help="The folder of notes.", **shared)(function)
+    folder: dict[str, Any] = {"type": PATH, "metavar": "DIR", "help": "The folder of notes."}
+    return click.option("-w", "--workspace", **folder, **shared)(function)
 
 
 class _Program(click.Group):
@@ -65,7 +67,15 @@ class _Program(click.Group):
             raise click.ClickException(printable(message)) from error
 
 
-@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+@click.group(
+    cls=_Program,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=examples('mem remember "We cache with Valkey."', 'mem search "what is our cache?"', "mem diff"),
+)
 @_shared_options
 @click.version_option(__version__, prog_name="memweave")
 def cli() -> None:
@@ -73,11 +83,10 @@ def cli() -> None:
 
 
 def command(
-    *examples: str, name: str | None = None, group: click.Group = cli
+    *shown: str, name: str | None = None, group: click.Group = cli
 ) -> Callable[[Callable[..., Any]], click.Command]:
     def register(function: Callable[..., Any]) -> click.Command:
-        epilog = "\b\nExamples:\n" + "\n".join(f"  {example}" for example in examples)
-        created = click.command(name, epilog=epilog)(function)
+        created = click.command(name, epilog=examples(*shown))(function)
         _shared_options(created)
         group.add_command(created)
         return created

@@ -9,14 +9,14 @@ import click
 
 from memweave.cli import render
 from memweave.cli.app import command, json_option, run, show
-from memweave.cli.params import as_of_option, read_input, scope_options
+from memweave.cli.params import PATH, as_of_option, read_input, scope_options
 from memweave.limits import MAX_GRAPH_DEPTH
 from memweave.text.display import count, one_line, printable
 from memweave.types import Graph, LearnResult, Relation
 
 
 @command("mem learn chat.json --user an", "mem learn chat.jsonl --llm-model gpt-4o-mini --dry-run")
-@click.argument("file")
+@click.argument("file", type=PATH)
 @scope_options
 @click.option("--conversation", metavar="NAME", help="Names its summary. Default: derived from its start.")
 @click.option("--llm-model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
@@ -44,7 +44,7 @@ def approve(id: str, as_json: bool, **scope: Any) -> None:
 
 
 @command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid")
-@click.argument("entity", nargs=-1, required=True, metavar="ENTITY")
+@click.argument("entity", nargs=-1, metavar="[ENTITY]")
 @scope_options
 @as_of_option
 @click.option("--depth", type=click.IntRange(1, MAX_GRAPH_DEPTH), default=1, metavar="N", help="Default: 1.")
@@ -52,14 +52,11 @@ def approve(id: str, as_json: bool, **scope: Any) -> None:
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
 @json_option
 def graph(entity: tuple[str, ...], mermaid: bool, as_json: bool, **options: Any) -> None:
-    """Show the relations around ENTITY."""
+    """Show the relations around ENTITY, or all of them."""
     if mermaid and as_json:
         raise click.UsageError("--mermaid and --json exclude each other")
-    show(
-        run(lambda memory: memory.graph(" ".join(entity), **options)),
-        as_json,
-        _mermaid if mermaid else _listed,
-    )
+    found = run(lambda memory: memory.graph(" ".join(entity) or None, **options))
+    show(found, as_json, _mermaid if mermaid else _around if entity else _relations)
 
 
 def _learned(result: LearnResult) -> str:
@@ -86,18 +83,21 @@ def _learned(result: LearnResult) -> str:
     return "\n".join([*lines, *([printable(result.diff)] if result.diff else []), f"{'; '.join(remarks)}."])
 
 
-def _listed(found: Graph) -> str:
+def _around(found: Graph) -> str:
     if not found.entities:
         return "No such entity in this scope."
     first = found.entities[0]
     about = ", ".join([*filter(None, [first.kind]), *(f"also {alias}" for alias in first.aliases)])
+    title = render.style(one_line(first.name), bold=True) + one_line(f" ({about})" if about else "")
+    return f"{title}\n{_relations(found)}"
+
+
+def _relations(found: Graph) -> str:
     lines = (
         f"  {_sentence(link)}  {render.style(render.place(link.path, link.line, link.line), fg='cyan')}"
         for link in found.relations
     )
-    return "\n".join(
-        [render.style(one_line(first.name), bold=True) + one_line(f" ({about})" if about else ""), *lines]
-    )
+    return "\n".join(lines) or "No relations in this scope."
 
 
 def _sentence(link: Relation) -> str:

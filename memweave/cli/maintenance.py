@@ -12,6 +12,7 @@ import click
 
 from memweave.cli import render
 from memweave.cli.app import (
+    cli,
     command,
     invocation,
     json_option,
@@ -21,7 +22,7 @@ from memweave.cli.app import (
     run,
     show,
 )
-from memweave.cli.params import file_argument
+from memweave.cli.params import PATH, file_argument
 from memweave.settings import find_workspace
 from memweave.store import MemWeave
 from memweave.text.display import one_line
@@ -52,7 +53,7 @@ def index(force: bool, embedding_model: str | None, quiet: bool, as_json: bool) 
 
 
 @command("mem add memory/team.md", "mem add ~/notes/reading.md")
-@click.argument("file")
+@click.argument("file", type=PATH)
 @_force_option
 @model_option
 @quiet_option
@@ -127,3 +128,15 @@ def init(union_merge: bool, as_json: bool) -> None:
     else:
         done = f"Created {', '.join(created)} in" if created else "Already a workspace:"
         click.echo(one_line(f"{done} {root}"))
+
+
+@command('eval "$(mem completion bash)"', "mem completion fish > ~/.config/fish/completions/mem.fish")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script with which a shell completes commands, options and paths."""
+    from click.shell_completion import get_completion_class
+
+    script = get_completion_class(shell)
+    assert script
+    for program in ("mem", "memweave"):
+        click.echo(script(cli, {}, program, f"_{program.upper()}_COMPLETE").source())

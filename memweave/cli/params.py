@@ -84,6 +84,7 @@ def read_input(name: str) -> str:
 
 DURATION = _Duration()
 DAY = _Day()
+PATH = click.Path(readable=False)  # for the shell's completion; the library names what is wrong with one
 FRACTION = Number(0, 1)
 
 as_of_option = click.option("--as-of", type=DAY, help="The day from which ages count. Default: today.")

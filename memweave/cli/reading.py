@@ -21,6 +21,7 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import (
     FRACTION,
+    PATH,
     Number,
     also_option,
     as_of_option,
@@ -123,7 +124,7 @@ async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool)
 
 
 @command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8")
-@click.argument("place", metavar="PATH[:FIRST-LAST]")
+@click.argument("place", type=PATH, metavar="PATH[:FIRST-LAST]")
 @scope_options
 @json_option
 def get(place: str, as_json: bool, **scope: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from memweave.search.question import Question, read_question
-from memweave.search.snippets import matches
+from memweave.search.snippets import pieces
 from memweave.text.display import count, one_line, printable
 from memweave.types import (
     DEFAULT_IMPORTANCE,
@@ -62,15 +62,10 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
 
 
 def _highlighted(text: str, query: Question, **rest: Any) -> str:
-    pieces, position = [], 0
-    for start, end, _ in matches(text, query):
-        if end > position:
-            pieces += [text[position:start], text[max(start, position) : end]]
-            position = end
-    pieces.append(text[position:])
     looks = (rest, {"fg": "yellow", "bold": True})
     return "".join(
-        style(piece, **looks[n % 2]) if piece and looks[n % 2] else piece for n, piece in enumerate(pieces)
+        style(piece, **looks[n % 2]) if piece and looks[n % 2] else piece
+        for n, piece in enumerate(pieces(text, query))
     )
 
 

@@ -54,6 +54,14 @@ def history(id: str, as_json: bool, **scope: Any) -> None:
     show(found, as_json, lambda found: render.commits(found) or "git has no record of it.")
 
 
+@command("mem restore k3v9x2ab")
+@click.argument("id")
+@json_option
+def restore(id: str, as_json: bool) -> None:
+    """Bring a changed or forgotten memory back to how it was last committed."""
+    show(run(lambda memory: memory.restore(id)), as_json, lambda m: f"Restored {render.memory(m)}")
+
+
 @command("mem revert HEAD", "mem revert 3f2a9c1b")
 @click.argument("rev")
 @json_option

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from memweave.cli import render
-from memweave.cli.app import cli, command, json_option, run, show
+from memweave.cli.app import cli, command, examples, json_option, run, show
 from memweave.cli.params import (
     DURATION,
     FRACTION,
@@ -125,7 +125,7 @@ def purge(id: str | None, as_json: bool, **options: Any) -> None:
     )
 
 
-@cli.group(epilog="\b\nExamples:\n  mem prefs set currency VND --user an\n  mem prefs get --user an")
+@cli.group(epilog=examples("mem prefs set currency VND --user an", "mem prefs get --user an"))
 def prefs() -> None:
     """Exact values for each user, such as a currency."""
 

@@ -30,6 +30,9 @@ class History:
     def uncommitted(self) -> list[str]:
         return list(filter(self._is_memory, self.git.changed_on_disk(self.git.head())))
 
+    def uncommitted_pairs(self) -> list[Pair]:
+        return self._against_disk(self.git.head(), self.uncommitted())
+
     def diff(self, rev: str | None) -> list[Change]:
         since = self.git.head() if rev is None else self.git.resolve(rev)
         paths = list(filter(self._is_memory, self.git.changed_on_disk(since)))
@@ -81,10 +84,7 @@ class History:
                 # The rest of a message lists other memories.
                 found.append(replace(commit, message=commit.message.partition("\n")[0], changes=changes))
 
-        take(
-            Commit(None, None, None, "not committed", ()),
-            self._against_disk(self.git.head(), self.uncommitted()),
-        )
+        take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs())
         marked = self.git.commits(f"-Gid={memory_id}")
         files = {
             *paths,

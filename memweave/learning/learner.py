@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, SecretError
+from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, OutdatedError, SecretError
 from memweave.learning.approving import approve
 from memweave.learning.asking import Asker
 from memweave.learning.conversations import Conversation
 from memweave.learning.flush import flush
 from memweave.learning.messages import Exchange, exchanges, read_turns
 from memweave.learning.planning import Planner
-from memweave.learning.steps import OutdatedError, Step, take
+from memweave.learning.steps import Step, take
 from memweave.memories.request import announce
 from memweave.operations import Operations
 from memweave.protocols import LanguageModel

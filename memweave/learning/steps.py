@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memweave.exceptions import StorageError
+from memweave.exceptions import OutdatedError
 from memweave.learning.entities import Statement, state
 from memweave.learning.reconcile import Kind
 from memweave.memories import lines
@@ -14,10 +14,6 @@ from memweave.memories.request import Request
 from memweave.records import Record
 from memweave.types import Memory, Operation, Relation
 from memweave.workspace.edit import Edit
-
-
-class OutdatedError(StorageError):
-    """A memory changed while the model was deciding about it."""
 
 
 @dataclass(frozen=True, slots=True)

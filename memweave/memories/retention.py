@@ -78,10 +78,11 @@ class Retention:
                 for part in own
                 if part.entry.struck and part.counts and "id" in part.entry.fields
             }
+            going = {memory_id} if memory_id else struck
             return (
                 part
                 for part in own
-                if (part.memory.id == memory_id if memory_id else part.memory.id in struck)
+                if part.memory.id in going or (part.kind == "relation" and part.memory.origin in going)
             )
 
         removal = await self._remove(choose, lambda note: not narrowed and is_theirs(*note.owner), dry_run)

@@ -23,7 +23,7 @@ from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
 from memweave.protocols import Index
 from memweave.scope import Filters
-from memweave.types import Change, Commit, Session
+from memweave.types import Change, Commit, Memory, Session
 from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)
@@ -84,6 +84,21 @@ class Review:
                 await self._with_git(lambda history: history.commit(message, among=paths)) if clean else None
             )
             return done or Commit(None, None, None, message, tuple(changes))
+
+    async def restore(self, memory_id: str) -> Memory:
+        validation.nonempty_text("the id", memory_id)
+
+        def change(edit: Edit) -> Memory:
+            for before, after in self._open(History.uncommitted_pairs):
+                if before and memory_id in (before.memory.id, after and after.memory.id):
+                    _undo_one(edit, (before, after))
+                    return before.memory
+            raise ConfigError(
+                f"{memory_id[:70]} has no committed version that differs; `mem diff` lists those"
+            )
+
+        async with self._writer.locked():
+            return (await self._writer.apply(change)).value
 
     async def fingerprints(self) -> dict[str, str]:
         await self._indexer.catch_up(always=True)

@@ -4,13 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from memweave.concurrency import file_lock, to_thread_whole
-from memweave.exceptions import CorruptIndexError, IndexUnavailableError, ReadOnlyError, StorageError
+from memweave.exceptions import (
+    CorruptIndexError,
+    IndexUnavailableError,
+    OutdatedError,
+    ReadOnlyError,
+    StorageError,
+)
 from memweave.indexer import Indexer
 from memweave.protocols import Index
 from memweave.workspace.edit import Edit
@@ -20,6 +28,17 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
+_expected: ContextVar[tuple[str, str] | None] = ContextVar("expected", default=None)
+
+
+@contextlib.contextmanager
+def only_if_unchanged(path: str, file_hash: str) -> Iterator[None]:
+    """Refuse a write inside this block unless the file still has the hash that `files` gave."""
+    token = _expected.set((path, file_hash))
+    try:
+        yield
+    finally:
+        _expected.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +76,10 @@ class Writer:
 
     def _save(self, change: Callable[[Edit], T], dry_run: bool, attempt: int = 1) -> tuple[T, Edit]:
         edit = Edit(self._workspace)
+        if expected := _expected.get():
+            path, file_hash = expected
+            if hashlib.sha256(edit.draft(path).data or b"").hexdigest() != file_hash:
+                raise OutdatedError(f"{path} has changed since it was shown; nothing was written")
         value = change(edit)
         edit.render()
         try:

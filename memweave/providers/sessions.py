@@ -9,6 +9,8 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from memweave.state import cache_folder
+
 
 def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
     """With `cache_as`, keep the optimised graph: it loads ten times faster than it is made."""
@@ -20,8 +22,7 @@ def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
     # The level above this one only serves convolutions, and would tie the graph to one processor.
     levels = onnxruntime.GraphOptimizationLevel
     if cache_as:
-        caches = Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "memweave")
-        folder = caches / f"{cache_as}-onnxruntime-{onnxruntime.__version__}-{platform.machine()}"
+        folder = cache_folder() / f"{cache_as}-onnxruntime-{onnxruntime.__version__}-{platform.machine()}"
         try:
             if not folder.is_dir():
                 _save_graph(file, folder, levels.ORT_ENABLE_EXTENDED)

@@ -27,6 +27,16 @@ def matches(text: str, question: Question) -> list[tuple[int, int, str]]:
     return found
 
 
+def pieces(text: str, question: Question) -> list[str]:
+    """`text` cut so that every second piece, from the second on, is a match."""
+    cut, position = [], 0
+    for start, end, _ in matches(text, question):
+        if end > position:
+            cut += [text[position:start], text[max(start, position) : end]]
+            position = end
+    return [*cut, text[position:]]
+
+
 def snippet(text: str, question: Question, limit: int) -> str:
     """At most `limit` characters, around the stretch that holds most of the query's words."""
     room = limit - 2 * len(_GAP)

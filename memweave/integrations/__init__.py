@@ -1,0 +1,1 @@
+"""The memory for agent frameworks: function-calling tools, and a LangGraph store."""

@@ -1,0 +1,146 @@
+"""The memory as tools for a model, with a fixed scope and bounded results."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+
+from memweave import validation
+from memweave.exceptions import ConfigError, ScopeError
+from memweave.integrations.tool_specs import TOOLS, ToolSpec
+from memweave.scope import checked_name
+from memweave.store import MemWeave
+from memweave.types import Memory, SearchResult, to_json
+
+_MOST_CHARS = 20_000  # of the notes' text in one result
+_MEMORY_CHARS = 1500
+_SHOWN = ("id", "path", "start_line", "end_line", "type", "date", "user", "agent", "namespace")
+
+Result = dict[str, Any]
+
+
+class MemoryTools:
+    """With a `user` or an `agent`, no call can name another. With neither, each call names its own."""
+
+    def __init__(
+        self,
+        memory: MemWeave,
+        *,
+        user: str | None = None,
+        agent: str | None = None,
+        namespace: str | None = None,
+        read_only: bool = False,
+    ) -> None:
+        self._memory = memory
+        named = {"user": user, "agent": agent, "namespace": namespace}
+        scope = {key: checked_name(key, name) for key, name in named.items()}
+        fixed = ["user", "agent"] * bool(user or agent) + ["namespace"] * bool(namespace)
+        self._fixed = {key: scope[key] for key in fixed}
+        self._originals = {spec.name: spec for spec in TOOLS if not (read_only and spec.writes)}
+        self.specs = {
+            name: replace(spec, arguments={k: v for k, v in spec.arguments.items() if k not in self._fixed})
+            for name, spec in self._originals.items()
+        }
+
+    def schemas(self, style: Literal["openai", "anthropic"] = "openai") -> list[dict[str, Any]]:
+        """For the `tools` of OpenAI's chat completions or Anthropic's messages."""
+        validation.require(style in ("openai", "anthropic"), "style", "openai or anthropic", style)
+        key = "parameters" if style == "openai" else "input_schema"
+        plain = [
+            {"name": s.name, "description": s.description, key: s.parameters} for s in self.specs.values()
+        ]
+        shaped = [{"type": "function", "function": tool} for tool in plain] if style == "openai" else plain
+        return list(to_json(shaped))  # a copy, which the caller may change
+
+    async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Result:
+        """`arguments` may be the model's JSON text. A `MemWeaveError` has a message fit for the model."""
+        if name not in self.specs:
+            raise ConfigError(f"there is no tool {name[:70]!r}; there are {', '.join(self.specs)}")
+        values = self._checked(self.specs[name], arguments)
+        values |= {key: fixed for key, fixed in self._fixed.items() if key in self._originals[name].arguments}
+        result: Result = await getattr(self, name.removeprefix("memory"))(**values)
+        return result
+
+    def _checked(self, spec: ToolSpec, arguments: Mapping[str, Any] | str | None) -> dict[str, Any]:
+        try:
+            given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments or {}
+        except (ValueError, RecursionError) as error:
+            raise ConfigError(f"the arguments of {spec.name} are not valid JSON: {error}") from None
+        validation.require(isinstance(given, Mapping), "the arguments", "an object", given)
+        values = {
+            key: value for key, value in given.items() if value is not None
+        }  # models send null for "none"
+        for key, fixed in self._fixed.items():
+            if values.pop(key, fixed) != fixed:
+                raise ScopeError(f"{key} cannot be chosen: the scope of these tools is fixed")
+        validation.known_names(spec.name, values, spec.arguments)
+        if fault := best_match(Draft202012Validator(spec.parameters).iter_errors(values)):
+            too_long = fault.validator == "maxLength"
+            said = f"longer than {fault.validator_value:,} characters" if too_long else fault.message[-200:]
+            raise ConfigError(": ".join([*map(str, fault.path), said]))
+        return {k: int(v) if spec.arguments[k]["type"] == "integer" else v for k, v in values.items()}
+
+    async def _search(self, query: str, **options: Any) -> Result:
+        validation.nonempty_text("query", query)
+        hits = await self._memory.search(query, **options)
+        results, room = [], _MOST_CHARS
+        for hit in hits:
+            if room <= 0:
+                break
+            results.append(self._hit(hit, hit.snippet[:_MEMORY_CHARS]))
+            room -= len(results[-1]["snippet"])
+        return {"results": results} | ({"left_out": left} if (left := len(hits) - len(results)) else {})
+
+    async def _get(self, path: str, **options: Any) -> Result:
+        found = await self._memory.get(path, **options)
+        text, end = found.text, found.end_line
+        if len(text) > _MOST_CHARS:
+            whole_lines = text[:_MOST_CHARS].rpartition("\n")[0]
+            text = whole_lines or _clipped(text.partition("\n")[0], _MOST_CHARS)
+            end = found.start_line + text.count("\n")
+        more = {"next_line": end + 1} if end < found.end_line else {}
+        return {"path": found.path, "start_line": found.start_line, "end_line": end, "text": text, **more}
+
+    async def _context(self, query: str | None = None, **options: Any) -> Result:
+        return {"context": await self._memory.context(query, **options)}
+
+    async def _remember(self, text: str, **options: Any) -> Result:
+        validation.nonempty_text("text", text)
+        memory = await self._memory.remember(text, **options)
+        return _memory(memory) | {
+            "duplicate": memory.duplicate,
+            "related": list(map(_memory, memory.related)),
+        }
+
+    async def _update(self, id: str, text: str, **options: Any) -> Result:
+        validation.nonempty_text("text", text)
+        return _memory(await self._memory.update(id, text, **options))
+
+    async def _forget(self, id: str, **options: Any) -> Result:
+        return _memory(await self._memory.forget(id, **options))
+
+    def _hit(self, hit: SearchResult, snippet: str) -> Result:
+        shown = {"snippet": snippet, "score": round(hit.score, 3), **_fields(hit, *_SHOWN, "heading")}
+        is_own = hit.workspace == str(self._memory.config.workspace_dir)
+        return shown if is_own else shown | {"workspace": hit.workspace}
+
+
+def _memory(memory: Memory) -> Result:
+    shown = _fields(memory, *_SHOWN, "status", "pinned", "expires", "redacted")
+    return {"text": _clipped(memory.text, _MEMORY_CHARS), **shown} | (
+        {} if memory.indexed else {"indexed": False}
+    )
+
+
+def _fields(value: Memory | SearchResult, *names: str) -> Result:
+    """Empty ones are left out, since each costs the model tokens."""
+    return {name: to_json(field) for name in names if (field := getattr(value, name))}
+
+
+def _clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}…"

@@ -1,0 +1,1 @@
+"""HTTP: the review page, and what it shares with the MCP server."""

@@ -1,0 +1,58 @@
+"""The changes that the page can make. Each names the version of the file that its reader saw."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+from memweave.exceptions import MemoryNotFoundError, OutdatedError
+from memweave.markdown.marks import read_value
+from memweave.memories.writer import only_if_unchanged
+from memweave.store import MemWeave
+from memweave.types import Commit, Memory
+from memweave.web.views import digest
+
+
+class Actions:
+    def __init__(self, memory: MemWeave) -> None:
+        self._memory = memory
+
+    async def update(self, id: str, text: str, path: str, hash: str) -> Memory:
+        with _as_seen(path, hash):
+            return await self._memory.update(id, text, all_scopes=True)
+
+    async def forget(self, id: str, path: str, hash: str) -> Memory:
+        with _as_seen(path, hash):
+            return await self._memory.forget(id, all_scopes=True)
+
+    async def approve(self, id: str, path: str, hash: str) -> Memory:
+        with _as_seen(path, hash):
+            return await self._memory.approve(id, all_scopes=True)
+
+    async def restore(self, id: str, path: str, hash: str) -> Memory:
+        with _as_seen(path, hash):
+            return await self._memory.restore(id)
+
+    async def set_preference(
+        self, key: str, value: str, user: str = "", path: str = "", hash: str = ""
+    ) -> None:
+        with _as_seen(path, hash) if path else contextlib.nullcontext():
+            await self._memory.set_preference(user or None, key, read_value(value))
+
+    async def unset_preference(self, key: str, path: str, hash: str, user: str = "") -> None:
+        with _as_seen(path, hash):
+            await self._memory.unset_preference(user or None, key)
+
+    async def commit(self, seen: str, message: str = "") -> Commit | None:
+        if digest(await self._memory.diff()) != seen:
+            raise OutdatedError("the memory has changed since this list was shown; nothing was committed")
+        return await self._memory.commit(message.strip() or None)
+
+
+@contextlib.contextmanager
+def _as_seen(path: str, file_hash: str) -> Iterator[None]:
+    try:
+        with only_if_unchanged(path, file_hash):
+            yield
+    except MemoryNotFoundError:  # a typed bullet gets another id when its text changes
+        raise OutdatedError(f"{path} has changed since it was shown; nothing was written") from None

@@ -1,0 +1,102 @@
+"""The review page's routes."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import logging
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from memweave import validation
+from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
+from memweave.store import MemWeave
+from memweave.types import to_json
+from memweave.web.actions import Actions
+from memweave.web.guard import Guard
+from memweave.web.hosting import Listener
+from memweave.web.views import Views
+
+log = logging.getLogger(__name__)
+
+_MOST_BODY_BYTES = 1 << 20
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    # Holds even if some HTML in a note got past the renderer.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_STATUS = ((OutdatedError, 409), (MemoryNotFoundError, 404), (MemWeaveError, 400))
+
+
+def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
+    assets = {file.name: file.read_bytes() for file in (resources.files(__package__) / "static").iterdir()}
+    views, actions = Views(memory), Actions(memory)
+
+    async def asset(request: Request) -> Response:
+        name = request.path_params.get("name", "index.html")
+        if name not in assets:
+            return _json({"error": "no such page"}, 404)
+        return Response(assets[name], headers=_HEADERS, media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+    async def api(request: Request) -> Response:
+        name = request.path_params["name"]
+        try:
+            if request.method == "POST":
+                return _json(await _call(actions, name, await _body(request)))
+            return _json(await _call(views, name, request.query_params))
+        except Exception as error:
+            status = next((status for kind, status in _STATUS if isinstance(error, kind)), 500)
+            if status == 500:
+                log.exception("%s failed: %r", name, error)
+            return _json({"error": str(error) or repr(error)}, status)
+
+    routes = [Route("/", asset), Route("/{name}", asset), Route("/api/{name}", api, methods=["GET", "POST"])]
+    return Guard(Starlette(routes=routes), listener, token, open_to_read=True)
+
+
+async def _call(target: Views | Actions, name: str, given: Mapping[str, Any]) -> Any:
+    """A route is a public method, whose parameters are texts or whole numbers."""
+    method = None if name.startswith("_") else getattr(target, name, None)
+    if method is None:
+        raise MemoryNotFoundError(f"no such route: {name[:70]}")
+    parameters = inspect.signature(method).parameters
+    validation.known_names(name, given, parameters)
+    values: dict[str, Any] = {}
+    for key, parameter in parameters.items():
+        if key not in given and parameter.default is not parameter.empty:
+            continue
+        value, is_number = given.get(key), parameter.annotation == "int"
+        fits = isinstance(value, str) and (not is_number or (value.isdecimal() and len(value) < 12))
+        validation.require(fits, key, "a whole number" if is_number else "a text", value)
+        values[key] = int(str(value)) if is_number else value
+    return await method(**values)
+
+
+async def _body(request: Request) -> Mapping[str, Any]:
+    data = b""
+    async for piece in request.stream():
+        data += piece
+        if len(data) > _MOST_BODY_BYTES:
+            raise ConfigError(f"the request is larger than the limit of {_MOST_BODY_BYTES >> 20} MiB")
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        value = None
+    if not isinstance(value, dict):
+        raise ConfigError("the request must be a JSON object")
+    return value
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    return Response(json.dumps(to_json(value)), status, _HEADERS, "application/json")

@@ -1,0 +1,72 @@
+// Building elements. Text stays text: only `prose` takes HTML, and only what the server has sanitised.
+
+export function h(tag, properties, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const element = document.createElement(name);
+  element.classList.add(...classes);
+  return fill(element, properties, children);
+}
+
+export function svg(name, properties, ...children) {
+  return fill(document.createElementNS("http://www.w3.org/2000/svg", name), properties, children);
+}
+
+function fill(element, properties, children) {
+  for (const [key, value] of Object.entries(properties)) {
+    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+export const present = (children) => children.flat(Infinity).filter(Boolean);
+
+export function prose(html) {
+  const element = h("div.prose", { dir: "auto" });
+  element.innerHTML = html;
+  return element;
+}
+
+export function route(view, parameters = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
+  return `#/${view}${query.size ? `?${query}` : ""}`;
+}
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
+export const place = (path, line) =>
+  h("a.place", { href: route("file", { path, line }) }, line ? `${path}:${line}` : path);
+
+export const heading = (title, remark, ...controls) =>
+  h("header.heading", {}, h("div", {}, h("h1", {}, title), remark && h("p", {}, remark)), controls);
+
+export const empty = (title, advice, example) =>
+  h("div.empty", {}, h("h2", {}, title), h("p", {}, advice), example && h("pre", {}, example));
+
+export function badges(memory) {
+  const labels = [
+    memory.type && memory.type !== "semantic" && memory.type,
+    memory.pinned && "pinned",
+    memory.status === "pending" && "awaits approval",
+    memory.expires && `expires ${memory.expires.slice(0, 10)}`,
+    memory.namespace,
+  ];
+  const owners = ["user", "agent"].filter((kind) => memory[kind]).map((kind) => `${kind} ${memory[kind]}`);
+  return [
+    labels.filter(Boolean).map((label) => h("span.badge", {}, label)),
+    owners.map((owner) => h("span.badge.private", { title: "Private to this scope" }, owner)),
+  ];
+}
+
+let toastTimer;
+
+export function toast(message, isError = false) {
+  const element = document.querySelector("#toast");
+  element.textContent = message;
+  element.className = isError ? "shown error" : "shown";
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (element.className = ""), isError ? 9000 : 2500);
+}

@@ -1,0 +1,196 @@
+"""What each view of the page shows. All of it is the owner's view."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import datetime as dt
+import hashlib
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from memweave import places
+from memweave.exceptions import GitError, StorageError
+from memweave.markdown.note import Note, read_note
+from memweave.search.question import read_question
+from memweave.search.snippets import pieces
+from memweave.store import MemWeave
+from memweave.types import Change, to_json
+from memweave.web.rendering import blocks, to_html
+
+View = dict[str, Any]
+
+_HITS = 20
+_BLOCKS_A_PAGE = 400
+_DAYS_A_PAGE = 14
+_BLOCKS_A_DAY = 12
+_MOST_LISTED = 500
+_MOST_DRAWN = 120
+
+
+class Views:
+    """A file's hash is read before its text, so an edit over a newer text is refused, never let through."""
+
+    def __init__(self, memory: MemWeave) -> None:
+        self._memory = memory
+
+    async def overview(self) -> View:
+        files = await self._memory.files(refresh=True)
+        changes = None
+        with contextlib.suppress(GitError):
+            changes = len(await self._memory.diff())
+        return {
+            "name": Path(self._memory.config.workspace_dir).name,
+            "files": len(files),
+            "chunks": sum(file.chunks for file in files),
+            "changes": changes,
+            "pending": len(await self._memory.list_memories(status="pending", all_scopes=True)),
+        }
+
+    async def search(self, q: str) -> View:
+        hits = await self._memory.search(q, max_results=_HITS, all_scopes=True, explain=True, also=[])
+        question = read_question(q, dt.date.today())
+        return {
+            "hits": [
+                to_json(hit) | {"pieces": pieces(hit.snippet.removeprefix("- "), question)} for hit in hits
+            ],
+            "best_score": hits.best_score,
+            "min_score": hits.min_score,
+        }
+
+    async def files(self) -> View:
+        files = await self._memory.files(refresh=True)
+        latest = sorted(files, key=lambda file: -file.mtime)[:_MOST_LISTED]
+        return {"total": len(files), "files": sorted(latest, key=lambda file: file.path)}
+
+    async def file(self, path: str, line: int = 1) -> View:
+        hashes, note = await self._hashes(), await self._note(path)
+        at = sum(part.block.end < line for part in note.parts)
+        start = min(at, max(len(note.parts) - 1, 0)) // _BLOCKS_A_PAGE * _BLOCKS_A_PAGE
+        end = start + _BLOCKS_A_PAGE
+        return await self._shown(note, hashes, start, end) | {
+            "earlier": note.parts[start - _BLOCKS_A_PAGE].block.start + 1 if start else None,
+            "later": note.parts[end].block.start + 1 if end < len(note.parts) else None,
+        }
+
+    async def timeline(self, before: str = "9999") -> View:
+        files = await self._memory.files(refresh=True)
+        hashes = {file.path: file.hash for file in files}
+        dated = sorted(
+            ((str(f.date), f.path) for f in files if f.date and str(f.date) < before), reverse=True
+        )
+        days = [(day, [path for _, path in group]) for day, group in itertools.groupby(dated, lambda d: d[0])]
+        shown = []
+        for day, paths in days[:_DAYS_A_PAGE]:
+            notes = [
+                await self._shown(n, hashes, 0, _BLOCKS_A_DAY)
+                for n in await self._notes(paths[:_DAYS_A_PAGE])
+            ]
+            shown.append({"date": day, "files": notes})
+        return {"days": shown, "more": len(days) > _DAYS_A_PAGE}
+
+    async def changes(self) -> View:
+        hashes = await self._hashes()
+        try:
+            found = await self._memory.diff()
+        except GitError as error:
+            return {"unavailable": str(error)}
+        shown = await asyncio.to_thread(lambda: [_change(c, hashes) for c in found[:_MOST_LISTED]])
+        return {"changes": shown, "total": len(found), "digest": digest(found), "log": await self._log()}
+
+    async def pending(self) -> View:
+        hashes = await self._hashes()
+        waiting = await self._memory.list_memories(status="pending", all_scopes=True, limit=_MOST_LISTED)
+        notes = await self._notes(sorted({memory.path for memory in waiting}))
+        parts = {part.memory.id: part for note in notes for part in note.memories()}
+        proposals = []
+        for part in filter(None, (parts.get(memory.id) for memory in waiting)):
+            memory, old = part.memory, part.entry.fields.get("of", "").partition(".")[0]
+            proposals.append(
+                {
+                    "memory": memory,
+                    "html": to_html(memory.text, memory.path),
+                    "hash": hashes.get(memory.path),
+                    "operation": part.entry.fields.get("op", "add"),
+                    "old": parts[old].memory.text if old in parts else old,
+                }
+            )
+        return {"proposals": proposals}
+
+    async def history(self, id: str) -> View:
+        return {"commits": await self._memory.history(id, all_scopes=True)}
+
+    async def preferences(self) -> View:
+        hashes = await self._hashes()
+        paths = [path for path in hashes if path.startswith(f"{places.PREFERENCES}/")]
+        users: dict[str | None, dict[str, View]] = {}
+        for note in await self._notes(paths[:_MOST_LISTED]):
+            for part in note.memories():
+                if part.kind == "preference" and not part.entry.struck:
+                    line = {"key": part.entry.type, "value": part.entry.text, "path": note.path}
+                    users.setdefault(part.memory.user, {})[part.entry.type] = line | {
+                        "hash": hashes[note.path]
+                    }
+        return {"users": [{"user": user, "values": list(values.values())} for user, values in users.items()]}
+
+    async def graph(self, entity: str = "", ended: int = 0) -> View:
+        found = await self._memory.graph(
+            entity or None, depth=2 if entity else 1, history=bool(ended), all_scopes=True
+        )
+        drawn = {known.name: known for known in found.entities[:_MOST_DRAWN]}
+        today = self._memory.config.now().date()
+        relations = [
+            to_json(link) | {"holds": link.holds_on(today)}
+            for link in found.relations
+            if link.source in drawn and link.target in drawn
+        ]
+        return {"entities": list(drawn.values()), "relations": relations, "total": len(found.entities)}
+
+    async def _log(self) -> list[View]:
+        commits = await self._memory.log(5)
+        return [{"rev": c.rev, "at": c.at, "subject": c.message.partition("\n")[0]} for c in commits]
+
+    async def _hashes(self) -> dict[str, str]:
+        return {file.path: file.hash for file in await self._memory.files(refresh=True)}
+
+    async def _note(self, path: str) -> Note:
+        found = await self._memory.get(path, all_scopes=True)
+        return await asyncio.to_thread(read_note, found.path, found.text, self._memory.config.zone())
+
+    async def _notes(self, paths: Sequence[str]) -> list[Note]:
+        notes = []
+        for path in paths:
+            with contextlib.suppress(StorageError):  # it has just gone
+                notes.append(await self._note(path))
+        return notes
+
+    async def _shown(self, note: Note, hashes: dict[str, str], start: int, end: int) -> View:
+        return {
+            "path": note.path,
+            "hash": hashes.get(note.path),
+            "date": note.date,
+            "user": note.owner[0],
+            "agent": note.owner[1],
+            "warnings": note.warnings[:5],
+            "blocks": await asyncio.to_thread(list, blocks(note, note.parts[start:end])),
+            "rest": max(len(note.parts) - end, 0),
+            "total": len(note.parts),
+        }
+
+
+def digest(changes: Sequence[Change]) -> str:
+    """Of what the changes say, not where they stand."""
+    said = [
+        (c.kind, c.path, c.text, to_json(c.after) | {"start_line": 0, "end_line": 0} if c.after else None)
+        for c in changes
+    ]
+    return hashlib.sha256(json.dumps(said).encode()).hexdigest()
+
+
+def _change(change: Change, hashes: dict[str, str]) -> View:
+    absent = hashlib.sha256().hexdigest()
+    shown = {"html": to_html(change.text, change.path), "hash": hashes.get(change.path, absent)}
+    return {**to_json(change), **shown, "digest": digest([change])}

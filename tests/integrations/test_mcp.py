@@ -1,0 +1,207 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
+
+from tests.support import fetch, serving, start_mem
+
+TOKEN = "a-token-for-tests"
+READING = {"memory_search", "memory_get", "memory_context"}
+
+
+@asynccontextmanager
+async def connected(folder, *flags, transport="stdio", mode="auto"):
+    arguments = ["-w", str(folder.root), "mcp", *flags]
+    if transport == "stdio":
+        server = StdioServerParameters(
+            command=sys.executable, args=["-m", "memweave", *arguments], env=os.environ
+        )
+        async with Client(server, mode=mode) as client:
+            yield client
+        return
+    with serving(*arguments, "--http", env={"MEMWEAVE_MCP_TOKEN": TOKEN}) as server:
+        async with (
+            httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120, trust_env=False
+            ) as http,
+            Client(streamable_http_client(server.address, http_client=http), mode=mode) as client,
+        ):
+            yield client
+
+
+async def call(client, tool, **arguments):
+    result = await client.call_tool(f"memory_{tool}", arguments)
+    assert not result.is_error, result.content
+    assert json.loads(result.content[0].text) == result.structured_content
+    return result.structured_content
+
+
+async def refusal(client, tool, **arguments):
+    result = await client.call_tool(f"memory_{tool}", arguments)
+    assert result.is_error, result.content
+    return result.content[0].text
+
+
+async def found(client, query, **arguments):
+    return [hit["snippet"] for hit in (await call(client, "search", query=query, **arguments))["results"]]
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_client_drives_every_tool(folder, transport, mode):
+    async with connected(folder, transport=transport, mode=mode) as client:
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+        assert {name for name, hint in hints.items() if hint.read_only_hint} == READING
+        assert {name for name, hint in hints.items() if hint.destructive_hint} == {
+            "memory_update",
+            "memory_forget",
+        }
+
+        stored = await call(client, "remember", text="We cache with Redis.", user="an", type="decision")
+        assert "We cache with Redis." in folder.read(stored["path"])
+        assert await found(client, "what is our cache?") == []
+        [hit] = (await call(client, "search", query="what is our cache?", user="an"))["results"]
+        await call(client, "update", id=hit["id"], text="用Valkey做缓存", user="an")
+        lines = await call(client, "get", path=hit["path"], start_line=hit["start_line"], user="an")
+        assert "用Valkey做缓存" in lines["text"]
+        assert "用Valkey做缓存" in (await call(client, "context", query="缓存", user="an"))["context"]
+        assert (await call(client, "forget", id=hit["id"], user="an"))["status"] == "forgotten"
+        assert "~~用Valkey做缓存~~" in folder.read(stored["path"])
+
+        for tool, arguments, named in [
+            ("search", {}, "'query' is a required"),
+            ("search", {"query": "x", "max_results": "many"}, "max_results"),
+            ("search", {"query": "x", "since": "May"}, "since"),
+            ("search", {"query": "x", "all_scopes": True}, "all_scopes"),
+            ("search", {"query": "x" * 20_000}, "query: longer than 10,000"),
+            ("remember", {"text": " "}, "text"),
+            ("remember", {"text": "x", "ttl": "soon"}, "ttl"),
+            ("forget", {"id": "nope"}, "nope"),
+            ("nothing", {}, "no tool"),
+        ]:
+            assert named in await refusal(client, tool, **arguments)
+        folder.note("memory/kiln.md", "The kiln is hot.")
+        assert await found(client, "kiln") == ["- The kiln is hot."]
+
+
+async def test_no_argument_widens_a_fixed_scope(folder, keyword_memory):
+    folder.write("secret.md", "Not memory.")
+    folder.write("memory/x.md", "")
+    remember = keyword_memory.remember
+    theirs = await remember("The kiln code is bo's.", user="bo", type="episodic")
+    sibling = await remember("The kiln code is the tester's.", user="an", agent="tester", shared=True)
+    async with connected(folder, "--user", "an", "--agent", "coder") as client:
+        assert not any(
+            "user" in tool.input_schema["properties"] for tool in (await client.list_tools()).tools
+        )
+        own = await call(client, "remember", text="The kiln is mine.", type="episodic")
+        shared = await call(client, "remember", text="The kiln is ours.", shared=True)
+        assert (own["agent"], shared["user"], "agent" in shared) == ("coder", "an", False)
+        seen = (
+            await found(client, "kiln"),
+            await call(client, "get", path=theirs.path),
+            await call(client, "context"),
+        )
+        assert len(seen[0]) == 3 and "bo's" not in str(seen)
+
+        assert "user cannot be chosen" in await refusal(client, "search", query="kiln", user="bo")
+        assert "agent cannot be chosen" in await refusal(client, "get", path=theirs.path, agent="tester")
+        assert "no memory" in await refusal(client, "forget", id=theirs.id)
+        assert "no memory" in await refusal(client, "remember", text="New.", replaces=theirs.id)
+        assert "its own scope" in await refusal(client, "update", id=sibling.id, text="Mine now.")
+        for path in (
+            "secret.md",
+            str(folder.root / "secret.md"),
+            "memory/../secret.md",
+            ".memweave/index.sqlite",
+        ):
+            assert "not a memory file" in await refusal(client, "get", path=path)
+        await call(client, "forget", id=shared["id"])
+
+
+async def test_read_only_drops_the_writing_tools_and_output_is_bounded(folder):
+    folder.note("memory/long.md", *(f"Kiln {n}: {'glaze ' * 100}" for n in range(200)))
+    async with connected(folder, "--read-only", "--embedding-model", "none") as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == READING
+        assert "no tool" in await refusal(client, "remember", text="x")
+        hits = await call(client, "search", query="kiln", max_results=50, min_score=0)
+        assert len(hits["results"]) + hits["left_out"] == 50 and len(json.dumps(hits)) < 30_000
+        page = await call(client, "get", path="memory/long.md")
+        following = await call(client, "get", path="memory/long.md", start_line=page["next_line"])
+        assert len(page["text"]) <= 20_000 and following["text"].startswith(f"- Kiln {page['end_line']}:")
+
+
+@pytest.mark.parametrize("harm", ["deleted", "overwritten", "truncated"])
+async def test_index_harmed_under_a_running_server_is_rebuilt(folder, harm):
+    async with connected(folder) as client:
+        await call(client, "remember", text="The kiln is hot.")
+        if harm == "deleted":
+            shutil.rmtree(folder.root / ".memweave")
+        for file in (folder.root / ".memweave").glob("index.sqlite*"):
+            if file.name in ("index.sqlite", "index.sqlite-wal"):
+                file.write_bytes(b"garbage!" * (file.stat().st_size // 8) if harm == "overwritten" else b"")
+        await call(client, "remember", text="The kiln needs new bricks.")
+        assert sorted(await found(client, "kiln")) == ["- The kiln is hot.", "- The kiln needs new bricks."]
+
+
+def test_http_needs_its_token_host_and_origin(folder):
+    with serving("-w", folder.root, "mcp", "--http") as server:
+        token = server.stdout.readline().split(": ")[1].split()[0]
+        ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+        good = {"Authorization": f"Bearer {token}", "Content_Type": "application/json", "Accept": "*/*"}
+        assert (
+            server.address.startswith("http://127.0.0.1:") and fetch(server.address, ping, **good)[0] == 200
+        )
+        assert fetch(server.address)[0] == fetch(server.address, ping, Authorization="Bearer é")[0] == 401
+        assert fetch(server.address, ping, **good, Host="other.example")[0] == 403
+        assert fetch(server.address, ping, **good, Origin="http://other.example")[0] == 403
+
+
+def test_standard_output_is_protocol_only_through_a_download_and_warnings_in_a_c_locale(folder, tmp_path):
+    folder.git("init")
+    folder.write("memory/bad.md", "---\ntitle: *Draft*\n---\n下季度的预算已经批准\n")
+    client = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "t", "version": "1"},
+    }
+    requests = [
+        {"id": 1, "method": "initialize", "params": client},
+        {"method": "notifications/initialized"},
+        {
+            "id": 2,
+            "method": "tools/call",
+            "params": {"name": "memory_search", "arguments": {"query": "预算"}},
+        },
+    ]
+    bare = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    no_model_yet = {"HF_HUB_CACHE": str(tmp_path / "hub"), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    with start_mem("-w", folder.root, "mcp", env=bare | no_model_yet, stdin=subprocess.PIPE) as process:
+        answers = []
+        for request in requests:
+            print(
+                json.dumps({"jsonrpc": "2.0"} | request, ensure_ascii=False), file=process.stdin, flush=True
+            )
+            answers += [json.loads(process.stdout.readline())] if "id" in request else []
+        rest, warnings = process.communicate(timeout=60)
+    assert answers[1]["result"]["structuredContent"]["results"][0]["snippet"] == "下季度的预算已经批准"
+    assert (rest, process.returncode) == ("", 0) and "not valid YAML" in warnings
+    assert list((tmp_path / "hub").rglob("model.onnx"))
+
+
+def test_git_never_reads_our_standard_input(folder):
+    folder.git("init")
+    folder.note("memory/a.md", "One.")
+    folder.write(".git/hooks/pre-commit", "#!/bin/sh\ncat > /dev/null\n").chmod(0o755)
+    reading, writing = os.pipe()
+    os.write(writing, b"protocol")
+    os.close(writing)
+    with start_mem("-w", folder.root, "commit", stdin=reading) as process, open(reading, "rb") as left:
+        assert process.wait(60) == 0 and left.read() == b"protocol"

@@ -1,0 +1,184 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import REPOSITORY, program, serving
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+
+
+@pytest.fixture
+def page(browser, folder):
+    """Any script error, and any request to another place, fails the test."""
+    shutil.copytree(
+        REPOSITORY / "sample_memory",
+        folder.root,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns(".memweave"),
+    )
+    folder.note("memory/kiln.md", "The kiln fires at 900 degrees.", "Glaze dries for a day.")
+    for command in (["init"], ["add", "-A"], ["commit", "-m", "Start"]):
+        folder.git(*command)
+    with serving("-w", folder.root, "serve") as server, browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.base = server.address.partition("#")[0]
+
+        def keep_inside(route):
+            if route.request.url.startswith(page.base):
+                route.continue_()
+            else:
+                faults.append(route.request.url)
+                route.abort()
+
+        context.route("**/*", keep_inside)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda said: faults.append(said.text) if "Security Policy" in said.text else None)
+        page.goto(server.address)
+        yield page
+        assert faults == []
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name).click()
+
+
+def test_search_open_edit_forget_and_commit(folder, page):
+    assert "token" not in page.url
+    page.get_by_role("searchbox").press_sequentially("how hot is the kiln")
+    hit = page.locator(".hit", has_text="900 degrees")
+    expect(hit.locator("mark")).to_have_text("kiln")
+    expect(hit.locator(".why")).to_contain_text("Meaning")
+    hit.click()
+    expect(page.locator(".marked")).to_contain_text("900 degrees")
+
+    press(page.locator(".marked"), "Edit")
+    page.get_by_label("The memory's text").fill("Lò nung ở 950 độ.")
+    press(page, "Save")
+    expect(page.locator(".marked .prose")).to_have_text("Lò nung ở 950 độ.")
+    assert folder.read("memory/kiln.md").startswith("- Lò nung ở 950 độ. <!-- mem")
+    press(page.locator(".line", has_text="Glaze"), "Forget")
+    expect(page.locator(".struck")).to_contain_text("Glaze")
+    assert "- ~~Glaze dries for a day.~~" in folder.read("memory/kiln.md")
+
+    page.locator("nav").get_by_text("Changes").click()
+    expect(page.locator(".changed")).to_contain_text("Was: The kiln fires at 900 degrees.")
+    press(page.locator(".changed"), "Keep")
+    expect(page.locator(".heading")).to_contain_text("1 kept")
+    page.get_by_label("Commit message").fill("Kiln notes")
+    press(page, "Commit 2 changes")
+    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    assert folder.git("log", "-1", "--format=%s") == "Kiln notes\n" and folder.git("status", "--short") == ""
+
+    page.goto(f"{page.base}#/file?path=memory/kiln.md&line=1")
+    page.locator(".marked").get_by_text("History").click()
+    expect(page.locator(".change .kind")).to_have_text(["changed", "added"])
+
+
+def test_keyboard_alone_finds_forgets_and_undoes(folder, page):
+    before = folder.snapshot()
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.keyboard.type("glaze dries\n")
+    expect(page.locator(".hit").first).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(".marked")).to_be_focused()
+    page.keyboard.press("x")
+    expect(page.locator(".struck")).to_be_visible()
+    page.keyboard.press("2")
+    expect(page.locator(".forgotten")).to_be_visible()
+    page.keyboard.type("ju")
+    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    assert folder.snapshot() == before
+
+
+@pytest.mark.parametrize("saved", ["The kiln fires at 900 degrees.", "The kiln fires at 1000 degrees."])
+def test_edit_over_a_changed_file_is_refused_and_its_text_kept(folder, page, saved):
+    page.goto(f"{page.base}#/file?path=memory/kiln.md&line=1")
+    press(page.locator(".marked"), "Edit")
+    folder.note("memory/kiln.md", saved, "Saved by an editor.")
+    page.get_by_label("The memory's text").fill("Mine.")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("has changed since it was shown")
+    expect(page.get_by_label("The memory's text")).to_have_value("Mine.")
+    assert folder.read("memory/kiln.md") == f"- {saved}\n- Saved by an editor.\n"
+
+
+def test_commit_takes_nothing_that_was_not_shown(folder, page):
+    folder.note("memory/new.md", "Seen.")
+    page.goto(f"{page.base}#/changes")
+    expect(page.locator(".added")).to_have_count(1)
+    folder.note("memory/newer.md", "Unseen.")
+    press(page, "Commit 1 change")
+    expect(page.locator(".added")).to_have_count(2)
+    assert folder.git("log", "--format=%s") == "Start\n"
+
+
+def test_nothing_in_a_note_runs_or_loads(folder, page):
+    run, remote = "document.title='ran'", f"{page.base}loaded.png"
+    path = "memory/entities/<img src=x onerror=alert(1)>.md"
+    folder.note(
+        path,
+        f"Trap <script>{run}</script> <img src={remote} onerror={run}> **bold**",
+        f"Trap [link](javascript:{run}) ![picture]({remote}) <javascript:{run}> [b](data:text/html,x)",
+        "likes [[<svg onload=alert(1)>]]",
+    )
+    loaded = []
+    page.on("request", lambda request: loaded.append(request.url))
+    for view in ("search?q=trap", "changes", "graph", "files", f"file?path={path}"):
+        page.goto(f"{page.base}#/{view}")
+        expect(page).to_have_title(f"{path if '<' in view else view.partition('?')[0].title()} · memweave")
+        expect(page.locator("main[aria-busy=false]")).to_contain_text("onerror")
+        assert page.locator("main :is(script, img, [onload], [href]:not([href^='#/']))").count() == 0
+    expect(page.locator(".prose strong")).to_have_text("bold")
+    assert remote not in loaded
+
+
+def test_approvals_preferences_timeline_and_graph(folder, page):
+    folder.note(
+        "memory/facts.md",
+        *(f"{text} <!-- mem id={text[:3]}45678 pending=true -->" for text in ("yes.", "not.")),
+    )
+    folder.note("memory/entities/An.md", "works_at [[Acme]]", "lived_in [[Huế]] (2019 to 2020)")
+    page.goto(f"{page.base}#/pending")
+    press(page.locator("[data-id=yes45678]"), "Approve")
+    expect(page.locator(".change")).to_have_count(1)
+    press(page, "Reject")
+    expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
+    assert folder.read("memory/facts.md") == (
+        "- yes. <!-- mem id=yes45678 rev=2 -->\n- ~~not.~~ <!-- mem id=not45678 rev=2 -->\n"
+    )
+
+    page.goto(f"{page.base}#/preferences")
+    for label, value in {"User": "an", "Key": "decimals", "Value": "2"}.items():
+        page.locator("main").get_by_label(label).fill(value)
+    press(page, "Add")
+    expect(page.get_by_label("decimals")).to_have_value("2")
+    assert "- [decimals] 2" in folder.read("memory/preferences/an.md")
+
+    page.goto(f"{page.base}#/timeline")
+    expect(page.locator(".timeline section").first).to_contain_text("2026-11-24-planning.md")
+    page.goto(f"{page.base}#/graph")
+    expect(page.locator(".edge")).to_have_text(["works at"])
+    page.get_by_text("Show ended").click()
+    expect(page.locator(".edge.ended")).to_have_text(["lived in"])
+
+
+def test_narrow_screen_dark_theme_and_reading_without_the_token(folder, page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    press(page, "Light or dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(18, 22, 21)")
+    page.evaluate("localStorage.removeItem('token')")
+    for view in ("search?q=payments", "timeline", "preferences", "file?path=memory/kiln.md&line=1"):
+        page.goto(f"{page.base}#/{view}")
+        expect(page.locator("main[aria-busy=false] h1").first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    press(page.locator(".marked"), "Forget")
+    expect(page.get_by_role("status")).to_contain_text("Nothing was changed")
+    assert folder.git("status", "--short") == ""
