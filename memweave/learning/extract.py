@@ -36,10 +36,10 @@ relation words of `known_relations`. Set `exclusive` where the source can have o
 time, as with a home or an employer. Set `ended` where the relation no longer holds. Give `date` only if \
 the day on which it began or ended is said.
 
-Answer with one JSON object:
-{"facts": [{"text": "...", "message": 0, "relations": [{"source": "...", "source_kind": "person", \
-"relation": "works_at", "target": "...", "target_kind": "organisation", "exclusive": true, "ended": false, \
-"date": "YYYY-MM-DD"}]}]}"""
+Answer with one JSON object whose key "facts" lists the facts. Each has "text" (the sentence), "message" \
+(the number of its message) and "relations". Each relation has "source", "source_kind" (such as person), \
+"relation" (such as works_at), "target" and "target_kind", and may have "exclusive", "ended" and "date" \
+(YYYY-MM-DD)."""
 
 _TEXT, _FLAG = {"type": "string"}, {"type": "boolean"}
 _RELATION = {

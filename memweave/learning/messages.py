@@ -66,7 +66,7 @@ def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> 
     """Without system prompts, tool calls and their results, thinking, images and secrets."""
     if not isinstance(messages, Sequence | Mapping) or isinstance(messages, str | bytes):
         raise ConfigError("messages must be a list of objects with a role and content")
-    turns = []
+    turns, at = [], None
     for number, given in enumerate(_listed(messages)):
         outer = given.model_dump() if hasattr(given, "model_dump") else given  # an SDK's own object
         message = (
@@ -86,7 +86,7 @@ def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> 
             " ".join(storable(name).split())[:60] if isinstance(name, str) and name.strip() else role.title()
         )
         text = secrets.clean(_RECALLED.sub("", storable(_text(message.get("content"), number))).strip())
-        at = _time({**outer, **message}, zone, number)
+        at = _time({**outer, **message}, zone, number) or at  # often only the user's messages have one
         pieces = (text[start:end].strip() for start, end in split_to_fit(text, _TURN_TOKENS))
         turns += [Turn(number, role, speaker, piece, at) for piece in pieces if piece]
     return turns

@@ -61,8 +61,8 @@ class ChatModel:
                 self._adapt(said, way if tool else None, options)
                 continue
             spent += reply.tokens_used
-            if tool and way == 0 and reply.tool_arguments is None and "{" not in reply.text:
-                self._way = 1  # it took the tool and ignored it
+            if tool and way == 0 and _ignores(reply, tool):
+                self._way = 1
             else:
                 return ModelReply(reply.text, reply.tool_arguments, spent)
 
@@ -81,6 +81,11 @@ class ChatModel:
             self._way = max(self._way, way + 1)
         else:
             raise LanguageModelError(said) from None
+
+
+def _ignores(reply: ModelReply, tool: dict[str, Any]) -> bool:
+    """Some servers take a tool and then let the model say what it likes."""
+    return reply.tool_arguments is None and f'"{tool["parameters"]["required"][0]}"' not in reply.text
 
 
 def _shape(way: str, tool: dict[str, Any]) -> dict[str, Any]:

@@ -69,7 +69,7 @@ async def test_graph_keeps_scopes(script, mw):
         assert await mw.search("Acme", **scope) == [] and await mw.context("Acme", **scope) == ""
 
 
-async def test_typed_relations_count_with_no_model(folder, memory, mem):
+async def test_typed_relations_count_with_no_model(folder, memory):
     folder.write(
         "memory/entities/An.md", "---\naliases: [Xq]\n---\n- works_at [[Acme]]\n- likes [[Tea]] (to 2020)\n"
     )
@@ -78,6 +78,11 @@ async def test_typed_relations_count_with_no_model(folder, memory, mem):
     assert len(await holding(memory, depth=2)) == 2
     assert "An works at Acme" in await memory.context("Who is Xq?")
     assert "An works at Acme" in texts(await memory.search("which employer?", min_score=0))
+
+
+def test_graph_command(folder, mem):
+    folder.note("memory/entities/An.md", "works_at [[Acme]]", "likes [[Tea]] (to 2020)")
+    folder.note("memory/entities/Acme.md", 'based_in [[Huế "old"]] (2019)')
     assert "An works_at Acme" in mem("graph", "An").stdout and "based_in" in mem("graph").stdout
     assert len(mem("graph", "An", "--as-of", "2019-06-01", "--json").json()["relations"]) == 2
     assert 'n2["Huế #34;old#34;"]' in mem("graph", "An", "--depth", "2", "--mermaid").stdout

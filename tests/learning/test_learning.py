@@ -129,6 +129,12 @@ async def test_rate_limit_is_waited_out_and_a_server_without_tools_gets_a_schema
     assert "tools" in server.requests[1] and server.requests[2]["response_format"]["type"] == "json_schema"
 
 
+async def test_server_that_ignores_the_tool_gets_a_schema(server, script, mw):
+    server.answer = lambda request: completion('{"echo": 1}') if "tools" in request else script(request)
+    await mw.learn(chat("I like tea."))
+    assert await known(mw) == ["I like tea."]
+
+
 async def test_conversation_cannot_reach_another_scope(folder, script, mw):
     others = [await mw.remember("The door code is blue.", **scope) for scope in ({}, {"user": "bo"})]
     await mw.remember("I like tea.", user="an")

@@ -5,7 +5,7 @@ from tests.support import program
 async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
     """The model is too small to judge extraction by. This holds the protocol, whatever it says."""
     messages = [
-        {"role": "user", "content": "My name is An and I live in Da Nang."},
+        {"role": "user", "content": "My name is An and I live in Da Nang.", "timestamp": "2026-06-17"},
         {"role": "assistant", "content": "Nice to meet you, An."},
         {"role": "user", "content": "I am allergic to peanuts."},
         {"role": "assistant", "content": "I will keep that in mind."},
@@ -16,10 +16,12 @@ async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
         )
         result = await mw.learn(messages, user="an")
         stored = {memory.id for memory in await mw.list_memories(user="an")}
+        again = await mw.learn(messages, user="an", dry_run=True)
         await mw.close()
     print(result)
 
-    assert result.extracted and result.tokens_used > 500 and stored
+    assert result.extracted and result.tokens_used > 500
+    assert again.messages_skipped == len(messages) - 2 * len(result.failures)
     assert stored == {op.id for op in result.operations if op.id} - {
         op.old_id for op in result.operations if op.kind == "DELETE"
     }

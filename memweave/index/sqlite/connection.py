@@ -54,7 +54,8 @@ class Connection:
         except (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError) as error:
             raise CorruptIndexError(f"the index {self._path} is damaged ({error})") from error
         except apsw.Error as error:
-            if isinstance(error, apsw.SQLError) and "no such table" in str(error):
+            is_cut_short = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ
+            if is_cut_short or (isinstance(error, apsw.SQLError) and "no such table" in str(error)):
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete") from error
             raise IndexUnavailableError(f"the index {self._path} cannot be used: {error}") from error
 
