@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 from memweave.config import STATE_FOLDER
@@ -36,7 +34,9 @@ def writable_index(index: Path) -> Path:
         os.access(p, os.W_OK) for p in (nearest, index) if os.path.exists(p)
     ):
         return index
+    import atexit
     import hashlib
+    import shutil
     import tempfile
 
     name = hashlib.sha256(os.fsencode(os.path.realpath(index))).hexdigest()[:16]

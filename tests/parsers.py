@@ -17,11 +17,12 @@ else:
 with importing:
     from memweave.exceptions import ConfigError
     from memweave.learning.messages import read_transcript, read_turns
-    from memweave.markdown.chunks import ChunkSize, cut
+    from memweave.markdown.chunks import cut
     from memweave.markdown.entries import Entry
     from memweave.markdown.fields import with_values
     from memweave.markdown.listing import records_of
     from memweave.markdown.note import read_note
+    from memweave.markdown.sizes import ChunkSize
     from memweave.redaction import SecretFilter
     from memweave.search.question import read_question
     from memweave.search.snippets import pieces, snippet

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from memweave.exceptions import ReadOnlyError, StorageError
-from memweave.markdown.chunks import READER_VERSION, ChunkSize, cut
-from memweave.markdown.listing import records_of
+from memweave.markdown.sizes import READER_VERSION, ChunkSize
 from memweave.progress import Progress
 from memweave.protocols import Index
 from memweave.records import FileRecord, FileUpdate
@@ -188,6 +187,9 @@ class FileIndexer:
             if (known.stamp, known.mtime) != (stamp, mtime):
                 batch.touched.append(replace(known, stamp=stamp, mtime=mtime))
             return
+        from memweave.markdown.chunks import cut
+        from memweave.markdown.listing import records_of
+
         note = self._workspace.note(path, data)
         chunks = list(cut(note, found.source, self._size))
         records = records_of(note, found.source)

@@ -14,7 +14,7 @@ from memweave.concurrency import both
 from memweave.exceptions import EmbeddingError, ReadOnlyError
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
-from memweave.markdown.chunks import ChunkSize
+from memweave.markdown.sizes import ChunkSize
 from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
 from memweave.providers.onnx import MINILM_TOKENS
@@ -105,7 +105,10 @@ class Indexer:
     async def _embed_backlog(
         self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False
     ) -> None:
-        counts = VectorCounts(pending=(await self._index.backlog(space)).missing)
+        backlog = await self._index.backlog(space)
+        if not backlog.missing and not backlog.cached:
+            return
+        counts = VectorCounts(pending=backlog.missing)
         large = counts.pending > _SMALL_BACKLOG and not all_of_it
         try:
             if not (large and vectors.busy):

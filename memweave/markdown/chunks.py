@@ -6,12 +6,13 @@ import datetime as dt
 import functools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
+from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
 from memweave.records import SPEAKER_MARK, Chunk
 from memweave.scope import Facet, facet_of
 from memweave.text.display import storable
@@ -20,28 +21,11 @@ from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
 from memweave.types import Relation
 
-# Raise this with any change to what a note's chunks or records are: indexes then read their files again.
-READER_VERSION = 1
-
 # A day or a time names a log's section and says nothing of its topic.
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
-_CONTEXT_TOKENS = 24  # of headings in front of a passage; more would drown a short line
 _KEYWORD_CONTEXT_CHARS = 500
 _EARLIEST_ZONE = 14 * 3600  # a day begins this long before it does in UTC
 _KEYWORD_KEYS = ("tags", "aliases", "description")
-
-
-@dataclass(frozen=True, slots=True)
-class ChunkSize:
-    tokens: int
-    overlap: int
-
-    def within(self, model_limit: int | None) -> ChunkSize:
-        """Leave the model room for the headings and its own start and end marks."""
-        if model_limit is None:
-            return self
-        tokens = min(self.tokens, model_limit - _CONTEXT_TOKENS - 4)
-        return ChunkSize(tokens, self.overlap * tokens // self.tokens)
 
 
 def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
@@ -141,7 +125,7 @@ def _analysed(text: str) -> tuple[str, str]:
 def _context(above: tuple[str, ...], keywords: str) -> tuple[str, str]:
     topics = list(dict.fromkeys(filter(None, map(_topic, above))))
     nearest = topics[-2:]
-    lead = " ".join(f"{clip(topic, _CONTEXT_TOKENS // len(nearest) - 1)}:" for topic in nearest)
+    lead = " ".join(f"{clip(topic, CONTEXT_TOKENS // len(nearest) - 1)}:" for topic in nearest)
     found = terms(" ".join([*topics, _topic(keywords)]))
     return lead and normalize(f"{lead} "), " ".join(dict.fromkeys(found))
 

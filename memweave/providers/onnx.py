@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from memweave.providers.base import BuiltinProvider
 from memweave.providers.hub import HubModel, model_folder
 from memweave.providers.naming import onnx_file
-from memweave.providers.sessions import open_session
 from memweave.providers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -79,6 +78,8 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         return vectors
 
     def _load(self) -> _Model:
+        from memweave.providers.sessions import open_session
+
         folder = self._folder or model_folder(MINILM, progress=self._progress)
         return _Model(
             Tokenizer(folder / "tokenizer.json"),

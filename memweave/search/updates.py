@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import itertools
 import math
 
@@ -14,7 +15,7 @@ from memweave.search.query import Query
 from memweave.search.question import Question, all_terms
 from memweave.text.cues import announces_change, asks_for_original
 from memweave.text.function_words import is_function_word
-from memweave.text.words import words
+from memweave.text.words import Word, words
 
 _JUST_ABOVE = 1.02
 
@@ -68,7 +69,7 @@ def _signs(question: Question, old: Candidate, new: Candidate, *, asked: bool) -
     if new.is_turn:
         return signs + tuning.UPDATE_IN_TALK
     new_terms = set(new.terms.split())
-    content = [word for word in words(old.text) if not is_function_word(word)]
+    content = _content_words(old.text)
     shared = {word.exact for word in content} & new_terms
     if shared and shared <= {item.word.exact for item in question.words if item.is_name}:
         return signs + tuning.UPDATE_SHARED_NAME
@@ -79,6 +80,11 @@ def _signs(question: Question, old: Candidate, new: Candidate, *, asked: bool) -
         added if len(added) == 1 else [w for w in added if w is not content[0] and w.written[0].isupper()]
     )
     return signs + tuning.UPDATE_NAMES_OLD * any(word.exact in new_terms for word in answers)
+
+
+@functools.lru_cache(maxsize=8)  # one leader meets many rivals
+def _content_words(text: str) -> tuple[Word, ...]:
+    return tuple(word for word in words(text) if not is_function_word(word))
 
 
 def _is_about_another(question: Question, old: Candidate, new: Candidate) -> bool:

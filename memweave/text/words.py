@@ -32,6 +32,7 @@ _CLITIC = re.compile(r"'(?:s|d|ll|m|re|ve)$")
 _OPTIONAL_MARK = re.compile(f"[{OPTIONAL_MARKS}]")
 _VIETNAMESE_TONE = re.compile("[\u0300\u0301\u0303\u0309\u0323]")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff\ufe0f]")
+_PIECE = re.compile(r".{1,1000}(?![^\s\u3002\uff0c])|.{1,1000}", re.DOTALL)  # ends between words where it can
 _STROKED = str.maketrans({"đ": "d", "ð": "d", "ø": "o", "ł": "l", "ı": "i", "æ": "ae", "œ": "oe"})
 _TYPOGRAPHY = str.maketrans("’‐‑", "'--")
 # The commonest language of each script; a wrong guess stems notes and queries alike.
@@ -60,7 +61,9 @@ def normalize(text: str) -> str:
     """One spelling for text that looks the same: NFD and NFC, wide and narrow, ’ and '."""
     if text.isascii():
         return text
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).translate(_TYPOGRAPHY)
+    # Sorting a run of combining marks takes quadratic time, so a long text goes in pieces.
+    pieces = _PIECE.findall(_INVISIBLE.sub("", text))
+    return "".join([unicodedata.normalize("NFKC", piece) for piece in pieces]).translate(_TYPOGRAPHY)
 
 
 def fold(text: str) -> str:

@@ -6,16 +6,19 @@ import functools
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.exceptions import ConfigError, StorageError
 from memweave.limits import MAX_FILE_BYTES
-from memweave.markdown.note import Note, read_note
 from memweave.state import make_state_folder
 from memweave.text.display import storable
 from memweave.text.encoding import Decoded, NotTextError, decode
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership, shown_path
 from memweave.workspace.scan import FoundFile, Scan, scan
+
+if TYPE_CHECKING:
+    from memweave.markdown.note import Note
 
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
@@ -50,6 +53,8 @@ class Workspace:
         self._notes.cache_clear()
 
     def _read_note(self, path: str, data: bytes) -> Note:
+        from memweave.markdown.note import read_note
+
         decoded = read_text(path, data)
         note = read_note(path, decoded.text, self.config.zone())
         if decoded.warning:

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.markdown.chunks import ChunkSize, cut
+from memweave.markdown.chunks import cut
 from memweave.markdown.frontmatter import read_front_matter
 from memweave.markdown.note import read_note
+from memweave.markdown.sizes import ChunkSize
 from memweave.text.size import estimate_tokens
 
 SIZE = ChunkSize(200, 40)

@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from psycopg import sql
+
 from memweave.concurrency import both, file_lock
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.exceptions import ReadOnlyError, StorageError
@@ -171,12 +173,12 @@ class PostgresIndex:
         return replace(state, read_only=_READ_ONLY) if self._config.postgres.read_only else state
 
     async def _begin_reading(self, db: Connection) -> tuple[int, int, int, int]:
-        await db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        found = await rows(
-            db,
-            "SELECT generation, id, chunks, term_count FROM workspaces WHERE name = %s",
-            (self._claim.name,),
-        )
+        """In one round trip, which rules out parameters."""
+        begin = sql.SQL("""
+            BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL plan_cache_mode = auto;
+            SELECT generation, id, chunks, term_count FROM workspaces WHERE name = {}""")
+        cursor = await db.execute(begin.format(self._claim.name), prepare=False)
+        found = await (await cursor.set_result(-1)).fetchall()
         return found[0] if found else (0, ABSENT, 0, 0)
 
     async def _read(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:

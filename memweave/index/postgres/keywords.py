@@ -5,13 +5,16 @@ A chunk holds a number for each term. The numbers differ by workspace, so one GI
 
 from __future__ import annotations
 
+import itertools
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from memweave.records import TermStatistics
 
 _K1, _B = 1.2, 0.75  # FTS5's
+_RARE_CHUNKS = 1000  # so many are scored in a few milliseconds
+_MOST_PAIRED = 8
 
 
 def codes(workspace: int, terms: Iterable[str]) -> list[int]:
@@ -22,6 +25,23 @@ def codes(workspace: int, terms: Iterable[str]) -> list[int]:
 def chunk_codes(workspace: int, terms: str, context: str) -> list[int]:
     """Its own terms stand twice, so that one in a heading counts half."""
     return 2 * codes(workspace, terms.split()) + codes(workspace, context.split())
+
+
+def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics) -> Iterator[str]:
+    """SQL tests made of numbers alone, the quicker first. The last passes each chunk with any term."""
+
+    def holds_any(some: list[str]) -> str:
+        return f"keywords && ARRAY{codes(workspace, some)}::int[]"
+
+    ordered = sorted(terms, key=lambda term: statistics.frequency.get(term, 0))
+    totals = itertools.accumulate(statistics.frequency.get(term, 0) for term in ordered)
+    rare = max(sum(total <= _RARE_CHUNKS for total in totals), 1)
+    # A chunk with just one common term is seldom among the best, and most matches are such.
+    if common := ordered[rare:]:
+        pairs = range(min(len(common) - 1, _MOST_PAIRED))
+        two_common = (f"{holds_any([common[n]])} AND {holds_any(common[n + 1 :])}" for n in pairs)
+        yield " OR ".join([holds_any(ordered[:rare]), *two_common])
+    yield holds_any(ordered)
 
 
 def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:

@@ -49,16 +49,20 @@ class PostgresView:
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
         if not terms:
             return []
-        score = keywords.bm25(self._at.workspace, list(terms), await self.statistics(terms))
-        query = f"""
-            SELECT c.id FROM (
-                SELECT c.workspace, c.id, c.file, c.position, c.score FROM (
-                    SELECT workspace, id, file, facet, position, {score} AS score FROM chunks c
-                    WHERE keywords && %(codes)s::int[] ORDER BY score DESC OFFSET 0
-                ) c, {_FACET} WHERE c.workspace = %(workspace)s AND {self._visible}
-                ORDER BY score DESC FETCH FIRST %(limit)s ROWS WITH TIES
-            ) c, {_FILE} ORDER BY score DESC, f.path, c.position LIMIT %(limit)s"""
-        return await self._ids(query, codes=keywords.codes(self._at.workspace, terms), limit=limit)
+        statistics = await self.statistics(terms)
+        score = keywords.bm25(self._at.workspace, list(terms), statistics)
+        for matches in keywords.conditions(self._at.workspace, terms, statistics):
+            query = f"""
+                SELECT c.id FROM (
+                    SELECT c.workspace, c.id, c.file, c.position, c.score FROM (
+                        SELECT workspace, id, file, facet, position, {score} AS score FROM chunks c
+                        WHERE {matches} ORDER BY score DESC OFFSET 0
+                    ) c, {_FACET} WHERE c.workspace = %(workspace)s AND {self._visible}
+                    ORDER BY score DESC FETCH FIRST %(limit)s ROWS WITH TIES
+                ) c, {_FILE} ORDER BY score DESC, f.path, c.position LIMIT %(limit)s"""
+            if len(found := await self._ids(query, limit=limit)) == limit:
+                break
+        return found
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
         db, vector = self._at.vectors, vectors.as_vector(query.vector)
@@ -76,7 +80,7 @@ class PostgresView:
             SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
                 to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
                 set_config('hnsw.iterative_scan', 'relaxed_order', true),
-                set_config('enable_sort', 'off', true)
+                set_config('enable_sort', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true)
             FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
         db, ef_search = self._at.vectors, min(max(self._at.ef_search, values["limit"]), _MOST_EF_SEARCH)
         settings = {"index": vectors.index_name(self._at.workspace, space), "ef_search": str(ef_search)}

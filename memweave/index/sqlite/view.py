@@ -137,10 +137,10 @@ class SqliteView:
         query = f"""
             SELECT f.path, c.position, c.id FROM json_each(:ids) CROSS JOIN chunks c ON c.id = value {_PLACED}
             WHERE {self._visible}"""
-        for start in range(0, len(scored), limit + 1):
-            if len(found) >= limit and scored[start][1] > found[limit - 1][0]:
-                break
-            ids = json.dumps([chunk for chunk, _ in scored[start : start + limit + 1]])
+        start = 0
+        while start < len(scored) and (len(found) < limit or scored[start][1] <= found[limit - 1][0]):
+            end = 2 * start + limit + 1  # doubling keeps a long run of ties linear
+            ids, start = json.dumps([chunk for chunk, _ in scored[start:end]]), end
             found = sorted(
                 found + [(scores[row[2]], *row) for row in rows(db, query, self._values | {"ids": ids})]
             )
