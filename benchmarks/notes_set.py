@@ -8,8 +8,8 @@ from pathlib import Path
 from benchmarks.recall_sets import Case, Question
 
 UNANSWERABLE = "off-topic"
-TUNING = ("grocery", "assistant", "clinic")
-HELD_OUT = ("studio",)  # never used to choose a weight or a word
+TUNING = ("grocery", "assistant", "clinic", "studio")
+HELD_OUT = ("fleet",)  # never used to choose a weight or a word
 
 
 def notes(name: str) -> Case:

@@ -80,7 +80,8 @@ class PostgresView:
             SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
                 to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
                 set_config('hnsw.iterative_scan', 'relaxed_order', true),
-                set_config('enable_sort', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true)
+                set_config('enable_sort', 'off', true),
+                set_config('plan_cache_mode', 'force_custom_plan', true)
             FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
         db, ef_search = self._at.vectors, min(max(self._at.ef_search, values["limit"]), _MOST_EF_SEARCH)
         settings = {"index": vectors.index_name(self._at.workspace, space), "ef_search": str(ef_search)}
