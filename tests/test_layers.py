@@ -3,7 +3,7 @@
 import ast
 import graphlib
 
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, run_mem
 
 LAYERS = [
     "types exceptions limits scope places records arguments validation config protocols",
@@ -49,3 +49,13 @@ def test_imports_point_one_way():
 def test_sql_stays_in_the_index():
     users = {module for module, source in SOURCES.items() if "import apsw" in source or "SELECT " in source}
     assert users and all(module.startswith("index.") for module in users)
+
+
+def test_keyword_search_of_unchanged_files_loads_no_parser_model_or_server(folder, mem):
+    folder.note("memory/a.md", "The kiln is hot.")
+    mem("index")
+    _, imports = run_mem(
+        "-w", folder.root, "search", "kiln", "--strategy", "keyword", env={"PYTHONPROFILEIMPORTTIME": "1"}
+    )
+    loaded = {line.rpartition("| ")[2].strip() for line in imports.splitlines()}
+    assert "apsw" in loaded and loaded.isdisjoint({"memweave.markdown.note", "numpy", "mcp", "git", "rich"})

@@ -19,7 +19,6 @@ from memweave.cli.params import (
     scope_options,
 )
 from memweave.exceptions import ConfigError
-from memweave.markdown.marks import read_value
 from memweave.text.display import count, one_line
 from memweave.text.encoding import split_lines
 from memweave.types import Memory, Removal
@@ -139,6 +138,8 @@ def prefs() -> None:
 @json_option
 def set_preference(key: str, value: str, user: str | None, as_json: bool) -> None:
     """Set KEY. A VALUE that is JSON, such as 2 or true, keeps its type."""
+    from memweave.markdown.marks import read_value
+
     show(run(lambda memory: memory.set_preference(user, key, read_value(value))), as_json, _preferences)
 
 
@@ -176,6 +177,8 @@ def _text(words: tuple[str, ...]) -> str:
 
 
 def _batch(name: str) -> list[Any]:
+    from memweave.markdown.marks import read_value
+
     text = read_input(name)
     if isinstance(whole := read_value(text), list | dict):
         return whole if isinstance(whole, list) else [whole]

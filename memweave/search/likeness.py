@@ -7,6 +7,7 @@ import math
 
 from memweave.providers.vectors import cosines
 from memweave.records import Candidate, QueryVector
+from memweave.search import tuning
 from memweave.text.function_words import is_function_word
 from memweave.text.language import english_share
 from memweave.text.words import words
@@ -30,7 +31,8 @@ def _believable(chunk: Candidate, model: QueryVector) -> bytes | None:
 
 def _shared_words(one: Candidate, other: Candidate) -> float:
     first, second = _content(one.text), _content(other.text)
-    return len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
+    shared = len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
+    return float(shared**tuning.WORDS_AS_COSINE)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from memweave.exceptions import SearchError, StrategyError
-from memweave.markdown.note import date_in_name
 from memweave.protocols import IndexView, PostProcessor, SearchStrategy
 from memweave.providers.vectors import unpack
 from memweave.records import Candidate, QueryVector
@@ -74,6 +73,8 @@ def _row(hit: Hit) -> RawSearchRow:
 def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
     """The plug-in's row, with what a row has no field for."""
     if known is None:
+        from memweave.markdown.note import date_in_name
+
         day = date_in_name(row.path)
         known = Candidate(
             row.chunk_id, row.path, Facet(row.source, day), place, 0, 0, "", evergreen=day is None

@@ -60,6 +60,7 @@ UPDATE_NAMES_OLD = 0.2  # it names what the older note gave as the answer
 UPDATE_IN_TALK = -0.4  # talk returns to a topic without changing it
 UPDATE_SHARED_NAME = -0.2  # two short lines on one person look alike, whatever they say
 UPDATE_LEAST_MATCH = 0.1  # of the older note's strength
+WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words than their cosine would be
 UPDATE_STEPS = 4  # an update can have its own update
 
 # Importance

@@ -12,8 +12,8 @@ pytestmark = pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize(
     ("sets", "floors"),
     [
-        (TUNING, {"all": 0.93, "changed": 0.95, "off-topic": 0.95, "identifier": 1, "period": 1}),
-        (HELD_OUT, {"all": 0.85, "changed": 0.8, "off-topic": 0.9, "identifier": 1}),
+        (TUNING, {"all": 0.93, "changed": 0.94, "off-topic": 0.94, "identifier": 1, "period": 1}),
+        (HELD_OUT, {"all": 0.88, "changed": 0.9, "off-topic": 0.9, "identifier": 1}),
     ],
 )
 def test_right_line_comes_first(tmp_path, sets, floors):

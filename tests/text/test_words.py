@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from memweave.text.display import printable
 from memweave.text.encoding import NotTextError, decode
-from memweave.text.words import terms
+from memweave.text.words import normalize, terms
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,8 @@ def test_any_bytes_are_read_exactly_or_with_a_warning_or_refused(data):
 
 def test_text_cannot_drive_a_terminal():
     assert printable("a\x1b[2J\x9b\u202eb\tc\n") == "a\ufffd[2J\ufffd\ufffdb\tc\n"
+
+
+def test_long_text_is_normalised_as_a_whole_would_be():
+    text = unicodedata.normalize("NFD", "Việt Nam, Đà Nẵng 한국어 ") * 500
+    assert normalize(text) == unicodedata.normalize("NFC", text)
