@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, setting_types
 from memweave.exceptions import ConfigError
 from memweave.providers.naming import is_remote
-from memweave.text.encoding import NotTextError, decode
+from memweave.text.encoding import NotTextError, decode, split_lines, unfenced
 from memweave.validation import suggestion
 
 _CALLER_ONLY = ("workspace_dir", "inherit")
@@ -26,6 +27,7 @@ _NOT_IN_FILE = (
     "database_url",
     "postgres.checkout",
 )
+_ODD_SPACE = r"(?m)(?<==)\xa0|\xa0(?==)|^\xa0+"  # a no-break space, as web pages leave it outside a value
 _WEIGHTS = ("query.hybrid.vector_weight", "query.hybrid.text_weight")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
@@ -121,9 +123,8 @@ def _from_file(path: Path) -> Settings:
     import tomllib
 
     try:
-        found = _flatten(
-            tomllib.loads(decode(path.read_bytes()).text.replace("\r\n", "\n").replace("\r", "\n"))
-        )
+        text = "\n".join(split_lines(unfenced(decode(path.read_bytes()).text)))
+        found = _flatten(tomllib.loads(re.sub(_ODD_SPACE, " ", text)))
         for name in found:
             if name in _NOT_IN_FILE:
                 raise ConfigError(f"{name} cannot be set in a file that may be shared; set {variable(name)}")

@@ -74,3 +74,8 @@ def test_workspace_is_the_nearest_marked_parent_and_never_home(folder, monkeypat
         find_workspace()
     monkeypatch.setenv("MEMWEAVE_WORKSPACE", str(deep))
     assert find_workspace() == deep
+
+
+def test_file_is_read_as_it_was_copied_from_a_page(folder):
+    folder.write("memweave.toml", "```toml\n[query]\n\xa0max_results\xa0=\xa03\n```\n")
+    assert load_config(folder.root).query.max_results == 3

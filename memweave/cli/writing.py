@@ -20,7 +20,7 @@ from memweave.cli.params import (
 )
 from memweave.exceptions import ConfigError
 from memweave.text.display import count, one_line
-from memweave.text.encoding import split_lines
+from memweave.text.encoding import split_lines, unfenced
 from memweave.types import Memory, Removal
 
 _importance_option = click.option(
@@ -48,7 +48,7 @@ _user_option = click.option("--user", metavar="NAME", help="Without it, the valu
 @_ttl_option
 @meta_option
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
-@click.option("--batch", metavar="FILE", help="Store each line of FILE: a text, or a JSON object with one.")
+@click.option("--batch", metavar="FILE", help="Store each line of FILE, which is text or JSON Lines.")
 @json_option
 def remember(text: tuple[str, ...], batch: str | None, as_json: bool, **options: Any) -> None:
     """Store TEXT as a memory. "-" reads standard input."""
@@ -179,13 +179,14 @@ def _text(words: tuple[str, ...]) -> str:
 def _batch(name: str) -> list[Any]:
     from memweave.markdown.marks import read_value
 
-    text = read_input(name)
+    text = unfenced(read_input(name))
     if isinstance(whole := read_value(text), list | dict):
         return whole if isinstance(whole, list) else [whole]
-    items = []
-    for number, line in enumerate(map(str.strip, split_lines(text)), 1):
+    items, lines = [], [line.strip() for line in split_lines(text)]
+    is_json = any(line.startswith('{"') for line in lines)  # then a stray line is a fault, not a memory
+    for number, line in enumerate(lines, 1):
         try:
-            items += [json.loads(line) if line.startswith("{") else line.removeprefix("- ")] if line else []
+            items += [json.loads(line) if is_json else line.removeprefix("- ")] if line else []
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{name}:{number}: not valid JSON ({error}); nothing was stored") from None
     return items

@@ -15,7 +15,7 @@ from memweave.markdown.plain import plain_text
 from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
 from memweave.records import SPEAKER_MARK, Chunk
 from memweave.scope import Facet, facet_of
-from memweave.text.display import storable
+from memweave.text.display import storable, uncoloured
 from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
@@ -53,7 +53,7 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
         heading = " > ".join(headings)[:_KEYWORD_CONTEXT_CHARS]
         speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
         facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
-        text = storable(part.entry.shown()) if part.kind and block.marks else block.text
+        text = storable(uncoloured(part.entry.shown())) if part.kind and block.marks else block.text
         if part.link and part.kind == "relation":
             text, facet = _as_relation(part.link, text, facet)
             above = ()

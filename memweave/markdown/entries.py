@@ -16,7 +16,7 @@ TYPE = re.compile(r"(?![xX]\])[^\W\d_][^\[\]<>&`\x00-\x1f]{0,79}")
 _BULLET = re.compile(r"[ \t>]*(?:(?:[-*+•◦▪‣·–]|\d{1,9}[.)])[ \t\u00a0\u3000]+)*")
 _INDENT = re.compile(r"[ \t>]*")
 _BOX = re.compile(r"\[([ xX])\]\s+")
-_LABEL = re.compile(rf"\[({TYPE.pattern})\][ \t]+(?=\S)")
+_LABEL = re.compile(rf"\[({TYPE.pattern})\][ \t\u00a0\u3000]+(?=\S)")
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from memweave.markdown.marks import UnreadableMarkError
 from memweave.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES
 from memweave.records import Kind
 from memweave.scope import canonical_name, is_name
-from memweave.text.display import storable
+from memweave.text.display import storable, uncoloured
 from memweave.text.encoding import split_lines
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 
@@ -78,7 +78,7 @@ class Note:
 
 def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
     """`zone` is that of times which name none."""
-    lines = split_lines(storable(text))
+    lines = split_lines(storable(uncoloured(text)))
     conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
     if conflict:
         lines = ["" if _CONFLICT.fullmatch(line) else line for line in lines]

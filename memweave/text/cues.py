@@ -12,7 +12,8 @@ _CHANGE = re.compile(
     r"|(?:switch|lower|extend|shorten|bump|push|delay|cancell?|dropp|slipp|stopp|swapp|revert|shift|transferr)"
     r"(?:ed|es|ing)|cut to|gave up|(?:start|join)ed|no more|(?:up|down) (?:to|from)"
     r"|re-?(?:built|wrote|written|did|done|made|designed|implemented|assigned|set)|ported|converted"
-    r"|(?:(?<!\w )|(?:the|our|a|my|his|her|their|your) )new|correction|actually|was wrong|turns out|became|quit"
+    r"|(?:(?<!\w )|(?:the|our|a|my|his|her|their|your) )new"
+    r"|correction|actually|was wrong|turns out|became|quit"
     r"|đổi|chuyển|thay|dời|lùi|hoãn|tăng|giảm|nâng|huỷ|hủy|mới|từ nay|từ giờ|bây giờ|không còn|đính chính)\b"
     r"|改|涨|换|換|迁|遷|搬|调整|調整|调到|升级|提高|降低|降到|增加|减少|延长|缩短|推迟|提前|取消|不再|现在|現在|接手|更正|新的",
     re.IGNORECASE,

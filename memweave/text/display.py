@@ -7,6 +7,7 @@ import re
 # Escape sequences drive a terminal, and direction overrides disguise what it shows.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 
 
 def printable(text: str) -> str:
@@ -20,6 +21,11 @@ def one_line(text: str) -> str:
 def storable(text: str) -> str:
     """Without the characters that databases and tokenizers refuse."""
     return _UNSTORABLE.sub(" ", text)
+
+
+def uncoloured(text: str) -> str:
+    """Without the colour codes that come with text copied from a terminal."""
+    return _COLOUR.sub("", text)
 
 
 def count(number: int, noun: str) -> str:

@@ -59,6 +59,13 @@ def split_lines(text: str) -> list[str]:
     return lines[:-1] if lines[-1] == "" else lines
 
 
+def unfenced(text: str) -> str:
+    """Data as it was copied from a chat, less its code fence. Line numbers stay."""
+    lines = split_lines(text.rstrip())
+    is_fenced = len(lines) > 1 and lines[0].startswith("```") and lines[-1] == "```"
+    return "\n".join(["", *lines[1:-1]]) if is_fenced else text
+
+
 def _is_binary(data: bytes) -> bool:
     # A crash can leave a run of zeros at the end of a file that is still good text.
     sample = data.rstrip(b"\0")[:_SAMPLE_BYTES]

@@ -54,7 +54,12 @@ def test_preferences(mem):
 
 
 @pytest.mark.parametrize(
-    "content", ['One.\r\n\r\n{"text": "Two.", "type": "decision"}\r\n', '["One.", {"text": "Two."}]']
+    "content",
+    [
+        "One.\r\n\r\n- Two.\r\n",
+        '```jsonl\n{"text": "One."}\n{"text": "Two.", "type": "decision"}\n```\n',
+        '["One.", {"text": "Two."}]',
+    ],
 )
 def test_batch_is_imported(folder, mem, content):
     file = folder.write("export.txt", content.encode("utf-16"))
@@ -78,3 +83,8 @@ def test_batch_is_imported(folder, mem, content):
 def test_error_names_its_cause_and_changes_nothing(folder, mem, arguments, status, named):
     before = folder.snapshot()
     assert named in mem(*arguments, status=status).stderr and folder.snapshot() == before
+
+
+def test_stray_line_in_json_lines_is_refused_not_stored(folder, mem):
+    file = folder.write("export.txt", '// exported today\n{"text": "One."}\n')
+    assert "export.txt:1: not valid JSON" in mem("remember", "--batch", file, status=1).stderr

@@ -157,3 +157,15 @@ async def test_init_keeps_a_vault_whole(folder, open_memory):
     assert await (await open_memory(embedding__model="none")).init(union_merge=False) == ["memweave.toml"]
     folder.note("memory/b.md", "Text.")
     assert await paths(await open_memory(embedding__model="none")) == {"ideas/a.md", "memory/b.md"}
+
+
+@pytest.mark.parametrize(
+    "line", ["\x1b[32m- [decision] Kilns are hot.\x1b[0m", "-\xa0[decision]\xa0Kilns are hot."]
+)
+async def test_pasted_line_reads_like_a_typed_one_and_keeps_its_bytes(folder, keyword_memory, line):
+    folder.write("memory/facts.md", f"{line}\n")
+    await keyword_memory.remember("Glaze is blue.")
+    [hit] = await keyword_memory.search("kiln", type="decision")
+    assert hit.snippet.endswith("Kilns are hot.") and folder.read("memory/facts.md").startswith(
+        f"{line}\n- Glaze"
+    )
