@@ -46,7 +46,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 @functools.cache
 def _start_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = asyncio.SelectorEventLoop()  # Windows' default loop cannot serve psycopg
     threading.Thread(target=loop.run_forever, name="memweave-loop", daemon=True).start()
     return loop
 

@@ -127,7 +127,9 @@ def run(
     log.addHandler(handler)
     log.setLevel(logging.DEBUG if invocation().debug else logging.WARNING)
     try:
-        return asyncio.run(opened())
+        # Windows' default loop cannot serve psycopg.
+        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+            return runner.run(opened())
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

@@ -49,9 +49,6 @@ class Workspace:
         """Shared between callers, who must not change it."""
         return self._notes(path, data)
 
-    def forget_notes(self) -> None:
-        self._notes.cache_clear()
-
     def _read_note(self, path: str, data: bytes) -> Note:
         from memweave.markdown.note import read_note
 

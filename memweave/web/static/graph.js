@@ -3,8 +3,9 @@
 import { read } from "./api.js";
 import { count, empty, h, heading, place, route, svg } from "./dom.js";
 
-const SPACING = 150;
-const ROUNDS = 300;
+const SPACING = 160;
+const ROUNDS = 80;
+const UNRELATED_STEPS = 2.5;
 const COLOURS = 5;
 const MOST_LABELLED = 60;
 
@@ -66,32 +67,34 @@ function picture(entities, relations, colour, ended) {
     svg("marker", arrow, svg("path", { d: "M0 0L8 4L0 8z" })), relations.map(edge), entities.map(node));
 }
 
-// Entities push each other away and relations pull them together. A fixed start gives the same picture each time.
+// Each pair is moved toward the distance that its steps in the graph call for, by less in each round.
+// A fixed start gives the same picture each time.
 function layout(names, relations) {
   const at = new Map(names.map((name, n) =>
     [name, { x: SPACING * Math.sqrt(n) * Math.cos(2.4 * n), y: SPACING * Math.sqrt(n) * Math.sin(2.4 * n) }]));
-  const points = [...at.values()];
+  const pairs = names.flatMap((one, n) => {
+    const steps = stepsFrom(one, relations);
+    return names.slice(n + 1).map((other) => [at.get(one), at.get(other), steps.get(other) ?? UNRELATED_STEPS]);
+  });
   for (let round = 0; round < ROUNDS; round++) {
-    for (const point of points) [point.dx, point.dy] = [-0.25 * point.x, -0.8 * point.y];
-    points.forEach((one, n) => points.slice(n + 1).forEach((other) => push(one, other, (far) => (0.6 * SPACING ** 2) / far)));
-    for (const link of relations) {
-      const [from, to] = [at.get(link.source), at.get(link.target)];
-      push(from, to, (far) => -(far ** 2) / SPACING);
-      const label = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2, dx: 0, dy: 0 };
-      const makeRoom = (far) => 8 * Math.max(0.5 * SPACING - far, 0);
-      for (const point of points) if (point !== from && point !== to) push(point, label, makeRoom);
-    }
-    for (const point of points) {
-      const step = Math.min(0.1, (40 * (1 - round / ROUNDS)) / (Math.hypot(point.dx, point.dy) || 1));
-      point.x += step * point.dx;
-      point.y += step * point.dy;
+    for (const [one, other, steps] of pairs) {
+      const far = Math.hypot(one.x - other.x, one.y - other.y) || 1;
+      const share = Math.min((20 * 0.9 ** round) / steps ** 2, 1) * (far - steps * SPACING) / far / 2;
+      const [dx, dy] = [(one.x - other.x) * share, (one.y - other.y) * share];
+      [one.x, one.y, other.x, other.y] = [one.x - dx, one.y - dy, other.x + dx, other.y + dy];
     }
   }
+  for (const point of at.values()) point.y *= 0.7; // screens are wider than high
   return at;
 }
 
-function push(one, other, force) {
-  const far = Math.hypot(one.x - other.x, one.y - other.y) || 1;
-  const [dx, dy] = [(one.x - other.x) * force(far) / far, (one.y - other.y) * force(far) / far];
-  [one.dx, one.dy, other.dx, other.dy] = [one.dx + dx, one.dy + dy, other.dx - dx, other.dy - dy];
+function stepsFrom(start, relations) {
+  const steps = new Map([[start, 0]]);
+  for (const [name, taken] of steps) {
+    for (const { source, target } of relations) {
+      const next = source === name ? target : target === name ? source : start;
+      if (!steps.has(next)) steps.set(next, taken + 1);
+    }
+  }
+  return steps;
 }
