@@ -113,7 +113,10 @@ async def test_reading_starts_no_indexing_and_a_watching_search_needs_no_scan(fo
 
 def test_watch_command_reports_and_ends_on_ctrl_c(folder):
     folder.note("memory/a.md", "One.")
-    with start_mem("-w", folder.root, "watch", "--embedding-model", "none") as process:
+    heeded = {
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    }  # a background job ignores it
+    with start_mem("-w", folder.root, "watch", "--embedding-model", "none", **heeded) as process:
         try:
             assert "Watching" in process.stdout.readline() and "Indexed 1 of 1" in process.stdout.readline()
             folder.note("memory/b.md", "Two.")

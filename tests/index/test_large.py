@@ -38,8 +38,9 @@ async def test_large_index_finds_the_nearest_follows_edits_and_fills_a_small_sco
     assert (await nearest(memory, mine[0], Filters(user="an")))[0] == mine[0]
 
     for number in range(8):
-        folder.note(f"memory/{number}.md", f"replaced {number}")
-        assert texts(await memory.search(f"replaced {number}", strategy="vector"))[0] == f"replaced {number}"
+        new = " ".join(WORDS[number::15])  # of known words: HNSW may miss a vector that is near no other
+        folder.note(f"memory/{number}.md", new)
+        assert texts(await memory.search(new, strategy="vector"))[0] == new
         found = await nearest(memory, LINES[100 * number], Filters(), 50)
         assert len(found) == 50 and LINES[100 * number] not in found
     await memory.rebuild_index()

@@ -62,6 +62,7 @@ def served(program, folder):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "-m", folder / "model.gguf", "--host", "127.0.0.1", "--port", str(port), "-np", "1"]
+    command += ["--threads", "1"]  # more would spin while they wait for a busy core
     with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             while not _is_up(port):

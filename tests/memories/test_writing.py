@@ -275,8 +275,6 @@ async def test_tasks_at_once_lose_nothing(mw):
 
 WRITER = """
 import sys, memweave
-
-pytestmark = pytest.mark.usefixtures("each_backend")
 config = memweave.MemoryConfig(workspace_dir=sys.argv[1], vector=memweave.VectorConfig(enabled=False))
 with memweave.SyncMemWeave(config) as memory:
     print(memory.remember("Everyone says this.").id)
