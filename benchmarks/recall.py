@@ -1,11 +1,13 @@
 """Retrieval recall of memweave beside other tools. docs/benchmarks.md gives the method.
 
-python -m benchmarks.recall --data DIR [--ablate] [--rerank] [--predecessor PYTHON]
+python -m benchmarks.recall --data DIR [--ablate] [--rerank] [--postgres] [--predecessor PYTHON]
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
 import statistics
 import tempfile
 from collections import defaultdict
@@ -99,12 +101,18 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=reported + tuned_on, default=reported)
     parser.add_argument("--ablate", action="store_true", help="add a row for each signal switched off")
     parser.add_argument("--rerank", action="store_true", help="add the cross-encoder (slow)")
+    parser.add_argument("--postgres", action="store_true", help="index on a throw-away PostgreSQL")
     parser.add_argument("--alone", action="store_true", help="leave out the baselines")
     parser.add_argument("--predecessor", metavar="PYTHON", help="a Python that has memweave 0.2.1")
     arguments = parser.parse_args()
     if arguments.data is None and not all(name.startswith("notes") for name in arguments.sets):
         parser.error("LoCoMo and XQuAD need --data; `--sets notes` runs without them")
-    with tempfile.TemporaryDirectory() as root:
+    with tempfile.TemporaryDirectory() as root, contextlib.ExitStack() as stack:
+        if arguments.postgres:
+            from benchmarks.postgres_server import PostgresServer
+
+            url = stack.enter_context(PostgresServer()).url()
+            os.environ.update(MEMWEAVE_BACKEND="postgres", MEMWEAVE_DATABASE_URL=url)
         for table in tables(arguments.sets, arguments.data):
             print(f"\n### {table.title}\n")
             for row, (name, system) in enumerate(systems(arguments).items()):

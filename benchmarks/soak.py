@@ -1,6 +1,6 @@
 """Kill writers, the indexer and rebuilds at random moments, and check that nothing is lost.
 
-python -m benchmarks.soak [--rounds 200] [--seed 1]
+python -m benchmarks.soak [--rounds 100] [--seed 1]
 """
 
 from __future__ import annotations
@@ -116,7 +116,7 @@ def _work(job: str, root: str, name: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -10,6 +10,8 @@ import pytest
 from memweave import ConfigError, MemoryConfig, MemoryNotFoundError, StorageError
 from tests.support import texts
 
+pytestmark = pytest.mark.usefixtures("each_backend")
+
 FACTS = "memory/facts.md"
 
 
