@@ -16,6 +16,9 @@ from typing import Any, Self
 import psycopg
 
 PASSWORD = "s3cret-for-tests"
+_HAS_PGVECTOR = """
+    SELECT 1 FROM pg_available_extensions
+    WHERE name = 'vector' AND string_to_array(default_version, '.')::int[] >= '{0, 8}'"""
 
 
 def binaries() -> Path | None:
@@ -28,9 +31,7 @@ class PostgresServer:
     def __init__(self, *settings: str, copy_of: PostgresServer | None = None) -> None:
         """With `copy_of`, a streaming replica of that server."""
         if (programs := binaries()) is None:
-            raise RuntimeError(
-                "no PostgreSQL: set POSTGRES_BIN to the folder of initdb, with pgvector installed"
-            )
+            raise RuntimeError("initdb is neither in the folder POSTGRES_BIN nor on PATH")
         self._programs, self._settings, self._primary = programs, settings, copy_of
         self._folder = Path(tempfile.mkdtemp(prefix="memweave-postgres-"))
         self._user: dict[str, Any] = {"cwd": self._folder}
@@ -41,6 +42,17 @@ class PostgresServer:
             self.port = probe.getsockname()[1]
 
     def __enter__(self) -> Self:
+        with contextlib.ExitStack() as undo:
+            undo.callback(shutil.rmtree, self._folder)
+            self._create()
+            self.start()
+            undo.callback(self.kill)
+            if not self.sql(_HAS_PGVECTOR):
+                raise RuntimeError(f"the server in {self._programs} has no pgvector 0.8 or later")
+            undo.pop_all()
+        return self
+
+    def _create(self) -> None:
         (self._folder / "password").write_text(PASSWORD)
         (self._folder / "password").chmod(0o644)
         create = [
@@ -63,8 +75,6 @@ class PostgresServer:
             stdout=subprocess.DEVNULL,
             **self._user,
         )
-        self.start()
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()

@@ -6,12 +6,22 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
-from tests.support import Folder, program, run_cli
+from tests.parts import SKIPPED, started
+from tests.support import Folder, run_cli
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """One line for each missing part, however many tests it stopped."""
+    reasons = {
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", ())
+    }
+    for reason in sorted(reason for reason in reasons if reason.startswith(SKIPPED)):
+        terminalreporter.write_line(reason, yellow=True)
 
 
 @pytest.fixture(autouse=True)
@@ -26,8 +36,7 @@ def clean_environment(monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    program("initdb", "POSTGRES_BIN")
-    with PostgresServer("fsync=off") as server:
+    with started("PostgreSQL", lambda: PostgresServer("fsync=off")) as server:
         yield server
 
 

@@ -4,7 +4,6 @@ import datetime as dt
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import urllib.error
@@ -13,7 +12,6 @@ import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
 from click.testing import CliRunner
 
 from memweave.cli import cli
@@ -80,14 +78,6 @@ def word_vector(text, salt=""):
     for word in re.findall(r"\w+", text.lower()):
         vector[zlib.crc32((word + salt).encode()) % len(vector)] += 1
     return vector
-
-
-def program(name, variable=None):
-    """A real part that some tests need. CI must have it; elsewhere those tests are skipped."""
-    found = shutil.which(name, path=os.environ.get(variable or "PATH")) or shutil.which(name)
-    if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}; docs/development.md says more")
-    return found
 
 
 def run_cli(*arguments, status=0, **options):

@@ -11,7 +11,8 @@ from benchmarks.soak import soak
 from memweave import StorageError
 from memweave.workspace import folder as reading
 from memweave.workspace import saving
-from tests.support import program, run_mem, texts
+from tests.parts import program
+from tests.support import run_mem, texts
 
 
 def test_kills_at_random_moments_lose_nothing(folder):

@@ -9,6 +9,7 @@ from benchmarks.postgres_server import PASSWORD, PostgresServer
 from memweave import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
 from memweave.index.postgres import schema, vectors, view
 from tests.index.test_large import LINES
+from tests.parts import started
 from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, Folder, WordCounts, run_mem, start_mem, texts
 
 NUMBERS = itertools.count()
@@ -191,7 +192,7 @@ async def test_server_killed_during_indexing_and_while_a_memory_is_written(
             return await super().embed_batch(texts)
 
     folder.note("memory/a.md", *LINES[:300])
-    with PostgresServer() as server:
+    with started("PostgreSQL", PostgresServer) as server:
         settings = {"backend": "postgres", "database_url": server.url()}
         memory = await open_memory(provider := Killing(), postgres__timeout=60, **settings)
         result = await memory.index()

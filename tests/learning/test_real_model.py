@@ -1,5 +1,5 @@
 from tests.learning.local_model import served
-from tests.support import program
+from tests.parts import program, started
 
 
 async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
@@ -10,7 +10,8 @@ async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
         {"role": "user", "content": "I am allergic to peanuts."},
         {"role": "assistant", "content": "I will keep that in mind."},
     ]
-    with served(program("llama-server", "LLAMA_BIN"), tmp_path) as address:
+    server = program("llama-server", "LLAMA_BIN")
+    with started("llama-server", lambda: served(server, tmp_path)) as address:
         mw = await open_memory(
             llm__model="smollm2", llm__api_base=address, llm__max_tokens=300, llm__timeout=600
         )
@@ -25,4 +26,4 @@ async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
     assert stored == {op.id for op in result.operations if op.id} - {
         op.old_id for op in result.operations if op.kind == "DELETE"
     }
-    assert all(b"user: an" in data for data in folder.snapshot().values())
+    assert {b"user: an" in data for data in folder.snapshot().values()} == {True}

@@ -1,18 +1,24 @@
 import shutil
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import REPOSITORY, program, serving
+from tests.parts import program, started
+from tests.support import REPOSITORY, serving
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+    quiet = ["--disable-background-networking", "--disable-component-update"]
+    options = {"executable_path": program("chromium"), "args": quiet}
+    with (
+        sync_playwright() as playwright,
+        started("chromium", lambda: closing(playwright.chromium.launch(**options))) as launched,
+    ):
+        yield launched
 
 
 @pytest.fixture
