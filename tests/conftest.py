@@ -79,3 +79,9 @@ async def keyword_memory(open_memory):
 @pytest.fixture
 def mem(folder):
     return lambda *arguments, **options: run_cli("-w", folder.root, *arguments, **options)
+
+
+@pytest.fixture
+def mw(keyword_memory):
+    """Most of writing needs no model."""
+    return keyword_memory

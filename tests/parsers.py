@@ -64,6 +64,7 @@ def front_matter(data):
     text = data.decode(errors="replace")
     note = _reads(f"---\nuser: an\n{text}\n---\n- Private.\n")
     assert all(part.hidden or part.memory.user for part in note.parts)
+    assert note.parts or "<!--" in text  # only a comment can swallow the last line
 
 
 def queries(data):

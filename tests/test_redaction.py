@@ -56,7 +56,8 @@ async def test_no_way_of_writing_stores_a_secret(folder, keyword_memory, caplog)
     await keyword_memory.update(stored.id, f"Or {key}.", reason=key)
     await keyword_memory.forget(stored.id, reason=key)
     await keyword_memory.set_preference("an", "key", key)
-    assert not any(b"hunter" in data or RANDOM.encode() in data for data in folder.snapshot().values())
+    written = b"".join(folder.snapshot().values())
+    assert b"[REDACTED" in written and b"hunter" not in written and RANDOM.encode() not in written
 
 
 async def test_setting_refuses_instead(folder, open_memory):

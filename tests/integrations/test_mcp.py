@@ -98,9 +98,10 @@ async def test_no_argument_widens_a_fixed_scope(folder, keyword_memory):
     theirs = await remember("The kiln code is bo's.", user="bo", type="episodic")
     sibling = await remember("The kiln code is the tester's.", user="an", agent="tester", shared=True)
     async with connected(folder, "--user", "an", "--agent", "coder") as client:
-        assert not any(
-            "user" in tool.input_schema["properties"] for tool in (await client.list_tools()).tools
-        )
+        offered = {
+            name for tool in (await client.list_tools()).tools for name in tool.input_schema["properties"]
+        }
+        assert "query" in offered and offered.isdisjoint({"user", "agent"})
         own = await call(client, "remember", text="The kiln is mine.", type="episodic")
         shared = await call(client, "remember", text="The kiln is ours.", shared=True)
         assert (own["agent"], shared["user"], "agent" in shared) == ("coder", "an", False)

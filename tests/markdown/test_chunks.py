@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,12 +60,15 @@ def test_every_word_is_indexed_at_its_own_line(shapes):
     for chunk in found:
         assert chunk.text == "\n".join(lines[chunk.start_line - 1 : chunk.end_line]).rstrip()
     everything = " ".join(f"{chunk.text} {chunk.heading}" for chunk in found)
-    assert all(f"word{chr(97 + n)}" in everything for n, shape in enumerate(shapes) if "WORD" in shape)
+    assert set(re.findall("word[a-z]", everything)) == set(re.findall("word[a-z]", " ".join(lines)))
 
 
 @given(st.text(max_size=400), st.integers(4, 60))
 def test_any_text_gives_chunks_within_the_size_and_the_file(text, tokens):
-    for first, last, piece in chunks(text, ChunkSize(tokens, tokens // 4)):
+    text = f"{text}\n\nkiln"
+    found = chunks(text, ChunkSize(tokens, tokens // 4))
+    assert found
+    for first, last, piece in found:
         assert 1 <= first <= last <= text.count("\n") + text.count("\r") + 1
         assert estimate_tokens(piece) <= tokens
 

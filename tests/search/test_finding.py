@@ -60,7 +60,9 @@ async def test_identifier_is_found_by_a_part(folder, keyword_memory, part, name)
 async def test_query_syntax_is_only_text(folder, memory):
     folder.note("MEMORY.md", *SOFTWARE_NOTES, "We don't use title:x in NEAR( queries.")
     for query in ('"', "*", "a AND", "-", "'; DROP TABLE chunks; --", "\0", "\ud800", "^a", "{terms}: b", ""):
-        assert all(0 <= hit.score <= 1 for hit in await memory.search(query, min_score=0))
+        scores = [hit.score for hit in await memory.search(query, min_score=0)]
+        assert len(scores) == (4 if query.strip("\0\ud800") else 0)
+        assert all(0 <= score <= 1 for score in scores)
     for query in ("NEAR(", "title:x", "don't"):
         assert places(await memory.search(query, strategy="keyword"))[0] == ("MEMORY.md", 4)
 

@@ -61,6 +61,5 @@ async def test_multilingual_model_answers_english_from_other_languages(folder, o
     assert texts(await memory.search("Which customers like to pay in cash?"))[0] == NOTES[7]
     assert texts(await memory.search("Has next quarter's budget been approved?"))[0] == NOTES[0]
     assert await memory.search("photosynthesis in ferns") == []
-    assert not any(
-        "multilingual" in finding.message for finding in await memory.doctor() if finding.status != "ok"
-    )
+    findings = {finding.check: finding.status for finding in await memory.doctor()}
+    assert findings["model"] == "ok" and "language" not in findings
