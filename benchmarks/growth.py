@@ -16,7 +16,8 @@ from pathlib import Path
 
 from benchmarks.speed_indexing import peak_megabytes
 from benchmarks.timing import shown
-from memweave import ConfigError, SyncMemWeave, limits, load_config
+from memweave import ConfigError, SyncMemWeave, load_config
+from memweave.core import limits
 
 _SIZES = (100_000, 1_000_000)  # characters
 _GIVE_UP_SECONDS = 120

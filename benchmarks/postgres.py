@@ -21,8 +21,8 @@ from benchmarks.speed_warm import CHUNKS, SCOPES, agreement
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
 from memweave.config import DEFAULT_MODEL
+from memweave.core.scope import Filters
 from memweave.providers.onnx import OnnxEmbeddings
-from memweave.scope import Filters
 
 _CLIENTS = 32
 

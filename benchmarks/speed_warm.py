@@ -16,9 +16,9 @@ from benchmarks import corpus
 from benchmarks.timing import in_turns, row, timed_row
 from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.config import DEFAULT_MODEL
+from memweave.core.records import QueryVector
+from memweave.core.scope import Filters
 from memweave.providers.onnx import OnnxEmbeddings
-from memweave.records import QueryVector
-from memweave.scope import Filters
 
 CHUNKS = 100_000
 SCOPES: dict[str, dict[str, Any]] = {

@@ -19,6 +19,7 @@ from memweave.config import (
     TemporalDecayConfig,
     VectorConfig,
 )
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.exceptions import (
     ConfigError,
     EmbeddingError,
@@ -36,7 +37,6 @@ from memweave.exceptions import (
     StorageError,
     StrategyError,
 )
-from memweave.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.settings import load_config
 from memweave.store import MemWeave
 from memweave.types import (

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.store import MemWeave
 from memweave.types import Session
 

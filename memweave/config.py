@@ -10,15 +10,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from memweave.core.limits import MAX_RESULTS
+from memweave.core.naming import DEFAULT_MODEL
+from memweave.core.scope import checked_name
+from memweave.core.validation import (
+    between,
+    boolean,
+    nonempty_text,
+    positive,
+    require,
+    suggestion,
+    whole_number,
+)
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_RESULTS
-from memweave.scope import checked_name
-from memweave.validation import between, boolean, nonempty_text, positive, require, suggestion, whole_number
 
-DEFAULT_MODEL = "all-MiniLM-L6-v2"
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEFAULT_CONTEXT_TOKENS = 1500
-NO_MODEL = "none"
 BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")
 SECRET_POLICIES = ("redact", "refuse")

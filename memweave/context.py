@@ -11,11 +11,11 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memweave import validation
+from memweave.core import validation
+from memweave.core.records import Selection
+from memweave.core.scope import Filters
 from memweave.memories.catalog import Catalog
 from memweave.preferences import Preferences
-from memweave.records import Selection
-from memweave.scope import Filters
 from memweave.text.display import printable
 from memweave.text.size import estimate_tokens
 from memweave.text.words import normalize

@@ -6,12 +6,12 @@ import datetime as dt
 from collections.abc import Collection
 from dataclasses import replace
 
-from memweave import validation
-from memweave.limits import MAX_GRAPH_DEPTH
+from memweave.core import validation
+from memweave.core.limits import MAX_GRAPH_DEPTH
+from memweave.core.protocols import Index, IndexView
+from memweave.core.records import Selection
+from memweave.core.scope import Filters
 from memweave.markdown.links import name_key
-from memweave.protocols import Index, IndexView
-from memweave.records import Selection
-from memweave.scope import Filters
 from memweave.search.links import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Relation

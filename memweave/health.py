@@ -8,11 +8,11 @@ import time
 from collections.abc import AsyncIterator
 
 from memweave.config import STATE_FOLDER
+from memweave.core.protocols import Index
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, EmbeddingError
-from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
 from memweave.runtime import Runtime
-from memweave.scope import Filters
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 

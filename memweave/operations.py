@@ -7,6 +7,8 @@ import datetime as dt
 from pathlib import Path
 
 from memweave.context import Briefing
+from memweave.core.protocols import Index
+from memweave.core.scope import Filters
 from memweave.graph import neighbourhood
 from memweave.indexer import Indexer
 from memweave.memories.catalog import Catalog
@@ -16,9 +18,7 @@ from memweave.memories.review import Review
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.preferences import Preferences
-from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
-from memweave.scope import Filters
 from memweave.search.pipeline import Searcher
 from memweave.types import Excerpt, Graph
 from memweave.watcher import Watcher

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from memweave import places, validation
+from memweave.core import places, validation
+from memweave.core.records import Selection
+from memweave.core.scope import checked_name, make_filters
 from memweave.exceptions import ConfigError
 from memweave.indexer import Indexer
 from memweave.markdown.entries import TYPE, Entry
@@ -15,9 +17,7 @@ from memweave.markdown.marks import read_value, write_value
 from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, scope_opening
 from memweave.memories.writer import Writer
-from memweave.records import Selection
 from memweave.redaction import SecretFilter
-from memweave.scope import checked_name, make_filters
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from memweave.config import MemoryConfig
+from memweave.core.protocols import EmbeddingProvider, LanguageModel
+from memweave.core.validation import require
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.backends import make_index
 from memweave.indexer import Indexer
-from memweave.protocols import EmbeddingProvider, LanguageModel
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
@@ -24,7 +25,6 @@ from memweave.search.query import Query
 from memweave.settings import load_config, variable, with_inherited
 from memweave.state import writable_index
 from memweave.types import SearchResults
-from memweave.validation import require
 from memweave.workspace.folder import Workspace
 
 if TYPE_CHECKING:

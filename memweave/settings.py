@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, setting_types
+from memweave.core.naming import is_remote
+from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
-from memweave.providers.naming import is_remote
 from memweave.text.encoding import NotTextError, decode, split_lines, unfenced
-from memweave.validation import suggestion
 
 _CALLER_ONLY = ("workspace_dir", "inherit")
 # memweave.toml may come with a cloned repository. These would let it send notes or keys away,

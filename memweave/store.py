@@ -9,12 +9,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
-from memweave import health, validation
-from memweave.arguments import Changes, RememberArguments, make_selection
+from memweave import health
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
-from memweave.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core import validation
+from memweave.core.arguments import Changes, RememberArguments, make_selection
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.scope import Filters, ScopeArguments, make_filters
+from memweave.core.validation import require
 from memweave.runtime import Runtime
-from memweave.scope import Filters, ScopeArguments, make_filters
 from memweave.search.plugins import Plugins
 from memweave.search.query import make_query
 from memweave.types import (
@@ -34,7 +36,6 @@ from memweave.types import (
     StoreStatus,
     Task,
 )
-from memweave.validation import require
 
 if TYPE_CHECKING:
     from memweave.learning.learner import Learner

@@ -8,9 +8,9 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
+from memweave.core.protocols import Index
 from memweave.exceptions import CorruptIndexError, MemWeaveError
 from memweave.indexer import Indexer
-from memweave.protocols import Index
 from memweave.types import IndexResult
 from memweave.workspace.events import Events
 

@@ -15,6 +15,7 @@ else:
     importing = contextlib.nullcontext()
 
 with importing:
+    from memweave.core.validation import as_day, as_duration
     from memweave.exceptions import ConfigError
     from memweave.learning.messages import read_transcript, read_turns
     from memweave.markdown.chunks import cut
@@ -28,7 +29,6 @@ with importing:
     from memweave.search.snippets import pieces, snippet
     from memweave.text.display import storable
     from memweave.text.encoding import NotTextError, decode, split_lines
-    from memweave.validation import as_day, as_duration
     from memweave.workspace.lines import Lines
 
 

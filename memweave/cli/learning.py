@@ -10,7 +10,7 @@ import click
 from memweave.cli import render
 from memweave.cli.app import command, json_option, run, show
 from memweave.cli.params import PATH, as_of_option, read_input, scope_options
-from memweave.limits import MAX_GRAPH_DEPTH
+from memweave.core.limits import MAX_GRAPH_DEPTH
 from memweave.text.display import count, one_line, printable
 from memweave.text.encoding import unfenced
 from memweave.types import Graph, LearnResult, Relation

@@ -10,10 +10,10 @@ from typing import Any
 
 import click
 
+from memweave.core.limits import MAX_FILE_BYTES
+from memweave.core.validation import as_duration
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_FILE_BYTES
 from memweave.text.display import one_line
-from memweave.validation import as_duration
 from memweave.workspace.folder import read_text
 
 

@@ -32,8 +32,8 @@ from memweave.cli.params import (
     until_option,
 )
 from memweave.config import DEFAULT_CONTEXT_TOKENS
-from memweave.limits import MAX_RESULTS
-from memweave.records import ANY_STATUS
+from memweave.core.limits import MAX_RESULTS
+from memweave.core.records import ANY_STATUS
 from memweave.search.strategy import BUILT_IN
 from memweave.settings import find_workspace
 from memweave.store import MemWeave

@@ -8,11 +8,11 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
+from memweave.core.scope import Filters
 from memweave.exceptions import StorageError
 from memweave.history.changes import Pair, describe, pairs, summary
 from memweave.history.repository import Repository
 from memweave.markdown.note import Note
-from memweave.scope import Filters
 from memweave.types import Change, Commit
 from memweave.workspace.folder import Workspace, read_bytes
 from memweave.workspace.rules import membership

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, GitError
-from memweave.limits import MAX_FILE_BYTES
 from memweave.types import Commit
 
 _NOBODY = ("-c", "user.name=memweave", "-c", "user.email=memweave@localhost")

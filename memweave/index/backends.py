@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from memweave.config import MemoryConfig
+from memweave.core.protocols import Index
 from memweave.exceptions import ConfigError
 from memweave.index.sqlite import SqliteIndex
-from memweave.protocols import Index
 
 
 def make_index(config: MemoryConfig) -> Index:

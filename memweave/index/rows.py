@@ -12,9 +12,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.core.records import Candidate, Chunk, FileRecord, Record
+from memweave.core.scope import Facet, Filters
 from memweave.markdown.links import name_key
-from memweave.records import Candidate, Chunk, FileRecord, Record
-from memweave.scope import Facet, Filters
 from memweave.text.display import storable
 from memweave.types import EPISODIC, Memory, Relation
 

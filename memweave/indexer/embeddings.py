@@ -7,11 +7,11 @@ import logging
 from dataclasses import dataclass
 
 from memweave.config import MemoryConfig
+from memweave.core.progress import Progress
+from memweave.core.protocols import Index
+from memweave.core.records import Passage, QueryVector, VectorSpace
 from memweave.exceptions import EmbeddingError
-from memweave.progress import Progress
-from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
-from memweave.records import Passage, QueryVector, VectorSpace
 from memweave.text.display import count
 
 log = logging.getLogger(__name__)

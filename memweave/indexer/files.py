@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
+from memweave.core.progress import Progress
+from memweave.core.protocols import Index
+from memweave.core.records import FileRecord, FileUpdate
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.sizes import READER_VERSION, ChunkSize
-from memweave.progress import Progress
-from memweave.protocols import Index
-from memweave.records import FileRecord, FileUpdate
 from memweave.workspace.folder import Workspace, read_bytes, read_text
 from memweave.workspace.scan import FoundFile, Scan, found_at
 

@@ -10,15 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from memweave.concurrency import both
+from memweave.core.concurrency import both
+from memweave.core.protocols import Index
+from memweave.core.records import QueryVector, VectorSpace
 from memweave.exceptions import EmbeddingError, ReadOnlyError
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
 from memweave.markdown.sizes import ChunkSize
-from memweave.protocols import Index
 from memweave.providers.embedder import Embedder
 from memweave.providers.onnx import MINILM_TOKENS
-from memweave.records import QueryVector, VectorSpace
 from memweave.text.display import count
 from memweave.types import IndexResult
 from memweave.workspace.folder import Workspace

@@ -19,10 +19,10 @@ except ImportError as error:
 
 from memweave.blocking import SyncMemWeave
 from memweave.config import MemoryConfig
+from memweave.core.limits import MAX_METADATA_CHARS, MAX_RESULTS
+from memweave.core.protocols import EmbeddingProvider
+from memweave.core.scope import Filters, checked_name
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_METADATA_CHARS, MAX_RESULTS
-from memweave.protocols import EmbeddingProvider
-from memweave.scope import Filters, checked_name
 from memweave.types import Memory
 
 Namespace = tuple[str, ...]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from memweave.config import DEFAULT_CONTEXT_TOKENS
-from memweave.limits import MAX_MEMORY_CHARS, MAX_NAME_CHARS, MAX_QUERY_CHARS
+from memweave.core.limits import MAX_MEMORY_CHARS, MAX_NAME_CHARS, MAX_QUERY_CHARS
 
 Schema = dict[str, Any]
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from memweave import validation
+from memweave.core import validation
+from memweave.core.scope import checked_name
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_specs import TOOLS, ToolSpec
-from memweave.scope import checked_name
 from memweave.store import MemWeave
 from memweave.types import Memory, SearchResult, to_json
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
+from memweave.core.records import Record
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, MemoryNotFoundError
 from memweave.learning.entities import settle
 from memweave.markdown.fields import is_set
@@ -13,8 +15,6 @@ from memweave.markdown.note import Part
 from memweave.memories import lines
 from memweave.memories.catalog import not_found
 from memweave.operations import Operations
-from memweave.records import Record
-from memweave.scope import Filters
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

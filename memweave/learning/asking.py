@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
+from memweave.core.protocols import LanguageModel
 from memweave.exceptions import BadReplyError, LanguageModelError, MemWeaveError
-from memweave.protocols import LanguageModel
 from memweave.redaction import redact
 from memweave.types import ModelReply
 

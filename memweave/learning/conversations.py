@@ -8,7 +8,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from memweave import places
+from memweave.core import places
+from memweave.core.protocols import LanguageModel
 from memweave.exceptions import MemWeaveError
 from memweave.learning.asking import Asker
 from memweave.learning.extract import RECENT_MESSAGES
@@ -18,7 +19,6 @@ from memweave.markdown.fields import with_values
 from memweave.markdown.note import Owner, Part, short_id
 from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
-from memweave.protocols import LanguageModel
 from memweave.redaction import redact
 from memweave.workspace.edit import Edit
 

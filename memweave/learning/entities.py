@@ -8,7 +8,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memweave import places
+from memweave.core import places
+from memweave.core.records import Record
 from memweave.exceptions import EmbeddingError
 from memweave.graph import as_entities
 from memweave.learning.extract import Triple
@@ -20,7 +21,6 @@ from memweave.markdown.note import Owner, short_id
 from memweave.memories import lines
 from memweave.providers.embedder import Embedder
 from memweave.providers.vectors import cosines
-from memweave.records import Record
 from memweave.search.links import links
 from memweave.types import Entity, Memory, Relation
 from memweave.workspace.edit import Draft, Edit

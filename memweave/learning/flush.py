@@ -7,14 +7,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from memweave import places
 from memweave.config import FlushConfig, MemoryConfig
+from memweave.core import places
+from memweave.core.protocols import LanguageModel
 from memweave.exceptions import FlushError, LanguageModelError, StorageError
 from memweave.learning.asking import Asker
 from memweave.learning.messages import read_turns
 from memweave.markdown.note import read_note
 from memweave.operations import Operations
-from memweave.protocols import LanguageModel
 from memweave.providers.chat import ChatModel
 from memweave.redaction import SecretFilter
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from memweave.core.protocols import LanguageModel
+from memweave.core.scope import Filters, checked_name
 from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, OutdatedError, SecretError
 from memweave.learning.approving import approve
 from memweave.learning.asking import Asker
@@ -19,10 +21,8 @@ from memweave.learning.planning import Planner
 from memweave.learning.steps import Step, take
 from memweave.memories.request import announce
 from memweave.operations import Operations
-from memweave.protocols import LanguageModel
 from memweave.providers.chat import ChatModel
 from memweave.redaction import SecretFilter
-from memweave.scope import Filters, checked_name
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
 from memweave.types import Failure, LearnResult, Memory, Operation, Relation

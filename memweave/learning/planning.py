@@ -6,7 +6,9 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memweave.arguments import RememberArguments
+from memweave.core.arguments import RememberArguments
+from memweave.core.records import Selection
+from memweave.core.scope import Filters
 from memweave.learning.asking import Asker
 from memweave.learning.entities import Names, Statement
 from memweave.learning.extract import Fact, Triple, extract
@@ -15,9 +17,7 @@ from memweave.learning.reconcile import SIMILAR, Decision, decide
 from memweave.learning.steps import Step
 from memweave.memories.request import Request, make_request
 from memweave.operations import Operations
-from memweave.records import Selection
 from memweave.redaction import redact
-from memweave.scope import Filters
 from memweave.search.links import links, named_in, touching
 from memweave.search.question import read_question
 from memweave.text.facts import fact_key

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from memweave.core.records import Record
 from memweave.exceptions import OutdatedError
 from memweave.learning.entities import Statement, state
 from memweave.learning.reconcile import Kind
 from memweave.memories import lines
 from memweave.memories.placing import place
 from memweave.memories.request import Request
-from memweave.records import Record
 from memweave.types import Memory, Operation, Relation
 from memweave.workspace.edit import Edit
 

@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from memweave.core.records import SPEAKER_MARK, Chunk
+from memweave.core.scope import Facet, facet_of
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
-from memweave.records import SPEAKER_MARK, Chunk
-from memweave.scope import Facet, facet_of
 from memweave.text.display import storable, uncoloured
 from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit

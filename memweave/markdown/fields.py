@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from memweave.core.scope import canonical_name, is_name
 from memweave.markdown.marks import read_value, write_value
-from memweave.scope import canonical_name, is_name
 from memweave.types import DEFAULT_IMPORTANCE
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")

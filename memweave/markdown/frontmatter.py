@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memweave.limits import MAX_FRONT_MATTER_CHARS
+from memweave.core.limits import MAX_FRONT_MATTER_CHARS
 
 _KEY = re.compile(r"""["']?[^\s:#"'*>-][^:\n]{0,60}:""")
 _SCOPE_KEY = re.compile(r"""\s*["']?(user|agent)["']?\s*[:：=]""", re.IGNORECASE)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from memweave.core.places import ENTITIES
+from memweave.core.records import Record
+from memweave.core.scope import facet_of
 from memweave.markdown.links import name_key
 from memweave.markdown.note import Note
-from memweave.places import ENTITIES
-from memweave.records import Record
-from memweave.scope import facet_of
 from memweave.text.display import storable
 from memweave.text.facts import fact_key
 from memweave.types import Memory, Relation

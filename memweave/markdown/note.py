@@ -12,15 +12,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
+from memweave.core.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES
+from memweave.core.records import Kind
+from memweave.core.scope import canonical_name, is_name
 from memweave.markdown.blocks import Block, read_blocks
 from memweave.markdown.entries import Entry, read_entry
 from memweave.markdown.fields import is_set, read_fields
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
 from memweave.markdown.links import read_relation
 from memweave.markdown.marks import UnreadableMarkError
-from memweave.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES
-from memweave.records import Kind
-from memweave.scope import canonical_name, is_name
 from memweave.text.display import storable, uncoloured
 from memweave.text.encoding import split_lines
 from memweave.types import DEFAULT_TYPE, Memory, Relation

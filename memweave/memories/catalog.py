@@ -6,13 +6,13 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memweave import validation
+from memweave.core import validation
+from memweave.core.protocols import Index
+from memweave.core.records import ANY_STATUS, EDITABLE, Record, Selection
+from memweave.core.scope import Filters
 from memweave.exceptions import MemoryNotFoundError, ScopeError
 from memweave.indexer import Indexer
 from memweave.markdown.fields import ID
-from memweave.protocols import Index
-from memweave.records import ANY_STATUS, EDITABLE, Record, Selection
-from memweave.scope import Filters
 from memweave.search.importance import importance_on
 from memweave.types import Memory
 

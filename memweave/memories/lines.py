@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from memweave.core.records import Record
 from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
 from memweave.markdown.links import write_relation
 from memweave.memories.catalog import not_found
-from memweave.records import Record
 from memweave.types import Memory, Relation
 from memweave.workspace.edit import Edit
 

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
-from memweave.arguments import RememberArguments
+from memweave.core.arguments import RememberArguments
+from memweave.core.records import Selection
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.indexer import Indexer
 from memweave.memories import duplicates, lines
@@ -16,8 +18,6 @@ from memweave.memories.catalog import Catalog
 from memweave.memories.placing import place
 from memweave.memories.request import Request, make_request
 from memweave.memories.writer import Writer
-from memweave.records import Selection
-from memweave.scope import Filters
 from memweave.search.pipeline import Searcher
 from memweave.search.query import make_query
 from memweave.text.facts import differ_in_fillers_only, fact_key

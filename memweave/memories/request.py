@@ -9,17 +9,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from memweave import places, validation
-from memweave.arguments import Changes, RememberArguments
 from memweave.config import MemoryConfig
+from memweave.core import places, validation
+from memweave.core.arguments import Changes, RememberArguments
+from memweave.core.limits import MAX_MEMORY_CHARS
+from memweave.core.scope import Filters, make_filters
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_MEMORY_CHARS
 from memweave.markdown.entries import TYPE, Entry
 from memweave.markdown.fields import read_moment, with_values
 from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.note import Owner, short_id
 from memweave.redaction import SecretFilter
-from memweave.scope import Filters, make_filters
 from memweave.types import DEFAULT_TYPE, EPISODIC
 from memweave.workspace.folder import Workspace
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from memweave import validation
+from memweave.core import validation
+from memweave.core.protocols import Index
+from memweave.core.records import EDITABLE
+from memweave.core.scope import Filters, facet_of
 from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
 from memweave.memories.catalog import Catalog
 from memweave.memories.writer import Writer
-from memweave.protocols import Index
-from memweave.records import EDITABLE
-from memweave.scope import Filters, facet_of
 from memweave.text.display import count
 from memweave.text.facts import fact_key
 from memweave.types import EPISODIC, Memory, Removal

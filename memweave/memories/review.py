@@ -8,8 +8,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from memweave import validation
-from memweave.concurrency import to_thread_whole
+from memweave.core import validation
+from memweave.core.concurrency import to_thread_whole
+from memweave.core.protocols import Index
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, StorageError
 from memweave.history.changes import Pair, describe, pairs, summary
 from memweave.history.reader import History
@@ -21,8 +23,6 @@ from memweave.markdown.note import Part
 from memweave.memories.catalog import Catalog, not_found
 from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
-from memweave.protocols import Index
-from memweave.scope import Filters
 from memweave.types import Change, Commit, Memory, Session
 from memweave.workspace.edit import Edit
 

@@ -7,8 +7,9 @@ import contextlib
 from dataclasses import replace
 from typing import Any
 
-from memweave import validation
-from memweave.arguments import Changes
+from memweave.core import validation
+from memweave.core.arguments import Changes
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
 from memweave.indexer import Indexer
 from memweave.memories import lines
@@ -16,7 +17,6 @@ from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, changed_values, checked_text
 from memweave.memories.writer import Writer
 from memweave.redaction import SecretFilter
-from memweave.scope import Filters
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

@@ -11,7 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from memweave.concurrency import file_lock, to_thread_whole
+from memweave.core.concurrency import file_lock, to_thread_whole
+from memweave.core.protocols import Index
 from memweave.exceptions import (
     CorruptIndexError,
     IndexUnavailableError,
@@ -20,7 +21,6 @@ from memweave.exceptions import (
     StorageError,
 )
 from memweave.indexer import Indexer
-from memweave.protocols import Index
 from memweave.workspace.edit import Edit
 from memweave.workspace.saving import FileChangedError
 

@@ -8,9 +8,9 @@ import threading
 from typing import Any
 
 from memweave.config import LanguageModelConfig
+from memweave.core.naming import served
 from memweave.exceptions import BadReplyError, LanguageModelError
 from memweave.providers.endpoint import Endpoint
-from memweave.providers.naming import served
 from memweave.types import ModelReply
 
 # Servers differ in how they can be held to a shape. The first that one takes is kept.

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
+from memweave.core.naming import choose_model
+from memweave.core.protocols import EmbeddingProvider
+from memweave.core.records import VectorSpace
 from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, ModelUnavailableError
-from memweave.protocols import EmbeddingProvider
 from memweave.providers import vectors
 from memweave.providers.base import BuiltinProvider
-from memweave.providers.naming import choose_model
 from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
 from memweave.providers.remote import RemoteEmbeddings
 from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
-from memweave.records import VectorSpace
 from memweave.redaction import redact
 from memweave.text.language import readable_share
 
@@ -145,7 +145,7 @@ def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedd
         if not all(callable(getattr(own, method, None)) for method in ("embed_query", "embed_batch")):
             raise ConfigError("embedding_provider needs the async methods embed_query and embed_batch")
         return Embedder(own, "custom", type(own).__qualname__.rpartition("<locals>.")[2], config)
-    choice = choose_model(config.embedding, Path(config.workspace_dir))
+    choice = choose_model(config.embedding.model, config.embedding.api_base, Path(config.workspace_dir))
     provider: EmbeddingProvider
     if choice.provider == "none":
         return None

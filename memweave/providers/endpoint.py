@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from memweave.config import EmbeddingConfig, LanguageModelConfig
-from memweave.providers.naming import OPENAI_ADDRESS
+from memweave.core.naming import OPENAI_ADDRESS
 
 if TYPE_CHECKING:
     import openai

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memweave.core.naming import onnx_file
 from memweave.providers.base import BuiltinProvider
 from memweave.providers.hub import HubModel, model_folder
-from memweave.providers.naming import onnx_file
 from memweave.providers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:

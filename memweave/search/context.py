@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 
-from memweave.records import Candidate
+from memweave.core.records import Candidate
 from memweave.search import tuning
 from memweave.search.fusion import Match
 from memweave.search.hits import Hit, score_of

@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
-from memweave.records import Candidate, QueryVector
 from memweave.search import tuning
 from memweave.search.keywords import KeywordScorer
 from memweave.text.language import english_share

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from memweave.records import Candidate
+from memweave.core.records import Candidate
 from memweave.search import tuning
 
 DIGITS = 6  # finer differences are rounding noise

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from memweave.records import Candidate, TermStatistics
+from memweave.core.records import Candidate, TermStatistics
 from memweave.search import tuning
 from memweave.search.question import QueryWord, all_terms
 from memweave.text.words import Word

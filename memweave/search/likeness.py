@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
+from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
-from memweave.records import Candidate, QueryVector
 from memweave.search import tuning
 from memweave.text.function_words import is_function_word
 from memweave.text.language import english_share

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from memweave.core.protocols import IndexView
+from memweave.core.records import Record, Selection
 from memweave.markdown.links import name_key
-from memweave.protocols import IndexView
-from memweave.records import Record, Selection
 from memweave.search import tuning
 from memweave.search.question import Question
 from memweave.types import Relation

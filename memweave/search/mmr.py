@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memweave.records import QueryVector
+from memweave.core.records import QueryVector
 from memweave.search.hits import Hit
 from memweave.search.likeness import likeness
 

@@ -8,10 +8,10 @@ import heapq
 import itertools
 import logging
 
+from memweave.core.protocols import Index
+from memweave.core.records import QueryVector
 from memweave.indexer import Indexer
-from memweave.protocols import Index
 from memweave.providers.rerank import Reranker
-from memweave.records import QueryVector
 from memweave.search.hits import DIGITS, Hit
 from memweave.search.importance import weigh_by_importance
 from memweave.search.mmr import diversify

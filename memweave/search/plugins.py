@@ -6,16 +6,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from memweave.core.protocols import IndexView, PostProcessor, SearchStrategy
+from memweave.core.records import Candidate, QueryVector
+from memweave.core.scope import Facet
+from memweave.core.validation import suggestion
 from memweave.exceptions import SearchError, StrategyError
-from memweave.protocols import IndexView, PostProcessor, SearchStrategy
 from memweave.providers.vectors import unpack
-from memweave.records import Candidate, QueryVector
-from memweave.scope import Facet
 from memweave.search.hits import Hit
 from memweave.search.query import Query
 from memweave.search.strategy import BUILT_IN
 from memweave.types import RawSearchRow
-from memweave.validation import suggestion
 
 
 @dataclass(slots=True)

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from memweave import validation
 from memweave.config import MemoryConfig
+from memweave.core import validation
+from memweave.core.limits import MAX_QUERY_CHARS, MAX_RESULTS
+from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_QUERY_CHARS, MAX_RESULTS
-from memweave.scope import Filters
 from memweave.search.question import Question, read_question
 from memweave.text.display import storable
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from memweave.records import SPEAKER_MARK
+from memweave.core.records import SPEAKER_MARK
 from memweave.search import tuning
 from memweave.text.cues import topic_of
 from memweave.text.function_words import is_function_word

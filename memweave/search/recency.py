@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
-from memweave.records import QueryVector
+from memweave.core.records import QueryVector
 from memweave.search import tuning
 from memweave.search.hits import Hit, best_first
 from memweave.search.query import Query

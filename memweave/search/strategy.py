@@ -6,9 +6,9 @@ import asyncio
 import heapq
 from collections.abc import Awaitable, Callable
 
-from memweave.concurrency import both
-from memweave.protocols import IndexView, SearchStrategy
-from memweave.records import QueryVector
+from memweave.core.concurrency import both
+from memweave.core.protocols import IndexView, SearchStrategy
+from memweave.core.records import QueryVector
 from memweave.search import tuning
 from memweave.search.context import in_context
 from memweave.search.fusion import Match, fuse, noise_level

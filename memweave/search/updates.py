@@ -7,7 +7,7 @@ import functools
 import itertools
 import math
 
-from memweave.records import Candidate, QueryVector
+from memweave.core.records import Candidate, QueryVector
 from memweave.search import tuning
 from memweave.search.hits import Hit
 from memweave.search.likeness import likeness

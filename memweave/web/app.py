@@ -15,7 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from memweave import validation
+from memweave.core import validation
 from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
 from memweave.store import MemWeave
 from memweave.types import to_json

@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from memweave.core.records import EDITABLE
 from memweave.markdown.note import Note, Part
-from memweave.records import EDITABLE
 from memweave.types import to_json
 
 _OUTSIDE = re.compile(r"https?://|mailto:", re.IGNORECASE)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from memweave import places
+from memweave.core import places
 from memweave.exceptions import GitError, StorageError
 from memweave.markdown.note import Note, read_note
 from memweave.search.question import read_question

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import StorageError
-from memweave.limits import MAX_FILE_BYTES
 from memweave.markdown.entries import Entry
 from memweave.markdown.note import Note, Owner, Part
 from memweave.text.encoding import NotTextError

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from memweave.core.scope import Filters
+from memweave.core.validation import whole_number
 from memweave.exceptions import ConfigError, StorageError
 from memweave.markdown.note import Note, Part
-from memweave.scope import Filters
 from memweave.text.encoding import split_lines
 from memweave.types import Excerpt
-from memweave.validation import whole_number
 from memweave.workspace.folder import Workspace, read_text
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memweave.config import STATE_FOLDER, MemoryConfig
+from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, StorageError
-from memweave.limits import MAX_FILE_BYTES
 from memweave.state import make_state_folder
 from memweave.text.display import storable
 from memweave.text.encoding import Decoded, NotTextError, decode

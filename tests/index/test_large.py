@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from memweave.records import QueryVector
-from memweave.scope import Filters
+from memweave.core.records import QueryVector
+from memweave.core.scope import Filters
 from tests.support import WordCounts, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")

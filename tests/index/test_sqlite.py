@@ -7,7 +7,7 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from memweave import MemoryConfig, MemWeave, MemWeaveError, StorageError
-from memweave.scope import Filters
+from memweave.core.scope import Filters
 from tests.support import SOFTWARE_NOTES, WordCounts, run_python, start_mem, texts
 
 INDEX = ".memweave/index.sqlite"

@@ -7,12 +7,12 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
+from memweave.core.records import FileRecord, FileUpdate, IndexTotals
+from memweave.core.scope import Facet
 from memweave.index import rows as shape
 from memweave.index.postgres.keywords import chunk_codes
 from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS, Row
-from memweave.records import FileRecord, FileUpdate, IndexTotals
-from memweave.scope import Facet
 
 _TERMS = 4 + CHUNK_COLUMNS.split(", ").index("terms")  # in a planned row; the context follows
 

@@ -14,8 +14,18 @@ from typing import Any, TypeVar
 
 from psycopg import sql
 
-from memweave.concurrency import both, file_lock
 from memweave.config import STATE_FOLDER, MemoryConfig
+from memweave.core.concurrency import both, file_lock
+from memweave.core.records import (
+    Backlog,
+    FileRecord,
+    FileUpdate,
+    IndexState,
+    IndexTotals,
+    Passage,
+    VectorSpace,
+)
+from memweave.core.scope import Filters
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.index.postgres import documents, vectors, workspaces
 from memweave.index.postgres.address import Address
@@ -23,8 +33,6 @@ from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.postgres.server import ConnectionLostError, Server
 from memweave.index.postgres.view import PostgresView, Snapshot
 from memweave.index.postgres.workspaces import ABSENT, Claim
-from memweave.records import Backlog, FileRecord, FileUpdate, IndexState, IndexTotals, Passage, VectorSpace
-from memweave.scope import Filters
 from memweave.state import make_state_folder
 from memweave.text.display import storable
 

@@ -10,7 +10,7 @@ import math
 import zlib
 from collections.abc import Iterable, Iterator
 
-from memweave.records import TermStatistics
+from memweave.core.records import TermStatistics
 
 _K1, _B = 1.2, 0.75  # FTS5's
 _RARE_CHUNKS = 1000  # so many are scored in a few milliseconds

@@ -10,9 +10,9 @@ from pgvector import Vector
 from psycopg import sql
 
 from memweave.config import PostgresConfig
+from memweave.core.records import Backlog, Passage, VectorSpace
 from memweave.exceptions import ConfigError
 from memweave.index.postgres.schema import Connection, rows
-from memweave.records import Backlog, Passage, VectorSpace
 
 EXACT_UP_TO = 5_000  # chunks; so many are scanned exactly in a few milliseconds
 

@@ -8,11 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
+from memweave.core.scope import Filters
 from memweave.index import rows as shape
 from memweave.index.postgres import keywords, vectors
 from memweave.index.postgres.schema import Connection, rows
-from memweave.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
-from memweave.scope import Filters
 
 # OFFSET 0 keeps each look-up by key, whatever the planner believes about a workspace that it has not seen.
 _FILE = "LATERAL (SELECT * FROM files WHERE (workspace, id) = (c.workspace, c.file) OFFSET 0) f"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from memweave.core.records import IndexState
 from memweave.exceptions import ReadOnlyError
 from memweave.index.postgres import vectors
 from memweave.index.postgres.schema import TABLES, Connection, rows
-from memweave.records import IndexState
 
 ABSENT = 0  # no row has this id, so reading it finds nothing
 

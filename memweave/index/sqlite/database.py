@@ -9,8 +9,8 @@ from pathlib import Path
 
 import apsw
 
-from memweave.concurrency import file_lock
 from memweave.config import STATE_FOLDER
+from memweave.core.concurrency import file_lock
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import schema
 from memweave.index.sqlite.connection import Connection

@@ -9,10 +9,10 @@ from typing import Any
 
 import apsw
 
+from memweave.core.records import FileRecord, FileUpdate, IndexState, IndexTotals
+from memweave.core.scope import Facet
 from memweave.index import rows as shape
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
-from memweave.records import FileRecord, FileUpdate, IndexState, IndexTotals
-from memweave.scope import Facet
 
 LISTED = "(SELECT value FROM json_each(?))"
 

@@ -9,15 +9,23 @@ from pathlib import Path
 
 import apsw
 
-from memweave.concurrency import both, file_lock
 from memweave.config import VectorConfig
+from memweave.core.concurrency import both, file_lock
+from memweave.core.records import (
+    Backlog,
+    FileRecord,
+    FileUpdate,
+    IndexState,
+    IndexTotals,
+    Passage,
+    VectorSpace,
+)
+from memweave.core.scope import Filters
 from memweave.exceptions import CorruptIndexError
 from memweave.index.sqlite import database, documents, schema, vectors
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.sketches import Sketches
 from memweave.index.sqlite.view import SqliteView
-from memweave.records import Backlog, FileRecord, FileUpdate, IndexState, IndexTotals, Passage, VectorSpace
-from memweave.scope import Filters
 
 _SEARCHES_AT_ONCE = 8
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import apsw
 
+from memweave.core.records import QueryVector, VectorSpace
 from memweave.index.sqlite.documents import rows
-from memweave.records import QueryVector, VectorSpace
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

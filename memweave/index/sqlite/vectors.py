@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 import apsw
 
+from memweave.core.records import Backlog, Passage, VectorSpace
 from memweave.index.sqlite import sketches
 from memweave.index.sqlite.documents import rows, writing
-from memweave.records import Backlog, Passage, VectorSpace
 
 _HAS_VECTOR = "EXISTS (SELECT 1 FROM vectors v WHERE v.space = :space AND v.hash = c.hash)"
 _EMBEDDED_THROUGH = "coalesce((SELECT embedded_through FROM spaces WHERE key = :space), 0)"

@@ -9,12 +9,12 @@ from typing import Any
 
 import apsw
 
+from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
+from memweave.core.scope import Filters
 from memweave.index import rows as shape
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.documents import LISTED, rows
 from memweave.index.sqlite.sketches import Sketches
-from memweave.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
-from memweave.scope import Filters
 
 _CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the line
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
-from memweave import validation
+from memweave.core import validation
+from memweave.core.limits import MAX_NAME_CHARS
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_NAME_CHARS
 from memweave.types import DEFAULT_TYPE, Memory
 
 Pairs = tuple[tuple[str, str], ...]

@@ -6,7 +6,7 @@ import datetime as dt
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from memweave.scope import Facet
+from memweave.core.scope import Facet
 from memweave.types import DEFAULT_IMPORTANCE, Memory, Relation, Status, Task
 
 # A bullet is a memory. A paragraph with no mark is prose: it can be corrected, but is not listed.

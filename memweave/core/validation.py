@@ -9,8 +9,8 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from memweave.core.limits import MAX_METADATA_CHARS
 from memweave.exceptions import ConfigError
-from memweave.limits import MAX_METADATA_CHARS
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)([smhdwy])")

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, runtime_checkable
 
-from memweave.records import (
+from memweave.core.records import (
     Backlog,
     Candidate,
     FileRecord,
@@ -21,7 +21,7 @@ from memweave.records import (
     TermStatistics,
     VectorSpace,
 )
-from memweave.scope import Filters
+from memweave.core.scope import Filters
 from memweave.types import ModelReply, RawSearchRow
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
-from memweave import validation
-from memweave.records import ANY_STATUS, Selection
+from memweave.core import validation
+from memweave.core.records import ANY_STATUS, Selection
 from memweave.types import Status, Task
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from memweave.config import DEFAULT_MODEL, NO_MODEL, EmbeddingConfig
 from memweave.exceptions import ConfigError
 
+DEFAULT_MODEL = "all-MiniLM-L6-v2"
+NO_MODEL = "none"
 OPENAI_ADDRESS = "https://api.openai.com/v1"
 
 _OLLAMA_ADDRESS = "http://localhost:11434"
@@ -44,8 +45,8 @@ def is_remote(model: str) -> bool:
     return model.startswith(("text-embedding-", "openai/"))
 
 
-def choose_model(config: EmbeddingConfig, workspace: Path) -> ModelChoice:
-    name, base = config.model, config.api_base
+def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
+    """Decide what runs the embedding model `name`. `base` is the setting embedding.api_base."""
     prefix, _, rest = name.partition("/")
     if name.lower() == NO_MODEL:
         return ModelChoice("none", NO_MODEL)

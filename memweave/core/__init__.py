@@ -1,0 +1,1 @@
+"""The values, limits and checks that all other folders share."""
