@@ -17,7 +17,7 @@ from memweave.markdown.marks import read_value, write_value
 from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, scope_opening
 from memweave.memories.writer import Writer
-from memweave.redaction import SecretFilter
+from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

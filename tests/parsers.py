@@ -24,11 +24,11 @@ with importing:
     from memweave.markdown.listing import records_of
     from memweave.markdown.note import read_note
     from memweave.markdown.sizes import ChunkSize
-    from memweave.redaction import SecretFilter
     from memweave.search.question import read_question
     from memweave.search.snippets import pieces, snippet
     from memweave.text.display import storable
     from memweave.text.encoding import NotTextError, decode, split_lines
+    from memweave.text.redaction import SecretFilter
     from memweave.workspace.lines import Lines
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from memweave.core.protocols import LanguageModel
 from memweave.exceptions import BadReplyError, LanguageModelError, MemWeaveError
-from memweave.redaction import redact
+from memweave.text.redaction import redact
 from memweave.types import ModelReply
 
 _FENCED = re.compile(r"```(?:json)?\s*(?=[\[{])", re.IGNORECASE)

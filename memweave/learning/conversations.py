@@ -19,7 +19,7 @@ from memweave.markdown.fields import with_values
 from memweave.markdown.note import Owner, Part, short_id
 from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
-from memweave.redaction import redact
+from memweave.text.redaction import redact
 from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)

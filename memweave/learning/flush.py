@@ -16,7 +16,7 @@ from memweave.learning.messages import read_turns
 from memweave.markdown.note import read_note
 from memweave.operations import Operations
 from memweave.providers.chat import ChatModel
-from memweave.redaction import SecretFilter
+from memweave.text.redaction import SecretFilter
 
 _NOTHING = "@@SILENT_REPLY@@"  # users' own prompts ask for this word
 _INSTRUCTIONS = f"""\

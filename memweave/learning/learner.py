@@ -22,9 +22,9 @@ from memweave.learning.steps import Step, take
 from memweave.memories.request import announce
 from memweave.operations import Operations
 from memweave.providers.chat import ChatModel
-from memweave.redaction import SecretFilter
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
+from memweave.text.redaction import SecretFilter
 from memweave.types import Failure, LearnResult, Memory, Operation, Relation
 from memweave.workspace.edit import Edit
 

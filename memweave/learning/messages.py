@@ -14,9 +14,9 @@ from typing import Any
 from memweave.exceptions import ConfigError
 from memweave.markdown.fields import read_moment
 from memweave.markdown.note import short_id
-from memweave.redaction import SecretFilter
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
+from memweave.text.redaction import SecretFilter
 from memweave.text.size import split_to_fit
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}

@@ -17,10 +17,10 @@ from memweave.learning.reconcile import SIMILAR, Decision, decide
 from memweave.learning.steps import Step
 from memweave.memories.request import Request, make_request
 from memweave.operations import Operations
-from memweave.redaction import redact
 from memweave.search.links import links, named_in, touching
 from memweave.search.question import read_question
 from memweave.text.facts import fact_key
+from memweave.text.redaction import redact
 from memweave.types import EPISODIC, Memory, Relation
 
 _KNOWN_RELATIONS = 15

@@ -19,7 +19,7 @@ from memweave.markdown.entries import TYPE, Entry
 from memweave.markdown.fields import read_moment, with_values
 from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.note import Owner, short_id
-from memweave.redaction import SecretFilter
+from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, EPISODIC
 from memweave.workspace.folder import Workspace
 

@@ -16,7 +16,7 @@ from memweave.memories import lines
 from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, changed_values, checked_text
 from memweave.memories.writer import Writer
-from memweave.redaction import SecretFilter
+from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

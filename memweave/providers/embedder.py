@@ -19,8 +19,8 @@ from memweave.providers.base import BuiltinProvider
 from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
 from memweave.providers.remote import RemoteEmbeddings
 from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
-from memweave.redaction import redact
 from memweave.text.language import readable_share
+from memweave.text.redaction import redact
 
 # The first one's vector identifies a model. Together they show what it calls unrelated.
 _PROBES = (

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from memweave import ConfigError
 from memweave.learning.messages import exchanges, read_transcript, read_turns
-from memweave.redaction import SecretFilter
+from memweave.text.redaction import SecretFilter
 
 PLAIN = [{"role": "user", "content": "Tôi ở Huế."}, {"role": "assistant", "content": "好的。"}]
 BLOCKS = [

@@ -1,7 +1,7 @@
 import pytest
 
 from memweave import SecretError
-from memweave.redaction import redact
+from memweave.text.redaction import redact
 from tests.servers import scripted_server
 
 # Put together here, so that no scanner takes this file for a leak.
