@@ -37,7 +37,6 @@ from memweave.exceptions import (
     StorageError,
     StrategyError,
 )
-from memweave.settings import load_config
 from memweave.store import MemWeave
 from memweave.types import (
     Change,
@@ -61,6 +60,7 @@ from memweave.types import (
     Session,
     StoreStatus,
 )
+from memweave.workspace.settings import load_config
 
 __version__ = "1.0.0"
 

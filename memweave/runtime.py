@@ -22,10 +22,10 @@ from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
-from memweave.settings import load_config, variable, with_inherited
-from memweave.state import writable_index
 from memweave.types import SearchResults
 from memweave.workspace.folder import Workspace
+from memweave.workspace.settings import load_config, variable, with_inherited
+from memweave.workspace.state import writable_index
 
 if TYPE_CHECKING:
     from memweave.learning.learner import Learner

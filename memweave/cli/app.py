@@ -16,10 +16,10 @@ from memweave import __version__
 from memweave.cli.params import PATH
 from memweave.config import BACKENDS
 from memweave.exceptions import MemWeaveError, StorageError
-from memweave.settings import find_workspace, load_config
 from memweave.store import MemWeave
 from memweave.text.display import one_line, printable
 from memweave.types import to_json
+from memweave.workspace.settings import find_workspace, load_config
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

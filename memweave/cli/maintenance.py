@@ -23,10 +23,10 @@ from memweave.cli.app import (
     show,
 )
 from memweave.cli.params import PATH, file_argument
-from memweave.settings import find_workspace
 from memweave.store import MemWeave
 from memweave.text.display import one_line
 from memweave.types import IndexResult
+from memweave.workspace.settings import find_workspace
 
 _force_option = click.option("--force", is_flag=True, help="Read files again even if they have not changed.")
 

@@ -35,10 +35,10 @@ from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.core.limits import MAX_RESULTS
 from memweave.core.records import ANY_STATUS
 from memweave.search.strategy import BUILT_IN
-from memweave.settings import find_workspace
 from memweave.store import MemWeave
 from memweave.text.display import count, printable
 from memweave.types import SearchResults
+from memweave.workspace.settings import find_workspace
 
 _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
 

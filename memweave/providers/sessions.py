@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from memweave.state import cache_folder
+from memweave.workspace.state import cache_folder
 
 
 def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, StorageError
-from memweave.state import make_state_folder
 from memweave.text.display import storable
 from memweave.text.encoding import Decoded, NotTextError, decode
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership, shown_path
 from memweave.workspace.scan import FoundFile, Scan, scan
+from memweave.workspace.state import make_state_folder
 
 if TYPE_CHECKING:
     from memweave.markdown.note import Note

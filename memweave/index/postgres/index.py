@@ -33,8 +33,8 @@ from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.postgres.server import ConnectionLostError, Server
 from memweave.index.postgres.view import PostgresView, Snapshot
 from memweave.index.postgres.workspaces import ABSENT, Claim
-from memweave.state import make_state_folder
 from memweave.text.display import storable
+from memweave.workspace.state import make_state_folder
 
 T = TypeVar("T")
 

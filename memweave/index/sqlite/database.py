@@ -14,7 +14,7 @@ from memweave.core.concurrency import file_lock
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import schema
 from memweave.index.sqlite.connection import Connection
-from memweave.state import make_state_folder
+from memweave.workspace.state import make_state_folder
 
 log = logging.getLogger(__name__)
 

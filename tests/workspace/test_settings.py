@@ -1,7 +1,7 @@
 import pytest
 
 from memweave import ConfigError, MemoryConfig, MemWeave, QueryConfig, load_config
-from memweave.settings import find_workspace
+from memweave.workspace.settings import find_workspace
 
 
 def test_flags_beat_variables_which_beat_the_file(folder, monkeypatch):
