@@ -11,6 +11,7 @@ from memweave.core.protocols import Index
 from memweave.core.scope import Filters
 from memweave.graph import neighbourhood
 from memweave.indexer import Indexer
+from memweave.indexer.watcher import Watcher
 from memweave.memories.catalog import Catalog
 from memweave.memories.remembering import Rememberer
 from memweave.memories.retention import Retention
@@ -21,7 +22,6 @@ from memweave.preferences import Preferences
 from memweave.providers.embedder import Embedder
 from memweave.search.pipeline import Searcher
 from memweave.types import Excerpt, Graph
-from memweave.watcher import Watcher
 from memweave.workspace.excerpt import excerpt
 from memweave.workspace.layout import initialize
 
