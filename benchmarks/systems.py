@@ -21,7 +21,7 @@ from benchmarks.recall_sets import Case, Hit
 from memweave import MemoryConfig, SyncMemWeave
 from memweave.config import DEFAULT_MODEL
 from memweave.providers.onnx import OnnxEmbeddings
-from memweave.search import tuning
+from memweave.search.ranking import tuning
 
 WIDE = {"max_results": 50, "min_score": 0}
 

@@ -13,7 +13,7 @@ from memweave.core.scope import Filters
 from memweave.exceptions import MemoryNotFoundError, ScopeError
 from memweave.indexer import Indexer
 from memweave.markdown.fields import ID
-from memweave.search.importance import importance_on
+from memweave.search.ranking.importance import importance_on
 from memweave.types import Memory
 
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from memweave.core.protocols import IndexView
 from memweave.core.records import Record, Selection
 from memweave.markdown.links import name_key
-from memweave.search import tuning
 from memweave.search.question import Question
+from memweave.search.ranking import tuning
 from memweave.types import Relation
 
 _LINKED = Selection(("relation", "memory"))

@@ -12,13 +12,13 @@ from memweave.core.protocols import Index
 from memweave.core.records import QueryVector
 from memweave.indexer import Indexer
 from memweave.providers.rerank import Reranker
-from memweave.search.hits import DIGITS, Hit
-from memweave.search.importance import weigh_by_importance
-from memweave.search.mmr import diversify
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
-from memweave.search.recency import weigh_by_age
-from memweave.search.rerank import rerank
+from memweave.search.ranking.hits import DIGITS, Hit
+from memweave.search.ranking.importance import weigh_by_importance
+from memweave.search.ranking.mmr import diversify
+from memweave.search.ranking.recency import weigh_by_age
+from memweave.search.ranking.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
 from memweave.types import SearchResult, SearchResults

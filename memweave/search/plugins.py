@@ -12,8 +12,8 @@ from memweave.core.scope import Facet
 from memweave.core.validation import suggestion
 from memweave.exceptions import SearchError, StrategyError
 from memweave.providers.vectors import unpack
-from memweave.search.hits import Hit
 from memweave.search.query import Query
+from memweave.search.ranking.hits import Hit
 from memweave.search.strategy import BUILT_IN
 from memweave.types import RawSearchRow
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from memweave.core.records import SPEAKER_MARK
-from memweave.search import tuning
+from memweave.search.ranking import tuning
 from memweave.text.cues import topic_of
 from memweave.text.function_words import is_function_word
 from memweave.text.periods import Timing, read_timing

@@ -9,13 +9,13 @@ from collections.abc import Awaitable, Callable
 from memweave.core.concurrency import both
 from memweave.core.protocols import IndexView, SearchStrategy
 from memweave.core.records import QueryVector
-from memweave.search import tuning
-from memweave.search.context import in_context
-from memweave.search.fusion import Match, fuse, noise_level
-from memweave.search.hits import Hit, best_first, one_for_each_place
-from memweave.search.keywords import KeywordScorer
 from memweave.search.links import steps_from
 from memweave.search.query import Query
+from memweave.search.ranking import tuning
+from memweave.search.ranking.fusion import Match, fuse, noise_level
+from memweave.search.ranking.hits import Hit, best_first, one_for_each_place
+from memweave.search.ranking.keywords import KeywordScorer
+from memweave.search.ranking.surroundings import in_context
 from memweave.types import RawSearchRow
 
 __all__ = ["BUILT_IN", "RawSearchRow", "SearchStrategy", "find"]

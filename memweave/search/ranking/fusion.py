@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
-from memweave.search import tuning
-from memweave.search.keywords import KeywordScorer
+from memweave.search.ranking import tuning
+from memweave.search.ranking.keywords import KeywordScorer
 from memweave.text.language import english_share
 
 

@@ -6,10 +6,10 @@ import datetime as dt
 from collections.abc import Sequence
 
 from memweave.core.records import QueryVector
-from memweave.search import tuning
-from memweave.search.hits import Hit, best_first
 from memweave.search.query import Query
-from memweave.search.updates import updates_first
+from memweave.search.ranking import tuning
+from memweave.search.ranking.hits import Hit, best_first
+from memweave.search.ranking.updates import updates_first
 from memweave.text.cues import asks_for_original, looks_back
 
 

@@ -7,7 +7,7 @@ import math
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
-from memweave.search import tuning
+from memweave.search.ranking import tuning
 from memweave.text.function_words import is_function_word
 from memweave.text.language import english_share
 from memweave.text.words import words

@@ -8,11 +8,11 @@ import itertools
 import math
 
 from memweave.core.records import Candidate, QueryVector
-from memweave.search import tuning
-from memweave.search.hits import Hit
-from memweave.search.likeness import likeness
 from memweave.search.query import Query
 from memweave.search.question import Question, all_terms
+from memweave.search.ranking import tuning
+from memweave.search.ranking.hits import Hit
+from memweave.search.ranking.likeness import likeness
 from memweave.text.cues import announces_change, asks_for_original
 from memweave.text.function_words import is_function_word
 from memweave.text.words import Word, words

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from memweave.core.records import QueryVector
-from memweave.search.hits import Hit
-from memweave.search.likeness import likeness
+from memweave.search.ranking.hits import Hit
+from memweave.search.ranking.likeness import likeness
 
 _MOST_PLACES = 100  # each place costs a pass over all hits, and nobody reads further for variety
 

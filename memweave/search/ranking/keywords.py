@@ -11,8 +11,8 @@ import math
 from collections.abc import Sequence
 
 from memweave.core.records import Candidate, TermStatistics
-from memweave.search import tuning
 from memweave.search.question import QueryWord, all_terms
+from memweave.search.ranking import tuning
 from memweave.text.words import Word
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
-from memweave.search import tuning
-from memweave.search.hits import Hit, best_first
 from memweave.search.query import Query
+from memweave.search.ranking import tuning
+from memweave.search.ranking.hits import Hit, best_first
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC
 
 

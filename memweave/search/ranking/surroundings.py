@@ -6,10 +6,10 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 
 from memweave.core.records import Candidate
-from memweave.search import tuning
-from memweave.search.fusion import Match
-from memweave.search.hits import Hit, score_of
 from memweave.search.question import Question
+from memweave.search.ranking import tuning
+from memweave.search.ranking.fusion import Match
+from memweave.search.ranking.hits import Hit, score_of
 from memweave.text.labels import label
 from memweave.text.periods import Period
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from memweave.exceptions import EmbeddingError
 from memweave.markdown.plain import plain_text
 from memweave.providers.rerank import Reranker
-from memweave.search import tuning
-from memweave.search.hits import Hit, best_first, score_of
+from memweave.search.ranking import tuning
+from memweave.search.ranking.hits import Hit, best_first, score_of
 from memweave.text.language import english_share
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from memweave.core.records import Candidate
-from memweave.search import tuning
+from memweave.search.ranking import tuning
 
 DIGITS = 6  # finer differences are rounding noise
 
