@@ -6,19 +6,19 @@ import asyncio
 import datetime as dt
 from pathlib import Path
 
-from memweave.context import Briefing
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
-from memweave.graph import neighbourhood
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories.catalog import Catalog
+from memweave.memories.context import Briefing
+from memweave.memories.graph import neighbourhood
+from memweave.memories.preferences import Preferences
 from memweave.memories.remembering import Rememberer
 from memweave.memories.retention import Retention
 from memweave.memories.review import Review
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
-from memweave.preferences import Preferences
 from memweave.providers.embedder import Embedder
 from memweave.search.pipeline import Searcher
 from memweave.types import Excerpt, Graph

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from memweave.core import places
 from memweave.core.records import Record
 from memweave.exceptions import EmbeddingError
-from memweave.graph import as_entities
 from memweave.learning.extract import Triple
 from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
@@ -19,6 +18,7 @@ from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.links import name_key, read_relation, write_relation
 from memweave.markdown.note import Owner, short_id
 from memweave.memories import lines
+from memweave.memories.graph import as_entities
 from memweave.providers.embedder import Embedder
 from memweave.providers.vectors import cosines
 from memweave.search.links import links

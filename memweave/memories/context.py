@@ -15,7 +15,7 @@ from memweave.core import validation
 from memweave.core.records import Selection
 from memweave.core.scope import Filters
 from memweave.memories.catalog import Catalog
-from memweave.preferences import Preferences
+from memweave.memories.preferences import Preferences
 from memweave.text.display import printable
 from memweave.text.size import estimate_tokens
 from memweave.text.words import normalize
