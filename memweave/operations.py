@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
+from memweave.history.review import Review
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories.catalog import Catalog
@@ -16,7 +17,6 @@ from memweave.memories.graph import neighbourhood
 from memweave.memories.preferences import Preferences
 from memweave.memories.remembering import Rememberer
 from memweave.memories.retention import Retention
-from memweave.memories.review import Review
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.providers.embedder import Embedder
