@@ -2,7 +2,8 @@
 
 import logging
 
-from memweave.blocking import SyncMemWeave
+from memweave.api.blocking import SyncMemWeave
+from memweave.api.store import MemWeave
 from memweave.config import (
     CacheConfig,
     ChunkingConfig,
@@ -37,7 +38,6 @@ from memweave.exceptions import (
     StorageError,
     StrategyError,
 )
-from memweave.store import MemWeave
 from memweave.types import (
     Change,
     Commit,

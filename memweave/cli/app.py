@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 import click
 
 from memweave import __version__
+from memweave.api.store import MemWeave
 from memweave.cli.params import PATH
 from memweave.config import BACKENDS
 from memweave.exceptions import MemWeaveError, StorageError
-from memweave.store import MemWeave
 from memweave.text.display import one_line, printable
 from memweave.types import to_json
 from memweave.workspace.settings import find_workspace, load_config

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 
 import click
 
+from memweave.api.store import MemWeave
 from memweave.cli import render
 from memweave.cli.app import (
     cli,
@@ -23,7 +24,6 @@ from memweave.cli.app import (
     show,
 )
 from memweave.cli.params import PATH, file_argument
-from memweave.store import MemWeave
 from memweave.text.display import one_line
 from memweave.types import IndexResult
 from memweave.workspace.settings import find_workspace

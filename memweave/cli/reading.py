@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from memweave.api.store import MemWeave
 from memweave.cli import render
 from memweave.cli.app import (
     command,
@@ -35,7 +36,6 @@ from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.core.limits import MAX_RESULTS
 from memweave.core.records import ANY_STATUS
 from memweave.search.strategy import BUILT_IN
-from memweave.store import MemWeave
 from memweave.text.display import count, printable
 from memweave.types import SearchResults
 from memweave.workspace.settings import find_workspace

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable
 
 import click
 
+from memweave.api.store import MemWeave
 from memweave.cli.app import command, model_option, run
 from memweave.exceptions import ConfigError, MemWeaveError
-from memweave.store import MemWeave
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,7 @@ except ImportError as error:
         'this needs the langgraph extra: in memweave\'s folder, pip install ".[langgraph]"'
     ) from error
 
-from memweave.blocking import SyncMemWeave
+from memweave.api.blocking import SyncMemWeave
 from memweave.config import MemoryConfig
 from memweave.core.limits import MAX_METADATA_CHARS, MAX_RESULTS
 from memweave.core.protocols import EmbeddingProvider

@@ -10,11 +10,11 @@ from typing import Any, Literal
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
+from memweave.api.store import MemWeave
 from memweave.core import validation
 from memweave.core.scope import checked_name
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_specs import TOOLS, ToolSpec
-from memweave.store import MemWeave
 from memweave.types import Memory, SearchResult, to_json
 
 _MOST_CHARS = 20_000  # of the notes' text in one result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
+from memweave.api.operations import Operations
 from memweave.core.records import Record
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, MemoryNotFoundError
@@ -14,7 +15,6 @@ from memweave.markdown.links import name_key, write_relation
 from memweave.markdown.note import Part
 from memweave.memories import lines
 from memweave.memories.catalog import not_found
-from memweave.operations import Operations
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 

@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from memweave.api.operations import Operations
 from memweave.config import FlushConfig, MemoryConfig
 from memweave.core import places
 from memweave.core.protocols import LanguageModel
@@ -14,7 +15,6 @@ from memweave.exceptions import FlushError, LanguageModelError, StorageError
 from memweave.learning.asking import Asker
 from memweave.learning.messages import read_turns
 from memweave.markdown.note import read_note
-from memweave.operations import Operations
 from memweave.providers.chat import ChatModel
 from memweave.text.redaction import SecretFilter
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from memweave.api.operations import Operations
 from memweave.core.protocols import LanguageModel
 from memweave.core.scope import Filters, checked_name
 from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, OutdatedError, SecretError
@@ -20,7 +21,6 @@ from memweave.learning.messages import Exchange, exchanges, read_turns
 from memweave.learning.planning import Planner
 from memweave.learning.steps import Step, take
 from memweave.memories.request import announce
-from memweave.operations import Operations
 from memweave.providers.chat import ChatModel
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
+from memweave.api.operations import Operations
 from memweave.core.arguments import RememberArguments
 from memweave.core.records import Selection
 from memweave.core.scope import Filters
@@ -16,7 +17,6 @@ from memweave.learning.messages import Turn
 from memweave.learning.reconcile import SIMILAR, Decision, decide
 from memweave.learning.steps import Step
 from memweave.memories.request import Request, make_request
-from memweave.operations import Operations
 from memweave.search.links import links, named_in, touching
 from memweave.search.question import read_question
 from memweave.text.facts import fact_key

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from memweave.api.store import MemWeave
 from memweave.exceptions import MemoryNotFoundError, OutdatedError
 from memweave.markdown.marks import read_value
 from memweave.memories.writer import only_if_unchanged
-from memweave.store import MemWeave
 from memweave.types import Commit, Memory
 from memweave.web.views import digest
 

@@ -15,9 +15,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from memweave.api.store import MemWeave
 from memweave.core import validation
 from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
-from memweave.store import MemWeave
 from memweave.types import to_json
 from memweave.web.actions import Actions
 from memweave.web.guard import Guard

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from memweave.api.store import MemWeave
 from memweave.core import places
 from memweave.exceptions import GitError, StorageError
 from memweave.markdown.note import Note, read_note
 from memweave.search.question import read_question
 from memweave.search.snippets import pieces
-from memweave.store import MemWeave
 from memweave.types import Change, to_json
 from memweave.web.rendering import blocks, to_html
 

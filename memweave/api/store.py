@@ -9,14 +9,14 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
-from memweave import health
+from memweave.api import health
+from memweave.api.runtime import Runtime
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
 from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
 from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.core.scope import Filters, ScopeArguments, make_filters
 from memweave.core.validation import require
-from memweave.runtime import Runtime
 from memweave.search.plugins import Plugins
 from memweave.search.query import make_query
 from memweave.types import (
@@ -38,8 +38,8 @@ from memweave.types import (
 )
 
 if TYPE_CHECKING:
+    from memweave.api.operations import Operations
     from memweave.learning.learner import Learner
-    from memweave.operations import Operations
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
+from memweave.api.store import MemWeave
 from memweave.config import MemoryConfig
 from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
-from memweave.store import MemWeave
 from memweave.types import Session
 
 P = ParamSpec("P")

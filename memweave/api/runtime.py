@@ -28,8 +28,8 @@ from memweave.workspace.settings import load_config, variable, with_inherited
 from memweave.workspace.state import writable_index
 
 if TYPE_CHECKING:
+    from memweave.api.operations import Operations
     from memweave.learning.learner import Learner
-    from memweave.operations import Operations
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class Runtime:
 
     async def operations(self) -> Operations:
         if self._operations is None:
-            module = await asyncio.to_thread(importlib.import_module, "memweave.operations")
+            module = await asyncio.to_thread(importlib.import_module, "memweave.api.operations")
             self._operations = self._operations or module.Operations(
                 self.index, self.indexer, self.searcher, self.embedder
             )

@@ -7,12 +7,12 @@ import shlex
 import time
 from collections.abc import AsyncIterator
 
+from memweave.api.runtime import Runtime
 from memweave.config import STATE_FOLDER
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, EmbeddingError
 from memweave.providers.embedder import Embedder
-from memweave.runtime import Runtime
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 
