@@ -43,7 +43,7 @@ def mcp(
     """Serve the memory to agents through MCP, on standard input and output."""
     if not http and (host or port is not None):
         raise click.UsageError("--host and --port go with --http")
-    from memweave import mcp_server
+    from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
 
     async def work(memory: MemWeave) -> None:
