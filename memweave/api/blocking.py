@@ -72,16 +72,20 @@ class SyncMemWeave:
 
     @property
     def config(self) -> MemoryConfig:
+        """The settings. Once the workspace is open, they include those from variables and memweave.toml."""
         return self._memory.config
 
     def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
+        """Make `search(strategy=name)` get its candidates from `strategy`."""
         self._memory.register_strategy(name, strategy)
 
     def register_postprocessor(self, processor: PostProcessor) -> None:
+        """Pass the ranked rows of every search through `processor`, after those registered earlier."""
         self._memory.register_postprocessor(processor)
 
     @contextmanager
     def session(self, name: str) -> Iterator[Session]:
+        """Make one git commit, titled `name`, of the files that change inside a `with` block."""
         running = self._memory.session(name)
         session = _wait(running.__aenter__())
         try:

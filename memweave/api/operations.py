@@ -12,14 +12,13 @@ from memweave.history.review import Review
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories.catalog import Catalog
-from memweave.memories.context import Briefing
+from memweave.memories.context import Briefing, Search
 from memweave.memories.graph import neighbourhood
 from memweave.memories.preferences import Preferences
 from memweave.memories.remembering import Rememberer
 from memweave.memories.retention import Retention
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
-from memweave.providers.embedder import Embedder
 from memweave.search.pipeline import Searcher
 from memweave.types import Excerpt, Graph
 from memweave.workspace.excerpt import excerpt
@@ -27,8 +26,9 @@ from memweave.workspace.layout import initialize
 
 
 class Operations:
-    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher, embedder: Embedder | None) -> None:
-        self.workspace, self.index, self.indexer, self.embedder = indexer.workspace, index, indexer, embedder
+    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher, search: Search) -> None:
+        """`searcher` covers this workspace alone, while `search` includes those named by `also`."""
+        self.workspace, self.index, self.indexer = indexer.workspace, index, indexer
         self.watcher = Watcher(index, indexer)
         self.writer, self.catalog = Writer(index, indexer), Catalog(index, indexer)
         self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
@@ -36,7 +36,7 @@ class Operations:
         self.retention = Retention(self.writer, self.catalog, index, indexer)
         self.review = Review(self.writer, self.catalog, index, indexer)
         self.preferences = Preferences(self.writer, self.catalog, indexer)
-        self.briefing = Briefing(self.catalog, self.preferences)
+        self.briefing = Briefing(self.catalog, self.preferences, search, self.workspace)
 
     async def get(self, path: str | Path, first: int | None, last: int | None, filters: Filters) -> Excerpt:
         return await asyncio.to_thread(excerpt, self.workspace, path, first, last, filters)

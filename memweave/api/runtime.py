@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import importlib
 import logging
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memweave.config import MemoryConfig
 from memweave.core.protocols import EmbeddingProvider, LanguageModel
-from memweave.core.validation import require
-from memweave.exceptions import CorruptIndexError, StorageError
+from memweave.exceptions import StorageError
 from memweave.index.backends import make_index
+from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
 from memweave.providers.embedder import make_embedder
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
-from memweave.search.query import Query
+from memweave.search.query import make_query
 from memweave.types import SearchResults
 from memweave.workspace.folder import Workspace
 from memweave.workspace.settings import load_config, variable, with_inherited
@@ -32,31 +33,36 @@ if TYPE_CHECKING:
     from memweave.learning.learner import Learner
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
+
+
+class Extensions(NamedTuple):
+    """The objects that a program has plugged in."""
+
+    embedding_provider: EmbeddingProvider | None
+    language_model: LanguageModel | None
+    plugins: Plugins
 
 
 class Runtime:
-    def __init__(self, config: MemoryConfig, provider: EmbeddingProvider | None, plugins: Plugins) -> None:
+    def __init__(self, config: MemoryConfig, extensions: Extensions) -> None:
         """Reads the disk; call it in a thread."""
         self.config = config = _with_writable_index(with_inherited(config))
-        self._provider, self._plugins = provider, plugins
+        self._extensions = extensions
         self.workspace = Workspace(config)
-        self.embedder = make_embedder(config, provider)
+        self.embedder = make_embedder(config, extensions.embedding_provider)
         self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
         self.workspace.create()
         self.index = make_index(config)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
-        self.searcher = Searcher(self.index, self.indexer, plugins, self.reranker)
+        self.searcher = Searcher(self.index, self.indexer, extensions.plugins, self.reranker)
         self._operations: Operations | None = None
         self._learner: Learner | None = None
         self._others: dict[Path, Runtime] = {}
         self._opening_other = asyncio.Lock()
 
     @classmethod
-    async def opened(
-        cls, config: MemoryConfig, provider: EmbeddingProvider | None, plugins: Plugins
-    ) -> Runtime:
-        runtime = await asyncio.to_thread(cls, config, provider, plugins)
+    async def opened(cls, config: MemoryConfig, extensions: Extensions) -> Runtime:
+        runtime = await asyncio.to_thread(cls, config, extensions)
         try:
             await runtime.index.open()
             if runtime.config.sync.watch:
@@ -84,37 +90,35 @@ class Runtime:
     def watching(self) -> bool:
         return self._operations is not None and self._operations.watcher.active
 
+    async def itself(self) -> Runtime:
+        return self
+
     async def operations(self) -> Operations:
+        """Imported on first use and in a thread, so that neither a search nor the event loop waits for it."""
         if self._operations is None:
             module = await asyncio.to_thread(importlib.import_module, "memweave.api.operations")
             self._operations = self._operations or module.Operations(
-                self.index, self.indexer, self.searcher, self.embedder
+                self.index, self.indexer, self.searcher, self.search
             )
         return self._operations
 
-    async def learner(self, own_model: LanguageModel | None) -> Learner:
+    async def learner(self) -> Learner:
         if self._learner is None:
             module = await asyncio.to_thread(importlib.import_module, "memweave.learning.learner")
-            parts = await self.operations()
-            self._learner = self._learner or module.Learner(parts, own_model)
+            parts, model = await self.operations(), self._extensions.language_model
+            self._learner = self._learner or module.Learner(
+                parts.writer, parts.catalog, parts.rememberer, self.indexer, model
+            )
         return self._learner
 
-    async def healing(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
-        """Where the index turns out damaged, start it anew and try once more."""
-        try:
-            return await work(self)
-        except CorruptIndexError:
-            await self.index.recover()
-            return await work(self)
-
-    async def search(self, query: Query, also: Sequence[str | Path] | None) -> SearchResults:
-        """`also` names further workspaces; None means those of the settings."""
-        require(isinstance(also, list | tuple | None), "also", "a list of folders", also)
-        found = [await self.searcher.search(query)]
+    async def search(self, text: str, keywords: Mapping[str, Any]) -> SearchResults:
+        """Search this workspace, and those that the option or the setting `also` names."""
+        query = await asyncio.to_thread(make_query, text, keywords, self.config)
+        found, also = [await self.searcher.search(query)], query.options.also
         for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
             other = await self._other(root)
-            found.append(await other.healing(lambda runtime: runtime.searcher.search(query)))
-        return merged(found, query.max_results)
+            found.append(await with_recovery(other.index, functools.partial(other.searcher.search, query)))
+        return merged(found, query.options.max_results)
 
     def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:
         own, roots = Path(os.path.realpath(self.workspace.root)), []
@@ -135,7 +139,7 @@ class Runtime:
                 if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):
                     overrides["workspace_id"] = None  # that variable names this workspace, not the other
                 config = await asyncio.to_thread(load_config, root, overrides)
-                self._others[root] = await Runtime.opened(config, self._provider, self._plugins)
+                self._others[root] = await Runtime.opened(config, self._extensions)
             return self._others[root]
 
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from memweave.api import health
+from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
-from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
+from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
-from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.protocols import PostProcessor, SearchStrategy
 from memweave.core.scope import Filters, ScopeArguments, make_filters
-from memweave.core.validation import require
-from memweave.search.plugins import Plugins
-from memweave.search.query import make_query
+from memweave.search.options import OPTIONS
 from memweave.types import (
     Change,
     Commit,
@@ -41,26 +40,18 @@ if TYPE_CHECKING:
     from memweave.api.operations import Operations
     from memweave.learning.learner import Learner
 
-T = TypeVar("T")
 
+class MemWeave(Openable):
+    """A folder of Markdown files as long-term memory. Any number of calls may run at once.
 
-class MemWeave:
-    """A folder of Markdown as memory. Opens on first use; any number of calls may run at once."""
+    Most methods take the scope keywords. `user` and `agent` name the caller, who sees shared memories and
+    its own private ones. `namespace` and `type` narrow what is read, and are stored with what is written.
+    `all_scopes=True` sees every user's and agent's memories.
 
-    def __init__(
-        self,
-        config: MemoryConfig | None = None,
-        *,
-        embedding_provider: EmbeddingProvider | None = None,
-        language_model: LanguageModel | None = None,
-    ) -> None:
-        require(isinstance(config, MemoryConfig | None), "config", "a MemoryConfig", config)
-        self.config = config or MemoryConfig()
-        self.embedding_provider, self.language_model = embedding_provider, language_model
-        self._plugins = Plugins()
-        self._runtime: Runtime | None = None
-        self._opening = asyncio.Lock()
-        self._calls: set[asyncio.Future[None]] = set()
+    Any method raises `ConfigError` for a bad argument and `StorageError` if a file or the index cannot be
+    used. A method that takes an id raises `MemoryNotFoundError` if the caller sees no such memory, and
+    `ScopeError` if the caller may read it but not change it. All of these derive from `MemWeaveError`.
+    """
 
     async def __aenter__(self) -> Self:
         await self.open()
@@ -69,21 +60,10 @@ class MemWeave:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def open(self) -> None:
-        await self._opened()
-
-    async def close(self) -> None:
-        """Wait for the calls and summaries under way, then free the index and the model."""
-        async with self._opening:
-            runtime, self._runtime = self._runtime, None
-            calls = list(self._calls)
-        if runtime:
-            if calls:
-                await asyncio.wait(calls)
-            await runtime.close()
-
+    @using(Runtime.itself)
     async def search(
         self,
+        runtime: Runtime,
         /,
         query: str,
         *,
@@ -108,34 +88,24 @@ class MemWeave:
         explain: bool = False,
         **extra: Any,
     ) -> SearchResults:
-        """The lines that best answer `query`, as the files are now. `extra` goes to post-processors."""
-        scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
+        """Return the lines that best answer `query`, best first. Changed files are indexed beforehand.
 
-        async def run(runtime: Runtime) -> SearchResults:
-            asked = await asyncio.to_thread(
-                make_query,
-                query,
-                self._filters(
-                    scope, as_of=as_of, source=source_filter, since=since, until=until, metadata=metadata
-                ),
-                runtime.config,
-                max_results=max_results,
-                min_score=min_score,
-                strategy=strategy,
-                mmr_lambda=mmr_lambda,
-                decay=decay,
-                decay_half_life_days=decay_half_life_days,
-                as_of=as_of,
-                rerank=rerank,
-                explain=explain,
-                extra=extra,
-            )
-            return await runtime.search(asked, also)
+        An option left at None comes from the settings. `strategy` is "hybrid", "keyword", "vector" or a
+        registered name. `since` and `until` are inclusive, and leave out undated notes. `as_of` is the day
+        to treat as today. `also` lists further workspaces to search. `mmr_lambda` diversifies the results,
+        from 1 (not at all) to 0. `explain` fills each result's `explanation`. Other keywords go to the
+        registered post-processors.
 
-        return await self._call(run)
+        Raises `StrategyError` for an unknown strategy, and `SearchError` if a post-processor fails or
+        there is none to take an unknown keyword.
+        """
+        named = {name: value for name, value in locals().items() if name in OPTIONS}
+        return await runtime.search(query, named | extra)
 
+    @using(Runtime.operations)
     async def context(
         self,
+        parts: Operations,
         query: str | None = None,
         *,
         max_tokens: int = DEFAULT_CONTEXT_TOKENS,
@@ -144,37 +114,34 @@ class MemWeave:
         also: Sequence[str | Path] | None = None,
         **scope: Unpack[ScopeArguments],
     ) -> str:
-        """Preferences, pinned memories and the relevant or latest ones as a block for a prompt, or ""."""
-        require(isinstance(query, str | None), "the query", "a text", query)
+        """Return a block of text for a prompt, of at most `max_tokens`, or "" if there is nothing to say.
 
-        async def run(runtime: Runtime) -> str:
-            filters = self._filters(scope, as_of=as_of)
+        It holds preferences, pinned memories and the results for `query`. With no query, the latest days
+        take the place of those results. The other options are those of `search`.
+        """
+        options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
+        return await parts.briefing.block(query, max_tokens, options)
 
-            async def search(most: int) -> SearchResults:
-                options: dict[str, Any] = {"max_results": most, "min_score": min_score, "as_of": as_of}
-                return await runtime.search(
-                    await asyncio.to_thread(make_query, query or "", filters, self.config, **options), also
-                )
-
-            asked = search if query and query.strip() else None
-            return await (await runtime.operations()).briefing.block(
-                asked, filters, self._day(as_of), max_tokens, str(runtime.workspace.root)
-            )
-
-        return await self._call(run)
-
+    @using(Runtime.operations)
     async def get(
         self,
+        parts: Operations,
         path: str | Path,
         start_line: int | None = None,
         end_line: int | None = None,
         **scope: Unpack[ScopeArguments],
     ) -> Excerpt:
-        """A memory file's lines: all of them, or a range with both ends included."""
-        return await self._operate(lambda parts: parts.get(path, start_line, end_line, self._filters(scope)))
+        """Read a memory file, or its lines from `start_line` to `end_line` inclusive, counted from 1.
 
+        Lines that the caller may not see are blank. Raises `StorageError` for a path that is not a memory
+        file, and for a file of which the caller may see nothing.
+        """
+        return await parts.get(path, start_line, end_line, self._filters(scope))
+
+    @using(Runtime.operations)
     async def list_memories(
         self,
+        parts: Operations,
         *,
         metadata: Mapping[str, Any] | None = None,
         since: dt.date | None = None,
@@ -186,27 +153,44 @@ class MemWeave:
         limit: int | None = None,
         **scope: Unpack[ScopeArguments],
     ) -> list[Memory]:
-        """Bullets, whether written or typed, the oldest first. `limit` keeps the newest."""
-        narrowing = {"metadata": metadata, "since": since, "until": until, "as_of": as_of}
-        selection = make_selection(status, tasks, pinned, limit)
-        return await self._operate(
-            lambda parts: parts.catalog.listed(self._filters(scope, **narrowing), selection, self._day(as_of))
+        """List the bullets of all memory files, the oldest first. `limit` keeps only the newest ones.
+
+        `tasks` is "open" or "done", and selects bullets with a checkbox. `status` is "active", "forgotten"
+        or "pending". `metadata` selects memories that have all of these values.
+        """
+        filters = self._filters(scope, metadata=metadata, since=since, until=until, as_of=as_of)
+        return await parts.catalog.listed(
+            filters, make_selection(status, tasks, pinned, limit), self._day(as_of)
         )
 
-    async def remember(self, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
-        """Store a memory, or return the one that already says this. It may outdate those in `related`."""
-        return await self._operate(lambda parts: parts.rememberer.remember(text, arguments))
+    @using(Runtime.operations)
+    async def remember(self, parts: Operations, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
+        """Store `text` as a memory. If the scope already holds it, return that one with `duplicate` set.
+
+        `replaces` is the id of a memory to strike in its favour. `ttl` ("7d") or `expires` ends its life.
+        `at` dates it, and `file` names the Markdown file to append to. `shared` lets an agent write for all
+        agents of its user. `pending` keeps it out of search until `approve`. The result's `related` lists
+        similar memories, which the new one may outdate.
+
+        Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
+        """
+        return await parts.rememberer.remember(text, arguments)
 
     async def remember_many(
         self, memories: Iterable[str | Mapping[str, Any]], **common: Unpack[RememberArguments]
     ) -> list[Memory]:
-        """Store all or none, in one write. An item is a text, or "text" with `remember`'s arguments."""
-        require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
-        items = await asyncio.to_thread(list, memories)
-        return await self._operate(lambda parts: parts.rememberer.remember_many(items, common))
+        """Store several memories in one write. If one of them is invalid, none is stored.
 
+        An item is a text, or a mapping with "text" and any of `remember`'s arguments, which override `common`.
+        """
+        validation.require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
+        # A call may be repeated after recovery, and an iterator can be read only once.
+        return await self._remember_all(await asyncio.to_thread(list, memories), common)
+
+    @using(Runtime.operations)
     async def update(
         self,
+        parts: Operations,
         id: str,
         text: str | None = None,
         *,
@@ -217,18 +201,25 @@ class MemWeave:
         all_scopes: bool = False,
         **changes: Unpack[Changes],
     ) -> Memory:
-        """Rewrite a memory in place; it keeps its id."""
+        """Change a memory's text or other values in place. It keeps its id, and its `rev` goes up.
+
+        `metadata` is merged into what the memory has. `reason` is stored for whoever reviews the change.
+        Raises `ConfigError` if there is nothing to change or the memory was forgotten.
+        """
         scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
-        return await self._operate(
-            lambda parts: parts.reviser.update(id, text, self._filters(scope), changes)
-        )
+        return await parts.reviser.update(id, text, self._filters(scope), changes)
 
-    async def forget(self, id: str, *, reason: str | None = None, **scope: Unpack[ScopeArguments]) -> Memory:
-        """Strike a memory: it stays in its file for review, and is not recalled."""
-        return await self._operate(lambda parts: parts.reviser.forget(id, self._filters(scope), reason))
+    @using(Runtime.operations)
+    async def forget(
+        self, parts: Operations, id: str, *, reason: str | None = None, **scope: Unpack[ScopeArguments]
+    ) -> Memory:
+        """Strike a memory through. It is no longer recalled, but stays in its file until `purge`."""
+        return await parts.reviser.forget(id, self._filters(scope), reason)
 
+    @using(Runtime.operations)
     async def prune(
         self,
+        parts: Operations,
         *,
         max_age: Mapping[str, str | dt.timedelta] | None = None,
         duplicates: bool = False,
@@ -236,34 +227,54 @@ class MemWeave:
         as_of: dt.date | None = None,
         **scope: Unpack[ScopeArguments],
     ) -> Removal:
-        """Remove expired memories, those older than their type's `max_age`, and with `duplicates` repeats."""
-        return await self._operate(
-            lambda parts: parts.retention.prune(
-                self._filters(scope, as_of=as_of), max_age, duplicates, dry_run
-            )
-        )
+        """Delete the scope's expired memories from their files.
 
+        `max_age`, such as {"episodic": "90d"}, also deletes older memories of a type unless they are pinned.
+        `duplicates` also deletes repeats. `dry_run` returns what would be deleted and changes nothing.
+        """
+        return await parts.retention.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
+
+    @using(Runtime.operations)
     async def purge(
-        self, id: str | None = None, *, dry_run: bool = False, **scope: Unpack[ScopeArguments]
+        self,
+        parts: Operations,
+        id: str | None = None,
+        *,
+        dry_run: bool = False,
+        **scope: Unpack[ScopeArguments],
     ) -> Removal:
-        """Erase from files and index: one memory; else all of the user or agent; else the forgotten ones."""
-        return await self._operate(lambda parts: parts.retention.purge(id, self._filters(scope), dry_run))
+        """Erase memories from the files and the index for good. Git's history is not rewritten.
 
-    async def preferences(self, user: str | None = None) -> dict[str, Any]:
-        return await self._operate(lambda parts: parts.preferences.read(user))
+        With an `id`, it erases that memory. With only a `user` or an `agent`, it erases all of theirs.
+        With neither, it erases the forgotten memories. `dry_run` changes nothing.
+        """
+        return await parts.retention.purge(id, self._filters(scope), dry_run)
+
+    @using(Runtime.operations)
+    async def preferences(self, parts: Operations, user: str | None = None) -> dict[str, Any]:
+        """Return the shared preferences, overridden by those of `user`."""
+        return await parts.preferences.read(user)
 
     async def set_preference(self, user: str | None, key: str, value: Any) -> dict[str, Any]:
-        """Returns all of the user's preferences, as the next two do."""
+        """Set a preference to any JSON value, for everyone if `user` is None. Returns all preferences."""
         return await self.set_preferences(user, {key: value})
 
-    async def set_preferences(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
-        return await self._operate(lambda parts: parts.preferences.set(user, values))
+    @using(Runtime.operations)
+    async def set_preferences(
+        self, parts: Operations, user: str | None, values: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """Set several preferences in one write. Returns all of the user's preferences."""
+        return await parts.preferences.set(user, values)
 
-    async def unset_preference(self, user: str | None, key: str) -> dict[str, Any]:
-        return await self._operate(lambda parts: parts.preferences.unset(user, key))
+    @using(Runtime.operations)
+    async def unset_preference(self, parts: Operations, user: str | None, key: str) -> dict[str, Any]:
+        """Remove a preference if it is set. Returns the preferences that remain."""
+        return await parts.preferences.unset(user, key)
 
+    @using(Runtime.learner)
     async def learn(
         self,
+        learner: Learner,
         messages: Sequence[Any],
         *,
         conversation: str | None = None,
@@ -271,25 +282,45 @@ class MemWeave:
         pending: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> LearnResult:
-        """Draw facts and relations from the messages that this conversation has not been learned from."""
-        return await self._teach(
-            lambda learner: learner.learn(
-                messages, self._filters(scope), conversation, dry_run=dry_run, pending=pending
-            )
+        """Extract facts and relations from chat messages in OpenAI's or Anthropic's format, and store them.
+
+        Messages that were learned before are skipped. `conversation` joins calls that each pass only new
+        messages. `pending` makes each change wait for `approve`; `dry_run` returns a diff instead. With no
+        language model, the messages are stored as they are.
+
+        Raises `LanguageModelError` if the model cannot be reached. The same call then resumes.
+        """
+        return await learner.learn(
+            messages, self._filters(scope), conversation, dry_run=dry_run, pending=pending
         )
 
-    async def approve(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
-        """Carry out a pending change. `forget` turns one down."""
-        return await self._teach(lambda learner: learner.approve(id, self._filters(scope)))
+    @using(Runtime.learner)
+    async def approve(self, learner: Learner, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
+        """Carry out a pending change, and return the memory that now holds the fact. `forget` rejects one.
 
+        Raises `ConfigError` if the memory is not pending, or the one that it would change has changed since.
+        """
+        return await learner.approve(id, self._filters(scope))
+
+    @using(Runtime.learner)
     async def flush(
-        self, conversation: Sequence[Any], *, model: str | None = None, system_prompt: str | None = None
+        self,
+        learner: Learner,
+        conversation: Sequence[Any],
+        *,
+        model: str | None = None,
+        system_prompt: str | None = None,
     ) -> str | None:
-        """Append a conversation's lasting facts to today's file, and return the model's list of them."""
-        return await self._teach(lambda learner: learner.flush(conversation, model, system_prompt))
+        """Ask a language model for a conversation's lasting facts, and append them to today's file.
 
+        Returns the model's answer, or None if it found nothing. Raises `FlushError` if that fails.
+        """
+        return await learner.flush(conversation, model, system_prompt)
+
+    @using(Runtime.operations)
     async def graph(
         self,
+        parts: Operations,
         entity: str | None = None,
         *,
         depth: int = 1,
@@ -297,118 +328,154 @@ class MemWeave:
         history: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> Graph:
-        """The relations around an entity, or all, that hold today or on `as_of`; `history` adds the rest."""
-        return await self._operate(
-            lambda parts: parts.graph(
-                entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
-            )
+        """Return the relations within `depth` steps of `entity`, or all relations if it is None.
+
+        Only those that hold today, or on `as_of`, are returned unless `history` is set.
+        """
+        return await parts.graph(
+            entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
         )
 
-    async def diff(self, rev: str | None = None) -> list[Change]:
-        """The memories added, changed and forgotten since `rev`, or since the last commit."""
-        return await self._operate(lambda parts: parts.review.diff(rev))
+    @using(Runtime.operations)
+    async def diff(self, parts: Operations, rev: str | None = None) -> list[Change]:
+        """List the memories added, changed and forgotten since the git revision `rev`, or the last commit.
 
-    async def commit(self, message: str | None = None) -> Commit | None:
-        """Commit the memory files and nothing else. None where none has changed."""
-        return await self._operate(lambda parts: parts.review.commit(message))
+        This and the other methods that use git cover all scopes, and raise `GitError` outside a repository.
+        """
+        return await parts.review.diff(rev)
 
-    async def log(self, limit: int = 20) -> list[Commit]:
-        return await self._operate(lambda parts: parts.review.log(limit))
+    @using(Runtime.operations)
+    async def commit(self, parts: Operations, message: str | None = None) -> Commit | None:
+        """Commit the changed memory files and nothing else. Returns None if none has changed.
 
-    async def history(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
-        """Each change of one memory, the newest first."""
-        return await self._operate(lambda parts: parts.review.history(id, self._filters(scope)))
+        The default message sums up the changes. Raises `GitError` if git or one of its hooks fails.
+        """
+        return await parts.review.commit(message)
 
-    async def revert(self, rev: str) -> Commit:
-        """Undo what one commit did to the memory."""
-        return await self._operate(lambda parts: parts.review.revert(rev))
+    @using(Runtime.operations)
+    async def log(self, parts: Operations, limit: int = 20) -> list[Commit]:
+        """List the last `limit` git commits that changed a memory file, the newest first."""
+        return await parts.review.log(limit)
 
-    async def restore(self, id: str) -> Memory:
-        """Undo what happened to one memory since the last commit."""
-        return await self._operate(lambda parts: parts.review.restore(id))
+    @using(Runtime.operations)
+    async def history(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
+        """List the commits that changed one memory, the newest first. An uncommitted change has no `rev`."""
+        return await parts.review.history(id, self._filters(scope))
+
+    @using(Runtime.operations)
+    async def revert(self, parts: Operations, rev: str) -> Commit:
+        """Undo what the commit `rev` did to the memories, and keep later changes.
+
+        The result is committed unless the same files hold other uncommitted changes. Raises `StorageError`
+        if one of those memories has changed again since.
+        """
+        return await parts.review.revert(rev)
+
+    @using(Runtime.operations)
+    async def restore(self, parts: Operations, id: str) -> Memory:
+        """Return one memory to its last committed state. Raises `ConfigError` if it is in that state."""
+        return await parts.review.restore(id)
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:
-        """One commit for the files that change inside the block, unless it raises."""
+        """Make one git commit, titled `name`, of the files that change inside an `async with` block.
+
+        Nothing is committed if the block raises. Outside a repository it logs a warning instead.
+        """
         validation.nonempty_text("the session's name", name)
-        session, before = Session(name), await self._operate(lambda parts: parts.review.fingerprints())
+        session, before = Session(name), await self._file_hashes()
         yield session
-        await self._operate(lambda parts: parts.review.end_session(session, before))
+        await self._end_session(session, before)
 
-    async def start_watching(self, on_change: Callable[[IndexResult], None] | None = None) -> None:
-        """Index edits in the background until `stop_watching` or `close`. Returns at once."""
-        watcher = (await (await self._opened()).operations()).watcher
-        watcher.on_change = on_change or watcher.on_change
-        await watcher.start()
+    @using(Runtime.operations)
+    async def start_watching(
+        self, parts: Operations, on_change: Callable[[IndexResult], None] | None = None
+    ) -> None:
+        """Index edits in the background until `stop_watching` or `close`. `on_change` gets each result."""
+        parts.watcher.on_change = on_change or parts.watcher.on_change
+        await parts.watcher.start()
 
-    async def stop_watching(self) -> None:
-        await self._operate(lambda parts: parts.watcher.stop("watch"))
+    @using(Runtime.operations)
+    async def stop_watching(self, parts: Operations) -> None:
+        """Stop indexing in the background. Each search then checks the files itself again."""
+        await parts.watcher.stop("watch")
 
-    async def index(self, *, force: bool = False) -> IndexResult:
-        """Read the files that changed, or all with `force`, and embed all that lacks a vector."""
-        return await self._call(lambda runtime: runtime.indexer.index(force=force))
+    @using(Runtime.itself)
+    async def index(self, runtime: Runtime, *, force: bool = False) -> IndexResult:
+        """Index the files that changed, or all files with `force`, and compute the missing embeddings."""
+        return await runtime.indexer.index(force=force)
 
-    async def add(self, path: str | Path, *, force: bool = False) -> IndexResult:
-        """Index one file, which stays in the memory even if it lies outside the workspace."""
-        return await self._call(lambda runtime: runtime.indexer.add(path, force=force))
+    @using(Runtime.itself)
+    async def add(self, runtime: Runtime, path: str | Path, *, force: bool = False) -> IndexResult:
+        """Index one Markdown file and keep following it, even if it lies outside the workspace.
 
-    async def rebuild_index(self, *, take_over: bool = False) -> IndexResult:
-        """Build the index from the files alone. Searches use the old one until the new is whole."""
-        return await self._call(lambda runtime: runtime.indexer.rebuild(take_over=take_over))
+        Raises `FileNotFoundError` if there is no such file.
+        """
+        return await runtime.indexer.add(path, force=force)
 
-    async def files(self, *, source: str | None = None, refresh: bool = False) -> list[FileInfo]:
-        """The files in the index. With `refresh`, first read those that changed."""
-        return await self._call(lambda runtime: health.list_files(runtime, source, refresh))
+    @using(Runtime.itself)
+    async def rebuild_index(self, runtime: Runtime, *, take_over: bool = False) -> IndexResult:
+        """Build a new index from the files. Searches use the old one until the new one is complete.
 
-    async def status(self) -> StoreStatus:
-        return await self._call(health.status)
+        On PostgreSQL it raises `ReadOnlyError` if another checkout indexes this workspace, unless
+        `take_over` is set.
+        """
+        return await runtime.indexer.rebuild(take_over=take_over)
 
-    async def doctor(self) -> list[Finding]:
-        """Check the index, the files, the model and git."""
-        return await self._call(health.diagnose)
+    @using(Runtime.itself)
+    async def files(
+        self, runtime: Runtime, *, source: str | None = None, refresh: bool = False
+    ) -> list[FileInfo]:
+        """List the indexed files, or those of one `source`. `refresh` indexes changed files first."""
+        return await health.list_files(runtime, source, refresh)
 
-    async def init(self, *, union_merge: bool = True) -> list[str]:
-        """Write memweave.toml, a first note if there is none, and git's merge rule. Returns the paths."""
-        return await self._operate(lambda parts: parts.init(union_merge))
+    @using(Runtime.itself)
+    async def status(self, runtime: Runtime) -> StoreStatus:
+        """Return the size of the index, the model in use, and whether files have changed since indexing."""
+        return await health.status(runtime)
+
+    @using(Runtime.itself)
+    async def doctor(self, runtime: Runtime) -> list[Finding]:
+        """Check the index, the files, the model and git. Each problem comes with what to do about it."""
+        return await health.diagnose(runtime)
+
+    @using(Runtime.operations)
+    async def init(self, parts: Operations, *, union_merge: bool = True) -> list[str]:
+        """Write memweave.toml and a first note where they are missing, and return the paths written.
+
+        `union_merge` also writes a rule that makes git keep both sides when two branches add memories.
+        """
+        return await parts.init(union_merge)
 
     def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
+        """Make `search(strategy=name)` get its candidates from `strategy`."""
         self._plugins.strategies[name] = strategy
 
     def register_postprocessor(self, processor: PostProcessor) -> None:
+        """Pass the ranked rows of every search through `processor`, after those registered earlier."""
         self._plugins.postprocessors.append(processor)
 
+    @using(Runtime.operations)
+    async def _remember_all(
+        self, parts: Operations, items: list[Any], common: RememberArguments
+    ) -> list[Memory]:
+        return await parts.rememberer.remember_many(items, common)
+
+    @using(Runtime.operations)
+    async def _file_hashes(self, parts: Operations) -> dict[str, str]:
+        return await parts.review.fingerprints()
+
+    @using(Runtime.operations)
+    async def _end_session(self, parts: Operations, session: Session, before: dict[str, str]) -> None:
+        await parts.review.end_session(session, before)
+
     def _filters(self, scope: ScopeArguments, **narrowing: Any) -> Filters:
-        validation.known_names("this call", scope, ScopeArguments.__annotations__)
-        return make_filters(self.config.now(), **scope, **narrowing)
+        return make_filters(self.config.now(), **_known(scope), **narrowing)
 
     def _day(self, as_of: dt.date | None) -> dt.date:
         return validation.as_day("as_of", as_of) or self.config.now().date()
 
-    async def _opened(self) -> Runtime:
-        async with self._opening:
-            if self._runtime is None:
-                self._runtime = await Runtime.opened(self.config, self.embedding_provider, self._plugins)
-                self.config = self._runtime.config
-            return self._runtime
 
-    async def _operate(self, work: Callable[[Operations], Awaitable[T]]) -> T:
-        async def run(runtime: Runtime) -> T:
-            return await work(await runtime.operations())
-
-        return await self._call(run)
-
-    async def _teach(self, work: Callable[[Learner], Awaitable[T]]) -> T:
-        async def run(runtime: Runtime) -> T:
-            return await work(await runtime.learner(self.language_model))
-
-        return await self._call(run)
-
-    async def _call(self, work: Callable[[Runtime], Awaitable[T]]) -> T:
-        runtime = await self._opened()
-        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._calls.add(done)
-        try:
-            return await runtime.healing(work)
-        finally:
-            self._calls.discard(done)
-            done.set_result(None)
+def _known(scope: ScopeArguments) -> ScopeArguments:
+    validation.known_names("this call", scope, ScopeArguments.__annotations__)
+    return scope

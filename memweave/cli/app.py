@@ -22,7 +22,6 @@ from memweave.types import to_json
 from memweave.workspace.settings import find_workspace, load_config
 
 T = TypeVar("T")
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 @dataclass

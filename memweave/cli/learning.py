@@ -9,7 +9,7 @@ import click
 
 from memweave.cli import render
 from memweave.cli.app import command, json_option, run, show
-from memweave.cli.params import PATH, as_of_option, read_input, scope_options
+from memweave.cli.params import PATH, read_input, scope_options, search_options
 from memweave.core.limits import MAX_GRAPH_DEPTH
 from memweave.text.display import count, one_line, printable
 from memweave.text.encoding import unfenced
@@ -47,7 +47,7 @@ def approve(id: str, as_json: bool, **scope: Any) -> None:
 @command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid")
 @click.argument("entity", nargs=-1, metavar="[ENTITY]")
 @scope_options
-@as_of_option
+@search_options("as_of")
 @click.option("--depth", type=click.IntRange(1, MAX_GRAPH_DEPTH), default=1, metavar="N", help="Default: 1.")
 @click.option("--history", is_flag=True, help="Also the relations that have ended.")
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")

@@ -13,8 +13,11 @@ import click
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.core.validation import as_duration
 from memweave.exceptions import ConfigError
+from memweave.search.options import OPTIONS, Option
 from memweave.text.display import one_line
 from memweave.workspace.folder import read_text
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class _Day(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic only from click 8.4
@@ -57,16 +60,32 @@ def as_table(
     return dict(pair.split("=", 1) for pair in pairs) or None
 
 
-def scope_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    for option in (
-        click.option("--all-scopes", is_flag=True, help="The owner's view: every user's and agent's."),
-        click.option("--type", metavar="TYPE", help="Such as semantic, episodic or decision."),
-        click.option("--namespace", metavar="NAME", help="A project or topic."),
-        click.option("--agent", metavar="NAME", help="Act as this agent."),
-        click.option("--user", metavar="NAME", help="Act as this user."),
-    ):
-        function = option(function)
-    return function
+def search_options(*names: str) -> Decorator:
+    """Give a command the flags of these search options, or of all of them."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for name in reversed(names or OPTIONS):
+            kind, option = OPTIONS[name]
+            flags = (option.flags or f"--{name.replace('_', '-')}").split()
+            traits = {"help": option.help, "metavar": option.metavar} | _traits(kind, option)
+            function = click.option(*flags, name, **traits)(function)
+        return function
+
+    return decorate
+
+
+def _traits(kind: type, option: Option) -> dict[str, Any]:
+    if kind is bool and option.flags:  # without the flag, the settings decide
+        return {"default": None} | ({} if "/" in option.flags else {"flag_value": False})
+    if kind in (dict, list):
+        callback = as_table if kind is dict else lambda context, parameter, values: values or None
+        return {"multiple": True, "callback": callback, "help": f"{option.help} Repeatable."}
+    if kind in (int, float):
+        ranged: Any = click.IntRange if kind is int else Number
+        return {"type": ranged(*option.bounds) if option.bounds else ranged(0, min_open=True)}
+    if option.choices:
+        return {"type": click.Choice(option.choices)}
+    return {"is_flag": True} if kind is bool else {"type": DAY if kind is dt.date else str}
 
 
 def read_input(name: str) -> str:
@@ -86,20 +105,7 @@ DURATION = _Duration()
 DAY = _Day()
 PATH = click.Path(readable=False)  # for the shell's completion; the library names what is wrong with one
 FRACTION = Number(0, 1)
-
-as_of_option = click.option("--as-of", type=DAY, help="The day from which ages count. Default: today.")
-since_option = click.option("--since", type=DAY, help="Only notes dated this day or later.")
-until_option = click.option("--until", type=DAY, help="Only notes dated this day or earlier.")
-meta_option = click.option(
-    "--meta", "metadata", multiple=True, metavar="KEY=VALUE", callback=as_table, help="Metadata; repeatable."
-)
-also_option = click.option(
-    "--also",
-    multiple=True,
-    metavar="DIR",
-    callback=lambda context, option, folders: folders or None,
-    help="Search this workspace too; repeatable.",
-)
+scope_options = search_options("user", "agent", "namespace", "type", "all_scopes")
 
 
 def file_argument(written: str, workspace: str | os.PathLike[str]) -> str:

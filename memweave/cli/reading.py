@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import re
 from typing import Any
 
@@ -20,22 +19,9 @@ from memweave.cli.app import (
     run,
     show,
 )
-from memweave.cli.params import (
-    FRACTION,
-    PATH,
-    Number,
-    also_option,
-    as_of_option,
-    file_argument,
-    meta_option,
-    scope_options,
-    since_option,
-    until_option,
-)
+from memweave.cli.params import PATH, file_argument, scope_options, search_options
 from memweave.config import DEFAULT_CONTEXT_TOKENS
-from memweave.core.limits import MAX_RESULTS
 from memweave.core.records import ANY_STATUS
-from memweave.search.strategy import BUILT_IN
 from memweave.text.display import count, printable
 from memweave.types import SearchResults
 from memweave.workspace.settings import find_workspace
@@ -49,37 +35,18 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
     'mem search "release plan" --since 2026-01-01 --json',
 )
 @click.argument("query", nargs=-1, required=True, metavar="QUERY")
-@click.option("-n", "--max-results", type=click.IntRange(1, MAX_RESULTS), metavar="N", help="Default: 6.")
-@click.option("--min-score", type=FRACTION, metavar="X", help="Leave out weaker matches. Default: 0.35.")
-@click.option("--strategy", type=click.Choice(BUILT_IN), help="Default: hybrid.")
-@click.option("--source-filter", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
-@scope_options
-@meta_option
-@also_option
-@since_option
-@until_option
-@as_of_option
-@click.option("--no-decay", is_flag=True, help="Do not prefer newer notes.")
+@search_options()
 @click.option(
-    "--decay-half-life-days",
-    type=Number(0, min_open=True),
-    metavar="DAYS",
-    help="Halve a dated note's score every DAYS days.",
+    "--snippet-chars",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Cut each result to N characters. Default: 700.",
 )
-@click.option("--mmr-lambda", type=FRACTION, metavar="X", help="Trade relevance (1) for variety (0).")
-@click.option(
-    "--rerank/--no-rerank", default=None, help="Let a cross-encoder reorder the best: slower, surer."
-)
-@click.option("--snippet-chars", type=click.IntRange(1), metavar="N", help="Default: 700.")
 @model_option
-@click.option("--explain", is_flag=True, help="Show the parts of each score.")
 @quiet_option
 @json_option
 def search(
     query: tuple[str, ...],
-    since: dt.date | None,
-    until: dt.date | None,
-    no_decay: bool,
     snippet_chars: int | None,
     embedding_model: str | None,
     quiet: bool,
@@ -87,18 +54,17 @@ def search(
     **options: Any,
 ) -> None:
     """Find the lines that answer QUERY, by keyword and by meaning."""
+    since, until = options["since"], options["until"]
     text = " ".join(query)
     if not text.strip():
         raise click.UsageError("QUERY is empty")
-    if no_decay and options["decay_half_life_days"]:
+    if options["decay"] is False and options["decay_half_life_days"]:
         raise click.UsageError("--no-decay and --decay-half-life-days exclude each other")
     if since and until and since > until:
         raise click.UsageError(f"--since {since} is after --until {until}")
 
     async def work(memory: MemWeave) -> tuple[SearchResults, str]:
-        results = await memory.search(
-            text, since=since, until=until, decay=False if no_decay else None, **options
-        )
+        results = await memory.search(text, **options)
         filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
         return results, "" if results else await _why_nothing(memory, results, filtered)
 
@@ -154,10 +120,7 @@ def files(source: str | None, as_json: bool) -> None:
 
 @command("mem list --user an", "mem list --tasks open", "mem list --type decision --json", name="list")
 @scope_options
-@meta_option
-@since_option
-@until_option
-@as_of_option
+@search_options("metadata", "since", "until", "as_of")
 @click.option("--tasks", type=click.Choice(["open", "done"]), help="Only tasks.")
 @click.option("--pinned", is_flag=True, help="Only pinned memories.")
 @click.option("--status", type=click.Choice(ANY_STATUS), default="active", help="Default: active.")
@@ -172,8 +135,7 @@ def list_memories(as_json: bool, **options: Any) -> None:
 @command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500')
 @click.argument("query", nargs=-1, metavar="[QUERY]")
 @scope_options
-@also_option
-@as_of_option
+@search_options("also", "as_of")
 @click.option(
     "--max-tokens",
     type=click.IntRange(1),

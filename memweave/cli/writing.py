@@ -9,15 +9,7 @@ import click
 
 from memweave.cli import render
 from memweave.cli.app import cli, command, examples, json_option, run, show
-from memweave.cli.params import (
-    DURATION,
-    FRACTION,
-    as_of_option,
-    as_table,
-    meta_option,
-    read_input,
-    scope_options,
-)
+from memweave.cli.params import DURATION, FRACTION, as_table, read_input, scope_options, search_options
 from memweave.exceptions import ConfigError
 from memweave.text.display import count, one_line
 from memweave.text.encoding import split_lines, unfenced
@@ -46,7 +38,7 @@ _user_option = click.option("--user", metavar="NAME", help="Without it, the valu
 @click.option("--pin", "pinned", flag_value=True, default=None, help="Put it in every context.")
 @_importance_option
 @_ttl_option
-@meta_option
+@search_options("metadata")
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
 @click.option("--batch", metavar="FILE", help="Store each line of FILE, which is text or JSON Lines.")
 @json_option
@@ -70,7 +62,7 @@ def remember(text: tuple[str, ...], batch: str | None, as_json: bool, **options:
 @click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context, or stop that.")
 @_importance_option
 @_ttl_option
-@meta_option
+@search_options("metadata")
 @json_option
 def update(id: str, text: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Rewrite a memory in place. It keeps its id."""
@@ -102,7 +94,7 @@ def forget(id: str, as_json: bool, **options: Any) -> None:
     help="Remove older ones of a type, unless pinned.",
 )
 @click.option("--duplicates", is_flag=True, help="Fold repeats into one.")
-@as_of_option
+@search_options("as_of")
 @_dry_run_option
 @json_option
 def prune(as_json: bool, **options: Any) -> None:

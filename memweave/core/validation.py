@@ -23,7 +23,7 @@ def require(holds: bool, name: str, expected: str, value: object) -> None:
         raise ConfigError(f"{name} must be {expected}, not {shown if len(shown) < 80 else shown[:77] + '…'}")
 
 
-def whole_number(name: str, value: Any, least: int, most: float = math.inf) -> None:
+def whole_number(name: str, value: Any, least: float, most: float = math.inf) -> None:
     expected = f"from {least} to {most:,}" if most < math.inf else f"of {least} or more"
     require(type(value) is int and least <= value <= most, name, f"a whole number {expected}", value)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import hashlib
 import logging
 import time
 import zlib
@@ -16,7 +15,7 @@ from memweave.core.protocols import Index
 from memweave.core.records import FileRecord, FileUpdate
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.sizes import READER_VERSION, ChunkSize
-from memweave.workspace.folder import Workspace, read_bytes, read_text
+from memweave.workspace.folder import Workspace, file_hash, read_bytes, read_text
 from memweave.workspace.scan import FoundFile, Scan, found_at
 
 log = logging.getLogger(__name__)
@@ -122,7 +121,7 @@ class FileIndexer:
             for path, found in changed.items():
                 try:
                     data = read_bytes(path, found.location)
-                    if not self._is_unchanged(known.get(path), found, _digest(data)):
+                    if not self._is_unchanged(known.get(path), found, file_hash(data)):
                         read_text(path, data)
                         paths.append(path)
                 except FileNotFoundError:
@@ -182,7 +181,7 @@ class FileIndexer:
         stamp = self._rules if found.is_young(time.time_ns()) else self._stamp(found)
         mtime = found.mtime_ns / 1e9
         data = read_bytes(path, found.location)
-        digest = _digest(data)
+        digest = file_hash(data)
         if known and self._is_unchanged(known, found, digest):
             if (known.stamp, known.mtime) != (stamp, mtime):
                 batch.touched.append(replace(known, stamp=stamp, mtime=mtime))
@@ -214,7 +213,3 @@ class FileIndexer:
             if problem not in self._reported:
                 self._reported.add(problem)
                 log.warning("%s", problem)
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

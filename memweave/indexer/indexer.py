@@ -33,7 +33,7 @@ _SHARE_OF_LARGE_BACKLOG = 64
 
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
-        self.workspace, self._index, self._embedder = workspace, index, embedder
+        self.workspace, self._index, self.embedder = workspace, index, embedder
         self._said_read_only = workspace.config.postgres.read_only  # who asked for it knows
         self.model = embedder.name if embedder else None
         self._config = config = workspace.config
@@ -60,7 +60,7 @@ class Indexer:
 
     async def rebuild(self, *, take_over: bool = False) -> IndexResult:
         async with self._index.rebuilding(take_over=take_over) as fresh:
-            return await Indexer(self.workspace, fresh, self._embedder).index()
+            return await Indexer(self.workspace, fresh, self.embedder).index()
 
     async def pending(self) -> int:
         return await self._vectors.pending() if self._vectors else 0

@@ -9,7 +9,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from memweave.core.protocols import Index
-from memweave.exceptions import CorruptIndexError, MemWeaveError
+from memweave.exceptions import MemWeaveError
+from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
 from memweave.types import IndexResult
 from memweave.workspace.events import Events
@@ -100,11 +101,7 @@ class Watcher:
 
     async def _index_all(self) -> None:
         try:
-            try:
-                result = await self._indexer.index(quiet=True)
-            except CorruptIndexError:
-                await self._index.recover()
-                result = await self._indexer.index(quiet=True)
+            result = await with_recovery(self._index, lambda: self._indexer.index(quiet=True))
             if self.on_change and (result.files_indexed or result.files_deleted):
                 self.on_change(result)
         except MemWeaveError as error:

@@ -5,37 +5,38 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
-from memweave.api.operations import Operations
 from memweave.core.records import Record
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, MemoryNotFoundError
+from memweave.indexer import Indexer
 from memweave.learning.entities import settle
 from memweave.markdown.fields import is_set
 from memweave.markdown.links import name_key, write_relation
 from memweave.markdown.note import Part
 from memweave.memories import lines
-from memweave.memories.catalog import not_found
+from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.writer import Writer
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 
 
-async def approve(parts: Operations, memory_id: str, filters: Filters) -> Memory:
+async def approve(
+    writer: Writer, catalog: Catalog, indexer: Indexer, memory_id: str, filters: Filters
+) -> Memory:
     """Returns the memory that now holds the fact."""
-    async with parts.writer.locked():
-        await parts.indexer.catch_up(always=True)
-        proposal = (await parts.catalog.own_copies(memory_id, filters))[0]
+    async with writer.locked():
+        await indexer.catch_up(always=True)
+        proposal = (await catalog.own_copies(memory_id, filters))[0]
         if proposal.status != "pending":
             raise ConfigError(
                 f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
             )
-        fields = (
-            await parts.writer.apply(lambda edit: _line(edit, proposal), dry_run=True)
-        ).value.entry.fields
-        old = await _target(parts, proposal, fields["of"]) if "of" in fields else []
+        fields = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value.entry.fields
+        old = await _target(catalog, proposal, fields["of"]) if "of" in fields else []
         is_update = bool(old) and fields.get("op") == "update"
         drawn, outdated = (
-            await parts.catalog.derived_from([proposal]),
-            await parts.catalog.derived_from(old[:1]),
+            await catalog.derived_from([proposal]),
+            await catalog.derived_from(old[:1]),
         )
         holder = old[0] if is_update else proposal
 
@@ -47,19 +48,19 @@ async def approve(parts: Operations, memory_id: str, filters: Filters) -> Memory
                 lines.revise(edit, [proposal], pending=None, op=None, of=None)
             if old and not is_update:
                 lines.revise(edit, old, struck=True, by=proposal.id)
-                lines.end_relations(edit, outdated, proposal.date or parts.workspace.config.now().date())
+                lines.end_relations(edit, outdated, proposal.date or indexer.workspace.config.now().date())
             _release(edit, drawn, holder)
 
-        written = await parts.writer.apply(change)
-    await parts.indexer.embed_new()
+        written = await writer.apply(change)
+    await indexer.embed_new()
     return await asyncio.to_thread(lines.as_written, written.edit, [holder.path], holder.id)
 
 
-async def _target(parts: Operations, proposal: Memory, named: str) -> list[Memory]:
+async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory]:
     """Looked up in the proposal's own scope, whoever approves it."""
     memory_id, _, rev = named.partition(".")
     try:
-        copies = await parts.catalog.own_copies(memory_id, Filters(user=proposal.user, agent=proposal.agent))
+        copies = await catalog.own_copies(memory_id, Filters(user=proposal.user, agent=proposal.agent))
     except MemoryNotFoundError:
         copies = []
     if not copies or copies[0].status != "active" or str(copies[0].rev) != rev:

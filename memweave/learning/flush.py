@@ -7,7 +7,6 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from memweave.api.operations import Operations
 from memweave.config import FlushConfig, MemoryConfig
 from memweave.core import places
 from memweave.core.protocols import LanguageModel
@@ -15,6 +14,7 @@ from memweave.exceptions import FlushError, LanguageModelError, StorageError
 from memweave.learning.asking import Asker
 from memweave.learning.messages import read_turns
 from memweave.markdown.note import read_note
+from memweave.memories.remembering import Rememberer
 from memweave.providers.chat import ChatModel
 from memweave.text.redaction import SecretFilter
 
@@ -27,13 +27,13 @@ _WRAPPED = re.compile(r"```(?:markdown|md)?\n(.*)\n```", re.DOTALL)
 
 
 async def flush(
-    parts: Operations,
+    rememberer: Rememberer,
+    config: MemoryConfig,
     own_model: LanguageModel | None,
     conversation: Any,
     model: str | None,
     system_prompt: str | None,
 ) -> str | None:
-    config = parts.workspace.config
     secrets, today = SecretFilter(config.secrets), config.now().date()
     turns = (
         await asyncio.to_thread(read_turns, conversation, config.zone(), secrets)
@@ -58,7 +58,7 @@ async def flush(
         # Only the words are taken: the model's answer cannot bring a scope or an id.
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
-        await parts.rememberer.remember_many(facts, {"file": places.daily_file(today)})
+        await rememberer.remember_many(facts, {"file": places.daily_file(today)})
     except (LanguageModelError, StorageError) as error:
         raise FlushError(str(error)) from error
     finally:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from memweave.api.operations import Operations
 from memweave.core.protocols import LanguageModel
 from memweave.core.scope import Filters, checked_name
 from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, OutdatedError, SecretError
+from memweave.indexer import Indexer
 from memweave.learning.approving import approve
 from memweave.learning.asking import Asker
 from memweave.learning.conversations import Conversation
@@ -20,7 +20,10 @@ from memweave.learning.flush import flush
 from memweave.learning.messages import Exchange, exchanges, read_turns
 from memweave.learning.planning import Planner
 from memweave.learning.steps import Step, take
+from memweave.memories.catalog import Catalog
+from memweave.memories.remembering import Rememberer
 from memweave.memories.request import announce
+from memweave.memories.writer import Writer
 from memweave.providers.chat import ChatModel
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
@@ -34,8 +37,16 @@ _CONVERSATIONS_KEPT = 100
 
 
 class Learner:
-    def __init__(self, parts: Operations, own_model: LanguageModel | None) -> None:
-        self._parts, self._config = parts, parts.workspace.config
+    def __init__(
+        self,
+        writer: Writer,
+        catalog: Catalog,
+        rememberer: Rememberer,
+        indexer: Indexer,
+        own_model: LanguageModel | None,
+    ) -> None:
+        self._writer, self._catalog, self._rememberer, self._indexer = writer, catalog, rememberer, indexer
+        self._config = indexer.workspace.config
         if own_model is not None and not callable(getattr(own_model, "complete", None)):
             raise ConfigError("language_model needs the async method complete")
         self._served = ChatModel(self._config.llm) if own_model is None and self._config.llm.model else None
@@ -72,14 +83,19 @@ class Learner:
             )
         conversation = self._conversation(name, filters)
         async with conversation.turn:
-            await self._parts.indexer.catch_up(always=True)
-            return await _Run(self._parts, self._model, conversation, filters, result).through(every)
+            await self._indexer.catch_up(always=True)
+            planner = Planner(self._catalog, self._rememberer, self._indexer, filters, name, pending)
+            return await _Run(self._writer, self._indexer, planner, conversation, result).through(
+                every, self._model
+            )
 
     async def approve(self, memory_id: str, filters: Filters) -> Memory:
-        return await approve(self._parts, memory_id, filters)
+        return await approve(self._writer, self._catalog, self._indexer, memory_id, filters)
 
     async def flush(self, conversation: Any, model: str | None, system_prompt: str | None) -> str | None:
-        return await flush(self._parts, self._own_model, conversation, model, system_prompt)
+        return await flush(
+            self._rememberer, self._config, self._own_model, conversation, model, system_prompt
+        )
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)
@@ -96,18 +112,18 @@ class Learner:
 class _Run:
     def __init__(
         self,
-        parts: Operations,
-        model: LanguageModel | None,
+        writer: Writer,
+        indexer: Indexer,
+        planner: Planner,
         conversation: Conversation,
-        filters: Filters,
         result: LearnResult,
     ) -> None:
-        self._parts, self._model, self._conversation, self._result = parts, model, conversation, result
-        self._planner = Planner(parts, filters, conversation.name, result.pending)
+        self._writer, self._indexer, self._planner = writer, indexer, planner
+        self._conversation, self._result = conversation, result
         self._dry_run = result.diff is not None
 
-    async def through(self, every: Sequence[Exchange]) -> LearnResult:
-        progress = (await self._parts.writer.apply(self._conversation.progress, dry_run=True)).value
+    async def through(self, every: Sequence[Exchange], model: LanguageModel | None) -> LearnResult:
+        progress = (await self._writer.apply(self._conversation.progress, dry_run=True)).value
         known = {
             turn.number
             for exchange in every
@@ -115,18 +131,18 @@ class _Run:
             for turn in exchange.turns
         }
         self._result = replace(self._result, messages_skipped=len(known))
-        if self._model:
-            await self._as_facts(self._model, every)
+        if model:
+            await self._as_facts(model, every)
         elif new := [exchange for exchange in every if exchange.digest not in progress.learned]:
             await self._planner.as_episodes([turn for exchange in new for turn in exchange.turns])
             await self._write(new)
         if self._dry_run:
             return await self._preview()
-        await self._parts.indexer.embed_new(all_of_it=self._model is None)
+        await self._indexer.embed_new(all_of_it=model is None)
         return self._result
 
     async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
-        asker, conversation, writer = Asker(model), self._conversation, self._parts.writer
+        asker, conversation, writer = Asker(model), self._conversation, self._writer
         earlier = [] if len(every) > 1 else list(conversation.recent)
         for number, exchange in enumerate(every):
             progress = (await writer.apply(conversation.progress, dry_run=True)).value
@@ -158,19 +174,19 @@ class _Run:
         steps, digests = self._planner.unwritten, [exchange.digest for exchange in learned]
 
         def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
-            if self._conversation.progress(Edit(self._parts.workspace)).learned.issuperset(digests):
+            if self._conversation.progress(Edit(self._indexer.workspace)).learned.issuperset(digests):
                 return [], []  # another process was quicker
             done = take(edit, steps, pending=self._result.pending)
-            self._conversation.note_learned(edit, digests, summarise=self._model is not None)
+            self._conversation.note_learned(edit, digests, summarise=self._result.extracted)
             return done
 
-        async with self._parts.writer.locked():
-            self._report(*(await self._parts.writer.apply(change)).value)
+        async with self._writer.locked():
+            self._report(*(await self._writer.apply(change)).value)
         self._planner.unwritten = []
 
     async def _preview(self) -> LearnResult:
         steps: list[Step] = self._planner.unwritten
-        written = await self._parts.writer.apply(
+        written = await self._writer.apply(
             lambda edit: take(edit, steps, pending=self._result.pending), dry_run=True
         )
         self._report(*written.value)

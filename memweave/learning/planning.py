@@ -6,16 +6,18 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from memweave.api.operations import Operations
 from memweave.core.arguments import RememberArguments
 from memweave.core.records import Selection
 from memweave.core.scope import Filters
+from memweave.indexer import Indexer
 from memweave.learning.asking import Asker
 from memweave.learning.entities import Names, Statement
 from memweave.learning.extract import Fact, Triple, extract
 from memweave.learning.messages import Turn
 from memweave.learning.reconcile import SIMILAR, Decision, decide
 from memweave.learning.steps import Step
+from memweave.memories.catalog import Catalog
+from memweave.memories.remembering import Rememberer
 from memweave.memories.request import Request, make_request
 from memweave.search.links import links, named_in, touching
 from memweave.search.question import read_question
@@ -30,9 +32,18 @@ _UNWRITTEN = 5  # of this run's own facts that the index does not have yet, the 
 class Planner:
     """`unwritten` holds the steps that are decided and not in the index: an exchange's, or a dry run's."""
 
-    def __init__(self, parts: Operations, filters: Filters, conversation: str, pending: bool) -> None:
-        self._parts, self._filters, self._conversation, self._pending = parts, filters, conversation, pending
-        self._config = parts.workspace.config
+    def __init__(
+        self,
+        catalog: Catalog,
+        rememberer: Rememberer,
+        indexer: Indexer,
+        filters: Filters,
+        conversation: str,
+        pending: bool,
+    ) -> None:
+        self._catalog, self._rememberer, self._embedder = catalog, rememberer, indexer.embedder
+        self._workspace, self._config = indexer.workspace, indexer.workspace.config
+        self._filters, self._conversation, self._pending = filters, conversation, pending
         self._names: Names | None = None
         self.unwritten: list[Step] = []
 
@@ -71,9 +82,7 @@ class Planner:
             )
         is_news = decision.kind != "NOOP"
         statements = [await self._statement(triple, request) for triple in fact.triples if is_news]
-        outdated = (
-            await self._parts.catalog.derived_from([target]) if decision.kind == "DELETE" and target else []
-        )
+        outdated = await self._catalog.derived_from([target]) if decision.kind == "DELETE" and target else []
         restated = {(s.triple.relation, s.triple.target.name) for s in statements if s and not s.triple.ended}
         outdated = [r for r in outdated if r.link and (r.link.relation, r.link.target) not in restated]
         return Step(
@@ -93,21 +102,21 @@ class Planner:
         )
         origin = f"{self._conversation}#{turn.number}"
         return make_request(
-            self._parts.workspace, text, {**scope, "at": turn.at, "origin": origin, "pending": self._pending}
+            self._workspace, text, {**scope, "at": turn.at, "origin": origin, "pending": self._pending}
         )
 
     async def _repeat_of(self, text: str) -> Memory | None:
         """Among all that the caller sees: a shared memory that was recalled is not learned as its own."""
         key = fact_key(text)
         selection = Selection(statuses=("active", "pending") if self._pending else ("active",), facts=(key,))
-        stored = await self._parts.catalog.records(replace(self._filters, type=None), selection)
+        stored = await self._catalog.records(replace(self._filters, type=None), selection)
         found = self._with_unwritten([record.memory for record in stored], len(self.unwritten))
         return next((memory for memory in found if fact_key(memory.text) == key), None)
 
     async def _similar(self, text: str) -> list[Memory]:
         """Only those that the caller may change, so the model cannot reach another scope."""
         own = replace(self._filters, own_only=True)
-        found = [memory for memory, _ in await self._parts.rememberer.similar(text, own, SIMILAR, 0.0)]
+        found = [memory for memory, _ in await self._rememberer.similar(text, own, SIMILAR, 0.0)]
         return self._with_unwritten(found, 0 if self._pending else _UNWRITTEN)[:SIMILAR]
 
     def _with_unwritten(self, stored: list[Memory], most: int) -> list[Memory]:
@@ -128,9 +137,7 @@ class Planner:
             " ".join(filter(None, [self._filters.user, turn.speaker, turn.text[:1000]])) for turn in turns
         ]
         questions = await asyncio.to_thread(lambda: [read_question(text, today) for text in said])
-        async with self._parts.index.view(
-            Filters(user=self._filters.user, agent=self._filters.agent)
-        ) as view:
+        async with self._catalog.view(Filters(user=self._filters.user, agent=self._filters.agent)) as view:
             named = {key for question in questions for key in await named_in(view, question)}
             return [
                 link for link in links(await touching(view, named, _KNOWN_RELATIONS)) if link.holds_on(today)
@@ -140,11 +147,9 @@ class Planner:
         if any(redact(entity.name)[1] for entity in (triple.source, triple.target)):
             return None
         if self._names is None:
-            records = await self._parts.catalog.records(
+            records = await self._catalog.records(
                 Filters(user=self._filters.user, agent=self._filters.agent), Selection(("entity",))
             )
-            self._names = Names(
-                records, request.owner, self._parts.embedder, self._config.llm.entity_similarity
-            )
+            self._names = Names(records, request.owner, self._embedder, self._config.llm.entity_similarity)
         resolved = await self._names.resolved(triple)
         return Statement.of(resolved, self._names, request.at.date()) if resolved else None

@@ -19,11 +19,11 @@ from memweave.types import Memory
 
 class Catalog:
     def __init__(self, index: Index, indexer: Indexer) -> None:
-        self._index, self._indexer = index, indexer
+        self.view, self._indexer = index.view, indexer
 
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
         """As the index has them; the caller decides when to catch up with the disk."""
-        async with self._index.view(filters) as view:
+        async with self.view(filters) as view:
             return await view.records(selection)
 
     async def listed(self, filters: Filters, selection: Selection, today: dt.date) -> list[Memory]:

@@ -61,15 +61,10 @@ class Rememberer:
     ) -> list[tuple[Memory, float]]:
         """The memories nearest to `text` that the caller may see, each with its cosine."""
         filters = replace(caller, type=None, all_scopes=False)
-        options: dict[str, Any] = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
+        options = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
+        options |= {"decay": False, "rerank": False}
         query = await asyncio.to_thread(
-            make_query,
-            text[:_QUERY_CHARS],
-            filters,
-            self._workspace.config,
-            decay=False,
-            rerank=False,
-            **options,
+            make_query, text[:_QUERY_CHARS], options, self._workspace.config, filters
         )
         cosines: dict[str, float] = {}
         for hit in await self._searcher.ranked(query):

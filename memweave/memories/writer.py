@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
 import logging
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
@@ -13,15 +12,11 @@ from typing import Generic, TypeVar
 
 from memweave.core.concurrency import file_lock, to_thread_whole
 from memweave.core.protocols import Index
-from memweave.exceptions import (
-    CorruptIndexError,
-    IndexUnavailableError,
-    OutdatedError,
-    ReadOnlyError,
-    StorageError,
-)
+from memweave.exceptions import IndexUnavailableError, OutdatedError, ReadOnlyError, StorageError
+from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
 from memweave.workspace.edit import Edit
+from memweave.workspace.folder import file_hash
 from memweave.workspace.saving import FileChangedError
 
 log = logging.getLogger(__name__)
@@ -32,9 +27,9 @@ _expected: ContextVar[tuple[str, str] | None] = ContextVar("expected", default=N
 
 
 @contextlib.contextmanager
-def only_if_unchanged(path: str, file_hash: str) -> Iterator[None]:
+def only_if_unchanged(path: str, expected_hash: str) -> Iterator[None]:
     """Refuse a write inside this block unless the file still has the hash that `files` gave."""
-    token = _expected.set((path, file_hash))
+    token = _expected.set((path, expected_hash))
     try:
         yield
     finally:
@@ -68,7 +63,8 @@ class Writer:
         value, edit = await to_thread_whole(lambda: self._save(change, dry_run))
         try:
             if edit.saves and not dry_run:
-                await self._reindex(list(edit.saves))
+                # Recover here: if the caller did, it would make its change a second time.
+                await with_recovery(self._index, lambda: self._indexer.files.reread(edit.saves.keys()))
         except StorageError as error:
             log.warning("%s; the change is in its file and will be indexed later", error)
             return Written(value, edit, indexed=False)
@@ -77,8 +73,8 @@ class Writer:
     def _save(self, change: Callable[[Edit], T], dry_run: bool, attempt: int = 1) -> tuple[T, Edit]:
         edit = Edit(self._workspace)
         if expected := _expected.get():
-            path, file_hash = expected
-            if hashlib.sha256(edit.draft(path).data or b"").hexdigest() != file_hash:
+            path, expected_hash = expected
+            if file_hash(edit.draft(path).data or b"") != expected_hash:
                 raise OutdatedError(f"{path} has changed since it was shown; nothing was written")
         value = change(edit)
         edit.render()
@@ -90,10 +86,3 @@ class Writer:
                 raise
             return self._save(change, dry_run, attempt + 1)
         return value, edit
-
-    async def _reindex(self, paths: list[str]) -> None:
-        try:
-            await self._indexer.files.reread(paths)
-        except CorruptIndexError:  # handled here, or the caller would make its change twice
-            await self._index.recover()
-            await self._indexer.files.refresh()

@@ -34,17 +34,17 @@ class Searcher:
     async def search(self, query: Query) -> SearchResults:
         self._plugins.check(query)
         found, vector = await self._find(query) if query.text else ([], None)
-        if query.rerank:
+        if query.options.rerank:
             found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
         hits = await asyncio.to_thread(_rank, found, query, vector)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
         results = await asyncio.to_thread(
-            lambda: [_present(hit, query, self._workspace) for hit in hits[: query.max_results]]
+            lambda: [_present(hit, query, self._workspace) for hit in hits[: query.options.max_results]]
         )
         best = round(max((hit.score for hit in found), default=0.0), DIGITS)
         log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
-        return SearchResults(results, best_score=best, min_score=query.min_score)
+        return SearchResults(results, best_score=best, min_score=query.options.min_score)
 
     async def ranked(self, query: Query) -> list[Hit]:
         """The built-in ranking alone, for memweave's own look-ups."""
@@ -52,10 +52,10 @@ class Searcher:
         return await asyncio.to_thread(_rank, found, query, vector)
 
     async def _find(self, query: Query) -> tuple[list[Hit], QueryVector | None]:
-        custom = query.strategy in self._plugins.strategies
-        if query.strategy == "vector" and self._model is None and not custom:
+        custom = query.options.strategy in self._plugins.strategies
+        if query.options.strategy == "vector" and self._model is None and not custom:
             log.warning("no embedding model is set; searching by keyword")
-        space = await self._indexer.prepare_search(vectors=custom or query.strategy != "keyword")
+        space = await self._indexer.prepare_search(vectors=custom or query.options.strategy != "keyword")
         embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(query.filters) as view:
             if not custom:
@@ -73,8 +73,8 @@ def merged(found: list[SearchResults], limit: int) -> SearchResults:
 
 def _rank(found: list[Hit], query: Query, vector: QueryVector | None) -> list[Hit]:
     hits = weigh_by_importance(weigh_by_age(found, query, vector), query)
-    if query.mmr_lambda is not None:
-        hits = diversify(hits, query.mmr_lambda, query.max_results, vector)
+    if query.options.mmr_lambda is not None:
+        hits = diversify(hits, query.options.mmr_lambda, query.options.max_results, vector)
     return hits
 
 
@@ -85,7 +85,7 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         start_line=chunk.start_line,
         end_line=chunk.end_line,
         score=round(hit.score, DIGITS),
-        snippet=snippet(chunk.text, query.question, query.snippet_chars),
+        snippet=snippet(chunk.text, query.question, query.settings.snippet_max_chars),
         source=chunk.facet.source,
         id=chunk.memory,
         type=chunk.facet.type,
@@ -98,6 +98,6 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         date=chunk.date,
         heading=chunk.heading,
         explanation={name: round(part, DIGITS) for name, part in hit.parts.items()}
-        if query.explain
+        if query.options.explain
         else None,
     )

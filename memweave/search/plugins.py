@@ -12,9 +12,9 @@ from memweave.core.scope import Facet
 from memweave.core.validation import suggestion
 from memweave.exceptions import SearchError, StrategyError
 from memweave.providers.vectors import unpack
+from memweave.search.options import OPTIONS, STRATEGIES
 from memweave.search.query import Query
 from memweave.search.ranking.hits import Hit
-from memweave.search.strategy import BUILT_IN
 from memweave.types import RawSearchRow
 
 
@@ -24,25 +24,27 @@ class Plugins:
     postprocessors: list[PostProcessor] = field(default_factory=list)
 
     def check(self, query: Query) -> None:
-        names = [*BUILT_IN, *self.strategies]
-        if query.strategy not in names:
-            raise StrategyError(f"unknown strategy {query.strategy!r}; choose from {', '.join(names)}")
+        names = [*STRATEGIES, *self.strategies]
+        if query.options.strategy not in names:
+            raise StrategyError(
+                f"unknown strategy {query.options.strategy!r}; choose from {', '.join(names)}"
+            )
         if query.extra and not self.postprocessors:
             name = next(iter(query.extra))
             raise UnknownArgumentError(
-                f"search has no argument {name}{suggestion(name, Query.__slots__)}, "
+                f"search has no argument {name}{suggestion(name, OPTIONS)}, "
                 "and no post-processor is registered that could take it"
             )
 
     async def find(self, view: IndexView, query: Query, vector: QueryVector | None, model: str) -> list[Hit]:
         numbers = unpack(vector.vector) if vector else None
         try:
-            rows = await self.strategies[query.strategy].search(
+            rows = await self.strategies[query.options.strategy].search(
                 view, query.text, numbers, model, query.candidates, source_filter=query.filters.source
             )
             ids = [int(row.chunk_id) for row in rows if re.fullmatch(r"[0-9]{1,18}", str(row.chunk_id))]
         except Exception as error:
-            raise StrategyError(f"the strategy {query.strategy} failed: {error!r}") from error
+            raise StrategyError(f"the strategy {query.options.strategy} failed: {error!r}") from error
         known = {(str(chunk.id), chunk.path): chunk for chunk in await view.load(ids)}
         hits = [_hit(row, place, known.get((str(row.chunk_id), row.path))) for place, row in enumerate(rows)]
         return [hit for hit in hits if query.filters.admits(hit.chunk.facet)]

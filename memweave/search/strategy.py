@@ -18,9 +18,7 @@ from memweave.search.ranking.keywords import KeywordScorer
 from memweave.search.ranking.surroundings import in_context
 from memweave.types import RawSearchRow
 
-__all__ = ["BUILT_IN", "RawSearchRow", "SearchStrategy", "find"]
-
-BUILT_IN = ("hybrid", "keyword", "vector")
+__all__ = ["RawSearchRow", "SearchStrategy", "find"]
 
 
 async def find(
@@ -47,7 +45,7 @@ async def find(
         return await by_keyword(), await steps_from(view, question)
 
     (matching, steps), (vector, nearest) = await both(by_words(), by_meaning())
-    scorer = None if vector and query.strategy == "vector" else keywords
+    scorer = None if vector and query.options.strategy == "vector" else keywords
     ids = {*nearest, *(matching if scorer else ())}
     if steps := steps if scorer else {}:
         ids.update(await view.chunks_of(steps))
@@ -56,11 +54,11 @@ async def find(
 
     async def scored(ids: set[int]) -> list[Match]:
         chunks = await view.load(ids, vector.space if vector else None)
-        return await asyncio.to_thread(fuse, chunks, scorer, vector, query.vector_share)
+        return await asyncio.to_thread(fuse, chunks, scorer, vector, query.settings.hybrid.vector_share)
 
     matches = await scored(ids)
     best = heapq.nlargest(
-        max(query.max_results, tuning.MIN_EXPANDED), matches, key=lambda match: match.strength
+        max(query.options.max_results, tuning.MIN_EXPANDED), matches, key=lambda match: match.strength
     )
     matches += await scored(
         {*await view.neighbours([int(m.chunk.id) for m in best], max(tuning.NEARBY))} - ids

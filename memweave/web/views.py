@@ -8,18 +8,19 @@ import datetime as dt
 import hashlib
 import itertools
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from memweave.api.store import MemWeave
 from memweave.core import places
 from memweave.exceptions import GitError, StorageError
-from memweave.markdown.note import Note, read_note
+from memweave.markdown.note import Note
 from memweave.search.question import read_question
 from memweave.search.snippets import pieces
 from memweave.types import Change, to_json
 from memweave.web.rendering import blocks, to_html
+from memweave.workspace.folder import Workspace, file_hash, read_bytes
 
 View = dict[str, Any]
 
@@ -67,7 +68,12 @@ class Views:
         return {"total": len(files), "files": sorted(latest, key=lambda file: file.path)}
 
     async def file(self, path: str, line: int = 1) -> View:
-        hashes, note = await self._hashes(), await self._note(path)
+        hashes = await self._hashes()
+        if path not in hashes:  # `get` resolves another name for a memory file, and refuses any other file
+            path = (await self._memory.get(path, all_scopes=True)).path
+        if not (notes := await self._notes([path])):
+            raise StorageError(f"{path} cannot be read")
+        [note] = notes
         at = sum(part.block.end < line for part in note.parts)
         start = min(at, max(len(note.parts) - 1, 0)) // _BLOCKS_A_PAGE * _BLOCKS_A_PAGE
         end = start + _BLOCKS_A_PAGE
@@ -156,16 +162,16 @@ class Views:
     async def _hashes(self) -> dict[str, str]:
         return {file.path: file.hash for file in await self._memory.files(refresh=True)}
 
-    async def _note(self, path: str) -> Note:
-        found = await self._memory.get(path, all_scopes=True)
-        return await asyncio.to_thread(read_note, found.path, found.text, self._memory.config.zone())
-
     async def _notes(self, paths: Sequence[str]) -> list[Note]:
-        notes = []
-        for path in paths:
-            with contextlib.suppress(StorageError):  # it has just gone
-                notes.append(await self._note(path))
-        return notes
+        """Read files that `_hashes` has just listed, with no further scan of the workspace."""
+
+        def read() -> Iterator[Note]:
+            workspace = Workspace(self._memory.config)
+            for path in paths:
+                with contextlib.suppress(FileNotFoundError, StorageError):  # it was deleted a moment ago
+                    yield workspace.note(path, read_bytes(path, str(workspace.root / path)))
+
+        return await asyncio.to_thread(list, read())
 
     async def _shown(self, note: Note, hashes: dict[str, str], start: int, end: int) -> View:
         return {
@@ -191,6 +197,5 @@ def digest(changes: Sequence[Change]) -> str:
 
 
 def _change(change: Change, hashes: dict[str, str]) -> View:
-    absent = hashlib.sha256().hexdigest()
-    shown = {"html": to_html(change.text, change.path), "hash": hashes.get(change.path, absent)}
+    shown = {"html": to_html(change.text, change.path), "hash": hashes.get(change.path, file_hash(b""))}
     return {**to_json(change), **shown, "digest": digest([change])}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -170,3 +171,7 @@ def read_text(path: str, data: bytes) -> Decoded:
         return decode(data)
     except NotTextError as error:
         raise StorageError(f"{path}: {error}") from error
+
+
+def file_hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

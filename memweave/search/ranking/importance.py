@@ -20,12 +20,14 @@ def importance_on(today: dt.date, importance: float, memory_type: str, date: dt.
 
 def weigh_by_importance(hits: Sequence[Hit], query: Query) -> list[Hit]:
     # Who names a period or a half-life has said what age should do.
-    wears = query.decay and not query.half_life_days and not query.question.timing.period
+    wears = (
+        query.options.decay and not query.options.decay_half_life_days and not query.question.timing.period
+    )
     weighed = []
     for hit in hits:
         chunk = hit.chunk
         importance = importance_on(
-            query.as_of, chunk.importance, chunk.facet.type, chunk.date if wears else None
+            query.today, chunk.importance, chunk.facet.type, chunk.date if wears else None
         )
         factor = 1 + tuning.IMPORTANCE * (importance - DEFAULT_IMPORTANCE)
         weighed.append(hit if factor == 1 else hit.strengthened("importance", factor))

@@ -41,7 +41,7 @@ def _update_of(leader: Hit, rest: list[Hit], query: Query, model: QueryVector | 
     question, backward = query.question, asks_for_original(query.text)
     if set(leader.chunk.terms.split()) <= all_terms(question.words):
         return None  # the query quotes this very note
-    first, last = ((dt.date.min, 0.0), then) if backward else (then, (query.as_of, math.inf))
+    first, last = ((dt.date.min, 0.0), then) if backward else (then, (query.today, math.inf))
     others = [
         hit
         for hit in rest
