@@ -165,7 +165,7 @@ class MemWeave(Openable):
 
     @using(Runtime.operations)
     async def remember(self, parts: Operations, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
-        """Store `text` as a memory. If the scope already holds it, return that one with `duplicate` set.
+        """Store `text` as a memory. If the scope holds it already, return that one, marked `duplicate`.
 
         `replaces` is the id of a memory to strike in its favour. `ttl` ("7d") or `expires` ends its life.
         `at` dates it, and `file` names the Markdown file to append to. `shared` lets an agent write for all
@@ -181,7 +181,7 @@ class MemWeave(Openable):
     ) -> list[Memory]:
         """Store several memories in one write. If one of them is invalid, none is stored.
 
-        An item is a text, or a mapping with "text" and any of `remember`'s arguments, which override `common`.
+        An item is a text, or a mapping with "text" and `remember`'s arguments, which override `common`.
         """
         validation.require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
         # A call may be repeated after recovery, and an iterator can be read only once.

@@ -67,7 +67,7 @@ def search_options(*names: str) -> Decorator:
         for name in reversed(names or OPTIONS):
             kind, option = OPTIONS[name]
             flags = (option.flags or f"--{name.replace('_', '-')}").split()
-            traits = {"help": option.help, "metavar": option.metavar} | _traits(kind, option)
+            traits: dict[str, Any] = {"help": option.help, "metavar": option.metavar} | _traits(kind, option)
             function = click.option(*flags, name, **traits)(function)
         return function
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import datetime as dt
 import os
+import re
 from collections.abc import Sequence
+from dataclasses import fields
 from typing import Any
 
 import click
@@ -27,7 +29,9 @@ from memweave.types import (
 )
 
 _CHANGE_LOOKS = {"added": ("+", "green"), "changed": ("~", "yellow"), "forgotten": ("-", "red")}
-_REVIEWED = ("user", "agent", "namespace", "importance", "pinned", "expires", "metadata", "status")
+# Of a changed memory, these values are shown in another way or not at all. Any other is shown as old → new.
+_NOT_COMPARED = re.compile("id|text|path|.*_line|type|date|at|task|rev|replaced_by|origin|reason|author")
+_REVIEWED = [item.name for item in fields(Memory) if item.compare and not _NOT_COMPARED.fullmatch(item.name)]
 _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 

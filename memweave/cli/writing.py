@@ -130,7 +130,7 @@ def prefs() -> None:
 @json_option
 def set_preference(key: str, value: str, user: str | None, as_json: bool) -> None:
     """Set KEY. A VALUE that is JSON, such as 2 or true, keeps its type."""
-    from memweave.markdown.marks import read_value
+    from memweave.markdown.fields import read_value
 
     show(run(lambda memory: memory.set_preference(user, key, read_value(value))), as_json, _preferences)
 
@@ -169,7 +169,7 @@ def _text(words: tuple[str, ...]) -> str:
 
 
 def _batch(name: str) -> list[Any]:
-    from memweave.markdown.marks import read_value
+    from memweave.markdown.fields import read_value
 
     text = unfenced(read_input(name))
     if isinstance(whole := read_value(text), list | dict):

@@ -1,103 +1,153 @@
-"""A mark's fields as a `Memory`'s values, and back."""
+"""The fields of a mark: one table of how each is read into a `Memory`, checked and written."""
 
 from __future__ import annotations
 
 import datetime as dt
+import json
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from memweave.core import validation
 from memweave.core.scope import canonical_name, is_name
-from memweave.markdown.marks import read_value, write_value
 from memweave.types import DEFAULT_IMPORTANCE
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-
-_META = "meta."
-_TEXTS = {"by": "replaced_by", "src": "origin", "why": "reason", "author": "author"}
-_NO = ("false", "no", "off", "0")
+META = "meta."
+END_OF_DAY = dt.time(23, 59, 59)
 
 
-def read_fields(fields: Mapping[str, str], zone: dt.tzinfo | None) -> tuple[dict[str, Any], list[str]]:
-    """The values by `Memory`'s names, less the scope, and a complaint for each that cannot be read."""
-    readers: dict[str, tuple[str, Callable[[str], Any], str]] = {
-        "id": ("id", _id, "made of letters and digits"),
-        "at": ("at", lambda text: read_moment(text, zone, dt.time.min), "a date or a time"),
-        "expires": ("expires", lambda text: read_moment(text, zone, dt.time(23, 59, 59)), "a date or a time"),
-        "rev": ("rev", _revision, "a whole number"),
-        "importance": ("importance", _fraction, "a number from 0 to 1"),
-        "ns": ("namespace", _name, "a name"),
-    }
-    values: dict[str, Any] = {}
-    complaints = []
-    for key, text in fields.items():
-        if key in readers:
-            name, read, expected = readers[key]
-            try:
-                values[name] = read(text)
-            except (ValueError, OverflowError, OSError):
-                complaints.append(f"{key}={text[:40]!r} is not {expected}; ignored")
-        elif key in _TEXTS:
-            values[_TEXTS[key]] = text
-        elif key.startswith(_META):
-            values.setdefault("metadata", {})[key.removeprefix(_META)] = read_value(text)
-    return values | ({"pinned": True} if is_set(fields, "pinned") else {}), complaints
+class Field(NamedTuple):
+    key: str
+    attribute: str | None = None  # of `Memory`; without one, the code that needs the field reads it itself
+    read: Callable[[str, dt.tzinfo | None], Any] = lambda text, zone: text  # None or ValueError: unreadable
+    expected: str = ""  # what the warning about an unreadable value asks for
+    write: Callable[[Any], str] = str
+    default: Any = None  # left out of the mark
+    check: Callable[[str, Any], None] | None = None  # of an argument that sets the attribute as it is
 
 
-def is_set(fields: Mapping[str, str], flag: str) -> bool:
-    return fields.get(flag, "no").lower() not in _NO
+def _flag(key: str, attribute: str | None = None) -> Field:
+    return Field(
+        key,
+        attribute,
+        lambda text, zone: is_set({key: text}, key),
+        "",
+        write_value,
+        False,
+        validation.boolean,
+    )
 
 
-def with_values(fields: Mapping[str, str], **values: Any) -> dict[str, str]:
-    """`fields` with these keys set. None and defaults are left out; `metadata` adds to what is there."""
-    changed: dict[str, str | None] = dict(fields)
-    for key, item in (values.pop("metadata", None) or {}).items():
-        changed[_META + key] = write_value(item)
-    for key, value in values.items():
-        if (
-            value is None
-            or value is False
-            or (key, value) in (("importance", DEFAULT_IMPORTANCE), ("rev", 1))
-        ):
-            changed[key] = None
-        elif isinstance(value, dt.datetime):
-            changed[key] = value.isoformat(
-                timespec="seconds" if key == "expires" and value.second else "minutes"
-            )
-        else:
-            changed[key] = "true" if value is True else str(value)
-    return {key: text for key, text in changed.items() if text is not None}
+def _time(key: str, time_of_day: dt.time, precision: Callable[[dt.datetime], str]) -> Field:
+    return Field(
+        key,
+        key,
+        lambda text, zone: read_moment(text, zone, time_of_day),
+        "a date or a time",
+        lambda moment: moment.isoformat(timespec=precision(moment)),
+    )
 
 
-def _id(text: str) -> str:
-    if not ID.fullmatch(text):
-        raise ValueError(text)
-    return text
-
-
-def _name(text: str) -> str:
-    if not is_name(text):
-        raise ValueError(text)
-    return canonical_name(text)
-
-
-def _revision(text: str) -> int:
-    if not 0 < int(text) < 2**31:
-        raise ValueError(text)
-    return int(text)
-
-
-def _fraction(text: str) -> float:
-    if not 0 <= (value := float(text.replace(",", "."))) <= 1:
-        raise ValueError(text)
+def read_value(text: str) -> Any:
+    """Parse `text` as JSON if it is valid JSON, and otherwise return it unchanged."""
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)  # NaN and 1e999 are words, not numbers
+    except (ValueError, RecursionError):
+        return text
     return value
 
 
+def write_value(value: Any) -> str:
+    """The opposite of `read_value`: a plain text stays as it is, and anything else becomes JSON."""
+    plain = isinstance(value, str) and value and value == value.strip() and "\n" not in value
+    if plain and read_value(value) is value:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _fraction(text: str, zone: object) -> float | None:
+    return value if 0 <= (value := float(text.replace(",", "."))) <= 1 else None
+
+
+_TABLE = (  # in the order in which a mark is written
+    Field("id", "id", lambda text, zone: text if ID.fullmatch(text) else None, "made of letters and digits"),
+    _time("at", dt.time.min, lambda moment: "minutes"),
+    Field(
+        "rev",
+        "rev",
+        lambda text, zone: int(text) if 0 < int(text) < 2**31 else None,
+        "a whole number",
+        default=1,
+    ),
+    Field("by", "replaced_by"),
+    Field("src", "origin"),
+    Field("why", "reason"),
+    Field("user"),  # `note` reads these two, because an unreadable one must hide the line
+    Field("agent"),
+    Field("author", "author"),
+    Field("ns", "namespace", lambda text, zone: canonical_name(text) if is_name(text) else None, "a name"),
+    Field(
+        "importance",
+        "importance",
+        _fraction,
+        "a number from 0 to 1",
+        str,
+        DEFAULT_IMPORTANCE,
+        validation.between,
+    ),
+    _time("expires", END_OF_DAY, lambda moment: "seconds" if moment.second else "minutes"),
+    _flag("pinned", "pinned"),
+    _flag("pending"),
+    _flag("exclusive"),
+    *map(Field, ("op", "of", "learned", "unsummarised")),
+)
+FIELDS = {field.key: field for field in _TABLE}
+FLAGS = [field.key for field in _TABLE if field.default is False]  # these may stand without a value
+
+
+def read_fields(fields: Mapping[str, str], zone: dt.tzinfo | None) -> tuple[dict[str, Any], list[str]]:
+    """Return the values by `Memory` attribute, and a warning for each field that cannot be read."""
+    values: dict[str, Any] = {}
+    warnings = []
+    for key, text in fields.items():
+        if key.startswith(META):
+            values.setdefault("metadata", {})[key.removeprefix(META)] = read_value(text)
+        elif (field := FIELDS.get(key)) and field.attribute:
+            try:
+                value = field.read(text, zone)
+            except (ValueError, OverflowError, OSError):
+                value = None
+            if value is None:
+                warnings.append(f"{key}={text[:40]!r} is not {field.expected}; ignored")
+            else:
+                values[field.attribute] = value
+    return values, warnings
+
+
+def is_set(fields: Mapping[str, str], flag: str) -> bool:
+    return fields.get(flag, "no").lower() not in ("false", "no", "off", "0")
+
+
+def with_values(fields: Mapping[str, str], **values: Any) -> dict[str, str]:
+    """Return `fields` with these keys set. None or a default removes a key; `metadata` is merged in."""
+    metadata = values.pop("metadata", None) or {}
+    changed = {**fields, **{META + key: write_value(item) for key, item in metadata.items()}}
+    for key, value in values.items():
+        if value is None or value == FIELDS[key].default:
+            changed.pop(key, None)
+        else:
+            changed[key] = FIELDS[key].write(value)
+    return changed
+
+
 def read_moment(text: str, zone: dt.tzinfo | None, time_of_day: dt.time) -> dt.datetime:
+    """Parse an ISO date or time. A date alone gets `time_of_day`, and a time with no offset gets `zone`."""
     moment = dt.datetime.fromisoformat(text)
     if len(text) <= len("2026-01-10"):
         moment = dt.datetime.combine(moment, time_of_day)
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=zone) if zone else moment.astimezone()
-    moment.astimezone(dt.UTC)  # fails at the calendar's ends
+    moment.astimezone(dt.UTC)  # raises OverflowError at either end of the calendar
     return moment

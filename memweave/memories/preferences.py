@@ -13,7 +13,7 @@ from memweave.core.scope import checked_name, make_filters
 from memweave.exceptions import ConfigError
 from memweave.indexer import Indexer
 from memweave.markdown.entries import TYPE, Entry
-from memweave.markdown.marks import read_value, write_value
+from memweave.markdown.fields import read_value, write_value
 from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, scope_opening
 from memweave.memories.writer import Writer

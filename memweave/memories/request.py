@@ -16,7 +16,7 @@ from memweave.core.limits import MAX_MEMORY_CHARS
 from memweave.core.scope import Filters, make_filters
 from memweave.exceptions import ConfigError
 from memweave.markdown.entries import TYPE, Entry
-from memweave.markdown.fields import read_moment, with_values
+from memweave.markdown.fields import END_OF_DAY, FIELDS, read_moment, with_values
 from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
@@ -93,20 +93,19 @@ def make_request(workspace: Workspace, text: str, arguments: RememberArguments) 
 
 def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter) -> dict[str, Any]:
     """Those that were given, by the keys of a mark."""
-    importance, pinned, ttl = changes.get("importance"), changes.get("pinned"), changes.get("ttl")
-    if importance is not None:
-        validation.between("importance", importance)
-    if pinned is not None:
-        validation.boolean("pinned", pinned)
-    expires = _moment("expires", changes.get("expires"), config, dt.time(23, 59, 59))
+    given: Mapping[str, Any] = changes
+    values, ttl = {}, changes.get("ttl")
+    for key, known in FIELDS.items():
+        if known.check and known.attribute and given.get(known.attribute) is not None:
+            values[key] = given[known.attribute]
+            known.check(known.attribute, values[key])
+    expires = _moment("expires", changes.get("expires"), config, END_OF_DAY)
     if ttl is not None:
         if expires:
             raise ConfigError("give ttl or expires, not both")
         end = config.now() + validation.as_duration("ttl", ttl)
         expires = end + dt.timedelta(microseconds=-end.microsecond % 1_000_000)  # never early
-    values = {
-        "importance": importance,
-        "pinned": pinned,
+    values |= {
         "expires": expires,
         "metadata": secrets.clean(validation.as_metadata(changes.get("metadata"))) or None,
         "why": _remark("reason", changes.get("reason"), secrets),

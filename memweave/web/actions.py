@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from memweave.api.store import MemWeave
 from memweave.exceptions import MemoryNotFoundError, OutdatedError
-from memweave.markdown.marks import read_value
+from memweave.markdown.fields import read_value
 from memweave.memories.writer import only_if_unchanged
 from memweave.types import Commit, Memory
 from memweave.web.views import digest
