@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from memweave.core.scope import Facet
-from memweave.types import DEFAULT_IMPORTANCE, Memory, Relation, Status, Task
+from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task
 
 # A bullet is a memory. A paragraph with no mark is prose: it can be corrected, but is not listed.
 Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary"]
@@ -46,8 +46,7 @@ class Record:
     link: Relation | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class FileRecord:
+class FileRecord(NamedTuple):
     path: str
     source: str
     size: int
@@ -86,7 +85,7 @@ class Candidate:
     heading: str = ""
     terms: str = ""
     context: str = ""
-    evergreen: bool = True
+    evergreen: bool = True  # whether its file is
     memory: str | None = None
     importance: float = DEFAULT_IMPORTANCE
     at: float | None = None
@@ -99,6 +98,11 @@ class Candidate:
     @property
     def date(self) -> dt.date | None:
         return self.facet.date
+
+    @property
+    def fades(self) -> bool:
+        """Whether age counts against it. An event fades even in an evergreen file."""
+        return self.date is not None and (not self.evergreen or self.facet.type == EPISODIC)
 
     @property
     def is_turn(self) -> bool:

@@ -4,105 +4,154 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import functools
 import hashlib
 import json
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from memweave.core.records import Candidate, Chunk, FileRecord, Record
 from memweave.core.scope import Facet, Filters
 from memweave.markdown.links import name_key
 from memweave.text.display import storable
-from memweave.types import EPISODIC, Memory, Relation
-
-FILE_COLUMNS = "path, source, size, mtime, hash, stamp, date, evergreen, chunks, warnings"
-FACET_COLUMNS = "source, date, user_name, agent, namespace, type, expires, metadata"
-PLACE_COLUMNS = "position, start_line, end_line"
-CHUNK_COLUMNS = "facet, hash, text, heading, terms, context, passage, memory, importance, at"
-RECORD_COLUMNS = "facet, memory, kind, status, pinned, task, fact, at, subject, object, origin, details"
-
-_SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
+from memweave.types import Memory, Relation
 
 Row = tuple[Any, ...]
-Place = tuple[int, int, int]
 
-_DETAILS: dict[str, Any] = {
-    item.name: {} if item.name == "metadata" else item.default
-    for item in dataclasses.fields(Memory)
-    if item.compare and item.name not in ("path", "start_line", "end_line")
+
+class FacetRow(NamedTuple):
+    source: str
+    date: str | None
+    user_name: str | None
+    agent: str | None
+    namespace: str | None
+    type: str
+    expires: float | None
+    metadata: str
+
+
+class Place(NamedTuple):
+    position: int
+    start_line: int
+    end_line: int
+
+
+class ChunkRow(NamedTuple):
+    facet: int
+    hash: bytes
+    text: str
+    heading: str
+    terms: str
+    context: str
+    passage: str
+    memory: str | None
+    importance: float
+    at: float | None
+
+
+class RecordRow(NamedTuple):
+    facet: int
+    memory: str
+    kind: str
+    status: str
+    pinned: bool
+    task: str | None
+    fact: str
+    at: float | None
+    subject: str | None
+    object: str | None
+    origin: str | None
+    details: str  # the whole `Memory` as JSON, so a new field needs no new column
+
+
+FILE_COLUMNS, FACET_COLUMNS, PLACE_COLUMNS, CHUNK_COLUMNS, RECORD_COLUMNS = (
+    ", ".join(row._fields) for row in (FileRecord, FacetRow, Place, ChunkRow, RecordRow)
+)
+# What `read_candidate` takes, in `Candidate`'s order, with the chunk as c and its file as f.
+CANDIDATE_COLUMNS = ", ".join(
+    f"{'f' if item.name in ('path', 'evergreen') else 'c'}.{item.name}"
+    for item in dataclasses.fields(Candidate)
+    if item.name not in ("facet", "vector")
+)
+FOUND_RECORD_COLUMNS = "f.path, c.start_line, c.end_line, c.kind, c.fact, c.details"  # for `read_record`
+_SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
+_FACET_WIDTH = len(FacetRow._fields)
+
+_STORED = [
+    item for item in dataclasses.fields(Memory) if item.compare and item.name not in ("path", *Place._fields)
+]
+_DEFAULTS = {item.name: {} if item.name == "metadata" else item.default for item in _STORED}
+_TIMES = {
+    item.name: dt.datetime if "datetime" in str(item.type) else dt.date
+    for item in _STORED
+    if "dt." in str(item.type)
 }
-_details = operator.attrgetter(*_DETAILS)
+_stored_values = operator.attrgetter(*_DEFAULTS)
 _as_json = json.JSONEncoder(default=lambda moment: moment.isoformat()).encode
 
 
 @dataclass(slots=True)
 class Plan:
-    """How a file's stored rows become its present ones. A row that only moved keeps its id."""
+    """The changes that turn a file's stored rows into its present ones. A row that moved keeps its id."""
 
-    added: list[Row] = field(default_factory=list)  # fingerprint, place, content
-    moved: list[Row] = field(default_factory=list)  # place, id
+    added: list[tuple[int, Place, Any]] = field(default_factory=list)  # fingerprint, place, content
+    moved: list[Row] = field(default_factory=list)  # the new place's columns, then the id
     removed: list[int] = field(default_factory=list)
 
 
 def plan(stored: Iterable[Row], present: Iterable[tuple[Place, Row]]) -> Plan:
-    """`stored` rows are an id, a fingerprint and a place."""
-    known: dict[int, list[Row]] = defaultdict(list)
-    for row in stored:
-        known[row[1]].append(row)
+    """Each of `stored` is an id, a fingerprint and the columns of a place."""
+    known: dict[int, list[tuple[int, Row]]] = defaultdict(list)
+    for row_id, fingerprint, *at in stored:
+        known[fingerprint].append((row_id, tuple(at)))
     result = Plan()
     for place, content in present:
-        fingerprint = int.from_bytes(
-            hashlib.blake2b(ascii(content).encode(), digest_size=8).digest(), signed=True
-        )
-        if twins := known.get(fingerprint):
-            old = twins.pop()
-            if old[2:] != place:
-                result.moved.append((*place, old[0]))
+        digest = hashlib.blake2b(ascii(tuple(content)).encode(), digest_size=8).digest()
+        if twins := known.get(fingerprint := int.from_bytes(digest, signed=True)):
+            row_id, old_place = twins.pop()
+            result.moved += [(*place, row_id)] if old_place != place else []
         else:
-            result.added.append((fingerprint, *place, *content))
-    result.removed = [row[0] for rows in known.values() for row in rows]
+            result.added.append((fingerprint, place, content))
+    result.removed = [row_id for twins in known.values() for row_id, _ in twins]
     return result
 
 
-def chunk_rows(chunks: Sequence[Chunk], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, Row]]:
-    for position, c in enumerate(chunks):
-        passage_hash = hashlib.blake2b(c.passage.encode(), digest_size=16).digest()
-        texts = (c.text, c.heading, c.terms, c.context, c.passage)
-        yield (
-            (position, c.start_line, c.end_line),
-            (facets[c.facet], passage_hash, *texts, c.memory, c.importance, c.at),
+def chunk_rows(chunks: Sequence[Chunk], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, ChunkRow]]:
+    copied = operator.attrgetter(*ChunkRow._fields[2:])  # these columns have their names from `Chunk`
+    for position, chunk in enumerate(chunks):
+        row = ChunkRow(
+            facets[chunk.facet],
+            hashlib.blake2b(chunk.passage.encode(), digest_size=16).digest(),
+            *copied(chunk),
         )
+        yield Place(position, chunk.start_line, chunk.end_line), row
 
 
-def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, Row]]:
+def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, RecordRow]]:
     for position, record in enumerate(records):
-        m = record.memory
-        given = {
-            name: value
-            for (name, default), value in zip(_DETAILS.items(), _details(m), strict=True)
-            if value != default
-        }
-        listed = (
-            m.id,
-            record.kind,
-            m.status,
-            m.pinned,
-            m.task,
-            record.fact,
-            m.at.timestamp() if m.at else None,
+        memory, link = record.memory, record.link
+        values = zip(_DEFAULTS, _stored_values(memory), strict=True)
+        details = {name: value for name, value in values if value != _DEFAULTS[name]}
+        if link:
+            details["link"] = (link.source, link.relation, link.target, link.since, link.until)
+        row = RecordRow(
+            facet=facets[record.facet],
+            memory=memory.id,
+            kind=record.kind,
+            status=memory.status,
+            pinned=memory.pinned,
+            task=memory.task,
+            fact=record.fact,
+            at=memory.at.timestamp() if memory.at else None,
+            subject=name_key(link.source)[:200] if link else None,
+            object=name_key(link.target)[:200] if link else None,
+            origin=memory.origin and storable(memory.origin)[:200] if link else None,
+            details=_as_json(details),
         )
-        ends: Row = (None, None, None)
-        if link := record.link:
-            given["link"] = (link.source, link.relation, link.target, link.since, link.until)
-            ends = (
-                name_key(link.source)[:200],
-                name_key(link.target)[:200],
-                m.origin and storable(m.origin)[:200],
-            )
-        yield (position, m.start_line, m.end_line), (facets[record.facet], *listed, *ends, _as_json(given))
+        yield Place(position, memory.start_line, memory.end_line), row
 
 
 def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, dict[str, Any]]:
@@ -138,77 +187,48 @@ def of(table: str, columns: str) -> str:
 
 
 def file_row(file: FileRecord) -> Row:
-    place = (file.path, file.source, file.size, file.mtime, file.hash, file.stamp)
-    return (*place, _text(file.date), file.evergreen, file.chunks, json.dumps(file.warnings))
+    return tuple(
+        (file._asdict() | {"date": _text(file.date), "warnings": json.dumps(file.warnings)}).values()
+    )
 
 
-def facet_row(facet: Facet) -> Row:
+def facet_row(facet: Facet) -> FacetRow:
     scope = (facet.user, facet.agent, facet.namespace, facet.type)
-    return (facet.source, _text(facet.date), *scope, facet.expires, json.dumps(dict(facet.metadata)))
+    return FacetRow(facet.source, _text(facet.date), *scope, facet.expires, json.dumps(dict(facet.metadata)))
 
 
 def read_file(row: Row) -> FileRecord:
-    path, source, size, mtime, digest, stamp, date, evergreen, chunks, warnings = row
-    return FileRecord(
-        path,
-        source,
-        size,
-        mtime,
-        digest,
-        stamp,
-        _day(date),
-        bool(evergreen),
-        chunks,
-        (*json.loads(warnings),),
+    stored: Any = FileRecord._make(row)
+    warnings = tuple(json.loads(stored.warnings))
+    return FileRecord._replace(
+        stored, date=_day(stored.date), evergreen=bool(stored.evergreen), warnings=warnings
     )
 
 
+@functools.lru_cache(maxsize=1024)  # most chunks of a file share one
 def read_facet(row: Row) -> Facet:
-    source, date, user, agent, namespace, kind, expires, metadata = row
-    pairs = () if metadata == "{}" else tuple(sorted(json.loads(metadata).items()))
-    return Facet(source, _day(date), user, agent, namespace, kind, expires, pairs)
+    x = FacetRow._make(row)
+    pairs = tuple(sorted(json.loads(x.metadata).items()))
+    return Facet(x.source, _day(x.date), x.user_name, x.agent, x.namespace, x.type, x.expires, pairs)
 
 
-def read_candidates(rows: Iterable[Row]) -> list[Candidate]:
-    """Each row is a `Candidate`'s fields in order, with the facet's columns moved to the end."""
-    facets: dict[Row, Facet] = {}
-    found = []
-    for row in rows:
-        facet = facets.get(row[14:]) or facets.setdefault(row[14:], read_facet(row[14:]))
-        chunk_id, path, position, first, last, text, heading, terms, context, evergreen = row[:10]
-        lasting = bool(evergreen) and not (facet.type == EPISODIC and facet.date)
-        found.append(
-            Candidate(
-                chunk_id,
-                path,
-                facet,
-                position,
-                first,
-                last,
-                text,
-                heading,
-                terms,
-                context,
-                lasting,
-                *row[10:14],
-            )
-        )
-    return found
+def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidate:
+    """`row` holds CANDIDATE_COLUMNS, the vector in the form that `unpack` takes, and FACET_COLUMNS."""
+    facet = read_facet(row[-_FACET_WIDTH:])
+    chunk_id, path, *columns, vector = row[:-_FACET_WIDTH]
+    return Candidate(chunk_id, path, facet, *(*columns, vector and unpack(vector)))
 
 
 def read_record(row: Row) -> Record:
-    path, first, last, kind, fact, details = row[:6]
-    values = json.loads(details)
-    for name, moment in (("date", dt.date), ("at", dt.datetime), ("expires", dt.datetime)):
-        if name in values:
-            values[name] = moment.fromisoformat(values[name])
-    link = None
+    """`row` holds FOUND_RECORD_COLUMNS and FACET_COLUMNS."""
+    path, first, last, kind, fact, details = row[:-_FACET_WIDTH]
+    values, link = json.loads(details), None
+    values |= {name: _TIMES[name].fromisoformat(values[name]) for name in _TIMES.keys() & values.keys()}
     if "link" in values:
         source, relation, target, since, until = values.pop("link")
         link = Relation(source, relation, target, _day(since), _day(until), values["id"], path, first)
-    return Record(
-        kind, Memory(path=path, start_line=first, end_line=last, **values), read_facet(row[6:]), fact, link
-    )
+    memory = Memory(path=path, start_line=first, end_line=last, **values)
+    return Record(kind, memory, read_facet(row[-_FACET_WIDTH:]), fact, link)
 
 
 @dataclass(slots=True)

@@ -184,7 +184,7 @@ class FileIndexer:
         digest = file_hash(data)
         if known and self._is_unchanged(known, found, digest):
             if (known.stamp, known.mtime) != (stamp, mtime):
-                batch.touched.append(replace(known, stamp=stamp, mtime=mtime))
+                batch.touched.append(known._replace(stamp=stamp, mtime=mtime))
             return
         from memweave.markdown.chunks import cut
         from memweave.markdown.listing import records_of

@@ -6,6 +6,7 @@ import asyncio
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from memweave.core.records import FileRecord, FileUpdate, IndexTotals
 from memweave.core.scope import Facet
@@ -13,8 +14,6 @@ from memweave.index import rows as shape
 from memweave.index.postgres.keywords import chunk_codes
 from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS, Row
-
-_TERMS = 4 + CHUNK_COLUMNS.split(", ").index("terms")  # in a planned row; the context follows
 
 Present = dict[int, Iterable[tuple[shape.Place, Row]]]  # by file
 
@@ -68,20 +67,19 @@ async def apply(
     }
     nothing: Present = dict.fromkeys(gone, ())
 
-    plan = await _plan(db, workspace, "records", records | nothing)
-    await db.execute("DELETE FROM records WHERE workspace = %s AND id = ANY (%s)", (workspace, plan.removed))
-    await _copy(db, "records", RECORD_COLUMNS, plan.added)
+    added, stale = await _plan(db, workspace, "records", records | nothing)
+    await db.execute("DELETE FROM records WHERE workspace = %s AND id = ANY (%s)", (workspace, stale))
+    await _copy(db, "records", RECORD_COLUMNS, [(*key, *row) for key, row in added])
 
-    plan = await _plan(db, workspace, "chunks", chunks | nothing)
+    added, stale = await _plan(db, workspace, "chunks", chunks | nothing)
     deleted = "DELETE FROM chunks WHERE workspace = %s AND id = ANY (%s) RETURNING terms, context"
-    dropped = await rows(db, deleted, (workspace, plan.removed))
+    dropped = await rows(db, deleted, (workspace, stale))
 
     def with_keywords() -> list[Row]:
-        texts = [row[2 + _TERMS : 4 + _TERMS] for row in plan.added]
         terms.count(dropped, -1)
-        terms.count(texts, 1)
-        arrays = ("{" + ",".join(map(str, chunk_codes(workspace, *pair))) + "}" for pair in texts)
-        return [(*row, array) for row, array in zip(plan.added, arrays, strict=True)]
+        terms.count(((row.terms, row.context) for _, row in added), 1)
+        codes = (",".join(map(str, chunk_codes(workspace, row.terms, row.context))) for _, row in added)
+        return [(*key, *row, f"{{{listed}}}") for (key, row), listed in zip(added, codes, strict=True)]
 
     await _copy(db, "chunks", f"{CHUNK_COLUMNS}, keywords", await asyncio.to_thread(with_keywords))
     await _count(db, workspace, terms)
@@ -135,32 +133,31 @@ async def _facets(
     return ids
 
 
-async def _plan(db: Connection, workspace: int, table: str, present: Present) -> shape.Plan:
-    """Moves the rows that moved, and returns the rest of the work. Added rows start with their key."""
+async def _plan(
+    db: Connection, workspace: int, table: str, present: Present
+) -> tuple[list[tuple[Row, Any]], list[int]]:
+    """Update the rows that only moved. Return the rows to add, each after its key, and the ids to delete."""
     query = (
         f"SELECT file, id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE workspace = %s AND file = ANY (%s)"
     )
-    found = await rows(db, query, (workspace, list(present)))
-
-    def planned() -> shape.Plan:
-        stored, whole = defaultdict(list), shape.Plan()
-        for row in found:
-            stored[row[0]].append(row[1:])
-        for file, wanted in present.items():
-            plan = shape.plan(stored[file], wanted)
-            whole.added += [(workspace, file, *row) for row in plan.added]
-            whole.moved += plan.moved
-            whole.removed += plan.removed
-        return whole
-
-    plan = await asyncio.to_thread(planned)
-    if plan.moved:
+    stored = defaultdict(list)
+    for row in await rows(db, query, (workspace, list(present))):
+        stored[row[0]].append(row[1:])
+    plans = await asyncio.to_thread(
+        lambda: {file: shape.plan(stored[file], present[file]) for file in present}
+    )
+    if moved := [row for plan in plans.values() for row in plan.moved]:
         await db.execute(
             f"""UPDATE {table} SET ({PLACE_COLUMNS}) = ((m->>0)::int, (m->>1)::int, (m->>2)::int)
             FROM jsonb_array_elements(%s::jsonb) m WHERE workspace = %s AND id = (m->>3)::bigint""".encode(),
-            (json.dumps(plan.moved), workspace),
+            (json.dumps(moved), workspace),
         )
-    return plan
+    added = [
+        ((workspace, file, fingerprint, *place), content)
+        for file, plan in plans.items()
+        for fingerprint, place, content in plan.added
+    ]
+    return added, [row_id for plan in plans.values() for row_id in plan.removed]
 
 
 async def _copy(db: Connection, table: str, columns: str, added: list[Row]) -> None:

@@ -130,18 +130,15 @@ class PostgresView:
 
     async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
         query = f"""
-            SELECT c.id, f.path, c.position, c.start_line, c.end_line, c.text, c.heading, c.terms, c.context,
-                f.evergreen, c.memory, c.importance, c.at, (SELECT vector_send(embedding) {_VECTOR}),
-                {_FACET_COLUMNS}
+            SELECT {shape.CANDIDATE_COLUMNS}, (SELECT vector_send(embedding) {_VECTOR}), {_FACET_COLUMNS}
             FROM chunks c, {_FACET}, {_FILE}
             WHERE c.workspace = %(workspace)s AND c.id = ANY (%(ids)s::bigint[]) AND {self._visible}
             ORDER BY f.path, c.position"""
-        found = await rows(
-            self._at.keywords, query, self._values | {"ids": list(ids), "space": space and space.key}
-        )
-        return shape.read_candidates(
-            (*row[:13], row[13] and vectors.from_wire(row[13]), *row[14:]) for row in found
-        )
+        values = self._values | {"ids": list(ids), "space": space and space.key}
+        return [
+            shape.read_candidate(row, vectors.from_wire)
+            for row in await rows(self._at.keywords, query, values)
+        ]
 
     async def newest(self, limit: int) -> list[int]:
         query = f"""
@@ -177,7 +174,7 @@ class PostgresView:
         wanted = selection.columns()
         tests = " AND ".join(f"c.{column} = ANY (%(any_{column})s)" for column in wanted)
         query = f"""
-            SELECT f.path, c.start_line, c.end_line, c.kind, c.fact, c.details, {_FACET_COLUMNS}
+            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET_COLUMNS}
             FROM records c, {_FACET}, {_FILE} WHERE c.workspace = %(workspace)s AND {tests}
             AND {self._visible}
             ORDER BY x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.position DESC LIMIT %(limit)s"""

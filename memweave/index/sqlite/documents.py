@@ -123,16 +123,8 @@ def totals(db: apsw.Connection) -> IndexTotals:
 
 def _remove_files(db: apsw.Connection, paths: Sequence[str]) -> list[int]:
     """Returns their chunks, which the caller deletes."""
-    ids = (
-        json.dumps(
-            [
-                file
-                for (file,) in rows(
-                    db, f"SELECT id FROM files WHERE path IN {LISTED}", (json.dumps(list(paths)),)
-                )
-            ]
-        ),
-    )
+    found = rows(db, f"SELECT id FROM files WHERE path IN {LISTED}", (json.dumps(list(paths)),))
+    ids = (json.dumps([file for (file,) in found]),)
     for table, column in (("records", "file"), ("facets", "file"), ("files", "id")):
         db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", ids)
     return [chunk for (chunk,) in rows(db, f"SELECT id FROM chunks WHERE file IN {LISTED}", ids)]
@@ -175,7 +167,7 @@ def _store(
     written = f"fingerprint, {PLACE_COLUMNS}, {columns}"
     db.executemany(
         f"INSERT INTO {table} (file, {written}) VALUES (?, {shape.blanks(written, '?')})",
-        ((file, *row) for row in plan.added),
+        ((file, fingerprint, *place, *content) for fingerprint, place, content in plan.added),
     )
     db.executemany(f"UPDATE {table} SET ({PLACE_COLUMNS}) = (?, ?, ?) WHERE id = ?", plan.moved)
     return plan.removed

@@ -46,14 +46,13 @@ class SqliteView:
 
     async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
         query = f"""
-            SELECT c.id, f.path, c.position, c.start_line, c.end_line, c.text, c.heading, c.terms, c.context,
-                f.evergreen, c.memory, c.importance, c.at,
+            SELECT {shape.CANDIDATE_COLUMNS},
                 (SELECT vector FROM vectors v WHERE v.space = :space AND v.hash = c.hash), {_FACET}
             FROM chunks c {_PLACED}
             WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}
             ORDER BY f.path, c.position"""
         values = self._values | {"ids": json.dumps(list(ids)), "space": space and space.key}
-        return await self._keywords.run(lambda db: shape.read_candidates(rows(db, query, values)))
+        return await self._keywords.run(lambda db: list(map(shape.read_candidate, rows(db, query, values))))
 
     async def newest(self, limit: int) -> list[int]:
         query = f"""
@@ -91,8 +90,7 @@ class SqliteView:
             )
             values[column] = json.dumps(wanted)
         query = f"""
-            SELECT f.path, c.start_line, c.end_line, c.kind, c.fact, c.details, {_FACET} FROM records c
-            {_PLACED}
+            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET} FROM records c {_PLACED}
             WHERE {" AND ".join(tests)} ORDER BY x.date DESC, c.at DESC, f.path, c.position DESC
             LIMIT :limit"""
         return await self._keywords.run(lambda db: list(map(shape.read_record, rows(db, query, values))))

@@ -32,7 +32,7 @@ def weigh_by_age(found: Sequence[Hit], query: Query, model: QueryVector | None) 
 
 def _age(hit: Hit, today: dt.date) -> int:
     date = hit.chunk.date
-    return 0 if hit.chunk.evergreen or date is None else max((today - date).days, 0)
+    return max((today - date).days, 0) if date and hit.chunk.fades else 0
 
 
 def _faded(age: int, most: float) -> float:

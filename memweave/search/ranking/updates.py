@@ -61,7 +61,7 @@ def _update_of(leader: Hit, rest: list[Hit], query: Query, model: QueryVector | 
 
 def _written(chunk: Candidate) -> tuple[dt.date, float] | None:
     """An evergreen line has a time only where it was recorded with one."""
-    return (chunk.date, chunk.at or 0.0) if chunk.date and (chunk.at or not chunk.evergreen) else None
+    return (chunk.date, chunk.at or 0.0) if chunk.date and (chunk.at or chunk.fades) else None
 
 
 def _signs(question: Question, old: Candidate, new: Candidate, *, asked: bool) -> float:
