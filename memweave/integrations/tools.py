@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
+from pydantic import ValidationError
 
 from memweave.api.store import MemWeave
 from memweave.core import validation
@@ -20,6 +19,10 @@ from memweave.types import Memory, SearchResult, to_json
 _MOST_CHARS = 20_000  # of the notes' text in one result
 _MEMORY_CHARS = 1500
 _SHOWN = ("id", "path", "start_line", "end_line", "type", "date", "user", "agent", "namespace")
+_FAULTS = {
+    "missing": "'{name}' is a required argument",
+    "string_too_long": "{name}: longer than {max_length:,} characters",
+}
 
 Result = dict[str, Any]
 
@@ -72,18 +75,19 @@ class MemoryTools:
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"the arguments of {spec.name} are not valid JSON: {error}") from None
         validation.require(isinstance(given, Mapping), "the arguments", "an object", given)
-        values = {
-            key: value for key, value in given.items() if value is not None
-        }  # models send null for "none"
+        values = {key: value for key, value in given.items() if value is not None}  # null means left out
         for key, fixed in self._fixed.items():
             if values.pop(key, fixed) != fixed:
                 raise ScopeError(f"{key} cannot be chosen: the scope of these tools is fixed")
         validation.known_names(spec.name, values, spec.arguments)
-        if fault := best_match(Draft202012Validator(spec.parameters).iter_errors(values)):
-            too_long = fault.validator == "maxLength"
-            said = f"longer than {fault.validator_value:,} characters" if too_long else fault.message[-200:]
-            raise ConfigError(": ".join([*map(str, fault.path), said]))
-        return {k: int(v) if spec.arguments[k]["type"] == "integer" else v for k, v in values.items()}
+        try:
+            return {key: value for key, value in spec.model.model_validate(values) if key in values}
+        except ValidationError as error:
+            fault = error.errors()[0]
+            wording = _FAULTS.get(fault["type"], "{name}: {msg}")
+            raise ConfigError(
+                wording.format(name=fault["loc"][0], msg=fault["msg"], **fault.get("ctx", {}))
+            ) from None
 
     async def _search(self, query: str, **options: Any) -> Result:
         validation.nonempty_text("query", query)
