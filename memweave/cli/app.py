@@ -115,9 +115,9 @@ def run(
     if not create and not os.path.lexists(root):
         raise StorageError(f"the workspace {root} does not exist; `mem init -w DIR` creates one")
     flags = {**(settings or {}), "backend": invocation().backend}
-    config = load_config(root, {name: value for name, value in flags.items() if value is not None})
 
     async def opened() -> T:
+        config = load_config(root, {name: value for name, value in flags.items() if value is not None})
         async with MemWeave(config) as memory:
             return await work(memory)
 

@@ -12,7 +12,6 @@ from memweave.cli.app import command, json_option, run, show
 from memweave.cli.params import PATH, read_input, scope_options, search_options
 from memweave.core.limits import MAX_GRAPH_DEPTH
 from memweave.text.display import count, one_line, printable
-from memweave.text.encoding import unfenced
 from memweave.types import Graph, LearnResult, Relation
 
 
@@ -28,7 +27,7 @@ def learn(file: str, llm_model: str | None, as_json: bool, **options: Any) -> No
     """Turn the messages in FILE (JSON or JSON Lines; "-" reads standard input) into memories."""
     from memweave.learning.messages import read_transcript
 
-    messages = read_transcript(unfenced(read_input(file)), file)
+    messages = read_transcript(read_input(file), file)
     result = run(lambda memory: memory.learn(messages, **options), {"llm.model": llm_model})
     show(result, as_json, _learned)
     if result.failures:

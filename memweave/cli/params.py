@@ -95,10 +95,7 @@ def read_input(name: str) -> str:
     shown = "standard input" if name == "-" else name
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{shown}: larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
-    decoded = read_text(shown, data)
-    if decoded.warning:
-        click.echo(one_line(f"warning: {shown}: {decoded.warning}"), err=True)
-    return decoded.text
+    return read_text(shown, data, lambda warning: click.echo(one_line(f"warning: {warning}"), err=True))
 
 
 DURATION = _Duration()

@@ -12,7 +12,7 @@ from memweave.cli.app import cli, command, examples, json_option, run, show
 from memweave.cli.params import DURATION, FRACTION, as_table, read_input, scope_options, search_options
 from memweave.exceptions import ConfigError
 from memweave.text.display import count, one_line
-from memweave.text.encoding import split_lines, unfenced
+from memweave.text.encoding import split_lines
 from memweave.types import Memory, Removal
 
 _importance_option = click.option(
@@ -171,7 +171,7 @@ def _text(words: tuple[str, ...]) -> str:
 def _batch(name: str) -> list[Any]:
     from memweave.markdown.fields import read_value
 
-    text = unfenced(read_input(name))
+    text = read_input(name)
     if isinstance(whole := read_value(text), list | dict):
         return whole if isinstance(whole, list) else [whole]
     items, lines = [], [line.strip() for line in split_lines(text)]

@@ -53,7 +53,7 @@ def read_transcript(text: str, name: str) -> list[Any]:
         values = []
         for number, line in enumerate(split_lines(text), 1):
             try:
-                values += [json.loads(line.lstrip("\ufeff"))] if line.strip() else []
+                values += [json.loads(line)] if line.strip() else []
             except (ValueError, RecursionError) as error:
                 where, cause = (number, error) if values else (getattr(whole_error, "lineno", 1), whole_error)
                 raise ConfigError(

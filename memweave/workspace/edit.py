@@ -12,7 +12,6 @@ from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import StorageError
 from memweave.markdown.entries import Entry
 from memweave.markdown.note import Note, Owner, Part
-from memweave.text.encoding import NotTextError
 from memweave.workspace.folder import Workspace, read_bytes
 from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
@@ -111,10 +110,7 @@ class Edit:
     def _rendered(self, draft: Draft) -> bytes:
         """The first way of writing it after which every line reads as meant."""
         replaced = _with_stubs(draft)
-        try:
-            lines = Lines(draft.data or b"")
-        except NotTextError as error:
-            raise StorageError(f"{draft.path}: {error}") from error
+        lines = Lines(draft.data or b"")
         splices = {
             (part.block.start, part.block.end): entry.lines() if entry else []
             for part in draft.note.parts

@@ -21,7 +21,7 @@ def excerpt(
     if (found := workspace.read(location)) is None:
         raise absent
     path, data = found
-    lines = split_lines(read_text(path, data).text)
+    lines = split_lines(read_text(path, data))
     shown = (
         [True] * len(lines)
         if filters.all_scopes

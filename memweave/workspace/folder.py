@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
-from memweave.text.encoding import Decoded, NotTextError, decode
+from memweave.text.encoding import NotTextError, decode
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership, shown_path
 from memweave.workspace.scan import FoundFile, Scan, scan
 from memweave.workspace.state import make_state_folder
@@ -53,10 +54,9 @@ class Workspace:
     def _read_note(self, path: str, data: bytes) -> Note:
         from memweave.markdown.note import read_note
 
-        decoded = read_text(path, data)
-        note = read_note(path, decoded.text, self.config.zone())
-        if decoded.warning:
-            note.warnings.append(f"{path}: {decoded.warning}")
+        warnings: list[str] = []
+        note = read_note(path, read_text(path, data, warnings.append), self.config.zone())
+        note.warnings += warnings
         return note
 
     def writable_path(self, location: str | Path) -> str:
@@ -166,11 +166,15 @@ def read_bytes(path: str, location: str) -> bytes:
         raise StorageError(f"{path}: cannot be read ({error.strerror})") from error
 
 
-def read_text(path: str, data: bytes) -> Decoded:
+def read_text(path: str, data: bytes, warn: Callable[[str], object] = lambda warning: None) -> str:
+    """Decode a file. If it is not Unicode, `warn` is told which encoding was taken."""
     try:
-        return decode(data)
+        decoded = decode(data)
     except NotTextError as error:
         raise StorageError(f"{path}: {error}") from error
+    if decoded.warning:
+        warn(f"{path}: {decoded.warning}")
+    return decoded.text
 
 
 def file_hash(data: bytes) -> str:

@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from memweave.markdown.marks import OPENER, in_ascii
-from memweave.text.encoding import NotTextError, decode
+from memweave.text.encoding import decode
 
 Splices = Mapping[tuple[int, int], Sequence[str]]  # new lines for a range: 0-based, its end excluded
 
 _LINE = r"([^\r\n]*)(\r\n|\r|\n|\Z)"
+_MARKED = {
+    "utf-8-sig": [(codecs.BOM_UTF8, "utf-8")],
+    "utf-16": [(codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be")],
+    "utf-32": [(codecs.BOM_UTF32_LE, "utf-32-le"), (codecs.BOM_UTF32_BE, "utf-32-be")],
+}
 
 
 class Lines:
     def __init__(self, data: bytes) -> None:
-        """Raises NotTextError for bytes that cannot be cut into lines safely."""
-        decoded = decode(data)
-        self._encoding, self._mark = decoded.encoding, decoded.mark
+        encoding = decode(data).encoding
+        # A codec that reads a byte order mark would write the machine's own, so the mark is kept apart.
+        self._mark, self._encoding = next(
+            ((mark, codec) for mark, codec in _MARKED.get(encoding, ()) if data.startswith(mark)),
+            (b"", "utf-8" if encoding == "ascii" else encoding),
+        )
         self._wide = self._encoding.startswith(("utf-16", "utf-32"))
-        # In the narrow encodings a byte of a line end is never part of another character.
+        # In the narrow encodings a line-end byte is never part of another character, and Latin-1 keeps any byte.
         self._codec = self._encoding if self._wide else "latin-1"
-        try:
-            text = data[len(self._mark) :].decode(self._codec, "surrogatepass")
-        except UnicodeDecodeError:
-            raise NotTextError(f"it is not valid {self._encoding.upper()}; save it again") from None
+        text = data[len(self._mark) :].decode(self._codec)
         self._lines: list[tuple[str, str]] = [line for line in re.findall(_LINE, text) if line != ("", "")]
         ends = Counter(end for _, end in self._lines if end)
         self._newline = ends.most_common(1)[0][0] if ends else "\n"

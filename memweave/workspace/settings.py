@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,10 @@ from typing import Any
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, setting_types
 from memweave.core.naming import is_remote
 from memweave.core.validation import suggestion
-from memweave.exceptions import ConfigError
-from memweave.text.encoding import NotTextError, decode, split_lines, unfenced
+from memweave.exceptions import ConfigError, StorageError
+from memweave.workspace.folder import read_text
+
+log = logging.getLogger(__name__)
 
 _CALLER_ONLY = ("workspace_dir", "inherit")
 # memweave.toml may come with a cloned repository. These would let it send notes or keys away,
@@ -27,7 +29,6 @@ _NOT_IN_FILE = (
     "database_url",
     "postgres.checkout",
 )
-_ODD_SPACE = r"(?m)(?<==)\xa0|\xa0(?==)|^\xa0+"  # a no-break space, as web pages leave it outside a value
 _WEIGHTS = ("query.hybrid.vector_weight", "query.hybrid.text_weight")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
@@ -123,8 +124,7 @@ def _from_file(path: Path) -> Settings:
     import tomllib
 
     try:
-        text = "\n".join(split_lines(unfenced(decode(path.read_bytes()).text)))
-        found = _flatten(tomllib.loads(re.sub(_ODD_SPACE, " ", text)))
+        found = _flatten(tomllib.loads(read_text(str(path), path.read_bytes(), log.warning)))
         for name in found:
             if name in _NOT_IN_FILE:
                 raise ConfigError(f"{name} cannot be set in a file that may be shared; set {variable(name)}")
@@ -133,8 +133,10 @@ def _from_file(path: Path) -> Settings:
         _check_each(found)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from error
-    except (tomllib.TOMLDecodeError, NotTextError, RecursionError) as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
+    except StorageError as error:
+        raise ConfigError(str(error)) from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return found

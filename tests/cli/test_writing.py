@@ -57,7 +57,7 @@ def test_preferences(mem):
     "content",
     [
         "One.\r\n\r\n- Two.\r\n",
-        '```jsonl\n{"text": "One."}\n{"text": "Two.", "type": "decision"}\n```\n',
+        '{"text": "One."}\n{"text": "Two.", "type": "decision"}\n',
         '["One.", {"text": "Two."}]',
     ],
 )

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.text.display import printable
-from memweave.text.encoding import NotTextError, decode
 from memweave.text.words import normalize, terms
 
 
@@ -22,25 +21,6 @@ def test_terms_hold_no_blank_and_ignore_the_normal_form(text):
     found = terms(text)
     assert " ".join(found).split() == found
     assert terms(unicodedata.normalize("NFD", text)) == found
-
-
-@given(
-    st.text(st.characters(codec="utf-8", exclude_categories=["Cc"], exclude_characters="\ufeff")),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
-)
-def test_unicode_text_is_decoded_exactly(text, encoding):
-    decoded = decode(text.encode(encoding))
-    assert (decoded.text, decoded.warning) == (text, None)
-
-
-@given(st.binary())
-def test_any_bytes_are_read_exactly_or_with_a_warning_or_refused(data):
-    try:
-        decoded = decode(data)
-    except NotTextError:
-        assert b"\0" in data
-    else:
-        assert decoded.warning or decoded.mark + decoded.text.encode(decoded.encoding) == data
 
 
 def test_text_cannot_drive_a_terminal():

@@ -76,6 +76,10 @@ def test_workspace_is_the_nearest_marked_parent_and_never_home(folder, monkeypat
     assert find_workspace() == deep
 
 
-def test_file_is_read_as_it_was_copied_from_a_page(folder):
-    folder.write("memweave.toml", "```toml\n[query]\n\xa0max_results\xa0=\xa03\n```\n")
-    assert load_config(folder.root).query.max_results == 3
+@pytest.mark.parametrize(
+    ("content", "line"), [("```toml\nlayout = 'tree'\n```\n", 1), ("[query]\nmax_results\xa0= 3\n", 2)]
+)
+def test_fence_or_odd_space_is_refused_with_its_file_and_line(folder, content, line):
+    folder.write("memweave.toml", content)
+    with pytest.raises(ConfigError, match=rf"memweave.toml is not valid TOML.*line {line},"):
+        load_config(folder.root)
