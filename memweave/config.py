@@ -67,7 +67,7 @@ class ChunkingConfig:
 
 @dataclass
 class HybridConfig:
-    """A weight that is left out is what the other leaves of 1."""
+    """How keywords and vectors are weighed. The weights sum to 1, so one of them is enough."""
 
     vector_weight: float | None = None
     text_weight: float | None = None
@@ -98,10 +98,18 @@ class MMRConfig:
         boolean("query.mmr.enabled", self.enabled)
         between("query.mmr.lambda_param", self.lambda_param)
 
+    @property
+    def active_lambda(self) -> float | None:
+        """`lambda_param` if MMR is enabled, and otherwise None."""
+        return self.lambda_param if self.enabled else None
+
 
 @dataclass
 class TemporalDecayConfig:
-    """Without a half-life the decay is bounded; with one it is 0.5 ** (age / half-life)."""
+    """How dated notes fade.
+
+    By default a note loses little; with a half-life its score is multiplied by 0.5 ** (age / half-life).
+    """
 
     enabled: bool = True
     half_life_days: float | None = None
@@ -186,7 +194,7 @@ class FlushConfig:
 
 @dataclass
 class LanguageModelConfig:
-    """For `learn`. With no model, it stores the turns as they are."""
+    """The language model that `learn` uses. Without one, `learn` stores the messages as they are."""
 
     model: str | None = None
     api_base: str | None = None
@@ -235,7 +243,7 @@ class PostgresConfig:
 
 @dataclass
 class MemoryConfig:
-    """With `inherit`, a field left at its default is taken from MEMWEAVE_* or memweave.toml."""
+    """All settings. With `inherit`, a field left at its default comes from MEMWEAVE_* or memweave.toml."""
 
     workspace_dir: str | Path = "~/.memweave/default"
     db_path: str | Path | None = None
@@ -282,27 +290,31 @@ class MemoryConfig:
 
     @property
     def resolved_db_path(self) -> Path:
+        """The SQLite index: `db_path`, or .memweave/index.sqlite in the workspace."""
         return Path(self.db_path or Path(self.workspace_dir) / STATE_FOLDER / "index.sqlite")
 
     @property
     def memory_dir(self) -> Path:
+        """The workspace's memory/ folder, where new memories are written."""
         return Path(self.workspace_dir) / "memory"
 
     def now(self) -> dt.datetime:
-        """The time in `timezone`, or else in the system's zone."""
+        """Return the current time in `timezone`, or in the system's time zone if none is set."""
         return dt.datetime.now(dt.UTC).astimezone(self.zone())
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the settings as nested dictionaries, which `from_dict` takes."""
         values = dataclasses.asdict(self)
         return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> MemoryConfig:
+        """Build settings from nested dictionaries. Raises `ConfigError` for an unknown or bad one."""
         config: MemoryConfig = _build(cls, data, "")
         return config
 
     def zone(self) -> dt.tzinfo | None:
-        """None stands for the system's."""
+        """Return the time zone that `timezone` names, or None for the system's own."""
         if self.timezone is None:
             return None
         import zoneinfo
@@ -315,7 +327,7 @@ class MemoryConfig:
 
 
 def setting_types(kind: type = MemoryConfig, prefix: str = "") -> dict[str, str]:
-    """Every setting's dotted name, with its annotation."""
+    """Map every setting's dotted name, such as "query.min_score", to its type annotation."""
     sections = _sections(kind)
     types: dict[str, str] = {}
     for item in dataclasses.fields(kind):

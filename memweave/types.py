@@ -1,4 +1,4 @@
-"""The values that the public API returns."""
+"""The results that the public API returns."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Task = Literal["open", "done"]
 
 @dataclass(frozen=True, slots=True)
 class SearchResult:
-    """One hit. Lines are 1-based and inclusive; `score` lies in [0, 1]."""
+    """One search result. Lines count from 1 and include the last; `score` is from 0 to 1."""
 
     path: str
     start_line: int
@@ -40,7 +40,7 @@ class SearchResult:
 
 
 class SearchResults(list[SearchResult]):
-    """A list of hits that can also say how near an empty search came."""
+    """A list of results. `best_score` is the best candidate's score, even if it fell below `min_score`."""
 
     def __init__(
         self, hits: Iterable[SearchResult] = (), *, best_score: float = 0.0, min_score: float = 0.0
@@ -148,12 +148,12 @@ class Memory:
     origin: str | None = None  # the memory or message that it came from
     reason: str | None = None
     author: str | None = None  # the agent that shared it
-    # What one call found out; not stored.
+    # These describe the call that returned the memory, and are not stored.
     effective_importance: float | None = field(default=None, compare=False)
     duplicate: bool = field(default=False, compare=False)
     related: tuple[Memory, ...] = field(default=(), compare=False)
     redacted: tuple[str, ...] = field(default=(), compare=False)
-    indexed: bool = field(default=True, compare=False)  # False: in its file, and searchable later
+    indexed: bool = field(default=True, compare=False)  # False: saved, but not yet in the index
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,7 +204,7 @@ class Entity:
 
 @dataclass(frozen=True, slots=True)
 class Relation:
-    """It holds from `since` up to the day before `until`. None is no bound."""
+    """An edge of the graph. It holds from `since` until the day before `until`; None means no limit."""
 
     source: str
     relation: str
@@ -216,12 +216,13 @@ class Relation:
     line: int = 0
 
     def holds_on(self, day: dt.date) -> bool:
+        """Whether the relation is true on `day`."""
         return (self.since or day) <= day and (self.until is None or day < self.until)
 
 
 @dataclass(frozen=True, slots=True)
 class Graph:
-    """The entity that was asked for comes first. Both are empty where it is unknown."""
+    """Entities and their relations, with the entity asked for first. Both are empty if it is unknown."""
 
     entities: tuple[Entity, ...]
     relations: tuple[Relation, ...]
@@ -237,7 +238,7 @@ class Operation:
     id: str | None = None
     old_id: str | None = None
     old_text: str | None = None
-    tokens_used: int = 0  # to decide on it
+    tokens_used: int = 0  # spent by the model on this decision
 
 
 @dataclass(frozen=True, slots=True)
@@ -253,7 +254,7 @@ class LearnResult:
     operations: tuple[Operation, ...] = ()
     relations: tuple[Relation, ...] = ()  # added or ended
     failures: tuple[Failure, ...] = ()
-    messages_skipped: int = 0  # learned before
+    messages_skipped: int = 0  # because they were learned before
     tokens_used: int = 0
     pending: bool = False
     diff: str | None = None  # of a dry run

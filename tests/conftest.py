@@ -15,6 +15,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(config, items):
+    """Tests of the extra run only when -m names them, whatever else -m leaves out."""
+    if "extra" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("extra")])
+        items[:] = [item for item in items if not item.get_closest_marker("extra")]
+
+
 def pytest_terminal_summary(terminalreporter):
     """One line for each missing part, however many tests it stopped."""
     reasons = {

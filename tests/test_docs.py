@@ -12,8 +12,10 @@ from pathlib import Path
 import click
 import pytest
 
-from memweave import MemWeave, SyncMemWeave, load_config
+from memweave import MemoryConfig, MemWeave, SyncMemWeave, load_config
 from memweave.config import setting_types
+from memweave.integrations.langgraph import MemWeaveStore
+from memweave.integrations.tools import MemoryTools
 from tests.cli.reference import commands, reference
 from tests.support import REPOSITORY
 
@@ -31,6 +33,7 @@ def page(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if BLOCK.search(page(name))])
+@pytest.mark.slow
 def test_examples_run(folder, tmp_path, name):
     """Those of the README in a checkout, the others in a workspace."""
     root = folder.root / "sample_memory" if name == "README.md" else folder.root
@@ -90,3 +93,15 @@ def test_bash_completes_commands_and_options():
         complete_last mem rebu; complete_last mem search --expl; echo "${COMPREPLY[@]}" """
     printed = subprocess.check_output(["bash", "-c", script], text=True)
     assert printed == "rebuild-index --explain\n"
+
+
+def test_every_public_method_has_a_docstring():
+    classes = (MemWeave, SyncMemWeave, MemoryTools, MemWeaveStore, MemoryConfig)
+    methods = {
+        f"{owner.__name__}.{name}": inspect.getdoc(method)
+        for owner in classes
+        for name, method in inspect.getmembers(owner, inspect.isroutine)
+        if name[0] != "_"
+    }
+    assert "SyncMemWeave.search" in methods
+    assert [name for name, text in methods.items() if not text] == []

@@ -1,19 +1,29 @@
-"""A module imports only from its own layer and those below, without cycles."""
+"""A module imports only from its own folder and the layers below it, without cycles."""
 
 import ast
 import graphlib
 
+from memweave import MemWeave
 from tests.support import REPOSITORY, run_mem
 
-LAYERS = [
-    "types exceptions limits scope places records arguments validation config protocols",
-    "markdown text redaction",
-    "workspace index providers settings progress concurrency state",
-    "indexer search history",
-    "memories preferences context graph watcher operations",
-    "learning",
-    "runtime health store blocking __init__",
-    "cli mcp_server web integrations __main__",
+LAYERS = [  # from the bottom up; two names in one row may not import each other
+    "types exceptions",
+    "text core",
+    "config",
+    "markdown",
+    "workspace",
+    "index providers",
+    "indexer",
+    "search",
+    "memories",
+    "learning history",
+    "api",
+    "__init__ arguments store",
+    "web",
+    "integrations",
+    "agents",
+    "cli",
+    "__main__",
 ]
 LAYER = {name: number for number, names in enumerate(LAYERS) for name in names.split()}
 PACKAGE = REPOSITORY / "memweave"
@@ -36,14 +46,26 @@ def imported_by(module):
 
 def test_imports_point_one_way():
     imports = {module: set(imported_by(module)) for module in SOURCES}
-    upward = [
-        (module, other)
-        for module, others in imports.items()
-        for other in others
-        if LAYER[other.partition(".")[0]] > LAYER[module.partition(".")[0]]
-    ]
+    folders = {
+        (module.partition(".")[0], other.partition(".")[0]) for module in imports for other in imports[module]
+    }
+    upward = [(one, other) for one, other in folders if one != other and LAYER[other] >= LAYER[one]]
+    assert ("cli", "api") in folders
     assert upward == []
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(SOURCES)
+
+
+def test_only_public_modules_stand_outside_the_folders():
+    public = {"__init__", "__main__", "config", "types", "exceptions"}
+    assert {path.stem for path in PACKAGE.glob("*.py")} == public | {"arguments", "store"}
+
+
+def test_released_import_paths_are_forwarded():
+    from memweave import arguments, store
+    from memweave.core.arguments import Changes, RememberArguments
+
+    assert store.MemWeave is MemWeave
+    assert (arguments.Changes, arguments.RememberArguments) == (Changes, RememberArguments)
 
 
 def test_sql_stays_in_the_index():

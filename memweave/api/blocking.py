@@ -33,7 +33,7 @@ def _wait(work: Coroutine[Any, Any, T]) -> T:
     try:
         return future.result()
     finally:
-        future.cancel()  # on Ctrl-C
+        future.cancel()  # stops the call on Ctrl-C; does nothing once it has finished
 
 
 _starting = threading.Lock()

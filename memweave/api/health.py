@@ -17,20 +17,15 @@ from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 
 _SAMPLE = 500
-_MUCH = 0.25  # of the chunks; below this, keywords serve the few foreign lines well enough
+_MUCH = 0.25  # share of foreign chunks from which a multilingual model is worth advising
 _MULTILINGUAL_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
 
 
 async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> list[FileInfo]:
     if refresh:
         await runtime.indexer.catch_up()
-    return [
-        FileInfo(
-            file.path, file.size, file.hash, file.mtime, file.chunks, file.evergreen, file.source, file.date
-        )
-        for file in await runtime.index.files()
-        if source in (None, file.source)
-    ]
+    files = [file for file in await runtime.index.files() if source in (None, file.source)]
+    return [FileInfo(f.path, f.size, f.hash, f.mtime, f.chunks, f.evergreen, f.source, f.date) for f in files]
 
 
 async def status(runtime: Runtime) -> StoreStatus:
@@ -83,12 +78,12 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
         yield Finding("files", "warning", problem)
     for memory_id, paths in (await runtime.index.repeated_ids()).items():
         advice = f"`mem update {memory_id} TEXT` keeps one"
-        yield Finding("files", "warning", f"the id {memory_id} stands in {' and '.join(paths)}; {advice}")
+        yield Finding("files", "warning", f"the id {memory_id} is used in {' and '.join(paths)}; {advice}")
 
 
 async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
     if runtime.embedder is None:
-        yield Finding("model", "ok", "none: search goes by keywords alone")
+        yield Finding("model", "ok", "none: search uses keywords only")
         return
     started = time.monotonic()
     try:

@@ -1,4 +1,4 @@
-"""The parts of an open workspace that a search does not need, and so does not load."""
+"""The parts of an open workspace that writing and reviewing use. A plain search never imports them."""
 
 from __future__ import annotations
 

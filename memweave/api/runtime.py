@@ -1,4 +1,4 @@
-"""An open workspace: its parts, put together once."""
+"""An open workspace: builds the index, the models and the searcher, and closes them again."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ class Extensions(NamedTuple):
 
 class Runtime:
     def __init__(self, config: MemoryConfig, extensions: Extensions) -> None:
-        """Reads the disk; call it in a thread."""
+        """This reads the disk, so call it in a thread."""
         self.config = config = _with_writable_index(with_inherited(config))
         self._extensions = extensions
         self.workspace = Workspace(config)

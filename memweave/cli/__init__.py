@@ -17,7 +17,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Notes are in any script, whatever the locale says.
             stream.reconfigure(encoding="utf-8", errors="replace")
-    gc.freeze()  # all that was imported lives to the end, so no collection need walk it
+    gc.freeze()  # imported objects live until exit, so the garbage collector can skip them
     try:
         cli()
     finally:

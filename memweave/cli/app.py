@@ -6,15 +6,15 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import click
 
 from memweave import __version__
 from memweave.api.store import MemWeave
-from memweave.cli.params import PATH
+from memweave.cli.params import PATH, Decorator
 from memweave.config import BACKENDS
 from memweave.exceptions import MemWeaveError, StorageError
 from memweave.text.display import one_line, printable
@@ -26,30 +26,48 @@ T = TypeVar("T")
 
 @dataclass
 class Invocation:
+    """The flags that steer a run, and that no command has to pass on."""
+
     workspace: str | None = None
-    backend: str | None = None
     debug: bool = False
+    as_json: bool = False
+    settings: dict[str, Any] = field(default_factory=dict)  # by dotted name
 
 
 def invocation() -> Invocation:
     return click.get_current_context().find_root().ensure_object(Invocation)
 
 
-def _remember_option(context: click.Context, option: click.Parameter, value: Any) -> None:
-    if value == "":
-        raise click.BadParameter("it is empty")
-    if value:
-        setattr(context.find_root().ensure_object(Invocation), str(option.name), value)
+def run_option(*flags: str, setting: str | None = None, **traits: Any) -> Decorator:
+    """An option that overrides `setting`, or else sets the `Invocation` attribute of its own name."""
+
+    def keep(context: click.Context, option: click.Parameter, value: Any) -> None:
+        if value == "":
+            raise click.BadParameter("it is empty")
+        kept = context.find_root().ensure_object(Invocation)
+        if setting and value is not None:
+            kept.settings[setting] = value
+        elif value:
+            setattr(kept, str(option.name), value)
+
+    return click.option(*flags, expose_value=False, callback=keep, **traits)
 
 
-def _shared_options(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Accepted both before and after the command's name."""
-    shared: dict[str, Any] = {"expose_value": False, "callback": _remember_option}
-    function = click.option("--debug", is_flag=True, help="Show the log and tracebacks.", **shared)(function)
-    where = click.Choice(BACKENDS)
-    function = click.option("--backend", type=where, help="Where the index is kept.", **shared)(function)
-    folder: dict[str, Any] = {"type": PATH, "metavar": "DIR", "help": "The folder of notes."}
-    return click.option("-w", "--workspace", **folder, **shared)(function)
+_SHARED_OPTIONS = (  # accepted both before and after the command's name
+    run_option("-w", "--workspace", type=PATH, metavar="DIR", help="The folder of notes."),
+    run_option("--backend", setting="backend", type=click.Choice(BACKENDS), help="Where the index is kept."),
+    run_option("--debug", is_flag=True, help="Show the log and tracebacks."),
+)
+_json_option = run_option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+quiet_option = run_option(
+    "-q", "--quiet", setting="progress", flag_value=False, default=None, help="Show no progress."
+)
+model_option = run_option(
+    "--embedding-model",
+    setting="embedding.model",
+    metavar="NAME",
+    help="A model's name or folder, or 'none'.",
+)
 
 
 class _Program(click.Group):
@@ -75,27 +93,27 @@ def examples(*lines: str) -> str:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=examples('mem remember "We cache with Valkey."', 'mem search "what is our cache?"', "mem diff"),
 )
-@_shared_options
 @click.version_option(__version__, prog_name="memweave")
 def cli() -> None:
     """Long-term memory for AI agents, kept in Markdown."""
 
 
+for _option in _SHARED_OPTIONS:
+    _option(cli)
+
+
 def command(
-    *shown: str, name: str | None = None, group: click.Group = cli
-) -> Callable[[Callable[..., Any]], click.Command]:
+    *shown: str, name: str | None = None, group: click.Group = cli, as_json: bool = True
+) -> Decorator:
+    """Register a command, with the examples `shown` in its help and the options that all commands have."""
+
     def register(function: Callable[..., Any]) -> click.Command:
-        created = click.command(name, epilog=examples(*shown))(function)
-        _shared_options(created)
-        group.add_command(created)
+        created = group.command(name, epilog=examples(*shown))(function)
+        for option in (_json_option,) * as_json + _SHARED_OPTIONS:
+            option(created)
         return created
 
     return register
-
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-quiet_option = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
-model_option = click.option("--embedding-model", metavar="NAME", help="A model's name or folder, or 'none'.")
 
 
 class _Warnings(logging.Handler):
@@ -104,21 +122,14 @@ class _Warnings(logging.Handler):
         click.echo(f"{label} {one_line(record.getMessage())}", err=True)
 
 
-def run(
-    work: Callable[[MemWeave], Awaitable[T]],
-    settings: Mapping[str, Any] | None = None,
-    *,
-    create: bool = False,
-) -> T:
-    """Open the workspace and do `work`. `settings` are flags by dotted name; None means not given."""
+def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False) -> T:
+    """Open the workspace and run `work`. With `create`, the workspace need not exist yet."""
     root = find_workspace(invocation().workspace)
     if not create and not os.path.lexists(root):
         raise StorageError(f"the workspace {root} does not exist; `mem init -w DIR` creates one")
-    flags = {**(settings or {}), "backend": invocation().backend}
 
     async def opened() -> T:
-        config = load_config(root, {name: value for name, value in flags.items() if value is not None})
-        async with MemWeave(config) as memory:
+        async with MemWeave(load_config(root, invocation().settings)) as memory:
             return await work(memory)
 
     log, handler = logging.getLogger("memweave"), _Warnings()
@@ -134,8 +145,8 @@ def run(
         log.setLevel(level)
 
 
-def show(value: T, as_json: bool, render: Callable[[T], str]) -> None:
-    if as_json:
+def show(value: T, render: Callable[[T], str]) -> None:
+    if invocation().as_json:
         print_json(value)
     elif text := render(value):
         click.echo(text)

@@ -8,7 +8,13 @@ from typing import Any
 import click
 
 from memweave.cli import render
-from memweave.cli.app import command, json_option, run, show
+from memweave.cli.app import (
+    command,
+    invocation,
+    run,
+    run_option,
+    show,
+)
 from memweave.cli.params import PATH, read_input, scope_options, search_options
 from memweave.core.limits import MAX_GRAPH_DEPTH
 from memweave.text.display import count, one_line, printable
@@ -18,18 +24,19 @@ from memweave.types import Graph, LearnResult, Relation
 @command("mem learn chat.json --user an", "mem learn chat.jsonl --llm-model gpt-4o-mini --dry-run")
 @click.argument("file", type=PATH)
 @scope_options
-@click.option("--conversation", metavar="NAME", help="Names its summary. Default: derived from its start.")
-@click.option("--llm-model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
+@click.option(
+    "--conversation", metavar="NAME", help="The conversation's name. Default: a hash of its first messages."
+)
+@run_option("--llm-model", setting="llm.model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--pending", is_flag=True, help="Let each change wait for `mem approve`.")
-@json_option
-def learn(file: str, llm_model: str | None, as_json: bool, **options: Any) -> None:
+def learn(file: str, **options: Any) -> None:
     """Turn the messages in FILE (JSON or JSON Lines; "-" reads standard input) into memories."""
     from memweave.learning.messages import read_transcript
 
     messages = read_transcript(read_input(file), file)
-    result = run(lambda memory: memory.learn(messages, **options), {"llm.model": llm_model})
-    show(result, as_json, _learned)
+    result = run(lambda memory: memory.learn(messages, **options))
+    show(result, _learned)
     if result.failures:
         raise click.exceptions.Exit(1)
 
@@ -37,10 +44,9 @@ def learn(file: str, llm_model: str | None, as_json: bool, **options: Any) -> No
 @command("mem list --status pending --user an", "mem approve k3v9x2ab --user an")
 @click.argument("id")
 @scope_options
-@json_option
-def approve(id: str, as_json: bool, **scope: Any) -> None:
-    """Carry out a pending change. `mem forget ID` turns one down."""
-    show(run(lambda memory: memory.approve(id, **scope)), as_json, lambda m: f"Approved {render.memory(m)}")
+def approve(id: str, **scope: Any) -> None:
+    """Carry out a pending change. `mem forget ID` rejects one."""
+    show(run(lambda memory: memory.approve(id, **scope)), lambda m: f"Approved {render.memory(m)}")
 
 
 @command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid")
@@ -50,32 +56,26 @@ def approve(id: str, as_json: bool, **scope: Any) -> None:
 @click.option("--depth", type=click.IntRange(1, MAX_GRAPH_DEPTH), default=1, metavar="N", help="Default: 1.")
 @click.option("--history", is_flag=True, help="Also the relations that have ended.")
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
-@json_option
-def graph(entity: tuple[str, ...], mermaid: bool, as_json: bool, **options: Any) -> None:
+def graph(entity: tuple[str, ...], mermaid: bool, **options: Any) -> None:
     """Show the relations around ENTITY, or all of them."""
-    if mermaid and as_json:
+    if mermaid and invocation().as_json:
         raise click.UsageError("--mermaid and --json exclude each other")
     found = run(lambda memory: memory.graph(" ".join(entity) or None, **options))
-    show(found, as_json, _mermaid if mermaid else _around if entity else _relations)
+    show(found, _mermaid if mermaid else _around if entity else _relations)
 
 
 def _learned(result: LearnResult) -> str:
     lines = []
     for done in result.operations:
-        lines.append(
-            one_line(
-                f"{done.kind:<6} {done.id or '':<8}  {' '.join(done.text.split())}  (message {done.message})"
-            )
-        )
+        text = " ".join(done.text.split())
+        lines.append(one_line(f"{done.kind:<6} {done.id or '':<8}  {text}  (message {done.message})"))
         lines += [one_line(f"{'':<17}was: {done.old_text}")] if done.old_text else []
     lines += [f"{'LINK':<6} {link.id:<8}  {_sentence(link)}" for link in result.relations]
     changes = sum(done.kind != "NOOP" for done in result.operations)
-    what = (
-        count(changes, "change")
-        if result.extracted
-        else f"{count(changes, 'turn')} stored as said, with no extraction"
-    )
-    remarks = [what, f"{count(result.tokens_used, 'token')} used"] if result.extracted else [what]
+    if result.extracted:
+        remarks = [count(changes, "change"), f"{count(result.tokens_used, 'token')} used"]
+    else:
+        remarks = [f"{count(changes, 'turn')} stored as said, with no extraction"]
     remarks += [f"{count(result.messages_skipped, 'message')} learned before"] * bool(result.messages_skipped)
     remarks += [f"{count(len(result.failures), 'exchange')} failed"] * bool(result.failures)
     remarks += ["`mem approve ID` carries out each"] * bool(result.pending and changes)

@@ -31,7 +31,7 @@ class _Day(click.ParamType):  # type: ignore[type-arg, unused-ignore]  # generic
 
 
 class Number(click.FloatRange):
-    """A range that also keeps out NaN and infinity."""
+    """A range of numbers that also refuses NaN and infinity."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         number = float(super().convert(value, param, ctx))
@@ -89,7 +89,7 @@ def _traits(kind: type, option: Option) -> dict[str, Any]:
 
 
 def read_input(name: str) -> str:
-    """A file's text in any encoding, or standard input's for "-"."""
+    """Read a file in any encoding, or standard input if `name` is "-"."""
     with click.open_file(name, "rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     shown = "standard input" if name == "-" else name
@@ -100,12 +100,12 @@ def read_input(name: str) -> str:
 
 DURATION = _Duration()
 DAY = _Day()
-PATH = click.Path(readable=False)  # for the shell's completion; the library names what is wrong with one
+PATH = click.Path(readable=False)  # only for shell completion; the library reports bad paths itself
 FRACTION = Number(0, 1)
 scope_options = search_options("user", "agent", "namespace", "type", "all_scopes")
 
 
 def file_argument(written: str, workspace: str | os.PathLike[str]) -> str:
-    """A path as results show it, else one from the current folder, as a shell completes it."""
+    """Take a path as relative to the workspace if it exists there, and otherwise to the current folder."""
     in_workspace = os.path.lexists(os.path.join(workspace, written))
     return os.path.abspath(written) if not in_workspace and os.path.lexists(written) else written

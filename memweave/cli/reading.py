@@ -12,11 +12,11 @@ from memweave.cli import render
 from memweave.cli.app import (
     command,
     invocation,
-    json_option,
     model_option,
     print_json,
     quiet_option,
     run,
+    run_option,
     show,
 )
 from memweave.cli.params import PATH, file_argument, scope_options, search_options
@@ -36,23 +36,16 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
 )
 @click.argument("query", nargs=-1, required=True, metavar="QUERY")
 @search_options()
-@click.option(
+@run_option(
     "--snippet-chars",
+    setting="query.snippet_max_chars",
     type=click.IntRange(1),
     metavar="N",
     help="Cut each result to N characters. Default: 700.",
 )
 @model_option
 @quiet_option
-@json_option
-def search(
-    query: tuple[str, ...],
-    snippet_chars: int | None,
-    embedding_model: str | None,
-    quiet: bool,
-    as_json: bool,
-    **options: Any,
-) -> None:
+def search(query: tuple[str, ...], **options: Any) -> None:
     """Find the lines that answer QUERY, by keyword and by meaning."""
     since, until = options["since"], options["until"]
     text = " ".join(query)
@@ -68,14 +61,13 @@ def search(
         filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
         return results, "" if results else await _why_nothing(memory, results, filtered)
 
-    settings = {"embedding.model": embedding_model, "query.snippet_max_chars": snippet_chars}
-    results, reason = run(work, settings | {"progress": False if quiet else None})
-    if as_json:
+    results, reason = run(work)
+    if invocation().as_json:
         print_json(results)
     else:
         click.echo(render.results(results, text, str(find_workspace(invocation().workspace))), nl=False)
     if reason:
-        click.echo(printable(reason), err=as_json)
+        click.echo(printable(reason), err=invocation().as_json)
 
 
 async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool) -> str:
@@ -92,8 +84,7 @@ async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool)
 @command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8")
 @click.argument("place", type=PATH, metavar="PATH[:FIRST-LAST]")
 @scope_options
-@json_option
-def get(place: str, as_json: bool, **scope: Any) -> None:
+def get(place: str, **scope: Any) -> None:
     """Print a memory file, or some of its lines."""
     path, first, last = place, None, None
     if found := _LINE_RANGE.fullmatch(place):
@@ -104,18 +95,17 @@ def get(place: str, as_json: bool, **scope: Any) -> None:
     excerpt = run(
         lambda memory: memory.get(file_argument(path, memory.config.workspace_dir), first, last, **scope)
     )
-    show(excerpt, as_json, lambda found: printable(found.text))
-    if excerpt.hidden_lines and not as_json:
+    show(excerpt, lambda found: printable(found.text))
+    if excerpt.hidden_lines and not invocation().as_json:
         click.echo(f"Left blank: {count(excerpt.hidden_lines, 'line')} that --all-scopes shows.", err=True)
 
 
 @command("mem files", "mem files --source sessions --json")
 @click.option("--source", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
-@json_option
-def files(source: str | None, as_json: bool) -> None:
+def files(source: str | None) -> None:
     """List the memory's files."""
     found = run(lambda memory: memory.files(source=source, refresh=True))
-    show(found, as_json, lambda found: render.files(found) + count(len(found), "file"))
+    show(found, lambda found: render.files(found) + count(len(found), "file"))
 
 
 @command("mem list --user an", "mem list --tasks open", "mem list --type decision --json", name="list")
@@ -125,11 +115,10 @@ def files(source: str | None, as_json: bool) -> None:
 @click.option("--pinned", is_flag=True, help="Only pinned memories.")
 @click.option("--status", type=click.Choice(ANY_STATUS), default="active", help="Default: active.")
 @click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
-@json_option
-def list_memories(as_json: bool, **options: Any) -> None:
+def list_memories(**options: Any) -> None:
     """List memories with their ids, the oldest first."""
     found = run(lambda memory: memory.list_memories(**options))
-    show(found, as_json, lambda found: "\n".join(map(render.memory, found)) or "No memories in this scope.")
+    show(found, lambda found: "\n".join(map(render.memory, found)) or "No memories in this scope.")
 
 
 @command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500')
@@ -143,8 +132,7 @@ def list_memories(as_json: bool, **options: Any) -> None:
     metavar="N",
     help=f"Default: {DEFAULT_CONTEXT_TOKENS}.",
 )
-@json_option
-def context(query: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def context(query: tuple[str, ...], **options: Any) -> None:
     """Print preferences, pinned memories and the relevant or latest ones, for a prompt."""
     block = run(lambda memory: memory.context(" ".join(query), **options))
-    show({"context": block}, as_json, lambda value: value["context"])
+    show({"context": block}, lambda value: value["context"])

@@ -12,7 +12,12 @@ from collections.abc import Awaitable, Callable
 import click
 
 from memweave.api.store import MemWeave
-from memweave.cli.app import command, model_option, run
+from memweave.cli.app import (
+    command,
+    invocation,
+    model_option,
+    run,
+)
 from memweave.exceptions import ConfigError, MemWeaveError
 
 log = logging.getLogger(__name__)
@@ -21,9 +26,14 @@ _TOKEN_VARIABLE = "MEMWEAVE_MCP_TOKEN"
 _PORT = click.IntRange(0, 65535)
 
 
-@command("mem mcp -w ~/notes --agent coder", "mem mcp --user an --read-only", "mem mcp --http --port 8765")
-@click.option("--user", metavar="NAME", help="Act as this user, whatever a call says.")
-@click.option("--agent", metavar="NAME", help="Act as this agent, whatever a call says.")
+@command(
+    "mem mcp -w ~/notes --agent coder",
+    "mem mcp --user an --read-only",
+    "mem mcp --http --port 8765",
+    as_json=False,
+)
+@click.option("--user", metavar="NAME", help="Act as this user in every call.")
+@click.option("--agent", metavar="NAME", help="Act as this agent in every call.")
 @click.option("--namespace", metavar="NAME", help="Search and write in this project or topic.")
 @click.option("--read-only", is_flag=True, help="Leave out the tools that write.")
 @click.option("--http", is_flag=True, help=f"Serve streamable HTTP, with the token in {_TOKEN_VARIABLE}.")
@@ -38,7 +48,6 @@ def mcp(
     http: bool,
     host: str | None,
     port: int | None,
-    embedding_model: str | None,
 ) -> None:
     """Serve the memory to agents through MCP, on standard input and output."""
     if not http and (host or port is not None):
@@ -69,14 +78,14 @@ def mcp(
                 )
             await listener.serve(mcp_server.http_app(tools, listener, token))
 
-    _keep_warm(work, embedding_model)
+    _keep_warm(work)
 
 
-@command("mem serve", "mem serve -w ~/notes --port 9000 --open")
+@command("mem serve", "mem serve -w ~/notes --port 9000 --open", as_json=False)
 @click.option("--port", type=_PORT, default=8750, metavar="N", help="Default: 8750; 0 takes a free one.")
 @click.option("--open", "launch", is_flag=True, help="Open the page in a browser.")
 @model_option
-def serve(port: int, launch: bool, embedding_model: str | None) -> None:
+def serve(port: int, launch: bool) -> None:
     """Serve a page on this machine to search, review and correct the memory."""
     from memweave.web.app import review_app
     from memweave.web.hosting import Listener
@@ -92,11 +101,11 @@ def serve(port: int, launch: bool, embedding_model: str | None) -> None:
                 await asyncio.to_thread(click.launch, link)
             await listener.serve(review_app(memory, listener, token))
 
-    _keep_warm(work, embedding_model)
+    _keep_warm(work)
 
 
-def _keep_warm(work: Callable[[MemWeave], Awaitable[None]], embedding_model: str | None) -> None:
-    """`work` starts at once; the watcher and the model come up beside it."""
+def _keep_warm(work: Callable[[MemWeave], Awaitable[None]]) -> None:
+    """Start `work` at once, and start the watcher and load the model in the background."""
 
     async def warm_up(memory: MemWeave) -> None:
         try:
@@ -113,5 +122,6 @@ def _keep_warm(work: Callable[[MemWeave], Awaitable[None]], embedding_model: str
             warming.cancel()
             await asyncio.gather(warming, return_exceptions=True)
 
+    invocation().settings["progress"] = False
     with contextlib.suppress(KeyboardInterrupt):
-        run(both, {"embedding.model": embedding_model, "progress": False})
+        run(both)

@@ -8,7 +8,13 @@ from typing import Any
 import click
 
 from memweave.cli import render
-from memweave.cli.app import cli, command, examples, json_option, run, show
+from memweave.cli.app import (
+    cli,
+    command,
+    examples,
+    run,
+    show,
+)
 from memweave.cli.params import DURATION, FRACTION, as_table, read_input, scope_options, search_options
 from memweave.exceptions import ConfigError
 from memweave.text.display import count, one_line
@@ -20,8 +26,10 @@ _importance_option = click.option(
 )
 _ttl_option = click.option("--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d.")
 _reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
-_dry_run_option = click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
-_user_option = click.option("--user", metavar="NAME", help="Without it, the values that all users share.")
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
+_user_option = click.option(
+    "--user", metavar="NAME", help="Whose preferences. Default: those that all users share."
+)
 
 
 @command(
@@ -33,7 +41,7 @@ _user_option = click.option("--user", metavar="NAME", help="Without it, the valu
 @click.argument("text", nargs=-1, metavar="TEXT")
 @scope_options
 @click.option("--shared", is_flag=True, help="With --agent: let the user's other agents see it.")
-@click.option("--replaces", metavar="ID", help="Strike this memory and point it to the new one.")
+@click.option("--replaces", metavar="ID", help="Forget this memory in favour of the new one.")
 @_reason_option
 @click.option("--pin", "pinned", flag_value=True, default=None, help="Put it in every context.")
 @_importance_option
@@ -41,17 +49,16 @@ _user_option = click.option("--user", metavar="NAME", help="Without it, the valu
 @search_options("metadata")
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
 @click.option("--batch", metavar="FILE", help="Store each line of FILE, which is text or JSON Lines.")
-@json_option
-def remember(text: tuple[str, ...], batch: str | None, as_json: bool, **options: Any) -> None:
+def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
     """Store TEXT as a memory. "-" reads standard input."""
     if batch is None:
         words = _text(text)
-        show(run(lambda memory: memory.remember(words, **options)), as_json, _remembered)
+        show(run(lambda memory: memory.remember(words, **options)), _remembered)
         return
     if text:
         raise click.UsageError("give TEXT or --batch, not both")
     items = _batch(batch)
-    show(run(lambda memory: memory.remember_many(items, **options)), as_json, _imported)
+    show(run(lambda memory: memory.remember_many(items, **options)), _imported)
 
 
 @command('mem update k3v9x2ab "We cache with Valkey 8." --reason upgraded', "mem update k3v9x2ab --pin")
@@ -63,25 +70,20 @@ def remember(text: tuple[str, ...], batch: str | None, as_json: bool, **options:
 @_importance_option
 @_ttl_option
 @search_options("metadata")
-@json_option
-def update(id: str, text: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def update(id: str, text: tuple[str, ...], **options: Any) -> None:
     """Rewrite a memory in place. It keeps its id."""
     words = _text(text) if text else None
-    show(
-        run(lambda memory: memory.update(id, words, **options)),
-        as_json,
-        lambda m: f"Updated {render.memory(m)}",
-    )
+    done = run(lambda memory: memory.update(id, words, **options))
+    show(done, lambda m: f"Updated {render.memory(m)}")
 
 
 @command('mem forget k3v9x2ab --reason "no longer true"')
 @click.argument("id")
 @scope_options
 @_reason_option
-@json_option
-def forget(id: str, as_json: bool, **options: Any) -> None:
-    """Strike a memory: it stays for review, and is not recalled."""
-    show(run(lambda memory: memory.forget(id, **options)), as_json, lambda m: f"Forgot {render.memory(m)}")
+def forget(id: str, **options: Any) -> None:
+    """Stop recalling a memory. It stays in its file, struck through, until `mem purge`."""
+    show(run(lambda memory: memory.forget(id, **options)), lambda m: f"Forgot {render.memory(m)}")
 
 
 @command("mem prune --all-scopes --dry-run", "mem prune --max-age episodic=90d --duplicates")
@@ -91,34 +93,32 @@ def forget(id: str, as_json: bool, **options: Any) -> None:
     multiple=True,
     metavar="TYPE=AGE",
     callback=as_table,
-    help="Remove older ones of a type, unless pinned.",
+    help="Also delete unpinned memories older than this.",
 )
-@click.option("--duplicates", is_flag=True, help="Fold repeats into one.")
+@click.option("--duplicates", is_flag=True, help="Also delete repeated memories.")
 @search_options("as_of")
 @_dry_run_option
-@json_option
-def prune(as_json: bool, **options: Any) -> None:
+def prune(**options: Any) -> None:
     """Remove this scope's expired memories from the files."""
-    show(run(lambda memory: memory.prune(**options)), as_json, _listed)
+    show(run(lambda memory: memory.prune(**options)), _listed)
 
 
 @command("mem purge --user an", "mem purge k3v9x2ab", "mem purge --all-scopes --dry-run")
 @click.argument("id", required=False)
 @scope_options
 @_dry_run_option
-@json_option
-def purge(id: str | None, as_json: bool, **options: Any) -> None:
-    """Erase from files and index: ID; else all of --user or --agent; else what was forgotten."""
-    show(
-        run(lambda memory: memory.purge(id, **options)),
-        as_json,
-        _listed if options["dry_run"] else render.removal,
-    )
+def purge(id: str | None, **options: Any) -> None:
+    """Erase the memory ID from the files and the index for good.
+
+    With no ID, erase all memories of --user or --agent. With neither, erase the forgotten ones.
+    """
+    done = run(lambda memory: memory.purge(id, **options))
+    show(done, _listed if options["dry_run"] else render.removal)
 
 
 @cli.group(epilog=examples("mem prefs set currency VND --user an", "mem prefs get --user an"))
 def prefs() -> None:
-    """Exact values for each user, such as a currency."""
+    """Read and set preferences: exact values for each user, such as a currency."""
 
 
 @command(
@@ -127,38 +127,31 @@ def prefs() -> None:
 @click.argument("key")
 @click.argument("value")
 @_user_option
-@json_option
-def set_preference(key: str, value: str, user: str | None, as_json: bool) -> None:
+def set_preference(key: str, value: str, user: str | None) -> None:
     """Set KEY. A VALUE that is JSON, such as 2 or true, keeps its type."""
     from memweave.markdown.fields import read_value
 
-    show(run(lambda memory: memory.set_preference(user, key, read_value(value))), as_json, _preferences)
+    show(run(lambda memory: memory.set_preference(user, key, read_value(value))), _preferences)
 
 
 @command("mem prefs get --user an", "mem prefs get currency --user an", name="get", group=prefs)
 @click.argument("key", required=False)
 @_user_option
-@json_option
-def get_preferences(key: str | None, user: str | None, as_json: bool) -> None:
+def get_preferences(key: str | None, user: str | None) -> None:
     """Print all preferences, or the value of KEY."""
     values = run(lambda memory: memory.preferences(user))
     if key is None:
-        show(values, as_json, _preferences)
+        show(values, _preferences)
     else:
-        show(
-            {key: values[key]} if key in values else {},
-            as_json,
-            lambda one: "".join(map(_value, one.values())),
-        )
+        show({key: values[key]} if key in values else {}, lambda one: "".join(map(_value, one.values())))
 
 
 @command("mem prefs unset currency --user an", name="unset", group=prefs)
 @click.argument("key")
 @_user_option
-@json_option
-def unset_preference(key: str, user: str | None, as_json: bool) -> None:
+def unset_preference(key: str, user: str | None) -> None:
     """Remove KEY."""
-    show(run(lambda memory: memory.unset_preference(user, key)), as_json, _preferences)
+    show(run(lambda memory: memory.unset_preference(user, key)), _preferences)
 
 
 def _text(words: tuple[str, ...]) -> str:
@@ -175,7 +168,7 @@ def _batch(name: str) -> list[Any]:
     if isinstance(whole := read_value(text), list | dict):
         return whole if isinstance(whole, list) else [whole]
     items, lines = [], [line.strip() for line in split_lines(text)]
-    is_json = any(line.startswith('{"') for line in lines)  # then a stray line is a fault, not a memory
+    is_json = any(line.startswith('{"') for line in lines)  # in JSON Lines, a line of plain text is an error
     for number, line in enumerate(lines, 1):
         try:
             items += [json.loads(line) if is_json else line.removeprefix("- ")] if line else []
@@ -187,11 +180,8 @@ def _batch(name: str) -> list[Any]:
 def _remembered(memory: Memory) -> str:
     lines = [f"{'Already known as' if memory.duplicate else 'Remembered'} {render.memory(memory)}"]
     if memory.related:
-        lines += [
-            "",
-            "Related (`mem forget ID` retires one that this outdates):",
-            *map(render.memory, memory.related),
-        ]
+        lines += ["", "Related (if one is no longer true, run `mem forget ID`):"]
+        lines += map(render.memory, memory.related)
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""The keyword arguments of the API's calls that write and list."""
+"""The keyword arguments of `remember`, `update` and `list_memories`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from memweave.types import Status, Task
 
 
 class Changes(TypedDict, total=False):
-    """What `remember` sets and `update` can alter. None means: not given."""
+    """Values that `remember` sets and `update` changes. None means that a value was not given."""
 
     importance: float | None
     pinned: bool | None

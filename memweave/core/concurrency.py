@@ -1,4 +1,4 @@
-"""Waiting for tasks, threads and other processes without holding up the event loop."""
+"""Wait for tasks, threads and other processes without blocking the event loop."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.01
 
 
 async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    """Like `gather`, but a failure of one ends the other before it is raised."""
+    """Await two things at once. If one fails, the other is cancelled before the error is raised."""
     tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
     try:
         one, two = await asyncio.gather(*tasks)
@@ -32,7 +32,7 @@ async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
 
 @asynccontextmanager
 async def file_lock(path: Path) -> AsyncIterator[None]:
-    """Exclude other processes and tasks. The system frees the lock when its holder dies."""
+    """Hold a lock against other processes and tasks. The system releases it if this process dies."""
     filelock = await asyncio.to_thread(importlib.import_module, "filelock")
     lock = filelock.FileLock(path, thread_local=False)
     while True:
@@ -51,7 +51,7 @@ async def file_lock(path: Path) -> AsyncIterator[None]:
 
 
 async def to_thread_whole(work: Callable[[], A]) -> A:
-    """A cancelled caller still waits for `work`, so that its locks outlast the write."""
+    """Run `work` in a thread, and wait for it even if cancelled, so that locks are held until it ends."""
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(running)

@@ -1,4 +1,4 @@
-"""Limits well above real use. Input past one is refused at once, by name."""
+"""Size limits, set well above real use. Larger input is refused at once, with the limit named."""
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_FRONT_MATTER_CHARS = 64 * 1024

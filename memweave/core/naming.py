@@ -1,4 +1,4 @@
-"""What a model's name means."""
+"""Work out from a model's name which provider runs it, and at which address."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class ModelChoice:
 
 
 def is_remote(model: str) -> bool:
-    """Whether the name alone would send text to another host."""
+    """Whether a model of this name runs on OpenAI's servers unless another address is given."""
     return model.startswith(("text-embedding-", "openai/"))
 
 

@@ -1,4 +1,4 @@
-"""Where written memories go."""
+"""The paths of the files that memweave writes memories to."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
 
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_@-]{0,63}")
 _READABLE = re.compile(r"[^\W_](?:[\w &'.-]{0,58}\w)?")
-# Windows' devices, folders that a scan skips, and names that would date the file.
+# Names of Windows devices, of folders that a scan skips, and those that would be read as a date.
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|node_modules|site-packages|\d{4}-\d\d-\d\d.*")
 
 
@@ -32,7 +32,7 @@ def preferences_file(user: str | None) -> str:
 
 
 def entity_file(name: str, user: str | None, agent: str | None) -> str:
-    """Named as it is linked to, where that is safe, so that editors can follow `[[name]]`."""
+    """Use the entity's name as the file's name if that is safe, so that editors can follow `[[name]]`."""
     safe = _READABLE.fullmatch(name) and not _RESERVED.fullmatch(name.lower().partition(".")[0])
     return "/".join(
         filter(None, [ENTITIES, scope_folder(user, agent), f"{name if safe else file_name(name)}.md"])
@@ -44,13 +44,13 @@ def conversation_file(name: str, user: str | None, agent: str | None) -> str:
 
 
 def scope_folder(user: str | None, agent: str | None) -> str:
-    """Empty for the shared scope."""
+    """Return the subfolder for a user and an agent, or "" for the shared scope."""
     named = (("users", user), ("agents", agent))
     return "/".join(f"{folder}/{file_name(name)}" for folder, name in named if name)
 
 
 def file_name(name: str) -> str:
-    """Safe on any disk, and distinct also where the disk ignores case or accents."""
+    """Make a file name that is valid everywhere, and unique even if the disk ignores case or accents."""
     if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name):
         return name
     bare = "".join(c for c in unicodedata.normalize("NFKD", name.lower()) if not unicodedata.combining(c))

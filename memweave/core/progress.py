@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     import rich.progress
 
 _QUIET_SECONDS = 0.5  # a job that ends sooner shows nothing
-_LINE_SECONDS = 5.0  # between two lines of a log that cannot be redrawn
+_LINE_SECONDS = 5.0  # between progress lines when the output is not a terminal
 
 
 class Progress:
-    """A bar on a terminal and plain lines elsewhere. With `announce`, even a short job is named."""
+    """Show a bar on a terminal, and plain lines elsewhere. `announce` prints even a short job's name."""
 
     def __init__(self, job: str, total: int, *, shown: bool, announce: bool = False) -> None:
         self._job, self._total, self._done = job, total, 0

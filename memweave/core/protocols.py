@@ -1,4 +1,4 @@
-"""The seams: what an index backend and a user's plug-ins must provide."""
+"""The interfaces that index backends and users' plug-ins implement."""
 
 from __future__ import annotations
 
@@ -27,9 +27,11 @@ from memweave.types import ModelReply, RawSearchRow
 
 @runtime_checkable
 class EmbeddingProvider(Protocol):
-    async def embed_query(self, text: str) -> list[float]: ...
+    async def embed_query(self, text: str) -> list[float]:
+        """Return the vector of a search query."""
 
-    async def embed_batch(self, texts: list[str]) -> list[list[float]]: ...
+    async def embed_batch(self, texts: list[str]) -> list[list[float]]:
+        """Return one vector for each text, in order. All vectors must have the same length."""
 
 
 @runtime_checkable
@@ -51,16 +53,18 @@ class SearchStrategy(Protocol):
         limit: int,
         *,
         source_filter: str | None = None,
-    ) -> list[RawSearchRow]: ...
+    ) -> list[RawSearchRow]:
+        """Return up to `limit` candidates with scores from 0 to 1. `query_vec` is None with no model."""
 
 
 @runtime_checkable
 class PostProcessor(Protocol):
-    async def apply(self, rows: list[RawSearchRow], query: str, **kwargs: Any) -> list[RawSearchRow]: ...
+    async def apply(self, rows: list[RawSearchRow], query: str, **kwargs: Any) -> list[RawSearchRow]:
+        """Return the rows to keep, in their new order. `kwargs` are the keywords unknown to `search`."""
 
 
 class IndexView(Protocol):
-    """The index at one moment, with one call's filters applied to all that it returns."""
+    """A consistent snapshot of the index. Everything it returns has passed one call's filters."""
 
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
         """The chunks that hold any of `terms`, best BM25 first."""
@@ -68,16 +72,17 @@ class IndexView(Protocol):
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
         """The chunks nearest to `query`. May run at the same time as `by_keyword`."""
 
-    async def statistics(self, terms: Collection[str]) -> TermStatistics: ...
+    async def statistics(self, terms: Collection[str]) -> TermStatistics:
+        """How many chunks hold each of `terms`, counted over all scopes."""
 
     async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
-        """The chunks themselves in the order of path and line, each with its vector in `space`."""
+        """Load chunks in the order of path and line, each with its vector from the model of `space`."""
 
     async def newest(self, limit: int) -> list[int]:
         """The chunks of the latest days."""
 
     async def sample(self, limit: int) -> list[int]:
-        """Chunks from all over the index, the same ones each time."""
+        """An arbitrary sample of chunks, the same one each time."""
 
     async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
         """The chunks up to `distance` before or after these in their files."""
@@ -86,7 +91,7 @@ class IndexView(Protocol):
         """The chunks of the memories with these ids."""
 
     async def records(self, selection: Selection) -> list[Record]:
-        """The newest first, then by path and from the end of each file."""
+        """The matching records: the newest first, then by path, then from the end of each file."""
 
     def between(self, since: dt.date, until: dt.date) -> IndexView:
         """This view, narrowed to notes of those days."""
@@ -95,7 +100,7 @@ class IndexView(Protocol):
 class Index(Protocol):
     """A cache of the files' chunks and their vectors."""
 
-    location: str  # for people, so with no password
+    location: str  # shown to people, so it never holds a password
 
     async def open(self) -> None: ...
 
@@ -104,31 +109,31 @@ class Index(Protocol):
     def view(self, filters: Filters) -> AbstractAsyncContextManager[IndexView]: ...
 
     def writing(self) -> AbstractAsyncContextManager[None]:
-        """Keep other indexers out, so that an older reading of a file cannot replace a newer one."""
+        """Lock out other indexers, so that an older version of a file cannot overwrite a newer one."""
 
     def rebuilding(self, *, take_over: bool = False) -> AbstractAsyncContextManager[Index]:
-        """An empty index that takes this one's place, whole, when the block ends well."""
+        """Yield an empty index. If the block succeeds, it replaces this one in a single step."""
 
     async def recover(self) -> None:
-        """Start anew where the index is damaged."""
+        """Replace the index with an empty one if it is damaged."""
 
     async def check(self) -> list[str]:
-        """What an integrity check finds wrong."""
+        """Run an integrity check, and return the faults that it finds."""
 
     async def stamps(self) -> dict[str, str]:
-        """The stamp of every file, by path."""
+        """Map each indexed file's path to its stamp; see `FileRecord`."""
 
     async def state(self) -> IndexState: ...
 
     async def note_scan(self, fingerprint: str, generation: int) -> None:
-        """Note that the index matched this scan, if it is still at that generation."""
+        """Record that the index matches this scan of the disk, unless it was written to since."""
 
     async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]: ...
 
     async def apply(
         self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
     ) -> None:
-        """Replace files' chunks, note new stamps and drop files, all or nothing."""
+        """In one transaction, replace the chunks of `updates`, restamp `touched` and drop `removed`."""
 
     async def spaces(self) -> list[VectorSpace]:
         """The models that have vectors here, the one last used first."""
@@ -138,18 +143,18 @@ class Index(Protocol):
     async def backlog(self, space: VectorSpace) -> Backlog: ...
 
     async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
-        """Chunks that lack a vector, the last indexed first."""
+        """Chunks that have no vector yet and an id below `before`, the most recently indexed first."""
 
     async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None: ...
 
     async def mark_embedded(self, space: VectorSpace) -> None:
-        """Note how far every chunk has a vector, so that `backlog` need not look there again."""
+        """Record up to which chunk all have a vector, so that `backlog` need not check those again."""
 
     async def trim_cache(self, capacity: int) -> None:
         """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
 
     async def erase_traces(self) -> None:
-        """Leave nothing in storage of text that no file holds any more."""
+        """Erase from storage all remains of text that is no longer in any file."""
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         """The paths of each memory id that stands in more than one file."""

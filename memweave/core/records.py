@@ -9,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 from memweave.core.scope import Facet
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task
 
-# A bullet is a memory. A paragraph with no mark is prose: it can be corrected, but is not listed.
+# A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
 Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary"]
 EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
-SPEAKER_MARK = ":"  # in front of a speaker's term; no word's term starts with it
+SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,26 +23,26 @@ class Chunk:
 
     start_line: int
     end_line: int
-    text: str  # as in the file, less its comments
+    text: str  # as in the file, without comments
     heading: str
     passage: str  # what the embedding model reads
     terms: str  # the keywords of `text`, separated by spaces
     context: str  # the keywords of the headings, parent items and file name; a speaker comes first
     facet: Facet
-    memory: str | None  # the id of the memory that it is, or is a piece of
+    memory: str | None  # the id of the memory that this chunk belongs to
     importance: float
     at: float | None  # seconds since 1970
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A memory as the index lists it, whether or not search may return it."""
+    """A memory as the index stores it for listing and look-up, including those that search leaves out."""
 
     kind: Kind
     memory: Memory
     facet: Facet
-    fact: str  # equal for two texts that say the same in the same words
-    # For an entity there is a record for each name: from its own, by its kind, to that name.
+    fact: str  # a hash that is equal for repeats; see `fact_key`
+    # An entity has one record for each of its names: from the entity, by its kind, to the name.
     link: Relation | None = None
 
 
@@ -52,7 +52,7 @@ class FileRecord(NamedTuple):
     size: int
     mtime: float
     hash: str
-    stamp: str  # equal for as long as the file need not be read again
+    stamp: str  # size, times and inode: while they stay the same, the file is not read again
     date: dt.date | None = None
     evergreen: bool = True
     chunks: int = 0
@@ -75,7 +75,7 @@ class FileUpdate:
 class Candidate:
     """A chunk as search reads it back."""
 
-    id: int | str  # a text only for a row that a user's plug-in made
+    id: int | str  # a text if a user's plug-in made the row
     path: str
     facet: Facet
     position: int  # its place among the file's chunks
@@ -118,7 +118,7 @@ class Selection:
     statuses: tuple[Status, ...] = ("active",)
     ids: tuple[str, ...] | None = None
     facts: tuple[str, ...] | None = None
-    subjects: tuple[str, ...] | None = None  # the keys of a link's ends
+    subjects: tuple[str, ...] | None = None  # the `name_key` of a relation's source; `objects`, of its target
     objects: tuple[str, ...] | None = None
     origins: tuple[str, ...] | None = None
     pinned: bool = False
@@ -126,18 +126,16 @@ class Selection:
     limit: int | None = None
 
     def columns(self) -> dict[str, list[Any]]:
-        """The values that each column of a record may have."""
-        pinned, task = (True,) if self.pinned else None, (self.task,) if self.task else None
-        wanted: dict[str, Any] = {
-            "kind": self.kinds,
-            "status": self.statuses,
-            "memory": self.ids,
+        """Map each column that the selection restricts to its allowed values."""
+        wanted: dict[str, Any] = {"kind": self.kinds, "status": self.statuses, "memory": self.ids}
+        wanted |= {
             "fact": self.facts,
+            "subject": self.subjects,
+            "object": self.objects,
+            "origin": self.origins,
         }
-        wanted |= {"subject": self.subjects, "object": self.objects, "origin": self.origins}
-        return {
-            name: list(v) for name, v in (wanted | {"pinned": pinned, "task": task}).items() if v is not None
-        }
+        wanted |= {"pinned": (True,) if self.pinned else None, "task": (self.task,) if self.task else None}
+        return {name: list(values) for name, values in wanted.items() if values is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +147,7 @@ class TermStatistics:
 
 @dataclass(frozen=True, slots=True)
 class VectorSpace:
-    """One model's vectors. They are compared only with each other."""
+    """Identifies the model that made some vectors. Vectors are compared only within one space."""
 
     key: str
     name: str
@@ -162,12 +160,12 @@ class QueryVector:
     space: VectorSpace
     vector: bytes  # float32, of unit length
     english_only: bool = False
-    readable: float = 1.0  # the share of the query that such a model can read
+    readable: float = 1.0  # the share of the query that an English-only model can read
 
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    """The chunks that a model has not yet been checked against."""
+    """Counts of the chunks indexed since the last embedding run, by whether their vector is cached."""
 
     cached: int
     missing: int
@@ -183,7 +181,7 @@ class Passage:
 @dataclass(frozen=True, slots=True)
 class IndexState:
     generation: int  # changes with each write
-    scan: str | None  # what `note_scan` was given, unless a file has been indexed since
+    scan: str | None  # the last fingerprint given to `note_scan`; None once a file is indexed again
     read_only: str | None = None  # why this process may not write, if so
 
 

@@ -1,4 +1,4 @@
-"""Who sees what, and who may change it."""
+"""Scopes and filters: which memories a caller may see, and which it may change."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class ScopeArguments(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Facet:
-    """All that a filter can ask about a line. Most lines of a file share one."""
+    """The properties of a line that filters test. Most lines of a file have the same ones."""
 
     source: str
     date: dt.date | None = None
@@ -41,7 +41,7 @@ class Facet:
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """What a call may see. The index applies it before it takes the best."""
+    """What one call may see. The index applies these before it picks the best results."""
 
     source: str | None = None
     since: dt.date | None = None
@@ -59,7 +59,7 @@ class Filters:
         return self.all_scopes or (user in (None, self.user) and agent in (None, self.agent))
 
     def owns(self, memory: Memory) -> bool:
-        """Whether the caller may change it: its scope is the caller's, or the caller shared it."""
+        """Whether the caller may change a memory: it is in the caller's scope, or the caller shared it."""
         agent = memory.author if self.agent and not memory.agent else memory.agent
         return self.all_scopes or (memory.user, agent) == (self.user, self.agent)
 
@@ -67,21 +67,13 @@ class Filters:
         return replace(self, since=max(since, self.since or since), until=min(until, self.until or until))
 
     def admits(self, facet: Facet) -> bool:
-        """The same test as the index's, for rows that did not come from it."""
+        """Apply the filters in Python, to rows that did not come from the index."""
         narrowing = ((self.source, facet.source), (self.namespace, facet.namespace), (self.type, facet.type))
-        if self.since or self.until:
-            in_time = bool(
-                facet.date and (self.since or facet.date) <= facet.date <= (self.until or facet.date)
-            )
-        else:
-            in_time = True
+        day, scope = facet.date, (facet.user, facet.agent, facet.namespace)
         return (
-            in_time
+            ((self.since or day) <= day <= (self.until or day) if day else not (self.since or self.until))
             and self.sees(facet.user, facet.agent)
-            and (
-                not self.own_only
-                or (facet.user, facet.agent, facet.namespace) == (self.user, self.agent, self.namespace)
-            )
+            and (not self.own_only or scope == (self.user, self.agent, self.namespace))
             and all(wanted in (None, value) for wanted, value in narrowing)
             and (self.now is None or facet.expires is None or facet.expires > self.now)
             and set(self.metadata) <= set(facet.metadata)
@@ -128,7 +120,10 @@ def make_filters(
 
 
 def checked_name(what: str, name: Any) -> str | None:
-    """An empty name is refused: it is most often an unset variable, and would mean "shared"."""
+    """Validate and normalise a name.
+
+    An empty one is refused: it is usually an unset variable, and would silently mean "shared".
+    """
     if name is None:
         return None
     expected = f"a text of 1 to {MAX_NAME_CHARS} characters with no control character"
@@ -147,7 +142,10 @@ def canonical_name(name: str) -> str:
 
 
 def metadata_pairs(metadata: Mapping[str, Any]) -> Pairs:
-    """In ASCII, which any database takes. The text "5", as a command line gives it, equals the number."""
+    """Turn metadata into sorted ASCII pairs for the index.
+
+    The text "5" from a command line then equals the number 5.
+    """
     if not metadata:
         return ()
     texts = {key: v if isinstance(v, str) else json.dumps(v, sort_keys=True) for key, v in metadata.items()}

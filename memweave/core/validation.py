@@ -66,7 +66,7 @@ def as_duration(name: str, value: Any) -> dt.timedelta:
 
 
 def as_json(name: str, value: Any) -> Any:
-    """The value as it will read back from a file."""
+    """Check that `value` can be stored as JSON, and return it as it will be read back."""
     try:
         text = json.dumps(value, allow_nan=False, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError) as error:
@@ -93,7 +93,7 @@ def known_names(call: str, given: Iterable[str], names: Collection[str]) -> None
 
 
 class UnknownNameError(ConfigError, TypeError):
-    """A keyword that nothing would read, which is most often a typing slip."""
+    """An unknown keyword argument, which is usually a typing mistake."""
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

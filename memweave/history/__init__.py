@@ -1,1 +1,1 @@
-"""What git knows of the memory."""
+"""Review memory with git."""

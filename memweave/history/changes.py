@@ -13,13 +13,13 @@ from memweave.types import Change
 
 Pair = tuple[Part | None, Part | None]  # before and after
 
-_ALIKE = 0.6  # a typed bullet has no id, so this much shared text makes it the same one, edited
+_ALIKE = 0.6  # similarity from which two bullets without ids count as one bullet, edited
 _MOST_COMPARISONS = 20_000
 _LISTED_IN_MESSAGE = 20
 
 
 def pairs(before: Iterable[Note], after: Iterable[Note]) -> list[Pair]:
-    """Those that differ, in the order of the files."""
+    """Pair up each memory's old and new version, and return the pairs that differ, in file order."""
     old, new = _parts(before), _parts(after)
     found: list[Pair] = []
     keys: tuple[Callable[[Part], Hashable], ...] = (
@@ -47,7 +47,7 @@ def describe(pair: Pair) -> Change:
 
 
 def summary(changes: Sequence[Change], title: str | None) -> str:
-    """A commit message."""
+    """Write a commit message that sums up `changes`."""
     numbers: Counter[str] = Counter(change.kind for change in changes)
     verbs = {"added": "add", "changed": "change", "forgotten": "forget"}
     deeds = ", ".join(f"{verb} {numbers[kind]}" for kind, verb in verbs.items() if numbers[kind])
@@ -59,7 +59,7 @@ def summary(changes: Sequence[Change], title: str | None) -> str:
 
 
 def _short(change: Change) -> str:
-    """A message outlives its files and is shown more widely, so private text stays out of it."""
+    """Shorten a change for a commit message. Private text is left out, since messages are widely shown."""
     if any(memory and (memory.user or memory.agent) for memory in (change.before, change.after)):
         return f"(private, in {one_line(change.path)})"
     text = one_line(" ".join(change.text.split()))

@@ -1,4 +1,4 @@
-"""Memories through git's eyes: what changed, when, and committing it."""
+"""Read memory changes from git history, and commit them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class History:
-    """Every method blocks."""
+    """All methods block, so async callers run them in a thread."""
 
     def __init__(self, workspace: Workspace, git: Repository) -> None:
         self._workspace, self.git = workspace, git
@@ -68,20 +68,22 @@ class History:
         return found
 
     def of_memory(self, memory_id: str, paths: Sequence[str], filters: Filters) -> list[Commit]:
-        """The newest first, with only this memory's changes, and only versions that the caller may see."""
+        """List the commits that changed one memory, the newest first, with only the versions that the
+        caller may see.
+        """
         names, found = {memory_id}, []
 
         def take(commit: Commit, changed: list[Pair]) -> None:
             own = [pair for pair in changed if any(part and part.memory.id in names for part in pair)]
             names.update(
                 part.memory.id for pair in own for part in pair if part
-            )  # an edited bullet's earlier id
+            )  # editing changes a typed id
             seen = [
                 tuple(p if p and not p.hidden and filters.sees(*p.owner) else None for p in pair)
                 for pair in own
             ]
             if changes := tuple(describe((one, two)) for one, two in seen if one or two):
-                # The rest of a message lists other memories.
+                # Keep only the subject line, because the body lists other memories.
                 found.append(replace(commit, message=commit.message.partition("\n")[0], changes=changes))
 
         take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs())
@@ -96,7 +98,7 @@ class History:
                 changed = self.pairs_in(rev, sorted(files))
                 take(self.git.describe(rev), changed)
                 if any(before is None and after and after.memory.id in names for before, after in changed):
-                    break  # here it began
+                    break  # this commit created the memory
         return found
 
     def paths_in(self, rev: str) -> list[str]:

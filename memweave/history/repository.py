@@ -19,7 +19,7 @@ _LINK_MODE = 0o120000
 
 
 class Repository:
-    """Every method blocks."""
+    """All methods block, so async callers run them in a thread."""
 
     def __init__(self, repo: Any, root: Path) -> None:
         import git
@@ -29,9 +29,9 @@ class Repository:
 
     def resolve(self, rev: str) -> str:
         found = (
-            self._try("rev-parse", "--verify", "--end-of-options", f"{rev}^{{commit}}")
-            if "\0" not in rev
-            else None
+            None
+            if "\0" in rev
+            else self._try("rev-parse", "--verify", "--end-of-options", f"{rev}^{{commit}}")
         )
         if found is None:
             raise ConfigError(f"git has no commit {rev!r}; `mem log` lists them")
@@ -44,12 +44,9 @@ class Repository:
         return (self._try("rev-parse", "--verify", f"{rev}^") or "").strip() or None
 
     def changed_on_disk(self, since: str | None) -> list[str]:
-        """Untracked files too."""
-        tracked = (
-            self._paths("diff", "--name-only", "--relative", "--no-renames", since)
-            if since
-            else self._paths("ls-files")
-        )
+        """List the paths that differ from the commit `since`, including untracked files."""
+        command = ("diff", "--name-only", "--relative", "--no-renames", since) if since else ("ls-files",)
+        tracked = self._paths(*command)
         return sorted({*tracked, *self._paths("ls-files", "--others", "--exclude-standard")})
 
     def changed_in(self, rev: str, parent: str | None) -> list[str]:
@@ -64,16 +61,15 @@ class Repository:
             blob = self._repo.commit(rev).tree[self._prefix + path] if rev else None
         except KeyError:
             return None
-        usable = (
-            blob is not None
-            and blob.type == "blob"
-            and blob.mode != _LINK_MODE
-            and blob.size <= MAX_FILE_BYTES
-        )
-        return bytes(blob.data_stream.read()) if blob is not None and usable else None
+        if blob is None or blob.type != "blob" or blob.mode == _LINK_MODE or blob.size > MAX_FILE_BYTES:
+            return None
+        return bytes(blob.data_stream.read())
 
     def commits(self, *options: str, paths: Sequence[str] = (".",)) -> list[str]:
-        """The newest first. Merges are left out: their changes are those of their branches."""
+        """List commit ids, the newest first.
+
+        Merges are left out, since their branches hold the same changes.
+        """
         if self.head() is None:
             return []
         return self._run(
@@ -86,12 +82,9 @@ class Repository:
         return Commit(rev, at, commit.author.name, str(commit.message).strip(), ())
 
     def commit(self, paths: Sequence[str], message: str) -> str:
-        """These paths alone; whatever else is staged stays staged."""
-        identity = (
-            ()
-            if self._try("var", "GIT_COMMITTER_IDENT") and self._try("var", "GIT_AUTHOR_IDENT")
-            else _NOBODY
-        )
+        """Commit only these paths. Anything else that is staged stays staged."""
+        has_identity = self._try("var", "GIT_COMMITTER_IDENT") and self._try("var", "GIT_AUTHOR_IDENT")
+        identity = () if has_identity else _NOBODY
         with tempfile.TemporaryDirectory() as folder:
             listing, new, text = Path(folder, "paths"), Path(folder, "new"), Path(folder, "message")
             untracked = set(self._paths("ls-files", "--others", "--exclude-standard")).intersection(paths)

@@ -65,7 +65,7 @@ class Review:
         return found
 
     async def revert(self, rev: str) -> Commit:
-        """Committed unless the files hold other uncommitted changes, which would go in with it."""
+        """Undo a commit, and commit the result unless that would include other uncommitted changes."""
         validation.nonempty_text("the commit", rev)
         async with self._writer.locked():
             target, dirty = await self._with_git(
@@ -130,7 +130,7 @@ def _changes(edit: Edit) -> list[Change]:
 
 
 def _undo(edit: Edit, history: History, commit: Commit) -> None:
-    """Memory by memory: git's own revert conflicts with each line that was appended since."""
+    """Undo one memory at a time, because `git revert` conflicts with any line that was appended since."""
     assert commit.rev
     git, paths = history.git, history.paths_in(commit.rev)
     if all(edit.draft(path).data == git.read(commit.rev, path) for path in paths):
@@ -171,7 +171,7 @@ def _undo_one(edit: Edit, pair: Pair) -> None:
 
 
 def _require_line(part: Part) -> None:
-    """Only a line that memweave could have written reads the same once it is written again."""
+    """Refuse to rewrite a line unless it will read the same afterwards, as memweave's own lines do."""
     plain = part.entry.fields or part.kind == "preference" or escape(part.entry.text) == part.entry.text
     if part.hidden or not part.kind or not plain:
         raise StorageError(

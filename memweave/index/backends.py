@@ -1,4 +1,4 @@
-"""Choosing the index that the settings name."""
+"""Create the index backend that the settings name."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Chunks and records as rows, the same in every backend."""
+"""Convert chunks, records and files to and from the rows that both backends store."""
 
 from __future__ import annotations
 
@@ -83,12 +83,9 @@ _FACET_WIDTH = len(FacetRow._fields)
 _STORED = [
     item for item in dataclasses.fields(Memory) if item.compare and item.name not in ("path", *Place._fields)
 ]
-_DEFAULTS = {item.name: {} if item.name == "metadata" else item.default for item in _STORED}
-_TIMES = {
-    item.name: dt.datetime if "datetime" in str(item.type) else dt.date
-    for item in _STORED
-    if "dt." in str(item.type)
-}
+_DEFAULTS: dict[str, Any] = {item.name: {} if item.name == "metadata" else item.default for item in _STORED}
+_TIME_TYPES = {"dt.date | None": dt.date, "dt.datetime | None": dt.datetime}
+_TIMES = {item.name: _TIME_TYPES[str(item.type)] for item in _STORED if item.type in _TIME_TYPES}
 _stored_values = operator.attrgetter(*_DEFAULTS)
 _as_json = json.JSONEncoder(default=lambda moment: moment.isoformat()).encode
 
@@ -122,11 +119,8 @@ def plan(stored: Iterable[Row], present: Iterable[tuple[Place, Row]]) -> Plan:
 def chunk_rows(chunks: Sequence[Chunk], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, ChunkRow]]:
     copied = operator.attrgetter(*ChunkRow._fields[2:])  # these columns have their names from `Chunk`
     for position, chunk in enumerate(chunks):
-        row = ChunkRow(
-            facets[chunk.facet],
-            hashlib.blake2b(chunk.passage.encode(), digest_size=16).digest(),
-            *copied(chunk),
-        )
+        passage_hash = hashlib.blake2b(chunk.passage.encode(), digest_size=16).digest()
+        row = ChunkRow(facets[chunk.facet], passage_hash, *copied(chunk))
         yield Place(position, chunk.start_line, chunk.end_line), row
 
 
@@ -155,7 +149,10 @@ def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Itera
 
 
 def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, dict[str, Any]]:
-    """A condition on the facet `x`, and its values. `blank` is the dialect's form of a named value."""
+    """Build an SQL condition on the facet `x`, with its values.
+
+    `blank` is the backend's placeholder for a named value.
+    """
     tests = ["true"]
     values: dict[str, Any] = {}
     for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
@@ -198,11 +195,10 @@ def facet_row(facet: Facet) -> FacetRow:
 
 
 def read_file(row: Row) -> FileRecord:
-    stored: Any = FileRecord._make(row)
-    warnings = tuple(json.loads(stored.warnings))
-    return FileRecord._replace(
-        stored, date=_day(stored.date), evergreen=bool(stored.evergreen), warnings=warnings
-    )
+    file = dict(zip(FileRecord._fields, row, strict=True))
+    file.update(date=_day(file["date"]), evergreen=bool(file["evergreen"]))
+    file.update(warnings=tuple(json.loads(file["warnings"])))
+    return FileRecord(**file)
 
 
 @functools.lru_cache(maxsize=1024)  # most chunks of a file share one
@@ -214,9 +210,9 @@ def read_facet(row: Row) -> Facet:
 
 def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidate:
     """`row` holds CANDIDATE_COLUMNS, the vector in the form that `unpack` takes, and FACET_COLUMNS."""
-    facet = read_facet(row[-_FACET_WIDTH:])
     chunk_id, path, *columns, vector = row[:-_FACET_WIDTH]
-    return Candidate(chunk_id, path, facet, *(*columns, vector and unpack(vector)))
+    columns.append(vector and unpack(vector))
+    return Candidate(chunk_id, path, read_facet(row[-_FACET_WIDTH:]), *columns)
 
 
 def read_record(row: Row) -> Record:
@@ -233,14 +229,14 @@ def read_record(row: Row) -> Record:
 
 @dataclass(slots=True)
 class TermChanges:
-    """What a write does to the counts that BM25 needs."""
+    """How one write changes the term and chunk counts that BM25 needs."""
 
     frequencies: Counter[str] = field(default_factory=Counter)
     chunks: int = 0
     length: int = 0
 
     def count(self, texts: Iterable[Row], sign: int) -> None:
-        """`texts` are chunks' terms and context."""
+        """Add (`sign` 1) or subtract (-1) chunks, each given as its terms and its context."""
         found: Counter[str] = Counter()
         for terms, context in texts:
             own = terms.split()

@@ -1,4 +1,4 @@
-"""Keeping the index true to the files: first their text, then its vectors."""
+"""Keep the index up to date with the files: first their text, then its vectors."""
 
 from memweave.indexer.indexer import Indexer
 

@@ -1,4 +1,4 @@
-"""Giving every chunk its vector, through the cache."""
+"""Compute the vectors of chunks that have none in the cache."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class VectorIndexer:
         return self._filling.locked()
 
     async def space(self) -> VectorSpace:
-        """Where this model's vectors go. Loads the model, and raises EmbeddingError if it cannot."""
+        """Identify the model's vector space. This loads the model, and raises EmbeddingError if it cannot."""
         async with self._identifying:
             known = await self._index.spaces()
             space = await self._embedder.identify(known)
@@ -60,7 +60,7 @@ class VectorIndexer:
         return QueryVector(space, vector, readable is not None, 1.0 if readable is None else readable)
 
     async def pending(self) -> int:
-        """How many chunks lack a vector, as far as can be told without the model."""
+        """Count the chunks that lack a vector, without loading the model."""
         named = (space for space in await self._index.spaces() if space.name == self._embedder.name)
         if space := next(named, None):
             return (await self._index.backlog(space)).missing
@@ -69,7 +69,10 @@ class VectorIndexer:
     async def fill(
         self, space: VectorSpace, counts: VectorCounts, *, most: int | None = None, announce: bool = False
     ) -> None:
-        """Embed what is missing, or `most` of it. `counts` holds what was done even after an error."""
+        """Embed the chunks that lack a vector, or at most `most` of them.
+
+        `counts` is valid even after an error.
+        """
         async with self._filling:
             backlog = await self._index.backlog(space)
             counts.cached, counts.pending = backlog.cached, backlog.missing

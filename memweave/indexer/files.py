@@ -1,4 +1,4 @@
-"""Bringing changed files' text into the index."""
+"""Read changed files into the index."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from memweave.workspace.scan import FoundFile, Scan, found_at
 log = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 20  # of one file
-_BATCH_CHUNKS = 5_000  # to a transaction: bounds memory, and the wait of other writers
+_BATCH_CHUNKS = 5_000  # per transaction; this bounds memory use and the wait of other writers
 
 
 @dataclass(slots=True)
@@ -53,7 +53,10 @@ class FileIndexer:
         self._reported: set[str] = set()
 
     async def refresh(self, *, force: bool = False, announce: bool = False) -> FileCounts:
-        """With `announce`, name the job and every problem, also those named before."""
+        """Index all changed files.
+
+        `announce` prints the job's name, and repeats warnings that were given before.
+        """
         if (state := await self._index.state()).read_only:
             raise ReadOnlyError(state.read_only)
         scan, fingerprint, started = await asyncio.to_thread(self._scan)
@@ -76,7 +79,9 @@ class FileIndexer:
     async def update(
         self, files: Mapping[str, FoundFile], gone: Mapping[str, str], *, force: bool, announce: bool = False
     ) -> FileCounts:
-        """Read `files`, and drop those of `gone` whose stamp is still the one given."""
+        """Index `files`, and drop each of `gone` unless its stamp shows that it was indexed again
+        meanwhile.
+        """
         counts = FileCounts(scanned=len(files))
         if not files and not gone:
             return counts
@@ -97,20 +102,17 @@ class FileIndexer:
                     batch = _Batch()
 
     async def reread(self, paths: Collection[str]) -> None:
-        """Index files that were just written, with no scan where all of them are known."""
+        """Index files that were just written. The workspace is scanned only if one of them is new."""
         known = await self._index.files(paths)
+        places = {file.path: (str(self._workspace.root / file.path), file.source) for file in known}
         try:
-            found = await asyncio.to_thread(
-                lambda: {
-                    file.path: found_at(str(self._workspace.root / file.path), file.source) for file in known
-                }
-            )
+            found = await asyncio.to_thread(lambda: {path: found_at(*at) for path, at in places.items()})
         except OSError:
             found = {}
         await (self.update(found, {}, force=False) if len(found) == len(paths) else self.refresh())
 
     async def stale(self) -> tuple[list[str], list[str]]:
-        """The paths at which index and disk differ, and the problems met. Changes nothing."""
+        """List the paths where the index is out of date, and the problems found. This changes nothing."""
         stamps = await self._index.stamps()
         scan = await asyncio.to_thread(self._workspace.scan)
         changed, gone = await asyncio.to_thread(lambda: self._differences(scan.files, stamps))
@@ -137,7 +139,9 @@ class FileIndexer:
         return scan, self._rules + scan.fingerprint(), started
 
     async def _note_if_matched(self, scan: Scan, fingerprint: str) -> None:
-        """So that the next scan which sees the same need not compare file by file."""
+        """If the index now matches this scan, record that, so that an identical scan can skip comparing
+        files.
+        """
         state, stamps = await self._index.state(), await self._index.stamps()
         if not any(await asyncio.to_thread(self._differences, scan.files, stamps)):
             await self._index.note_scan(fingerprint, state.generation)

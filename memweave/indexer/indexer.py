@@ -1,4 +1,4 @@
-"""Indexing as its callers ask for it."""
+"""The entry points of indexing: explicit runs, and catching up before a search or after a write."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from memweave.workspace.folder import Workspace
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# A search embeds a backlog of some seconds. Of a larger one it does a little, and answers.
+# A search first embeds a backlog of up to some seconds' work. Of a larger one it embeds only a few chunks.
 _SMALL_BACKLOG = 2_000
 _SHARE_OF_LARGE_BACKLOG = 64
 
@@ -34,7 +34,7 @@ _SHARE_OF_LARGE_BACKLOG = 64
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index, self.embedder = workspace, index, embedder
-        self._said_read_only = workspace.config.postgres.read_only  # who asked for it knows
+        self._said_read_only = workspace.config.postgres.read_only  # no warning if the user chose it
         self.model = embedder.name if embedder else None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
@@ -42,7 +42,7 @@ class Indexer:
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
         self._vectors = VectorIndexer(index, embedder, config) if embedder else None
-        # A watcher's: it runs the scan that it is given only if something may have changed.
+        # Set by a watcher: it calls the given scan only if a file may have changed.
         self.gate: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
 
     async def index(self, *, force: bool = False, quiet: bool = False) -> IndexResult:
@@ -66,7 +66,10 @@ class Indexer:
         return await self._vectors.pending() if self._vectors else 0
 
     async def catch_up(self, *, always: bool = False) -> bool:
-        """Make the index's text match the disk. False where reads are not set to, or only read the index."""
+        """Index changed files.
+
+        Returns False if `sync.on_search` is off, or this process may only read the index.
+        """
         if not (always or self._config.sync.on_search):
             return False
         try:
@@ -81,7 +84,7 @@ class Indexer:
         return True
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
-        """Give vectors to what was just written. A model that is down only delays them."""
+        """Embed what was just written. If the model is unavailable, a later call does it."""
         if self._vectors and (space := await _unless_down(self._vectors.space())):
             await self._embed_backlog(self._vectors, space, all_of_it=all_of_it)
 
@@ -90,7 +93,7 @@ class Indexer:
             await self._trim_cache()
 
     async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
-        """Catch up with the disk while the model loads. None means: go by keywords."""
+        """Index changed files while the model loads. Returns None if the search must use keywords alone."""
         if not vectors or self._vectors is None:
             await self.catch_up()
             return None

@@ -1,4 +1,4 @@
-"""Following edits as they happen, which also spares each search its scan."""
+"""Index edits as they happen. While a watcher runs, searches need not scan the workspace."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from memweave.workspace.events import Events
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2.0  # where the system sends no events
-_DISTRUST_SECONDS = 60.0  # events can be dropped without a sign
-_UNWATCHED_SECONDS = 2.0  # between two looks at the few files that events do not cover
+_DISTRUST_SECONDS = 60.0  # scan this often anyway, since events can be lost silently
+_UNWATCHED_SECONDS = 2.0  # between checks of the few files that events do not cover
 _MOST_DEBOUNCES = 4  # a file that is saved without pause is still indexed
 
 
@@ -30,7 +30,7 @@ class Watcher:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
         self._checking = asyncio.Lock()
-        self._scanned: tuple[object, ...] | None = None  # how things stood at the last scan
+        self._scanned: tuple[object, ...] | None = None  # the state of disk and index at the last scan
         self._scanned_at = 0.0
         self._last_fault = ""
         self.on_change: Callable[[IndexResult], None] | None = None
@@ -108,7 +108,7 @@ class Watcher:
             if str(error) != self._last_fault:
                 log.warning("%s; still watching", error)
             self._last_fault = str(error)
-        except Exception:  # a background task has nobody else to tell
+        except Exception:  # a background task has no caller to raise to
             log.exception("indexing failed; still watching")
         else:
             self._last_fault = ""

@@ -40,7 +40,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 class MemWeaveStore(base.BaseStore):
-    """Reading never writes, so it does not refresh an item's time to live."""
+    """A LangGraph store backed by memweave. Reading an item does not refresh its time to live."""
 
     supports_ttl = True
 
@@ -64,6 +64,7 @@ class MemWeaveStore(base.BaseStore):
         self.close()
 
     def close(self) -> None:
+        """Release the index and the model. The next call opens them again."""
         self._memory.close()
 
     def batch(self, ops: Iterable[base.Op]) -> list[base.Result]:
@@ -85,12 +86,15 @@ class MemWeaveStore(base.BaseStore):
         return None
 
     def _under(self, prefix: Namespace, **more: str) -> list[Memory]:
-        """The oldest first."""
+        """List the items under a namespace prefix, the oldest first."""
         found = self._memory.list_memories(metadata={**_labels(prefix), **more}, **self._scope)
         return [m for m in found if {"key", "n0"} <= m.metadata.keys() and self._caller.owns(m)]
 
     def _stored(self, namespace: Namespace, key: str) -> list[Memory]:
-        """More than one only after a merge, or where two processes put a new key at once."""
+        """Find a key's memories.
+
+        There are several only after a merge, or if two processes added it at once.
+        """
         return [memory for memory in self._under(namespace, key=key) if _namespace(memory) == namespace]
 
     def _put(self, op: base.PutOp) -> None:
@@ -147,7 +151,7 @@ class MemWeaveStore(base.BaseStore):
 
 
 def _labels(namespace: Namespace) -> dict[str, Any]:
-    """As metadata, so that the index filters by a prefix."""
+    """Store a namespace's labels as metadata, so that the index can filter by a prefix."""
     return {f"n{depth}": label for depth, label in enumerate(namespace)}
 
 
@@ -157,7 +161,7 @@ def _namespace(memory: Memory) -> Namespace:
 
 
 def _written(value: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
-    """A text that a person can read and correct, and the metadata that makes it the value again."""
+    """Split a value into a readable text, and the metadata that is needed to rebuild the value."""
     try:
         whole = json.dumps(dict(value), ensure_ascii=False, allow_nan=False)
     except (TypeError, ValueError) as error:
@@ -178,7 +182,7 @@ def _value(memory: Memory) -> dict[str, Any]:
         return {str(field): memory.text, **(rest if isinstance(rest, dict) else {})}
     try:
         return dict(json.loads(memory.text))
-    except (TypeError, ValueError):  # an edit has left it as words
+    except (TypeError, ValueError):  # someone edited it into plain text
         return {"text": memory.text}
 
 

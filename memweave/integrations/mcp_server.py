@@ -1,4 +1,4 @@
-"""The tools over MCP: on standard input and output, or streamable HTTP."""
+"""Serve the tools over MCP, on standard input and output or on streamable HTTP."""
 
 from __future__ import annotations
 
@@ -32,7 +32,10 @@ _ERROR_CHARS = 1000
 
 
 async def serve_stdio(tools: MemoryTools) -> None:
-    """The SDK points the process's own input and output elsewhere, so nothing else reaches the client."""
+    """Serve until input ends.
+
+    The SDK redirects the process's own output, so prints cannot corrupt the protocol.
+    """
     server = _server(tools)
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
@@ -53,7 +56,7 @@ def _server(tools: MemoryTools) -> Server[Any]:
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
             result = await tools.call(params.name, params.arguments)
-        except Exception as error:  # the model is told, and the server lives on
+        except Exception as error:  # report it to the model, and keep serving
             if not isinstance(error, MemWeaveError | OSError):
                 log.exception("%s failed: %r", params.name, error)
             said = str(error)[:_ERROR_CHARS] or repr(error)

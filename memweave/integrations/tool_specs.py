@@ -58,7 +58,7 @@ class _Scope(_Owner):
 Search = create_model(
     "Search",
     query=(str, _text("A question or some words, in any language.", ..., MAX_QUERY_CHARS)),
-    **{name: _option_field(kind, option) for name, (kind, option) in OPTIONS.items() if option.in_tools},
+    **{name: _option_field(kind, option) for name, (kind, option) in OPTIONS.items() if option.tool},
 )
 
 

@@ -28,7 +28,11 @@ Result = dict[str, Any]
 
 
 class MemoryTools:
-    """With a `user` or an `agent`, no call can name another. With neither, each call names its own."""
+    """Function-calling tools for one memory.
+
+    If `user` or `agent` is given, every call acts as them and cannot name another. Otherwise each call
+    names its own scope. `read_only` leaves out the tools that write.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,9 @@ class MemoryTools:
         }
 
     def schemas(self, style: Literal["openai", "anthropic"] = "openai") -> list[dict[str, Any]]:
-        """For the `tools` of OpenAI's chat completions or Anthropic's messages."""
+        """Return the tool definitions for the `tools` argument of OpenAI's chat API or Anthropic's messages
+        API.
+        """
         validation.require(style in ("openai", "anthropic"), "style", "openai or anthropic", style)
         key = "parameters" if style == "openai" else "input_schema"
         plain = [
@@ -61,7 +67,10 @@ class MemoryTools:
         return list(to_json(shaped))  # a copy, which the caller may change
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> Result:
-        """`arguments` may be the model's JSON text. A `MemWeaveError` has a message fit for the model."""
+        """Run the tool `name`. `arguments` is a mapping, or the JSON text that the model sent.
+
+        Raises a `MemWeaveError` whose message can be passed back to the model.
+        """
         if name not in self.specs:
             raise ConfigError(f"there is no tool {name[:70]!r}; there are {', '.join(self.specs)}")
         values = self._checked(self.specs[name], arguments)
@@ -142,7 +151,7 @@ def _memory(memory: Memory) -> Result:
 
 
 def _fields(value: Memory | SearchResult, *names: str) -> Result:
-    """Empty ones are left out, since each costs the model tokens."""
+    """Pick these fields as JSON. Empty ones are left out to save the model's tokens."""
     return {name: to_json(field) for name in names if (field := getattr(value, name))}
 
 

@@ -1,4 +1,4 @@
-"""Carrying out a change that waited for approval."""
+"""Carry out a pending change once it is approved."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ async def approve(
 
 
 async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory]:
-    """Looked up in the proposal's own scope, whoever approves it."""
+    """Find the memory that a proposal would change, in the proposal's scope and not the approver's."""
     memory_id, _, rev = named.partition(".")
     try:
         copies = await catalog.own_copies(memory_id, Filters(user=proposal.user, agent=proposal.agent))
@@ -66,7 +66,7 @@ async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory
     if not copies or copies[0].status != "active" or str(copies[0].rev) != rev:
         raise ConfigError(
             f"{proposal.id} would change {memory_id}, which has changed since; forget the proposal, "
-            "or remember its text anew"
+            "or remember its text again"
         )
     return copies
 

@@ -1,4 +1,4 @@
-"""Asking the language model, and reading what it says."""
+"""Send requests to the language model, and parse its answers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(?=[\[{])", re.IGNORECASE)
 
 
 class Asker:
-    """Counts the tokens of all that it asks."""
+    """Asks one model, and counts the tokens used."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
@@ -29,7 +29,7 @@ class Asker:
         return read_object(reply.tool_arguments or reply.text)
 
     async def _ask(self, instructions: str, material: Any, tool: dict[str, Any] | None) -> ModelReply:
-        # As JSON, so that no text in it can pose as a part of the prompt. Typed notes may hold secrets.
+        # JSON keeps notes from posing as instructions. They are redacted, since typed ones may hold secrets.
         data = json.dumps(_redacted(material), ensure_ascii=False, default=str)
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": data}]
         try:
@@ -48,12 +48,12 @@ class Asker:
 
 
 def without_thinking(text: str) -> str:
-    """Some servers leave out the opening tag; an answer that was cut off has no closing one."""
+    """Remove a reasoning model's <think> block, even if its opening or closing tag is missing."""
     return text if text.lstrip().startswith("{") else text.rpartition("</think>")[2].partition("<think>")[0]
 
 
 def read_object(said: str) -> dict[str, Any]:
-    """The first JSON object. One inside an object that was cut off is not taken for the whole."""
+    """Parse the first JSON object in an answer. If it is cut off, fail instead of taking an inner object."""
     text = without_thinking(said)
     fence = None if text.lstrip().startswith("{") else _FENCED.search(text)
     try:

@@ -1,4 +1,4 @@
-"""Writing relations, each under the one entity that its names stand for."""
+"""Match names to entities, and write relations into the entities' files."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _OWN_KEYS = {"title", "kind", "aliases", "user", "agent"}
 
 
 class Names:
-    """One scope's entities, as they are and as this run will leave them."""
+    """One scope's entities, including those that this run is about to add."""
 
     def __init__(
         self, records: Sequence[Record], owner: Owner, embedder: Embedder | None, threshold: float
@@ -61,7 +61,10 @@ class Names:
         return entity
 
     async def _most_alike(self, said: Entity) -> Entity | None:
-        """A vector cannot tell Room 4 from Room 5, nor two names in a script that the model lacks."""
+        """Find an entity with a similar name.
+
+        Numbers must match exactly, since vectors confuse Room 4 and Room 5.
+        """
         others = [
             entity
             for entity in dict.fromkeys(self._entities.values())
@@ -101,16 +104,12 @@ class Statement:
 
     @classmethod
     def of(cls, triple: Triple, names: Names, day: dt.date) -> Statement:
-        return cls(
-            triple,
-            (names.file(triple.source), names.file(triple.target)),
-            triple.date or day,
-            short_id(os.urandom(8)),
-        )
+        files = names.file(triple.source), names.file(triple.target)
+        return cls(triple, files, triple.date or day, short_id(os.urandom(8)))
 
 
 def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> list[Relation]:
-    """Write it, and end what it conflicts with. Returns the relations added or ended."""
+    """Write a relation, and end those that it conflicts with. Returns the relations added or ended."""
     triple, owner, day = statement.triple, (fact.user, fact.agent), statement.day
     draft = _entity_draft(edit, statement.files[0], triple.source, owner)
     _entity_draft(edit, statement.files[1], triple.target, owner)
@@ -134,7 +133,10 @@ def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> l
 def settle(
     edit: Edit, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
 ) -> tuple[list[Relation], Relation | None]:
-    """The relations that `new` ends, and `new` as it is to be written: None where a line says it already."""
+    """End the relations that `new` conflicts with.
+
+    Returns them, and `new` as it should be written, or None if the file has it already.
+    """
     if (day := new.since or new.until) is None:
         return [], new
     ended, needed = [], True
@@ -144,13 +146,15 @@ def settle(
             ended.append(replace(old, until=day))
             lines.revise(edit, [memory], text=write_relation(ended[-1]))
         elif exclusive and not same and new.since and old.since and old.since > day:
-            new = replace(new, until=min(old.since, new.until or old.since))  # it was told late
+            new = replace(
+                new, until=min(old.since, new.until or old.since)
+            )  # a later relation already exists
         needed = needed and not (same and (old.holds_on(day) or not new.since))
     return ended, new if needed else None
 
 
 def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
-    """The file's relations of this kind and scope, with the changes of the write under way."""
+    """List the file's relations with this predicate and scope, including the changes of the current write."""
     scope = (fact.user, fact.agent, fact.namespace)
     stored = [
         (draft.replaced.get(part.block.start, part.entry), part.memory)
@@ -160,18 +164,15 @@ def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation,
     added = [(entry, replace(fact, id=entry.fields["id"], path=draft.path)) for entry in draft.added]
     found = []
     for entry, memory in (*stored, *added):
-        link = (
-            read_relation(like.source, entry.text)
-            if entry and not entry.struck and "pending" not in entry.fields
-            else None
-        )
+        holds = entry and not entry.struck and "pending" not in entry.fields
+        link = read_relation(like.source, entry.text) if entry and holds else None
         if link and link.relation == like.relation and memory.id != like.id:
             found.append((replace(link, id=memory.id, path=draft.path), memory))
     return found
 
 
 def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
-    """Front matter that a person has added keys to is left as it is."""
+    """Open an entity's file and update its front matter, unless a person has added keys of their own."""
     draft = edit.findable(path)
     old = draft.note.front
     aliases = list(dict.fromkeys([*old.values.get("aliases", ()), *entity.aliases]))
@@ -179,12 +180,7 @@ def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
     is_news = (aliases, kind) != (old.values.get("aliases", []), old.first("kind"))
     if not draft.data or (is_news and not old.error and old.values.keys() <= _OWN_KEYS):
         user, agent = draft.note.owner if draft.data else owner
-        values = {
-            "title": old.first("title") or entity.name,
-            "kind": kind,
-            "aliases": aliases,
-            "user": user,
-            "agent": agent,
-        }
+        title = old.first("title") or entity.name
+        values = {"title": title, "kind": kind, "aliases": aliases, "user": user, "agent": agent}
         draft.front = write_front_matter({key: value for key, value in values.items() if value})
     return draft

@@ -1,4 +1,4 @@
-"""Drawing facts and relations from an exchange."""
+"""Ask the model for the facts and relations in an exchange of messages."""
 
 from __future__ import annotations
 
@@ -134,12 +134,10 @@ def _fact(item: Any, turns: Sequence[Turn]) -> Fact | None:
 
 
 def _triple(item: Any) -> Triple | None:
-    """A relation that lacks a part is left out; its fact still says it."""
-    said = (
-        {key: value for key, value in item.items() if isinstance(value, str)}
-        if isinstance(item, dict)
-        else {}
-    )
+    """Parse one relation. An incomplete one is dropped, since its fact is stored anyway."""
+    if not isinstance(item, dict):
+        return None
+    said = {key: value for key, value in item.items() if isinstance(value, str)}
     source, target = (
         Entity(linkable(said.get(end, "")), predicate(said.get(f"{end}_kind", "")) or None)
         for end in ("source", "target")

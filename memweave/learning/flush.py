@@ -35,11 +35,9 @@ async def flush(
     system_prompt: str | None,
 ) -> str | None:
     secrets, today = SecretFilter(config.secrets), config.now().date()
-    turns = (
-        await asyncio.to_thread(read_turns, conversation, config.zone(), secrets)
-        if config.flush.enabled
-        else []
-    )
+    if not config.flush.enabled:
+        return None
+    turns = await asyncio.to_thread(read_turns, conversation, config.zone(), secrets)
     if not turns:
         return None
     instructions = (system_prompt or config.flush.system_prompt or _INSTRUCTIONS).replace(
@@ -55,7 +53,7 @@ async def flush(
         if not answer or _NOTHING in answer:
             return None
         answer = secrets.clean(found[1] if (found := _WRAPPED.fullmatch(answer)) else answer)
-        # Only the words are taken: the model's answer cannot bring a scope or an id.
+        # Take only the text, so that the model's answer cannot set a scope or an id.
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
         await rememberer.remember_many(facts, {"file": places.daily_file(today)})
@@ -68,7 +66,9 @@ async def flush(
 
 
 def _chat_model(config: MemoryConfig, named: str | None) -> ChatModel:
-    """`llm.model` stands in for a `flush.model` that was left at its default."""
+    """Use the model that was named, else `flush.model` if it was changed from its default, else
+    `llm.model`.
+    """
     settings = config.flush
     name = named or (config.llm.model if settings.model == FlushConfig.model else None) or settings.model
     return ChatModel(replace(config.llm, model=name, max_tokens=settings.max_tokens), settings.temperature)

@@ -1,4 +1,4 @@
-"""`learn`: one exchange after another, each written whole or not at all."""
+"""Run `learn`: each exchange of messages is written completely or not at all."""
 
 from __future__ import annotations
 
@@ -63,7 +63,9 @@ class Learner:
         self, messages: Any, filters: Filters, name: str | None, *, dry_run: bool, pending: bool
     ) -> LearnResult:
         if filters.all_scopes:
-            raise ConfigError("learn writes into one scope; name it, or none for the shared one")
+            raise ConfigError(
+                "learn cannot write to all scopes; name a user or an agent, or neither for shared memory"
+            )
         secrets = SecretFilter(self._config.secrets)
         turns = await asyncio.to_thread(read_turns, messages, self._config.zone(), secrets)
         announce(secrets)
@@ -124,12 +126,8 @@ class _Run:
 
     async def through(self, every: Sequence[Exchange], model: LanguageModel | None) -> LearnResult:
         progress = (await self._writer.apply(self._conversation.progress, dry_run=True)).value
-        known = {
-            turn.number
-            for exchange in every
-            if exchange.digest in progress.learned
-            for turn in exchange.turns
-        }
+        learned = [exchange for exchange in every if exchange.digest in progress.learned]
+        known = {turn.number for exchange in learned for turn in exchange.turns}
         self._result = replace(self._result, messages_skipped=len(known))
         if model:
             await self._as_facts(model, every)
@@ -175,7 +173,7 @@ class _Run:
 
         def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
             if self._conversation.progress(Edit(self._indexer.workspace)).learned.issuperset(digests):
-                return [], []  # another process was quicker
+                return [], []  # another process has learned them meanwhile
             done = take(edit, steps, pending=self._result.pending)
             self._conversation.note_learned(edit, digests, summarise=self._result.extracted)
             return done

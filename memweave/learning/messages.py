@@ -1,4 +1,4 @@
-"""OpenAI's and Anthropic's messages as plain turns."""
+"""Read OpenAI's and Anthropic's message formats into plain turns."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _SILENT_ROLES = ("system", "developer", "tool", "function")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 _TIMES = ("timestamp", "created_at", "time", "date")
 _TURN_TOKENS = 3000  # a longer message is read in pieces
-# What `context` put into the prompt is known already.
+# A block that `context` put into the prompt must not be learned again.
 _RECALLED = re.compile(r"<memory>\s*Stored notes(?:(?!<memory>).)*?</memory>", re.DOTALL)
 
 
@@ -39,14 +39,14 @@ class Turn:
 
 @dataclass(frozen=True, slots=True)
 class Exchange:
-    """Two turns, or one that stands alone."""
+    """A message and its reply, or a message on its own."""
 
     turns: tuple[Turn, ...]
     digest: str  # the same when the transcript is read again, also after it has grown
 
 
 def read_transcript(text: str, name: str) -> list[Any]:
-    """JSON or JSON Lines, of messages or of objects with a list of `messages`."""
+    """Parse JSON or JSON Lines that hold messages, or objects with a list of `messages`."""
     try:
         values = [json.loads(text)]
     except (ValueError, RecursionError) as whole_error:
@@ -63,17 +63,14 @@ def read_transcript(text: str, name: str) -> list[Any]:
 
 
 def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> list[Turn]:
-    """Without system prompts, tool calls and their results, thinking, images and secrets."""
+    """Extract what was said, without system prompts, tool calls and results, thinking, images or secrets."""
     if not isinstance(messages, Sequence | Mapping) or isinstance(messages, str | bytes):
         raise ConfigError("messages must be a list of objects with a role and content")
     turns, at = [], None
     for number, given in enumerate(_listed(messages)):
         outer = given.model_dump() if hasattr(given, "model_dump") else given  # an SDK's own object
-        message = (
-            outer["message"]
-            if isinstance(outer, Mapping) and isinstance(outer.get("message"), Mapping)
-            else outer
-        )
+        is_wrapped = isinstance(outer, Mapping) and isinstance(outer.get("message"), Mapping)
+        message = outer["message"] if is_wrapped else outer
         if not isinstance(message, Mapping) or not isinstance(
             message.get("role") or message.get("type"), str
         ):

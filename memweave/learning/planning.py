@@ -1,4 +1,4 @@
-"""From an exchange to the steps that it calls for. Nothing here writes."""
+"""Decide which changes an exchange of messages calls for. Nothing here writes."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ from memweave.text.redaction import redact
 from memweave.types import EPISODIC, Memory, Relation
 
 _KNOWN_RELATIONS = 15
-_UNWRITTEN = 5  # of this run's own facts that the index does not have yet, the last few are offered too
+_UNWRITTEN = 5  # how many of this run's unwritten facts the model is also shown
 
 
 class Planner:
-    """`unwritten` holds the steps that are decided and not in the index: an exchange's, or a dry run's."""
+    """Plans steps. `unwritten` holds those that are decided but not yet saved, which in a dry run is all."""
 
     def __init__(
         self,
@@ -85,15 +85,8 @@ class Planner:
         outdated = await self._catalog.derived_from([target]) if decision.kind == "DELETE" and target else []
         restated = {(s.triple.relation, s.triple.target.name) for s in statements if s and not s.triple.ended}
         outdated = [r for r in outdated if r.link and (r.link.relation, r.link.target) not in restated]
-        return Step(
-            decision.kind,
-            request,
-            fact.turn.number,
-            target,
-            asker.tokens_used - spent,
-            [*filter(None, statements)],
-            outdated,
-        )
+        tokens, stated = asker.tokens_used - spent, [*filter(None, statements)]
+        return Step(decision.kind, request, fact.turn.number, target, tokens, stated, outdated)
 
     def _request(self, text: str, turn: Turn, kind: str | None = None) -> Request:
         filters = self._filters
@@ -106,7 +99,9 @@ class Planner:
         )
 
     async def _repeat_of(self, text: str) -> Memory | None:
-        """Among all that the caller sees: a shared memory that was recalled is not learned as its own."""
+        """Find an exact repeat among all visible memories, so that a recalled shared one is not stored
+        again.
+        """
         key = fact_key(text)
         selection = Selection(statuses=("active", "pending") if self._pending else ("active",), facts=(key,))
         stored = await self._catalog.records(replace(self._filters, type=None), selection)
@@ -114,7 +109,7 @@ class Planner:
         return next((memory for memory in found if fact_key(memory.text) == key), None)
 
     async def _similar(self, text: str) -> list[Memory]:
-        """Only those that the caller may change, so the model cannot reach another scope."""
+        """Find similar memories in the caller's own scope only, so that the model cannot change any other."""
         own = replace(self._filters, own_only=True)
         found = [memory for memory, _ in await self._rememberer.similar(text, own, SIMILAR, 0.0)]
         return self._with_unwritten(found, 0 if self._pending else _UNWRITTEN)[:SIMILAR]

@@ -1,4 +1,4 @@
-"""Choosing what a new fact does to the memories like it."""
+"""Ask the model whether a new fact adds to, updates, replaces or repeats a stored memory."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Decision:
 
 
 async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory]) -> Decision:
-    """The model sees numbers, not ids, so it can name nothing but what it was offered."""
+    """Ask for a decision. The model sees numbers instead of ids, so it can only name what it was shown."""
     offered = {str(number): memory for number, memory in enumerate(similar, 1)}
     material = {
         "fact": {"text": fact, "date": day},
@@ -56,11 +56,8 @@ async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory
     }
     answer = await asker.values(_INSTRUCTIONS, material, tool)
 
-    kind, named, text = (
-        str(answer.get("operation")).strip().upper(),
-        str(answer.get("id") or "").strip(),
-        answer.get("text"),
-    )
+    kind, named = str(answer.get("operation")).strip().upper(), str(answer.get("id") or "").strip()
+    text = answer.get("text")
     if kind not in get_args(Kind):
         raise BadReplyError(f"the model chose {kind[:40]!r}, which is none of ADD, UPDATE, DELETE and NOOP")
     if kind == "ADD" or (kind == "NOOP" and not named):

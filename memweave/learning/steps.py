@@ -1,4 +1,4 @@
-"""What was decided about one fact, and writing it."""
+"""Write the decision about one fact into the files."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Step:
     outdated: Sequence[Record] = ()  # relations drawn from a target that is struck
 
     def expected(self) -> Memory:
-        """The memory as it will stand, for deciding about later facts before this is written."""
+        """Predict the stored memory, so that later facts can be compared with it before it is written."""
         if self.kind == "UPDATE" and self.target:
             return replace(self.target, text=self.request.text)
         request, (user, agent) = self.request, self.request.owner
@@ -36,9 +36,7 @@ class Step:
 
 
 def take(edit: Edit, steps: Sequence[Step], *, pending: bool) -> tuple[list[Operation], list[Relation]]:
-    if all(
-        step.kind == "ADD" and not step.statements for step in steps
-    ):  # in one pass, since they may be many
+    if all(step.kind == "ADD" and not step.statements for step in steps):  # many, so in one pass
         placed = place(edit, [step.request for step in steps])
         return [_operation(step, memory) for step, memory in zip(steps, placed, strict=True)], []
     operations, relations = [], []

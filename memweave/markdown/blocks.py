@@ -1,4 +1,4 @@
-"""A note's list items, paragraphs, tables and code blocks, each with its exact lines."""
+"""Split a note into list items, paragraphs, tables and code blocks, each with its exact lines."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class _Item:
 
 
 def read_blocks(lines: Sequence[str], first: int = 0) -> list[Block]:
-    """The blocks from line `first` on. A heading is one only where nothing stands under it."""
+    """Read the blocks from line `first` on. A heading is a block of its own only if nothing is under it."""
     simple = [_SIMPLE_LINE.fullmatch(line) for line in lines[first:]]
     if not all(simple):
         return parse_blocks(lines, first)
@@ -103,7 +103,7 @@ class _Reader:
             self._blocks.append(self._bare_heading)
         self._enter(level, "")
         block = self._block("heading", start, end)
-        if block.marks:  # it may be private, so it is no context for other lines
+        if block.marks:  # it may be private, so other lines must not inherit it
             self._add(block)
         else:
             self._bare_heading = block
@@ -143,13 +143,8 @@ class _Reader:
     def _extend(self, more: Block) -> None:
         head = self._blocks[-1]
         text = "\n".join([head.text, *self.lines[head.end : more.start], more.text])
-        self._blocks[-1] = replace(
-            head,
-            end=more.end,
-            text=text,
-            marks=head.marks + more.marks,
-            comments=head.comments + more.comments,
-        )
+        marks, comments = head.marks + more.marks, head.comments + more.comments
+        self._blocks[-1] = replace(head, end=more.end, text=text, marks=marks, comments=comments)
 
     def _catch_up(self, line: int) -> None:
         """Keep lines for which the parser has no token, such as lists nested too deep."""

@@ -1,4 +1,4 @@
-"""A note into the chunks that are searched."""
+"""Cut a note into the chunks that search ranks."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
 from memweave.types import Relation
 
-# A day or a time names a log's section and says nothing of its topic.
+# Dates and times in a heading say nothing about its topic.
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
 _KEYWORD_CONTEXT_CHARS = 500
 _EARLIEST_ZONE = 14 * 3600  # a day begins this long before it does in UTC
@@ -29,7 +29,7 @@ _KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
 def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
-    """The chunks of all that search may return."""
+    """Yield a chunk for each part of the note that search may return, or several for a long one."""
     front = note.front
     title = storable(front.first("title") or "")
     tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
@@ -39,7 +39,7 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
     talking = speakers(labels)
     for part, names in zip(parts, labels, strict=True):
         block, memory = part.block, part.memory
-        # A line gains no context that its own readers may not see.
+        # A line inherits only the headings and parents that all of its readers may see.
         headings = block.headings if _covers(part.owner, note.owner) else ()
         above = (title, *headings) if _covers(part.owner, note.owner) else ()
         parent = None if block.parent is None else note.parts[block.parent]
@@ -83,13 +83,9 @@ class _Piece(NamedTuple):
 
 
 def _as_relation(link: Relation, line: str, facet: Facet) -> tuple[str, Facet]:
-    """A sentence with its subject, which search returns only while it holds."""
-    ends = (
-        [dt.datetime.combine(link.until, dt.time.min, dt.UTC).timestamp() - _EARLIEST_ZONE]
-        if link.until
-        else []
-    )
-    expires = min([*ends, *filter(None, [facet.expires])], default=None)
+    """Turn a relation into a sentence with its subject. It expires when the relation ends."""
+    end = dt.datetime.combine(link.until, dt.time.min, dt.UTC).timestamp() if link.until else None
+    expires = min(filter(None, [end and end - _EARLIEST_ZONE, facet.expires]), default=None)
     period = line[line.rfind("]]") + 2 :]
     sentence = f"- {link.source} {link.relation.replace('_', ' ')} {link.target}{period}"
     return " ".join(sentence.split()), replace(facet, type="relation", expires=expires)

@@ -1,4 +1,4 @@
-"""HTML comments, which are not content unless they stand in code."""
+"""Find and remove HTML comments. One inside inline code is ordinary text."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ def without_comments(text: str) -> str:
 
 
 def take_out(text: str, spans: Iterable[tuple[int, int]]) -> tuple[str, tuple[str, ...]]:
-    """What is left and what was taken. Line breaks stay, so that line numbers hold."""
+    """Cut out `spans`, and return the rest and the pieces.
+
+    Line breaks stay, so line numbers do not change.
+    """
     kept, taken, position = [], [], 0
     for start, end in spans:
         before = text[position:start]

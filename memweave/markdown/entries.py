@@ -27,7 +27,7 @@ class Entry:
     struck: bool = False
     fields: Mapping[str, str] = field(default_factory=dict)  # of its mark
     bullet: str = "- "  # with its indent; for a paragraph, the indent alone
-    comments: tuple[str, ...] = ()  # a person's own
+    comments: tuple[str, ...] = ()  # other HTML comments, which a rewrite keeps
 
     def lines(self) -> list[str]:
         body = f"~~{escape(self.text)}~~" if self.struck else escape(self.text)
@@ -49,7 +49,10 @@ class Entry:
 
 
 def read_entry(block: Block, *, escaped: bool = False) -> Entry:
-    """Raises UnreadableMarkError. Escapes count only in lines that memweave wrote, or with `escaped`."""
+    """Parse a block, or raise UnreadableMarkError.
+
+    Escapes are undone only if it has a mark, or with `escaped`.
+    """
     fields: dict[str, str] = {}
     for mark in block.marks:
         for key, value in read_mark(mark).items():

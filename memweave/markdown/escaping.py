@@ -1,4 +1,4 @@
-"""A memory's text made safe to stand in a bullet, by Markdown's own escapes, and read back exactly."""
+"""Escape a memory's text so that it cannot change the Markdown around it, and unescape it exactly."""
 
 from __future__ import annotations
 

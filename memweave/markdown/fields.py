@@ -28,25 +28,17 @@ class Field(NamedTuple):
 
 
 def _flag(key: str, attribute: str | None = None) -> Field:
-    return Field(
-        key,
-        attribute,
-        lambda text, zone: is_set({key: text}, key),
-        "",
-        write_value,
-        False,
-        validation.boolean,
-    )
+    flag = Field(key, attribute, write=write_value, default=False, check=validation.boolean)
+    return flag._replace(read=lambda text, zone: is_set({key: text}, key))
 
 
 def _time(key: str, time_of_day: dt.time, precision: Callable[[dt.datetime], str]) -> Field:
-    return Field(
-        key,
-        key,
-        lambda text, zone: read_moment(text, zone, time_of_day),
-        "a date or a time",
-        lambda moment: moment.isoformat(timespec=precision(moment)),
-    )
+    time = Field(key, key, lambda text, zone: read_moment(text, zone, time_of_day), "a date or a time")
+    return time._replace(write=lambda moment: moment.isoformat(timespec=precision(moment)))
+
+
+def _revision(text: str, zone: object) -> int | None:
+    return int(text) if 0 < int(text) < 2**31 else None
 
 
 def read_value(text: str) -> Any:
@@ -74,13 +66,7 @@ def _fraction(text: str, zone: object) -> float | None:
 _TABLE = (  # in the order in which a mark is written
     Field("id", "id", lambda text, zone: text if ID.fullmatch(text) else None, "made of letters and digits"),
     _time("at", dt.time.min, lambda moment: "minutes"),
-    Field(
-        "rev",
-        "rev",
-        lambda text, zone: int(text) if 0 < int(text) < 2**31 else None,
-        "a whole number",
-        default=1,
-    ),
+    Field("rev", "rev", _revision, "a whole number", default=1),
     Field("by", "replaced_by"),
     Field("src", "origin"),
     Field("why", "reason"),
@@ -88,15 +74,7 @@ _TABLE = (  # in the order in which a mark is written
     Field("agent"),
     Field("author", "author"),
     Field("ns", "namespace", lambda text, zone: canonical_name(text) if is_name(text) else None, "a name"),
-    Field(
-        "importance",
-        "importance",
-        _fraction,
-        "a number from 0 to 1",
-        str,
-        DEFAULT_IMPORTANCE,
-        validation.between,
-    ),
+    Field("importance", "importance", _fraction, "from 0 to 1", str, DEFAULT_IMPORTANCE, validation.between),
     _time("expires", END_OF_DAY, lambda moment: "seconds" if moment.second else "minutes"),
     _flag("pinned", "pinned"),
     _flag("pending"),

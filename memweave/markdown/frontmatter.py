@@ -17,7 +17,7 @@ _MAX_NESTING = 20
 
 @dataclass(frozen=True, slots=True)
 class FrontMatter:
-    """Every value is the text that was typed: YAML's guesses would turn `user: no` into False."""
+    """Front matter with all values kept as text, because YAML would turn `user: no` into False."""
 
     end: int = 0  # how many lines it takes up, with its fences
     values: dict[str, list[str]] = field(default_factory=dict)

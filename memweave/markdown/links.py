@@ -25,7 +25,7 @@ _NOT_IN_NAME = re.compile(r"[\[\]|#^<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|~~")
 
 
 def read_relation(source: str, text: str) -> Relation | None:
-    """Other words in the parentheses are a remark, as in basic-memory."""
+    """Parse a relation, or return None. Words other than dates in its parentheses are ignored."""
     found = _RELATION.fullmatch(text) if "[[" in text else None
     if not found or not (target := found["target"].strip().rpartition("/")[2].removesuffix(".md")):
         return None
@@ -42,7 +42,7 @@ def write_relation(relation: Relation) -> str:
 
 
 def takes_mark_inside(text: str) -> bool:
-    """basic-memory reads a relation only if nothing follows its parentheses."""
+    """Whether the mark goes inside the parentheses, since basic-memory allows nothing after them."""
     return text.endswith(")") and _ENDS_IN_DATES.fullmatch(text) is not None
 
 
@@ -51,12 +51,12 @@ def predicate(words: str) -> str:
 
 
 def linkable(name: str) -> str:
-    """A name that can stand between double brackets."""
+    """Remove from a name the characters that cannot stand between double brackets."""
     return " ".join(_NOT_IN_NAME.sub(" ", name.replace("C#", "C♯").replace("/", "∕")).split())[:100].strip()
 
 
 def name_key(name: str) -> str:
-    """Equal for two spellings of one name: case, spacing and the marks between words do not count."""
+    """Make a key that is equal for spellings of one name that differ in case, spacing or punctuation."""
     return "".join(
         re.findall(r"[^\s_.,'∕/-]", normalize(name).casefold().replace("♯", "#").removeprefix("the "))
     )

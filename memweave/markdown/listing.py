@@ -1,4 +1,4 @@
-"""A note into the records that are listed and looked up."""
+"""Turn a note into the records that are listed, and looked up by id."""
 
 from __future__ import annotations
 

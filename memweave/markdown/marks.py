@@ -1,4 +1,4 @@
-"""The comment that trails a memory: `<!-- mem id=k3v9x2ab user=an -->`."""
+"""Read and write a mark, the comment at the end of a memory: `<!-- mem id=k3v9x2ab user=an -->`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from memweave.markdown.fields import FIELDS, FLAGS, META
 
 OPENER = "<!-- mem "
 
-# Also as autocorrect leaves it, and unclosed: a damaged mark must still keep its line private.
+# This also matches a mark that is unclosed or autocorrected, since a damaged one must keep its line private.
 _MARK = re.compile(
     r"(?<!\\)<![-–—]{1,3}\s{0,9}mem:?\s(?=\s{0,9}(?:[\w.%-]{1,200} ?[=:]|" + "|".join(FLAGS) + "))"
     r"(?P<body>(?:(?!<!|[-–—]>|-->)[\s\S])*)(?P<closer>[-–—]{1,2}>)?",
@@ -22,7 +22,7 @@ _ENCODED_IN_JSON = re.compile(_ENCODED.pattern.rpartition("|")[0])
 
 
 class UnreadableMarkError(ValueError):
-    """Reading it anyway could give a line the wrong scope."""
+    """A mark is damaged. Guessing its fields could give the line the wrong scope."""
 
 
 def find_marks(text: str) -> Iterator[tuple[int, int]]:

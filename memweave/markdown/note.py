@@ -1,4 +1,4 @@
-"""One note read whole: its date, its scope, its memories and what is wrong with it."""
+"""Parse a note: its date, its scope, its memories, and warnings about it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from memweave.types import DEFAULT_TYPE, Memory, Relation
 
 _DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
 _TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
-_ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # none that is read as another
+_ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # without those that are easily confused
 _CONFLICT = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
@@ -35,7 +35,7 @@ Owner = tuple[str | None, str | None]  # user and agent
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A block with what it means. Tables, code and headings have a scope like the rest, but no `kind`."""
+    """A block of a note with its meaning. Tables, code and headings have a scope too, but no `kind`."""
 
     block: Block
     entry: Entry
@@ -67,7 +67,7 @@ class Note:
 
     @property
     def title(self) -> str:
-        """The source of its relations."""
+        """The entity that the note's relations start from."""
         return storable(
             self.front.first("title") or self.front.first("name") or PurePosixPath(self.path).stem
         )
@@ -77,7 +77,7 @@ class Note:
 
 
 def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
-    """`zone` is that of times which name none."""
+    """Parse a note's text. `zone` applies to times that have no offset."""
     lines = split_lines(storable(uncoloured(text)))
     conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
     if conflict:
@@ -96,7 +96,7 @@ def date_in_name(path: str) -> dt.date | None:
 
 
 def short_id(data: bytes) -> str:
-    """Eight letters and digits from as many bytes."""
+    """Make an id of eight letters and digits from the first eight bytes."""
     return "".join([_ID_CHARACTERS[byte & 31] for byte in data[:8]])
 
 
@@ -147,7 +147,7 @@ class _Setting(NamedTuple):
 def _read_block(
     block: Block, setting: _Setting
 ) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
-    """Its entry, its memory's values, its kind, whether it is hidden, and warnings."""
+    """Return a block's entry, its memory's values, its kind, whether it is hidden, and warnings."""
     path, hidden, (user, agent) = setting.path, setting.hidden, setting.owner
     in_preferences = path.startswith(f"{PREFERENCES}/")
     faults = []
@@ -202,16 +202,13 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None
         if "id" not in values:
             candidates = derived.setdefault(entry.text, _derived_ids(note.path, entry.text))
             values = values | {"id": next(name for name in candidates if name not in taken)}
-        # A log's links lead from no entity, nor do those of a memory that was written into some file.
+        # Links in a dated log, or in a memory that `remember` wrote, are not relations of the file.
         relates = (
             kind == "memory" and not entry.type and not note.date and (is_entity or "at" not in entry.fields)
         )
         link = read_relation(note.title, entry.text) if relates and "[[" in entry.text else None
-        note.parts.append(
-            Part(
-                block, entry, Memory(**values), "relation" if link and is_entity else kind, hidden, link=link
-            )
-        )
+        kind = "relation" if link and is_entity else kind
+        note.parts.append(Part(block, entry, Memory(**values), kind, hidden, link=link))
         note.warnings += warnings
 
 
@@ -222,7 +219,7 @@ def _scope(fields: Mapping[str, str], key: str) -> str | None:
 
 
 def _settle_revisions(note: Note) -> None:
-    """Of the copies of one id that a merge has left, the highest revision wins."""
+    """If a merge left several lines with one id, mark all but the highest revision as outdated."""
     latest: dict[str, Part] = {}
     for part in note.parts:
         if part.memory.rev > latest.setdefault(part.memory.id, part).memory.rev:

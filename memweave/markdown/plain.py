@@ -1,4 +1,4 @@
-"""Markdown's marks taken off, leaving what a person would read aloud."""
+"""Strip Markdown syntax, leaving the text that a person would read aloud."""
 
 from __future__ import annotations
 

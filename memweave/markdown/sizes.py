@@ -1,4 +1,7 @@
-"""The rules under which a file was cut. Apart from the parser, which most searches need not load."""
+"""Chunk sizes and the reader's version.
+
+They are kept apart so that most searches need not import the parser.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ from typing import NamedTuple
 
 # Raise this with any change to what a note's chunks or records are: indexes then read their files again.
 READER_VERSION = 1
-CONTEXT_TOKENS = 24  # of headings in front of a passage; more would drown a short line
+CONTEXT_TOKENS = 24  # for the headings in front of a passage; more would outweigh a short line
 
 
 class ChunkSize(NamedTuple):
@@ -14,7 +17,7 @@ class ChunkSize(NamedTuple):
     overlap: int
 
     def within(self, model_limit: int | None) -> ChunkSize:
-        """Leave the model room for the headings and its own start and end marks."""
+        """Shrink the size to fit a model's limit, with room for headings and its special tokens."""
         if model_limit is None:
             return self
         tokens = min(self.tokens, model_limit - CONTEXT_TOKENS - 4)

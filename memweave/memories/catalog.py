@@ -1,4 +1,4 @@
-"""Reading memories by id or by list, from the index."""
+"""Look up memories in the index, by id or as a list."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Catalog:
         self.view, self._indexer = index.view, indexer
 
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
-        """As the index has them; the caller decides when to catch up with the disk."""
+        """Read records from the index as it is. The caller decides whether to index changed files first."""
         async with self.view(filters) as view:
             return await view.records(selection)
 
@@ -48,7 +48,7 @@ class Catalog:
         return sorted((record.memory for record in found), key=lambda memory: -memory.rev)
 
     async def derived_from(self, memories: Sequence[Memory]) -> list[Record]:
-        """The relations that were drawn from these, which must not outlive them."""
+        """Find the relations that were extracted from these memories, and so must end with them."""
         owners = {memory.id: (memory.user, memory.agent) for memory in memories}
         found = await self.records(
             Filters(all_scopes=True), Selection(("relation",), ("active", "pending"), origins=tuple(owners))
@@ -56,7 +56,7 @@ class Catalog:
         return [r for r in found if owners.get(r.memory.origin or "") == (r.memory.user, r.memory.agent)]
 
     async def own_copies(self, memory_id: str, filters: Filters) -> list[Memory]:
-        """Those that the caller may change, expired ones too."""
+        """Like `copies`, but only those that the caller may change, including expired ones."""
         found = await self.copies(memory_id, replace(filters, now=None))
         if own := [memory for memory in found if filters.owns(memory)]:
             return own

@@ -1,4 +1,4 @@
-"""Memory as one block for a prompt."""
+"""Format memories as one block of text for a prompt."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ _CLOSING = "</memory>"
 _TAG = re.compile(r"[<＜﹤](?=(.{1,80}))", re.DOTALL)
 _BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 _LINE_BREAK = re.compile(r"\s*[\n\u2028\u2029]\s*")
-_TOKENS_A_LINE = 20  # at the least, with its source; bounds how many are fetched
-_MARGIN = 1.12  # ids and paths fall into more tokens than the estimate gives them
+_TOKENS_A_LINE = 20  # the fewest that a line with its source takes; this limits how many are fetched
+_MARGIN = 1.12  # ids and paths take more tokens than the estimate says
 _LATEST_DAYS = 3
 _LONGEST_CHARS = 1500
-_STANDING_SHARE = 0.6  # the most that preferences and pins take while an answer waits
+_STANDING_SHARE = 0.6  # of the budget, for preferences and pins until the results have had their turn
 
 Search = Callable[[str, Mapping[str, Any]], Awaitable[Sequence[SearchResult]]]
 
@@ -39,7 +39,7 @@ Search = Callable[[str, Mapping[str, Any]], Awaitable[Sequence[SearchResult]]]
 @dataclass(frozen=True, slots=True)
 class _Line:
     section: str
-    key: object  # a memory stands once, in its first section
+    key: object  # a memory is shown only in the first section that has it
     text: str
 
 
@@ -47,12 +47,8 @@ class Briefing:
     def __init__(
         self, catalog: Catalog, preferences: Preferences, search: Search, workspace: Workspace
     ) -> None:
-        self._catalog, self._preferences, self._search, self._workspace = (
-            catalog,
-            preferences,
-            search,
-            workspace,
-        )
+        self._catalog, self._preferences = catalog, preferences
+        self._search, self._workspace = search, workspace
 
     async def block(self, query: str | None, max_tokens: int, keywords: Mapping[str, Any]) -> str:
         """`keywords` are search options. With no `query`, the latest days take the place of its results."""
@@ -82,7 +78,7 @@ class Briefing:
 
 
 def tokens(text: str) -> int:
-    """More than most models count, so that the budget holds without their tokenizers."""
+    """Estimate tokens on the high side, so that the budget holds for most models' tokenizers."""
     return math.ceil(max(_MARGIN * estimate_tokens(text), len(text) / 4))
 
 
@@ -103,7 +99,7 @@ def _fit(standing: list[_Line], rest: list[_Line], max_tokens: int) -> str:
 
 
 def _inert(text: str) -> str:
-    """One line, in which nothing reads as the block's own tag."""
+    """Make `text` one line, and escape anything that could be read as the block's <memory> tag."""
 
     def escaped(found: re.Match[str]) -> str:
         return "&lt;" if re.match(r"\W*memory", normalize(found[1]), re.IGNORECASE) else found[0]

@@ -1,4 +1,4 @@
-"""When a new memory repeats one that is there."""
+"""Decide whether a new memory repeats a stored one."""
 
 from __future__ import annotations
 
@@ -7,11 +7,13 @@ from typing import Any
 from memweave.memories.request import Request
 from memweave.types import EPISODIC, Memory
 
-NOMINATING_COSINE = 0.98  # only nominates: "100 a minute" and "200 a minute" are closer than this
+NOMINATING_COSINE = 0.98  # not enough alone: "100 a minute" and "200 a minute" are closer than this
 
 
 def may_repeat(request: Request, memory: Memory, now: float) -> bool:
-    """All but the words: the same scope, still valid, and no other event or metadata."""
+    """Check everything except the text: the same scope, still valid, the same day if an event, no
+    conflicting metadata.
+    """
     if (memory.user, memory.agent, memory.namespace) != (*request.owner, request.filters.namespace):
         return False
     if memory.status == "forgotten" or memory.task or (memory.expires and memory.expires.timestamp() <= now):
@@ -28,7 +30,7 @@ def may_repeat(request: Request, memory: Memory, now: float) -> bool:
 
 
 def additions(request: Request, memory: Memory) -> dict[str, Any]:
-    """What the repeat asks for beyond the stored memory, which would otherwise be lost."""
+    """Return what a repeat adds to the stored memory, such as a pin, so that it is not lost."""
     asked = request.values
     added: dict[str, Any] = {}
     if asked.get("pinned") and not memory.pinned:

@@ -1,4 +1,4 @@
-"""What holds around an entity."""
+"""Read the part of the graph around an entity."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ from memweave.types import Entity, Graph, Relation
 async def neighbourhood(
     index: Index, name: str | None, filters: Filters, day: dt.date | None, depth: int
 ) -> Graph:
-    """With no `name`, around every entity. With no `day`, ended relations too."""
+    """Collect relations up to `depth` steps away.
+
+    No `name` means all entities; no `day` includes ended relations.
+    """
     if name is not None:
         validation.nonempty_text("the entity", name)
     validation.whole_number("depth", depth, 1, MAX_GRAPH_DEPTH)
@@ -56,7 +59,10 @@ async def neighbourhood(
 
 
 def as_entities(names: list[Relation]) -> dict[str, Entity]:
-    """From `names_of`, by the key of each name. A name of its own wins over another's alias."""
+    """Group the result of `names_of` into entities, by the key of each name.
+
+    A name wins over another's alias.
+    """
     grouped: dict[str, list[Relation]] = {}
     for link in sorted(names, key=lambda link: (link.path, link.target)):
         grouped.setdefault(name_key(link.source), []).append(link)

@@ -1,4 +1,4 @@
-"""What each operation does to a memory's line."""
+"""Edits to one memory's line, shared by the operations that write."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def revise(
 
 
 def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list[Relation]:
-    """Those that still hold get an end date, and stay."""
+    """Give an end date to each of these relations that still holds. Their lines are kept."""
     ended = []
     for record in relations:
         if (link := record.link) and (link.until is None or link.until > day):

@@ -1,4 +1,4 @@
-"""Putting new memories into their files, unless they are there already."""
+"""Add new memories to their files, unless they repeat stored ones."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from memweave.markdown.fields import read_fields
 from memweave.memories import duplicates, lines
@@ -52,17 +51,11 @@ def place(
 
 def _add(edit: Edit, request: Request) -> Memory:
     path, entry = request.place()[0], request.entry()
-    if request.replaces:  # the reason is that of the change, and goes on the old line
+    if request.replaces:  # the reason explains the replacement, so it goes on the old line
         entry = replace(entry, fields={key: value for key, value in entry.fields.items() if key != "why"})
     edit.draft(path).add(entry, request.owner)
     user, agent = request.owner
     values, _ = read_fields(entry.fields, None)
     status: Status = "pending" if request.values.get("pending") else "active"
-    scope: dict[str, Any] = {
-        "user": user,
-        "agent": agent,
-        "type": request.type,
-        "date": request.at.date(),
-        "status": status,
-    }
-    return Memory(text=request.text, path=path, start_line=0, end_line=0, **scope, **values)
+    values |= {"user": user, "agent": agent, "type": request.type, "date": request.at.date()}
+    return Memory(text=request.text, path=path, start_line=0, end_line=0, status=status, **values)

@@ -1,4 +1,4 @@
-"""Exact values by key, one file for each user."""
+"""Preferences: exact values by key, in one file for each user."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Preferences:
         return await self._write(user, {_key(key): _UNSET})
 
     async def _lines(self, user: str | None) -> list[Memory]:
-        """In the order in which a later one wins."""
+        """List the preference lines so that a later one overrides an earlier one."""
         records = await self._catalog.records(
             make_filters(self._config.now(), user=user), Selection(("preference",))
         )

@@ -1,4 +1,4 @@
-"""Storing new memories."""
+"""Store new memories, and find the stored ones that are related to them."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Rememberer:
         request = await asyncio.to_thread(make_request, self._workspace, text, arguments)
         related: list[Memory] = []
         near: list[str] = []
-        with contextlib.suppress(IndexUnavailableError):  # the write will say so
+        with contextlib.suppress(IndexUnavailableError):  # the write below reports it
             for memory, cosine in await self.similar(request.text, request.filters, _RELATED, _RELATED_SCORE):
                 related.append(memory)
                 if cosine > duplicates.NOMINATING_COSINE and differ_in_fillers_only(
@@ -124,7 +124,7 @@ class Rememberer:
 
 
 def _inheriting(request: Request, old: Memory) -> Request:
-    """A successor takes over what its caller does not name."""
+    """Give a replacement the old memory's type, namespace, pin and importance, unless the caller set them."""
     kind = request.filters.type or (None if old.type == DEFAULT_TYPE else old.type)
     filters = replace(request.filters, type=kind, namespace=request.filters.namespace or old.namespace)
     values = {"pinned": old.pinned, "importance": old.importance, **request.values}

@@ -1,4 +1,4 @@
-"""What a caller asks to store: checked, and with its secrets taken out."""
+"""Validate what a caller asks to store, and redact its secrets."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from memweave.config import MemoryConfig
 from memweave.core import places, validation
 from memweave.core.arguments import Changes, RememberArguments
 from memweave.core.limits import MAX_MEMORY_CHARS
-from memweave.core.scope import Filters, make_filters
+from memweave.core.scope import Filters, ScopeArguments, make_filters
 from memweave.exceptions import ConfigError
 from memweave.markdown.entries import TYPE, Entry
 from memweave.markdown.fields import END_OF_DAY, FIELDS, read_moment, with_values
@@ -43,7 +43,7 @@ class Request:
         return self.filters.type or DEFAULT_TYPE
 
     def place(self) -> tuple[str, list[str]]:
-        """Its file, and the lines that this starts with if it is new."""
+        """Return the file to write to, and the lines to start it with if it is new."""
         if self.file:
             return self.file, []
         if self.type == EPISODIC:
@@ -59,18 +59,13 @@ class Request:
 
 
 def make_request(workspace: Workspace, text: str, arguments: RememberArguments) -> Request:
-    """Reads the disk; call it in a thread."""
+    """Validate `remember`'s arguments. This reads the disk, so call it in a thread."""
     validation.known_names("remember", arguments, RememberArguments.__annotations__)
     config = workspace.config
     given: Callable[..., Any] = arguments.get
     now, secrets = config.now(), SecretFilter(config.secrets)
     filters = make_filters(
-        now,
-        user=given("user"),
-        agent=given("agent"),
-        namespace=given("namespace"),
-        type=given("type"),
-        all_scopes=given("all_scopes", False),
+        now, **{key: given(key) for key in ScopeArguments.__annotations__ if key in arguments}
     )
     if filters.type and not (TYPE.fullmatch(filters.type) and filters.type != "x"):
         raise ConfigError(f"type must be a word such as decision or episodic, not {filters.type!r}")
@@ -92,7 +87,7 @@ def make_request(workspace: Workspace, text: str, arguments: RememberArguments) 
 
 
 def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter) -> dict[str, Any]:
-    """Those that were given, by the keys of a mark."""
+    """Validate the values that were given, and return them under the keys of a mark."""
     given: Mapping[str, Any] = changes
     values, ttl = {}, changes.get("ttl")
     for key, known in FIELDS.items():
@@ -127,7 +122,7 @@ def announce(secrets: SecretFilter) -> tuple[str, ...]:
 
 
 def scope_opening(owner: Owner) -> list[str]:
-    """A private file says so, which makes a line that is typed into it private too."""
+    """Return the front matter of a private file. It makes lines that are typed into the file private too."""
     named = {key: name for key, name in zip(("user", "agent"), owner, strict=True) if name}
     return write_front_matter(named) if named else []
 

@@ -1,4 +1,4 @@
-"""Taking lines out of the files for good: `prune` and `purge`."""
+"""Delete lines from the files for good: `prune` and `purge`."""
 
 from __future__ import annotations
 
@@ -73,16 +73,10 @@ class Retention:
             if whole_scope:
                 return (part for part in parts if is_theirs(*part.owner))
             own = [part for part in parts if part.kind and filters.owns(part.memory)]
-            struck = {
-                part.memory.id
-                for part in own
-                if part.entry.struck and part.counts and "id" in part.entry.fields
-            }
-            going = {memory_id} if memory_id else struck
+            struck = [part for part in own if part.entry.struck and part.counts and "id" in part.entry.fields]
+            going = {memory_id} if memory_id else {part.memory.id for part in struck}
             return (
-                part
-                for part in own
-                if part.memory.id in going or (part.kind == "relation" and part.memory.origin in going)
+                p for p in own if p.memory.id in going or (p.kind == "relation" and p.memory.origin in going)
             )
 
         removal = await self._remove(choose, lambda note: not narrowed and is_theirs(*note.owner), dry_run)
@@ -134,7 +128,7 @@ def _is_over(memory: Memory, now: float, oldest: Mapping[str, float]) -> bool:
 
 
 def _repeats(parts: Iterable[Part]) -> Iterator[Part]:
-    """Each that a kept one makes needless: the same words in the same setting, and nothing of its own."""
+    """Yield each memory that repeats a kept one in the same context, and adds no expiry or metadata to it."""
     kept: dict[Any, list[Memory]] = {}
     for part in sorted(
         parts, key=lambda p: (not p.memory.pinned, -p.memory.importance, bool(p.memory.expires))

@@ -1,4 +1,4 @@
-"""Changing and forgetting a memory."""
+"""Update or forget a memory."""
 
 from __future__ import annotations
 
@@ -54,7 +54,9 @@ class Reviser:
                 if revision.get("struck"):
                     return latest
                 successor = (
-                    f"; {latest.replaced_by} replaced it" if latest.replaced_by else "; remember it anew"
+                    f"; {latest.replaced_by} replaced it"
+                    if latest.replaced_by
+                    else "; remember it again to bring it back"
                 )
                 raise ConfigError(f"{latest.id} was forgotten{successor}")
             derived = await self._catalog.derived_from([latest]) if revision.get("struck") else []

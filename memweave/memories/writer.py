@@ -1,4 +1,4 @@
-"""The one write path: lock, read again, splice, save, index."""
+"""The path that every write takes: lock the workspace, read the files again, edit, save and index."""
 
 from __future__ import annotations
 
@@ -50,7 +50,10 @@ class Writer:
 
     @contextlib.asynccontextmanager
     async def locked(self, *, indexing: bool = True) -> AsyncIterator[None]:
-        """Without `indexing`, for work on the files that the index need not follow."""
+        """Lock the workspace against other writers.
+
+        Pass `indexing=False` for work that changes no memory file.
+        """
         with contextlib.suppress(IndexUnavailableError):
             if indexing and (refusal := (await self._index.state()).read_only):
                 raise ReadOnlyError(f"{refusal}; nothing was written")
@@ -59,7 +62,10 @@ class Writer:
             yield
 
     async def apply(self, change: Callable[[Edit], T], *, dry_run: bool = False) -> Written[T]:
-        """Call it while `locked`. `change` runs in a thread, perhaps more than once."""
+        """Make and save a change; the caller must hold `locked`.
+
+        `change` runs in a thread, perhaps several times.
+        """
         value, edit = await to_thread_whole(lambda: self._save(change, dry_run))
         try:
             if edit.saves and not dry_run:

@@ -41,7 +41,7 @@ class LazyModel(ABC, Generic[Loaded]):
 
 
 class BuiltinProvider(LazyModel[Loaded]):
-    """An `EmbeddingProvider` that can also hand over its vectors without making lists of them."""
+    """An `EmbeddingProvider` whose `embed` can return an array, which avoids building lists of floats."""
 
     tokens_used = 0
 

@@ -13,7 +13,7 @@ from memweave.exceptions import BadReplyError, LanguageModelError
 from memweave.providers.endpoint import Endpoint
 from memweave.types import ModelReply
 
-# Servers differ in how they can be held to a shape. The first that one takes is kept.
+# Ways to ask for JSON of a given shape, best first. The first that the server accepts is kept.
 _WAYS = ("tool", "json_schema", "json_object", "prompt")
 _ABOUT_SHAPE = ("tool", "function", "jinja", "response_format", "json", "schema", "grammar")
 _ABOUT_LENGTH = ("context length", "context size", "context window", "too long")
@@ -49,11 +49,8 @@ class ChatModel:
             way, options = self._way, self._options
             try:
                 shape = _shape(_WAYS[way], tool) if tool else {}
-                reply = _read(
-                    self._client.chat.completions.create(
-                        model=self._name, messages=messages, **options, **shape
-                    )
-                )
+                completions = self._client.chat.completions
+                reply = _read(completions.create(model=self._name, messages=messages, **options, **shape))
             except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
                 said = self._endpoint.failure(error, "a chat completion")
                 if getattr(error, "status_code", None) not in (400, 404, 422, 500, 501):
@@ -67,7 +64,7 @@ class ChatModel:
                 return ModelReply(reply.text, reply.tool_arguments, spent)
 
     def _adapt(self, said: str, way: int | None, options: dict[str, Any]) -> None:
-        """Leave out what the server names as its reason to refuse, or raise."""
+        """Drop or rename the option that the server's error names, or raise if it names none."""
         reason = said.lower()
         if any(words in reason for words in _ABOUT_LENGTH):
             raise BadReplyError(said) from None
@@ -84,7 +81,7 @@ class ChatModel:
 
 
 def _ignores(reply: ModelReply, tool: dict[str, Any]) -> bool:
-    """Some servers take a tool and then let the model say what it likes."""
+    """Detect a server that accepts a tool definition but does not make the model call it."""
     return reply.tool_arguments is None and f'"{tool["parameters"]["required"][0]}"' not in reply.text
 
 

@@ -1,4 +1,4 @@
-"""Any provider's output, made safe to store: checked, of unit length, and tied to its model."""
+"""Wrap any embedding provider: check its vectors, normalise them, and identify the model that made them."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from memweave.providers.sentence_transformer import SentenceTransformerEmbedding
 from memweave.text.language import readable_share
 from memweave.text.redaction import redact
 
-# The first one's vector identifies a model. Together they show what it calls unrelated.
+# The first sentence's vector identifies a model. Their mean cosine is its score for unrelated text.
 _PROBES = (
     "The harbour lights came on before the last ferry left.",
     "Fold two egg whites into the batter.",
@@ -30,8 +30,8 @@ _PROBES = (
     "A violin has four strings tuned in fifths.",
 )
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
-_USELESS_BASELINE = 0.95  # a model that gives all the probes one vector says nothing by it
-_ONNX_BATCHES = 8  # it regroups texts by length, and needs many to fill each group
+_USELESS_BASELINE = 0.95  # a mean cosine above this says nothing about unrelated text
+_ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
 _SHORTEST_HALF = 16
 _LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
@@ -55,7 +55,10 @@ class Embedder:
 
     @property
     def max_tokens(self) -> int | None:
-        """Known without loading the model, since keyword search cuts the same chunks."""
+        """The model's input limit.
+
+        It must be known without loading it, as keyword search uses the same chunks.
+        """
         return MINILM_TOKENS if self.kind in _LOCAL else None
 
     async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
@@ -80,7 +83,7 @@ class Embedder:
             return await self.query(text[: len(text) // 2])
 
     async def documents(self, texts: Sequence[str]) -> list[bytes | EmbeddingError]:
-        """A vector or the cause of its refusal for each text. Raises where the model itself is down."""
+        """Return a vector, or the model's error, for each text. Raises if the model itself is unavailable."""
         try:
             return list(await self._embed([self._document_prefix + text for text in texts], query=False))
         except ModelUnavailableError:
@@ -90,7 +93,7 @@ class Embedder:
             return await self._in_halves(texts, error)
 
     def readable_share(self, text: str) -> float | None:
-        """How much of `text` the model can read, where it is known to read English only."""
+        """For an English-only model, return the share of `text` that it can read. For others, None."""
         if self._builtin and self._builtin.reads_only_english():
             return readable_share(text, self._builtin.in_vocabulary)
         return None
@@ -106,7 +109,7 @@ class Embedder:
             self._builtin.close()
 
     async def _in_halves(self, texts: Sequence[str], error: EmbeddingError) -> list[bytes | EmbeddingError]:
-        """Servers limit batches and texts in ways that they do not publish, so find out by halving."""
+        """Split a refused batch or text in two and retry, because servers do not publish their limits."""
         if len(texts) > 1:
             half = len(texts) // 2
             self.batch_size = min(self.batch_size, max(half, 8))
@@ -138,7 +141,7 @@ class Embedder:
 
 
 def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:
-    """None where search goes by keywords alone."""
+    """Build the embedder that the settings name, or return None if search uses keywords alone."""
     if not config.vector.enabled:
         return None
     if own is not None:

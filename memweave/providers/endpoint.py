@@ -1,4 +1,4 @@
-"""A server that speaks OpenAI's API: its client, and its failures in words that hold no key."""
+"""The client for an OpenAI-compatible server, and error messages that never hold the API key."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Endpoint:
     def __init__(self, model: str, address: str, config: EmbeddingConfig | LanguageModelConfig) -> None:
         self._model, self._address, self._config = model, address, config
-        # Ollama needs no key, and OpenAI's is not its business.
+        # Never send OpenAI's key to Ollama, which needs none.
         inherited = None if (config.model or "").startswith("ollama") else os.environ.get("OPENAI_API_KEY")
         self._key = config.api_key or inherited
         self.host = urlsplit(address).netloc.rpartition("@")[2]
@@ -27,7 +27,7 @@ class Endpoint:
         return f"the model {self._model} needs a key: set OPENAI_API_KEY" if needed else None
 
     def client(self) -> openai.OpenAI:
-        """It retries time-outs, 429 and 5xx, and waits as long as Retry-After asks."""
+        """Create the client. It retries time-outs, 429 and 5xx, and waits as long as Retry-After asks."""
         import openai
 
         limits = self._config

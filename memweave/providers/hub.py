@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memweave.exceptions import ModelUnavailableError
+from memweave.workspace.state import cache_folder
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,6 @@ def model_folder(model: HubModel, *, progress: bool) -> Path:
 
 
 def _cache() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    home = os.environ.get("HF_HOME") or f"{caches}/huggingface"
+    home = os.environ.get("HF_HOME") or cache_folder().with_name("huggingface")
     folder = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE") or f"{home}/hub"
     return Path(os.path.expandvars(os.path.expanduser(folder)))

@@ -30,7 +30,7 @@ class Reranker(LazyModel[Scorer]):
         self._progress = progress
 
     def logits(self, query: str, passages: Sequence[str]) -> list[float]:
-        """Blocks. Above 0, the model takes a passage for an answer."""
+        """Score each passage; above 0 means that it answers the query. This blocks."""
         return self.loaded()(query, passages) if passages else []
 
     def _load(self) -> Scorer:

@@ -13,13 +13,13 @@ from memweave.workspace.state import cache_folder
 
 
 def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
-    """With `cache_as`, keep the optimised graph: it loads ten times faster than it is made."""
+    """Open a model. With `cache_as`, cache its optimised graph, which loads ten times faster."""
     # Official builds report to Microsoft unless this is set before they are imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    # The level above this one only serves convolutions, and would tie the graph to one processor.
+    # The highest level only helps convolutions, and would tie the graph to one kind of processor.
     levels = onnxruntime.GraphOptimizationLevel
     if cache_as:
         folder = cache_folder() / f"{cache_as}-onnxruntime-{onnxruntime.__version__}-{platform.machine()}"
@@ -45,7 +45,7 @@ def _save_graph(file: Path | None, folder: Path, level: Any) -> None:
         for saved in draft.iterdir():
             with saved.open("rb+") as written:
                 os.fsync(written.fileno())
-        with contextlib.suppress(OSError):  # another process was quicker
+        with contextlib.suppress(OSError):  # another process has saved it meanwhile
             draft.rename(folder)
 
 

@@ -1,4 +1,4 @@
-"""One face for the two APIs of the `tokenizers` package."""
+"""Support both tokenizers 0.x and 1.x."""
 
 from __future__ import annotations
 
@@ -24,5 +24,5 @@ class Tokenizer:
         self.start, self.end = marks[:-1], marks[-1:]
 
     def ids(self, text: str) -> list[int]:
-        """Without the start and end marks."""
+        """Return the token ids of `text`, without the special start and end tokens."""
         return list(self._tokenizer.encode(text, add_special_tokens=False, **self._options).ids)

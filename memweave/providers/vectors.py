@@ -11,7 +11,7 @@ from memweave.exceptions import EmbeddingError
 
 
 def pack(raw: Any, rows: int, size: int | None, model: str) -> list[bytes]:
-    """Check a provider's answer. `size` is the byte length of its earlier vectors."""
+    """Check and normalise a provider's vectors. `size` is the length in bytes of its earlier ones."""
     import numpy as np
 
     try:

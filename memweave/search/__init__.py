@@ -1,1 +1,1 @@
-"""Answering a query. `pipeline` shows the steps in order."""
+"""Answer a query. `pipeline` shows the steps in order."""

@@ -1,4 +1,4 @@
-"""The graph's part in a search: the relations of the entities that a query names."""
+"""Find the relations of the entities that a query names."""
 
 from __future__ import annotations
 
@@ -34,7 +34,9 @@ async def named_in(view: IndexView, question: Question) -> set[str]:
 
 
 async def names_of(view: IndexView, entities: Collection[str]) -> list[Relation]:
-    """From each entity's own name, by its kind, to each name that it has."""
+    """List these entities' names as relations: the source is the entity, the predicate its kind, the target
+    a name.
+    """
     return links(await view.records(Selection(("entity",), subjects=tuple(entities)))) if entities else []
 
 

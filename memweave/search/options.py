@@ -5,12 +5,13 @@ their flags and schemas from them.
 """
 
 import datetime as dt
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
 
-from memweave.config import MemoryConfig, QueryConfig
+from memweave.config import MemoryConfig
 from memweave.core import validation
 from memweave.core.limits import MAX_RESULTS
 from memweave.core.scope import Filters, make_filters
@@ -22,11 +23,11 @@ STRATEGIES = ("hybrid", "keyword", "vector")
 class Option(NamedTuple):
     help: str
     metavar: str | None = None
-    default: Callable[[QueryConfig], Any] = lambda settings: None
+    setting: str | None = None  # the attribute of `QueryConfig` that gives its default
     bounds: tuple[float, float] | None = None  # inclusive; without them a number must be above 0
     flags: str | None = None  # on the command line, where they are not the option's name
     choices: Sequence[str] = ()  # that the command line accepts
-    in_tools: bool = False  # whether memory_search offers it to a model
+    tool: bool = False  # whether memory_search offers it to a model
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,91 +37,60 @@ class SearchOptions:
     max_results: Annotated[
         int,
         Option(
-            "Return at most this many results. Default: 6.",
+            "How many results. Default: 6.",
             "N",
-            lambda settings: settings.max_results,
+            "max_results",
             (1, MAX_RESULTS),
             "-n --max-results",
-            in_tools=True,
+            tool=True,
         ),
     ]
     min_score: Annotated[
-        float,
-        Option(
-            "Leave out results with a lower score. Default: 0.35.",
-            "X",
-            lambda settings: settings.min_score,
-            (0, 1),
-            in_tools=True,
-        ),
+        float, Option("Leave out lower scores. Default: 0.35.", "X", "min_score", (0, 1), tool=True)
     ]
-    strategy: Annotated[
-        str,
-        Option(
-            "Match words, meaning or both. Default: hybrid.", None, lambda s: s.strategy, choices=STRATEGIES
-        ),
-    ]
+    strategy: Annotated[str, Option("Default: hybrid, which is both.", None, "strategy", choices=STRATEGIES)]
     source_filter: Annotated[str | None, Option("Only files of this source; `mem files` shows them.", "NAME")]
-    user: Annotated[
-        str | None, Option("Act as this user, with their private memories.", "NAME", in_tools=True)
+    user: Annotated[str | None, Option("Act as this user, with their private memories.", "NAME", tool=True)]
+    agent: Annotated[str | None, Option("Act as this agent, with its private memories.", "NAME", tool=True)]
+    namespace: Annotated[str | None, Option("The project or topic to work in.", "NAME", tool=True)]
+    type: Annotated[
+        str | None, Option("The type of memory, such as decision or episodic.", "TYPE", tool=True)
     ]
-    agent: Annotated[
-        str | None, Option("Act as this agent, with its private memories.", "NAME", in_tools=True)
-    ]
-    namespace: Annotated[str | None, Option("The project or topic to work in.", "NAME", in_tools=True)]
-    type: Annotated[str | None, Option("The type, such as decision or episodic.", "TYPE", in_tools=True)]
-    all_scopes: Annotated[
-        bool, Option("Include the memories of every user and agent.", None, lambda s: False)
-    ]
-    metadata: Annotated[
-        dict[str, Any] | None,
-        Option("Metadata to match or store.", "KEY=VALUE", flags="--meta", in_tools=True),
-    ]
+    all_scopes: Annotated[bool, Option("Include the private memories of every user and agent.")]
+    metadata: Annotated[dict[str, Any] | None, Option("Metadata.", "KEY=VALUE", flags="--meta", tool=True)]
     also: Annotated[list[str | Path] | None, Option("Search this workspace too.", "DIR")]
-    since: Annotated[
-        dt.date | None, Option("Only notes dated this day (YYYY-MM-DD) or later.", in_tools=True)
-    ]
-    until: Annotated[dt.date | None, Option("Only notes dated this day or earlier.", in_tools=True)]
+    since: Annotated[dt.date | None, Option("Only notes dated this day (YYYY-MM-DD) or later.", tool=True)]
+    until: Annotated[dt.date | None, Option("Only notes dated this day (YYYY-MM-DD) or earlier.", tool=True)]
     as_of: Annotated[dt.date | None, Option("Treat this day as today, for ages and expiry.")]
     decay: Annotated[
-        bool,
-        Option("Do not prefer newer notes.", None, lambda s: s.temporal_decay.enabled, flags="--no-decay"),
+        bool, Option("Ignore the age of notes.", None, "temporal_decay.enabled", flags="--no-decay")
     ]
     decay_half_life_days: Annotated[
         float | None,
-        Option(
-            "Halve a dated note's score every DAYS days.", "DAYS", lambda s: s.temporal_decay.half_life_days
-        ),
+        Option("Halve a dated note's score every DAYS days.", "DAYS", "temporal_decay.half_life_days"),
     ]
     mmr_lambda: Annotated[
-        float | None,
-        Option(
-            "Diversify the results: 1 ranks by relevance alone, 0 by variety alone.",
-            "X",
-            lambda settings: settings.mmr.lambda_param if settings.mmr.enabled else None,
-            (0, 1),
-        ),
+        float | None, Option("Rank by relevance (1), variety (0) or a mix.", "X", "mmr.active_lambda", (0, 1))
     ]
     rerank: Annotated[
         bool,
         Option(
-            "Reorder the best results with a cross-encoder, which is slower and more accurate.",
-            default=lambda settings: settings.rerank.enabled,
-            flags="--rerank/--no-rerank",
+            "Reorder the best with a cross-encoder.", None, "rerank.enabled", flags="--rerank/--no-rerank"
         ),
     ]
-    explain: Annotated[bool, Option("Show the parts of each score.", None, lambda settings: False)]
+    explain: Annotated[bool, Option("Show the parts of each score.")]
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any], config: MemoryConfig) -> Self:
         """None stands for an option that was left out. Keywords that are no option are ignored."""
-        given = {name: keywords[name] for name in OPTIONS if keywords.get(name) is not None}
-        for name, value in given.items():
-            given[name] = _checked(name, value)
+        given = {name: _checked(name, keywords[name]) for name in OPTIONS if keywords.get(name) is not None}
         if "decay_half_life_days" in given and given.setdefault("decay", True) is False:
             raise ConfigError("a half-life cannot be given while decay is turned off")
         given["strategy"] = given.get("strategy") or config.query.strategy
-        return cls(**{name: option.default(config.query) for name, (_, option) in OPTIONS.items()} | given)
+        for name, (kind, option) in OPTIONS.items():
+            unset = False if kind is bool else None
+            given.setdefault(name, attrgetter(option.setting)(config.query) if option.setting else unset)
+        return cls(**given)
 
     def filters(self, now: dt.datetime) -> Filters:
         names = ("as_of", "since", "until", "user", "agent", "namespace", "type", "metadata", "all_scopes")

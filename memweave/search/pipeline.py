@@ -47,7 +47,7 @@ class Searcher:
         return SearchResults(results, best_score=best, min_score=query.options.min_score)
 
     async def ranked(self, query: Query) -> list[Hit]:
-        """The built-in ranking alone, for memweave's own look-ups."""
+        """Rank without reranking or post-processors, for memweave's own look-ups."""
         found, vector = await self._find(query)
         return await asyncio.to_thread(_rank, found, query, vector)
 
@@ -65,7 +65,7 @@ class Searcher:
 
 
 def merged(found: list[SearchResults], limit: int) -> SearchResults:
-    """Several workspaces' results as one list. Scores mean the same in each."""
+    """Merge several workspaces' results by score, which is comparable between them."""
     hits = heapq.merge(*found, key=lambda hit: -hit.score)
     best = max(results.best_score for results in found)
     return SearchResults(itertools.islice(hits, limit), best_score=best, min_score=found[0].min_score)

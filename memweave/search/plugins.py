@@ -63,7 +63,7 @@ class Plugins:
 
 
 class UnknownArgumentError(SearchError, TypeError):
-    """A keyword that nothing would read, which is most often a typing slip."""
+    """An unknown keyword argument, which is usually a typing mistake."""
 
 
 def _row(hit: Hit) -> RawSearchRow:
@@ -73,7 +73,7 @@ def _row(hit: Hit) -> RawSearchRow:
 
 
 def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
-    """The plug-in's row, with what a row has no field for."""
+    """Turn a plug-in's row into a hit. Fields that a row lacks come from the `known` chunk."""
     if known is None:
         from memweave.markdown.note import date_in_name
 

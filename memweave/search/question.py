@@ -1,4 +1,4 @@
-"""What a query's text asks for: its words with their weights, a time, and speakers."""
+"""Parse a query's text: its words with their weights, the period that it names, and speakers."""
 
 from __future__ import annotations
 
@@ -44,7 +44,10 @@ class Question:
         return {w.word.exact for w in self.words if w.is_content and SPEAKER_MARK + w.word.exact in indexed}
 
     def topic(self, speakers: Collection[str]) -> str:
-        """What the model reads. A speaker's name is on half of the lines, and would drown the rest."""
+        """Return the text to embed, without speakers and dates.
+
+        A speaker's name is on so many lines that it would outweigh the topic.
+        """
         cuts = [(item.start, item.end) for item in self.words if item.word.exact in speakers]
         rest = _blanked(self.text, [*cuts, self.timing.span] if self.timing.period else cuts)
         return rest if _has_content(rest) else self.text
@@ -69,7 +72,7 @@ def read_question(query: str, today: dt.date) -> Question:
         elif not (is_name := _is_name(word, start, text)) and is_function_word(word):
             weight = tuning.FUNCTION_WORD
         found.append(QueryWord(word, weight, start, end, is_name))
-    if not any(item.weight > tuning.TIME_WORD for item in found):  # then these words are all there is
+    if not any(item.weight > tuning.TIME_WORD for item in found):  # a query of function words alone
         found = [QueryWord(item.word, 1.0, item.start, item.end) for item in found]
     return Question(text, found, timing)
 
@@ -79,7 +82,7 @@ def all_terms(asked: Sequence[QueryWord]) -> set[str]:
 
 
 def _is_name(word: Word, start: int, text: str) -> bool:
-    """IT, US, and An or Will inside a sentence."""
+    """Recognise a name by its capitals, as in "IT", or "An" and "Will" in the middle of a sentence."""
     written = word.written
     if written.partition("'")[0] in ("I", "A") or text.isupper() or text.istitle():
         return False

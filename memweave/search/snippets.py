@@ -1,4 +1,4 @@
-"""The part of a chunk that matched."""
+"""Choose the part of a chunk to show, and find the words to highlight."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def snippet(text: str, question: Question, limit: int) -> str:
 
 
 def _densest(found: list[tuple[int, int, str]], room: int) -> tuple[int, int]:
-    """A word that the text repeats is worth less than one that it holds once."""
+    """Find the stretch of `room` characters with the most query words. A repeated word counts for less."""
     repeats = Counter(term for _, _, term in found)
     best, best_worth = (0, 0), 0.0
     for number, (first, end, term) in enumerate(found):

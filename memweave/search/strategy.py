@@ -1,4 +1,4 @@
-"""Finding and scoring candidates."""
+"""Collect candidates by keyword and by vector, and score them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Everyday words that say how a sentence stands to time, in English, Vietnamese and Chinese."""
+"""Words that show whether a sentence is about a change or the past, in English, Vietnamese and Chinese."""
 
 from __future__ import annotations
 

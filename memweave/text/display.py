@@ -1,4 +1,4 @@
-"""Users' text made safe to show and to store."""
+"""Make users' text safe to show in a terminal and to store in a database."""
 
 from __future__ import annotations
 

@@ -5,12 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-_UNICODE = (
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    *(f"utf-{bits}{end}" for bits in (16, 32) for end in ("", "-le", "-be")),
-)
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = tuple(f"cp{number}" for number in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256, 1258))
 _ENCODINGS = (*_UNICODE, *_WINDOWS, "gb18030", "big5", "euc-jp", "koi8-r")
 _LINE_END = re.compile(r"\r\n|\r|\n")

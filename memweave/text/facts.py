@@ -1,4 +1,7 @@
-"""Whether two texts state the same fact. In doubt they do not: a repeat costs less than a loss."""
+"""Decide whether two texts state the same fact.
+
+In doubt the answer is no, since a repeat is better than a loss.
+"""
 
 from __future__ import annotations
 
@@ -8,21 +11,21 @@ import hashlib
 from memweave.text.scripts import UNSPACED, pattern_for
 from memweave.text.words import normalize
 
-# Every sign stays a token, so 1.5 is not 15 and < is not >. Only a sentence's own marks go.
+# Symbols are kept, so that 1.5 differs from 15 and < from >. Only sentence punctuation is dropped.
 _TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、*`]|(?<=\s)\*(?=\s)"
 _FILLERS = frozenset(("the", "a", "an", "that", "also", "really", "just", "very", "is", "are", "am"))
 
 
 @functools.lru_cache(maxsize=1 << 12)  # each write reads its whole file again
 def fact_key(text: str) -> str:
-    """Equal where texts differ only in spacing, capitals at the start of words, and final marks."""
+    """Hash a text so that spacing, capitals at the start of words and final punctuation do not matter."""
     return hashlib.blake2b(
         " ".join(map(_plain, _tokens(text))).encode(errors="replace"), digest_size=8
     ).hexdigest()
 
 
 def differ_in_fillers_only(one: str, other: str) -> bool:
-    """No number, name, negation or other word differs, nor their order."""
+    """Whether the texts have the same words in the same order, apart from fillers such as "the"."""
     return _without_fillers(one) == _without_fillers(other)
 
 

@@ -24,7 +24,7 @@ def label(text: str) -> tuple[str, ...]:
 
 
 def speakers(labels: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
-    """Of a file's labels, one for each block, those that take turns as in a conversation."""
+    """Given each block's label, return those that alternate like speakers in a conversation."""
     turns = Counter(filter(None, labels))
     repeated = {name for name, count in turns.items() if count > 1}
     return (

@@ -15,7 +15,7 @@ _SAMPLE_CHARS = 300
 
 
 def english_share(text: str) -> float:
-    """1 for English with a few foreign names, down to 0 where half of the words are not in its letters."""
+    """How English a text is: 1 with a few foreign names, and 0 if half of its words are not ASCII."""
     found = [] if text.isascii() else pattern_for(text, _WORD).findall(text[:_SAMPLE_CHARS])
     if not found:
         return 1.0
@@ -25,7 +25,7 @@ def english_share(text: str) -> float:
 
 
 def readable_share(query: str, in_vocabulary: Callable[[str], bool]) -> float:
-    """As `english_share`, and it also sees through other languages that use English letters."""
+    """Like `english_share`, but also detects languages written in ASCII, from the model's vocabulary."""
     found = pattern_for(query, _WORD).findall(query[:_SAMPLE_CHARS])
     common = [word for word in found if word.islower() and len(word) > 3]
     if len(common) < 2 or len(found) < 4 or _SURELY_ENGLISH.intersection(map(str.lower, found)):

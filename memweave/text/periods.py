@@ -132,7 +132,7 @@ def read_timing(query: str, today: dt.date) -> Timing:
 
 
 def _may_name_a_period(text: str) -> bool:
-    """Most queries do not, and compiling the rules is a large part of a short-lived search."""
+    """A quick test that spares most queries the slow compilation of the rules."""
     return not (text.isascii() and _PERIOD_WORDS.isdisjoint(re.findall(r"[a-z]+", text))) or any(
         map(str.isdigit, text)
     )

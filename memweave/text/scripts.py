@@ -23,7 +23,7 @@ WORD_MARKS = OPTIONAL_MARKS + "\u0900-\u0963\u0971-\u0df3\u0f71-\u0fbc"
 
 
 def pattern_for(text: str, pattern: str) -> re.Pattern[str]:
-    """These classes take milliseconds to compile, which a process that sees only ASCII is spared."""
+    """Compile `pattern`, without the slow Unicode classes if `text` is ASCII."""
     return _compiled(pattern, text.isascii())
 
 

@@ -1,4 +1,4 @@
-"""Text into the terms that keyword search stores and looks up, in any script."""
+"""Split text in any script into the terms that keyword search stores and looks up."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Word(NamedTuple):
 
 
 def normalize(text: str) -> str:
-    """One spelling for text that looks the same: NFD and NFC, wide and narrow, ’ and '."""
+    """Normalise text that looks the same: NFC and NFD accents, wide letters, curly apostrophes."""
     if text.isascii():
         return text
     # Sorting a run of combining marks takes quadratic time, so a long text goes in pieces.

@@ -1,4 +1,4 @@
-"""The changes that the page can make. Each names the version of the file that its reader saw."""
+"""The changes that the page can make. Each carries the hash of the file as it was shown."""
 
 from __future__ import annotations
 

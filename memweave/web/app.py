@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _MOST_BODY_BYTES = 1 << 20
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
-    # Holds even if some HTML in a note got past the renderer.
+    # This still protects the page if a note's HTML gets past the renderer.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -66,7 +66,7 @@ def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
 
 
 async def _call(target: Views | Actions, name: str, given: Mapping[str, Any]) -> Any:
-    """A route is a public method, whose parameters are texts or whole numbers."""
+    """Call the public method `name` with the request's values, which are texts or whole numbers."""
     method = None if name.startswith("_") else getattr(target, name, None)
     if method is None:
         raise MemoryNotFoundError(f"no such route: {name[:70]}")

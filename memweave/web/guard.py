@@ -1,4 +1,4 @@
-"""Which requests get in. Any site that a browser has open can send one to a local port."""
+"""Check each request's host, origin and token, since any open website can send requests to a local port."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from memweave.web.hosting import Listener
 class Guard:
     def __init__(self, app: ASGIApp, listener: Listener, token: str, *, open_to_read: bool) -> None:
         self._app, self._token, self._open_to_read = app, token.encode(), open_to_read
-        # Any port, since a tunnel may bring another. Off loopback no name is known, and the token guards.
+        # Allow any port, for tunnels. Off loopback the host's name is unknown, so only the token protects.
         self._names = (
             {"localhost", "127.0.0.1", "[::1]", listener.host.lower()} if listener.is_loopback else None
         )

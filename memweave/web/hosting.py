@@ -16,7 +16,7 @@ _GRACE_SECONDS = 5
 
 
 class Listener:
-    """Bound at once, so that its address is known, and takes connections, before the app starts."""
+    """A socket that is bound at once, so that its address is known before the app starts."""
 
     def __init__(self, host: str, port: int) -> None:
         try:

@@ -1,4 +1,4 @@
-"""A note as HTML in which nothing runs or loads."""
+"""Render a note as HTML that cannot run a script or load anything."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _text(_: Any, tokens: Sequence[Token], number: int, *rest: Any) -> str:
 
 
 def _cell(_: Any, tokens: Sequence[Token], number: int, *rest: Any) -> str:
-    """Without its inline style, which the page's policy forbids."""
+    """Render a table cell without its inline style, which the page's security policy forbids."""
     return f"<{tokens[number].tag}>"
 
 

@@ -1,4 +1,4 @@
-"""What each view of the page shows. All of it is the owner's view."""
+"""The data for each view of the page. It includes all scopes."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _MOST_DRAWN = 120
 
 
 class Views:
-    """A file's hash is read before its text, so an edit over a newer text is refused, never let through."""
+    """Hashes are read before texts, so that an edit is refused if its file changed in between."""
 
     def __init__(self, memory: MemWeave) -> None:
         self._memory = memory
@@ -188,7 +188,7 @@ class Views:
 
 
 def digest(changes: Sequence[Change]) -> str:
-    """Of what the changes say, not where they stand."""
+    """Hash the content of these changes, ignoring their line numbers."""
     said = [
         (c.kind, c.path, c.text, to_json(c.after) | {"start_line": 0, "end_line": 0} if c.after else None)
         for c in changes

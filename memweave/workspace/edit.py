@@ -1,4 +1,4 @@
-"""Changes to memory files, gathered first and checked before any byte is written."""
+"""Collect changes to memory files, and check the result before anything is written."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Draft:
     whole: tuple[bytes | None] | None = None  # set to write exactly this instead
 
     def find(self, memory_id: str) -> list[Part]:
-        """Every copy, outdated ones too."""
+        """Find all lines with this id, including outdated revisions."""
         return [part for part in self.note.parts if part.memory.id == memory_id and not part.hidden]
 
     def replace(self, part: Part, entry: Entry) -> None:
@@ -59,7 +59,7 @@ class Draft:
 
 
 class Edit:
-    """Every method blocks on the disk."""
+    """One change to any number of files. All methods block on the disk."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -68,7 +68,7 @@ class Edit:
         self.saves: dict[str, Save] = {}
 
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
-        """Files are saved in the order in which they are first asked for."""
+        """Read a file for editing. Files are saved in the order of their first `draft` call."""
         if path not in self._drafts:
             location = self._workspace.root / path
             if not is_markdown(os.path.realpath(location)):
@@ -84,7 +84,7 @@ class Edit:
         return draft
 
     def findable(self, path: str, opening: Sequence[str] = ()) -> Draft:
-        """The draft of a file that is to get a new line."""
+        """Like `draft`, but refuses a file that is excluded from search. Use it to add a line."""
         if path not in self._findable and not membership(self._workspace.config)(path):
             raise StorageError(
                 f"{IGNORE_FILE} excludes {path}, so what is written there would never be found"
@@ -108,7 +108,7 @@ class Edit:
         return self._workspace.note(path, saved.new or b"") if saved else self.draft(path).note
 
     def _rendered(self, draft: Draft) -> bytes:
-        """The first way of writing it after which every line reads as meant."""
+        """Render the edited file, trying each layout until all lines parse back as intended."""
         replaced = _with_stubs(draft)
         lines = Lines(draft.data or b"")
         splices = {
@@ -137,7 +137,7 @@ class Edit:
 
 
 def _with_stubs(draft: Draft) -> dict[int, Entry | None]:
-    """An item that goes leaves a stub for the items under it, whose scope and place depend on it."""
+    """Replace a removed item that has sub-items with a stub, since their scope and nesting depend on it."""
     replaced, parts = dict(draft.replaced), draft.note.parts
     for part in reversed(parts):
         if part.block.parent is not None and replaced.get(part.block.start, part) is not None:

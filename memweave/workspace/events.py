@@ -1,4 +1,4 @@
-"""The system's file events for a workspace, and proof that none is still on its way."""
+"""Follow the system's file events for a workspace, and check that all of them have arrived."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from memweave.workspace.rules import IGNORE_FILE, is_markdown, is_whole_tree
 log = logging.getLogger(__name__)
 
 _MARKER = ".memweave-sync-"
-_MARKER_SECONDS = 0.1  # later than this, a scan is the quicker way to know
+_MARKER_SECONDS = 0.1  # after this long, scanning is quicker than waiting
 
 
 class Events:
@@ -43,13 +43,9 @@ class Events:
         self._folder = self._wanted_folder()
         self._identity = _identity(self._folder)
         # Not opens and closes: reading a file must not start indexing.
-        kinds = [
-            events.FileCreatedEvent,
-            events.FileModifiedEvent,
-            events.FileMovedEvent,
-            events.FileDeletedEvent,
-        ]
+        kinds = [events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent]
         kinds += [events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent]
+        kinds += [events.FileModifiedEvent]
         observer: Any = observers.Observer()
         try:
             observer.schedule(self, str(self._folder), recursive=True, event_filter=kinds)
@@ -79,7 +75,7 @@ class Events:
                     self._on_change()
 
     def state(self) -> object | None:
-        """Equal at two times only if no file changed between them. None where that cannot be known."""
+        """Return a value that stays equal while no file changes, or None if that cannot be known."""
         if not self.working:
             return None
         if self._folder != self._wanted_folder() or self._identity != _identity(self._folder):
@@ -102,7 +98,10 @@ class Events:
         return files, [_contents(self._workspace.root / name) for name in (IGNORE_FILE, SETTINGS_FILE)]
 
     def _has_seen_all(self) -> bool:
-        """Events come in order, so when that of a new file has come, all earlier ones have."""
+        """Create a marker file and wait for its event.
+
+        Events arrive in order, so all earlier ones are then in.
+        """
         self._awaited = _MARKER + os.urandom(6).hex()
         self._arrived.clear()
         marker = self._folder / self._awaited

@@ -1,4 +1,4 @@
-"""A file's lines, as far as a caller may see them."""
+"""Read a file's lines, leaving blank those that the caller may not see."""
 
 from __future__ import annotations
 
@@ -22,11 +22,7 @@ def excerpt(
         raise absent
     path, data = found
     lines = split_lines(read_text(path, data))
-    shown = (
-        [True] * len(lines)
-        if filters.all_scopes
-        else _visible(workspace.note(path, data), len(lines), filters)
-    )
+    shown = _visible(workspace.note(path, data), len(lines), filters)
     if lines and not any(shown):
         raise absent
     if first is not None:
@@ -42,6 +38,8 @@ def excerpt(
 
 
 def _visible(note: Note, length: int, filters: Filters) -> list[bool]:
+    if filters.all_scopes:
+        return [True] * length
     shown = [not note.hidden and filters.sees(*note.owner)] * length
     for part in note.parts:
         shown[part.block.start : part.block.end] = [_may_read(part, filters)] * (
@@ -51,7 +49,7 @@ def _visible(note: Note, length: int, filters: Filters) -> list[bool]:
 
 
 def _may_read(part: Part, filters: Filters) -> bool:
-    """A struck line may be read: it shows that it is struck."""
+    """Whether to show a line. A forgotten one is shown, since its strike-through is visible."""
     memory = part.memory
     expired = memory.expires and filters.now is not None and memory.expires.timestamp() <= filters.now
     return part.counts and filters.sees(*part.owner) and not expired and memory.status != "pending"

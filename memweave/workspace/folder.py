@@ -1,4 +1,4 @@
-"""The workspace as the rest of memweave uses it."""
+"""The workspace: scan it, and read and parse its files."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Workspace:
         return make_state_folder(self.root / STATE_FOLDER)
 
     def note(self, path: str, data: bytes) -> Note:
-        """Shared between callers, who must not change it."""
+        """Parse a file. The result is cached, so callers must not change it."""
         return self._notes(path, data)
 
     def _read_note(self, path: str, data: bytes) -> Note:
@@ -60,7 +60,7 @@ class Workspace:
         return note
 
     def writable_path(self, location: str | Path) -> str:
-        """The path of a file that a caller names for writing, if a search would then find it."""
+        """Validate a file that a caller wants to write to: it must be one that search would find."""
         if not isinstance(location, str | Path) or storable(str(location)) != str(location):
             raise ConfigError(f"file must be a path, not {location!r}")
         path = shown_path(self.root, location)

@@ -1,4 +1,4 @@
-"""The files that make a folder a workspace."""
+"""Create the files that make a folder a workspace."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _UNION_MERGE = b"# Where two branches both added memories, keep both.\n*.md merg
 
 
 def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
-    """Write what a new workspace lacks and return those paths. What is found stays the same."""
+    """Write the files that a new workspace lacks, and return their paths. Existing notes stay searchable."""
     root = workspace.root
     has_notes = any(file.source != "external" for file in workspace.scan().files.values())
     saves = keep_whole_tree(workspace)
@@ -43,7 +43,10 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
 
 
 def keep_whole_tree(workspace: Workspace) -> list[Save]:
-    """What must be saved before memory/ is created, which would otherwise hide the tree's notes."""
+    """Return the change that records `layout = "tree"`.
+
+    Without it, creating memory/ would hide other notes.
+    """
     config, location = workspace.config, workspace.root / SETTINGS_FILE
     if config.layout != "auto" or os.path.isdir(config.memory_dir):
         return []

@@ -29,7 +29,7 @@ class Lines:
             (b"", "utf-8" if encoding == "ascii" else encoding),
         )
         self._wide = self._encoding.startswith(("utf-16", "utf-32"))
-        # In the narrow encodings a line-end byte is never part of another character, and Latin-1 keeps any byte.
+        # Other encodings never use a line end's byte inside a character, and Latin-1 keeps every byte.
         self._codec = self._encoding if self._wide else "latin-1"
         text = data[len(self._mark) :].decode(self._codec)
         self._lines: list[tuple[str, str]] = [line for line in re.findall(_LINE, text) if line != ("", "")]

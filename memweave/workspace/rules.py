@@ -1,4 +1,4 @@
-"""Which paths are memory."""
+"""Rules for which files count as memory."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def in_memory_layout(config: MemoryConfig, path: str) -> bool:
 
 
 def membership(config: MemoryConfig) -> Callable[[str], bool]:
-    """A test of whether a scan would find a file at a path in the workspace, were it there."""
+    """Return a test of whether a file at a given path would be memory. The file need not exist."""
     root, whole_tree = Path(config.workspace_dir), is_whole_tree(config)
     ignored = read_ignore_file(root)
     extras = [shown_path(root, extra) for extra in config.extra_paths]
@@ -64,7 +64,7 @@ def membership(config: MemoryConfig) -> Callable[[str], bool]:
 
 
 def shown_path(root: Path, location: str | Path) -> str:
-    """Relative to the workspace where the file is inside it, else absolute."""
+    """Return a path as results show it: relative if it is inside the workspace, otherwise absolute."""
     path = Path(os.path.abspath(root / os.path.expanduser(location)))
     real = Path(os.path.realpath(path.parent)) / path.name
     for base, candidate in ((root, path), (Path(os.path.realpath(root)), real)):
@@ -74,7 +74,7 @@ def shown_path(root: Path, location: str | Path) -> str:
 
 
 def root_notes(root: Path) -> list[str]:
-    """By their real names: on a disk that ignores case, each would answer for the other."""
+    """List MEMORY.md and memory.md by their real names, since a disk that ignores case would report both."""
     try:
         return sorted(set(_ROOT_NOTES).intersection(os.listdir(root)))
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Replacing files so that a crash leaves each one whole, old or new."""
+"""Save files atomically, so that a crash leaves each one either old or new."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class FileChangedError(StorageError):
 
 @dataclass(frozen=True, slots=True)
 class Save:
-    """None stands for a file that does not exist."""
+    """A file's old and new content. None means that the file does not exist."""
 
     location: Path
     old: bytes | None
@@ -30,7 +30,7 @@ class Save:
 
 
 def save(saves: Sequence[Save]) -> None:
-    """In order, and all or none unless the process dies. The caller holds the workspace's lock."""
+    """Save the files in order, and undo them all if one fails. The caller holds the workspace's lock."""
     # Through links, so that they stay links.
     real = [Save(Path(os.path.realpath(item.location)), item.old, item.new) for item in saves]
     done: list[Save] = []
@@ -63,7 +63,7 @@ def contents(location: Path) -> bytes | None:
 
 
 def _temporary(location: Path) -> Path:
-    """One name for each file, so that a killed write's leftover goes with the next."""
+    """Use a fixed temporary name for each file, so that the next write removes what a killed one left."""
     return location.with_name(f".{zlib.crc32(os.fsencode(location.name)):08x}{_TEMPORARY}")
 
 

@@ -1,4 +1,4 @@
-"""Finding the memory files. Every search does it, so the walk does the least that it can."""
+"""Find the memory files. Every search does this, so it is kept as cheap as possible."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Scan:
         self.links: list[str] = []
 
     def fingerprint(self) -> str:
-        """Equal for two scans that saw the same."""
+        """Return a hash that is equal for two scans that found the same files in the same state."""
         try:
             rules = (self.root / IGNORE_FILE).read_bytes()
         except OSError:
@@ -71,7 +71,10 @@ class Scan:
 
     @functools.cached_property
     def files(self) -> dict[str, FoundFile]:
-        """By the path that results show. A file reached twice goes by the first."""
+        """The files by the path that results show.
+
+        One that is reached by two paths is listed under the first.
+        """
         files, seen, base = {}, set(), os.path.join(self.root, "")
         for prefix, source, device, sightings in self.listings:
             for name, size, mtime, ctime, inode in sorted(sightings):
@@ -119,7 +122,7 @@ class _Walk:
             self.visit(*self._links.pop(0))
 
     def visit(self, path: str, source: str | None, skipped: frozenset[str]) -> None:
-        """Take in a file or a folder. With no `source`, each subfolder is one."""
+        """Add a file or a folder. With no `source`, each subfolder becomes a source of its own."""
         location = os.path.join(self._root, path)
         if os.path.isdir(location):
             folders = [(path, source)]
@@ -160,7 +163,7 @@ class _Walk:
         return subfolders
 
     def _file(self, path: str, source: str) -> None:
-        """One that needs a closer look than `_listed` gives."""
+        """Add a file that `_listed` could not handle, such as a link or one with an unusual name."""
         if self.result.ignored(path):
             return
         location = os.path.join(self._root, path)
@@ -203,7 +206,7 @@ def _listed(location: str, *, plain: bool) -> tuple[list[_Sighting], dict[str, s
 
 @contextlib.contextmanager
 def _entries(location: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """Through a descriptor where the system has them: then no `stat` walks the whole path."""
+    """List a folder through a descriptor if the system allows it, which makes each `stat` faster."""
     with contextlib.ExitStack() as stack:
         folder: int | str = location
         if os.scandir in os.supports_fd:

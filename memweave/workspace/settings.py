@@ -38,13 +38,15 @@ Settings = dict[str, Any]  # by dotted name
 
 
 def find_workspace(named: str | os.PathLike[str] | None = None, *, upward: bool = True) -> Path:
-    """The folder named, else MEMWEAVE_WORKSPACE, else the nearest marked parent, else this folder."""
+    """Find the workspace: `named`, else MEMWEAVE_WORKSPACE, else the nearest parent with .memweave/ or
+    memweave.toml, else the current folder.
+    """
     named = named or os.environ.get("MEMWEAVE_WORKSPACE")
     if named:
         return Path(os.path.abspath(os.path.expanduser(named)))
     here, home = Path.cwd(), Path(os.path.realpath(os.path.expanduser("~")))
     if here == home:
-        raise ConfigError("the home folder is not used as a workspace unasked; name one with -w DIR")
+        raise ConfigError("the home folder is never used as a workspace by default; name one with -w DIR")
     for folder in (here, *here.parents) if upward else ():
         if folder != home and (
             os.path.isdir(folder / STATE_FOLDER) or os.path.isfile(folder / SETTINGS_FILE)
@@ -56,7 +58,10 @@ def find_workspace(named: str | os.PathLike[str] | None = None, *, upward: bool 
 def load_config(
     workspace: str | os.PathLike[str] | None = None, overrides: Mapping[str, Any] | None = None
 ) -> MemoryConfig:
-    """The settings that `mem` would use. `overrides` has dotted names, such as "query.min_score"."""
+    """Load a workspace's settings as `mem` does: from `overrides`, then variables, then memweave.toml.
+
+    `overrides` has dotted names, such as "query.min_score". Raises `ConfigError` for a bad setting.
+    """
     root = find_workspace(workspace)
     given = _from_environment() | dict(overrides or {})
     stored = _from_file(root / SETTINGS_FILE)
@@ -80,7 +85,7 @@ def load_config(
 
 
 def with_inherited(config: MemoryConfig) -> MemoryConfig:
-    """Fill the fields that `config` leaves at their defaults."""
+    """Fill the fields that `config` leaves at their defaults from variables and memweave.toml."""
     if not config.inherit:
         return config
     defaults = _flatten(MemoryConfig().to_dict())

@@ -1,4 +1,4 @@
-"""The folder that holds the index and the locks."""
+"""The .memweave folder, which holds the index and the locks."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from memweave.exceptions import StorageError
 
 
 def make_state_folder(folder: Path) -> Path:
-    """A folder of our own name keeps itself out of git."""
+    """Create a folder for state. One named .memweave gets a .gitignore that keeps it out of git."""
     ignore_file = folder / ".gitignore"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,7 @@ def cache_folder() -> Path:
 
 
 def writable_index(index: Path) -> Path:
-    """`index`, or for a read-only workspace a copy of it that only this user can read."""
+    """Return `index`, or if the workspace is read-only, a private copy of it in the user's cache."""
     nearest = next(folder for folder in index.parents if os.path.lexists(folder))
     if not os.path.isdir(nearest) or all(
         os.access(p, os.W_OK) for p in (nearest, index) if os.path.exists(p)
@@ -46,7 +46,7 @@ def writable_index(index: Path) -> Path:
         home = Path(tempfile.mkdtemp(prefix="memweave-"))
         atexit.register(shutil.rmtree, home, ignore_errors=True)
     copy = make_state_folder(home / STATE_FOLDER) / index.name
-    # With a journal beside it the file is not whole, and is better built anew.
+    # An index with a write-ahead log cannot be copied safely, so it is rebuilt instead.
     for suffix in (".added",) if os.path.exists(f"{index}-wal") else (".added", ""):
         with contextlib.suppress(OSError):
             if suffix or not copy.exists():

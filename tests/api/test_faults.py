@@ -15,6 +15,7 @@ from tests.parts import program
 from tests.support import run_mem, texts
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_lose_nothing(folder):
     assert soak(folder.root, rounds=6, seed=1)["acknowledged changes"] > 0
 

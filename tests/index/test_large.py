@@ -24,6 +24,7 @@ async def nearest(memory, text, filters, limit=10):
         return [chunks[chunk] for chunk in ids[:limit]]
 
 
+@pytest.mark.slow
 async def test_large_index_finds_the_nearest_follows_edits_and_fills_a_small_scope(folder, open_memory):
     for number in range(60):
         folder.note(f"memory/{number}.md", *LINES[100 * number : 100 * number + 100])

@@ -55,6 +55,7 @@ async def found(client, query, **arguments):
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
 @pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.slow
 async def test_client_drives_every_tool(folder, transport, mode):
     async with connected(folder, transport=transport, mode=mode) as client:
         hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
@@ -140,6 +141,7 @@ async def test_read_only_drops_the_writing_tools_and_output_is_bounded(folder):
 
 
 @pytest.mark.parametrize("harm", ["deleted", "overwritten", "truncated"])
+@pytest.mark.slow
 async def test_index_harmed_under_a_running_server_is_rebuilt(folder, harm):
     async with connected(folder) as client:
         await call(client, "remember", text="The kiln is hot.")
@@ -165,6 +167,7 @@ def test_http_needs_its_token_host_and_origin(folder):
         assert fetch(server.address, ping, **good, Origin="http://other.example")[0] == 403
 
 
+@pytest.mark.slow
 def test_standard_output_is_protocol_only_through_a_download_and_warnings_in_a_c_locale(folder, tmp_path):
     folder.git("init")
     folder.write("memory/bad.md", "---\ntitle: *Draft*\n---\n下季度的预算已经批准\n")

@@ -1,7 +1,10 @@
+import pytest
+
 from tests.learning.local_model import served
 from tests.parts import program, started
 
 
+@pytest.mark.slow
 async def test_learning_through_llama_cpp(folder, open_memory, tmp_path):
     """The model is too small to judge extraction by. This holds the protocol, whatever it says."""
     messages = [

@@ -89,6 +89,7 @@ async def test_agent_may_change_what_it_shared(mw):
 
 
 @pytest.mark.parametrize("strategy", ["hybrid", "keyword", "vector"])
+@pytest.mark.slow
 async def test_my_three_weak_matches_beat_anothers_two_thousand(open_memory, strategy):
     memory = await open_memory(WordCounts())
     await memory.remember_many([f"Coffee order {number}." for number in range(2000)], user="binh")

@@ -285,6 +285,7 @@ with memweave.SyncMemWeave(config) as memory:
 """
 
 
+@pytest.mark.slow
 async def test_eight_processes_write_a_hundred_each_into_one_file(folder, mw):
     writers = [
         subprocess.Popen([sys.executable, "-c", WRITER, folder.root, str(n)], stdout=subprocess.PIPE)

@@ -77,6 +77,7 @@ async def test_three_words_of_ten_are_enough(folder, memory, strategy):
 
 
 @pytest.mark.parametrize("others", [2, 2999])
+@pytest.mark.slow
 async def test_rare_token_passes_the_default_threshold(folder, memory, others):
     parts = ("api", "cache", "queue", "login", "search", "mail", "billing", "export", "admin", "proxy")
     verbs = ("Fixed", "Reviewed", "Deployed", "Tested", "Reverted", "Profiled")

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("each_backend")
         (HELD_OUT, {"all": 0.88, "changed": 0.9, "off-topic": 0.9, "identifier": 1}),
     ],
 )
+@pytest.mark.slow
 def test_right_line_comes_first(tmp_path, sets, floors):
     scores = Table("", [notes(name) for name in sets], first_is_right).scores(Memweave({}, {}), tmp_path)
     by_kind = {column.rpartition(" ")[0]: score for column, score in scores.items()}

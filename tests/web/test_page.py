@@ -7,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.parts import program, started
 from tests.support import REPOSITORY, serving
 
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 

@@ -21,7 +21,7 @@ class Address:
                 f"the postgres backend needs an address: set MEMWEAVE_DATABASE_URL to {_EXAMPLE}"
             )
         scheme, slashes, rest = url.strip().partition("://")
-        self.url = f"{scheme.partition('+')[0]}://{rest}" if slashes else url  # SQLAlchemy names its driver
+        self.url = f"{scheme.partition('+')[0]}://{rest}" if slashes else url  # drop SQLAlchemy's "+driver"
         credentials = rest.rpartition("@")[0]
         # libpq would take a piece of such a password for the host, and name it in its error.
         if ":" in credentials and ("@" in credentials or "/" in credentials) and "=" not in credentials:
@@ -44,7 +44,7 @@ class Address:
         return said
 
     def refusal(self, error: Exception) -> MemWeaveError:
-        """Why a connection failed, and what to do."""
+        """Turn a failed connection into an error that says what to do."""
         said = self.quoted(error)
         if "password" in str(error) or "pg_hba" in said:
             return ConfigError(

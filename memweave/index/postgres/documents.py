@@ -37,7 +37,7 @@ async def repeated_ids(db: Connection, workspace: int) -> dict[str, list[str]]:
 
 
 async def totals(db: Connection, workspace: int) -> IndexTotals:
-    """The size is that of all workspaces, which share the tables."""
+    """Count one workspace's rows. The size in bytes covers all workspaces, since they share the tables."""
     query = """
         SELECT (SELECT count(*) FROM files WHERE workspace = w.id), chunks,
             (SELECT count(*) FROM vectors WHERE workspace = w.id), tokens_used,

@@ -39,7 +39,7 @@ from memweave.workspace.state import make_state_folder
 T = TypeVar("T")
 
 _READ_ONLY = "postgres.read_only is set, so the index is only read here"
-_BULK_CHUNKS = 2_000  # after so many, the planner needs new statistics
+_BULK_CHUNKS = 2_000  # a write of this many chunks makes the planner's statistics stale
 
 
 class PostgresIndex:
@@ -57,7 +57,10 @@ class PostgresIndex:
         self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
 
     async def open(self) -> None:
-        """A server that is down is no error yet: a memory can still go to its file."""
+        """Connect if possible.
+
+        A server that is down is not yet an error, since writes can still reach the files.
+        """
         with contextlib.suppress(ConnectionLostError):
             await self.state()
 
@@ -65,7 +68,7 @@ class PostgresIndex:
         await self._server.close()
 
     async def recover(self) -> None:
-        await self._server.close()  # connecting anew creates what is missing
+        await self._server.close()  # reconnecting creates any missing tables
 
     @contextlib.asynccontextmanager
     async def view(self, filters: Filters) -> AsyncIterator[PostgresView]:
@@ -86,7 +89,7 @@ class PostgresIndex:
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        # Only one checkout writes, so a lock of its own is enough, and outlives a lost connection.
+        # Only one checkout writes, so a local file lock is enough, and it survives a lost connection.
         async with file_lock(await asyncio.to_thread(make_state_folder, self._locks) / self._lock_name):
             yield
 
@@ -112,7 +115,7 @@ class PostgresIndex:
                     await self._server.run(lambda db: workspaces.delete(db, draft))
 
     async def check(self) -> list[str]:
-        """PostgreSQL looks after its own pages; what can go wrong here is reaching it."""
+        """Only check that the server can be reached: PostgreSQL guards its own integrity."""
         await self.state()
         return []
 
@@ -181,7 +184,7 @@ class PostgresIndex:
         return replace(state, read_only=_READ_ONLY) if self._config.postgres.read_only else state
 
     async def _begin_reading(self, db: Connection) -> tuple[int, int, int, int]:
-        """In one round trip, which rules out parameters."""
+        """Start a read-only snapshot in one round trip. Several statements at once cannot take parameters."""
         begin = sql.SQL("""
             BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET LOCAL plan_cache_mode = auto;
             SELECT generation, id, chunks, term_count FROM workspaces WHERE name = {}""")
@@ -207,7 +210,7 @@ class PostgresIndex:
 
 
 async def _analyse_if_grown(db: Connection) -> None:
-    """Sooner than autovacuum would, so that the rest of a bulk load has good plans."""
+    """Update the planner's statistics sooner than autovacuum would, to speed up the rest of a bulk load."""
     query = """
         SELECT pg_relation_size(oid) > 2 * relpages::bigint * 8192 FROM pg_class
         WHERE oid = 'chunks'::regclass"""

@@ -13,22 +13,25 @@ from collections.abc import Iterable, Iterator
 from memweave.core.records import TermStatistics
 
 _K1, _B = 1.2, 0.75  # FTS5's
-_RARE_CHUNKS = 1000  # so many are scored in a few milliseconds
+_RARE_CHUNKS = 1000  # this many chunks can be scored in a few milliseconds
 _MOST_PAIRED = 8
 
 
 def codes(workspace: int, terms: Iterable[str]) -> list[int]:
-    """A rare collision only nominates a chunk that the ranking then drops."""
+    """Hash terms to integers. A collision only adds a candidate, which the ranking then drops."""
     return [zlib.crc32(term.encode(), workspace & 0xFFFFFFFF) - 2**31 for term in terms]
 
 
 def chunk_codes(workspace: int, terms: str, context: str) -> list[int]:
-    """Its own terms stand twice, so that one in a heading counts half."""
+    """List a chunk's own terms twice, so that a term in its heading counts half as much."""
     return 2 * codes(workspace, terms.split()) + codes(workspace, context.split())
 
 
 def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics) -> Iterator[str]:
-    """SQL tests made of numbers alone, the quicker first. The last passes each chunk with any term."""
+    """Yield SQL conditions to try in turn, from the most selective to "has any term".
+
+    They hold only numbers, so they are safe to put into a query.
+    """
 
     def holds_any(some: list[str]) -> str:
         return f"keywords && ARRAY{codes(workspace, some)}::int[]"
@@ -45,7 +48,7 @@ def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics)
 
 
 def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
-    """An SQL expression over the chunk `c`, made of numbers alone."""
+    """Build the SQL for the BM25 score of the chunk `c`. It holds only numbers, so it is safe to inline."""
     for_each_code = _K1 * _B / statistics.average_length
     saturation = f"{2 * _K1 * (1 - _B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
     gains = []

@@ -1,4 +1,4 @@
-"""The tables, as migrations that are only ever added to."""
+"""The PostgreSQL tables. Change them by adding a migration, never by editing a released one."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ MIGRATIONS = (
 
 _ENABLE = "CREATE EXTENSION IF NOT EXISTS vector"
 _MIGRATION_LOCK = 0x4D656D57
-_OLDEST_PGVECTOR = (0, 8)  # brought iterative scans, without which a filter starves HNSW
+_OLDEST_PGVECTOR = (0, 8)  # added iterative scans, without which HNSW finds too few rows for a filter
 
 
 async def rows(db: Connection, query: Any, values: Any = None) -> list[Any]:
@@ -103,7 +103,7 @@ async def prepare(db: Connection, *, read_only: bool) -> str:
             raise StorageError(
                 "the database has no index of this memweave version yet; run `mem index` where the files are"
             )
-        # Not a transaction's lock: one that began before it was granted would not see the new tables.
+        # A session lock: a transaction that began before it was granted would miss the new tables.
         await db.execute("SELECT pg_advisory_lock(%s)", (_MIGRATION_LOCK,))
         try:
             await _migrate(db)

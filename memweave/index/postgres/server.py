@@ -34,7 +34,7 @@ logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
 class ConnectionLostError(IndexUnavailableError):
-    """The server may be back in a moment."""
+    """The connection failed in a way that may be temporary."""
 
 
 class Server:
@@ -51,7 +51,7 @@ class Server:
         self._last_contact = -float("inf")
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        """`work` must be safe to do twice."""
+        """Run `work` on a pooled connection. It may be retried, so it must be safe to repeat."""
 
         async def attempt() -> T:
             async with self.connection() as db:
@@ -60,7 +60,9 @@ class Server:
         return await self.retrying(attempt)
 
     async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Once more for a stale connection, and for `timeout` seconds where a server in use went away."""
+        """Retry once after a stale connection, and for up to `timeout` seconds if a working server went
+        away.
+        """
         with contextlib.suppress(ConnectionLostError):
             return await attempt()
         while True:
@@ -80,7 +82,7 @@ class Server:
             self._last_contact = time.monotonic()
         except psycopg.Error as error:
             if isinstance(error, PoolTimeout | PoolClosed) or (db and db.closed):
-                await self._discard(pool)  # its other connections are as dead
+                await self._discard(pool)  # its other connections are dead too
                 raise ConnectionLostError(
                     f"lost {self.address.shown} ({self.address.quoted(error)})"
                 ) from None
@@ -117,7 +119,7 @@ class Server:
             return self._pool
 
     async def _prepared(self) -> str:
-        """On a connection of its own, since a pool would hide why connecting fails."""
+        """Migrate the schema on a separate connection, because a pool would hide why connecting fails."""
         try:
             db = await psycopg.AsyncConnection.connect(self.address.url, **self._options)
         except (psycopg.Error, UnicodeError) as error:

@@ -14,9 +14,9 @@ from memweave.core.records import Backlog, Passage, VectorSpace
 from memweave.exceptions import ConfigError
 from memweave.index.postgres.schema import Connection, rows
 
-EXACT_UP_TO = 5_000  # chunks; so many are scanned exactly in a few milliseconds
+EXACT_UP_TO = 5_000  # up to this many chunks, an exact scan takes only a few milliseconds
 
-_MOST_DIMENSIONS = {"vector": 2_000, "halfvec": 4_000}  # that HNSW takes
+_MOST_DIMENSIONS = {"vector": 2_000, "halfvec": 4_000}  # that HNSW can index
 _BUILD_MEMORY = "512MB"  # holds the graph of about 200,000 default vectors; past that a build slows down
 _HAS_VECTOR = """EXISTS (
     SELECT FROM vectors v WHERE (v.workspace, v.space, v.hash) = (c.workspace, %(space)s, c.hash) OFFSET 0)"""
@@ -28,7 +28,7 @@ def as_vector(packed: bytes) -> Vector:
 
 
 def from_wire(sent: bytes) -> bytes:
-    """What vector_send gives: four bytes of header, then big-endian floats."""
+    """Unpack the output of vector_send: a four-byte header, then big-endian floats."""
     numbers = array.array("f", sent[4:])
     if sys.byteorder == "little":
         numbers.byteswap()
@@ -93,7 +93,7 @@ async def store(db: Connection, workspace: int, space: VectorSpace, by_hash: Map
 
 
 async def mark_embedded(db: Connection, workspace: int, space: VectorSpace) -> bool:
-    """True where every chunk has a vector, and they are enough to need HNSW."""
+    """Return True if nearly all chunks have a vector, and there are enough of them to need HNSW."""
     query = f"""
         WITH gap AS (SELECT c.id FROM chunks c WHERE {_UNCHECKED} AND NOT {_HAS_VECTOR} ORDER BY c.id LIMIT 1)
         UPDATE spaces SET embedded_through = coalesce(
@@ -105,7 +105,7 @@ async def mark_embedded(db: Connection, workspace: int, space: VectorSpace) -> b
 
 
 async def build_hnsw(db: Connection, workspace: int, space: VectorSpace, config: PostgresConfig) -> None:
-    """Once, after the bulk load, and without holding up other writers. Call it outside a transaction."""
+    """Build the HNSW index if it is missing, without blocking writers. Call it outside a transaction."""
     name, (kind, dimensions) = index_name(workspace, space), indexed_type(space)
     wanted = [f"m={config.m}", f"ef_construction={config.ef_construction}"]
     query = """
@@ -114,7 +114,7 @@ async def build_hnsw(db: Connection, workspace: int, space: VectorSpace, config:
     if await rows(db, query, (name,)) == [(wanted,)]:
         return
     if await rows(db, "SELECT pg_try_advisory_lock(hashtextextended(%s, 0))", (name,)) != [(True,)]:
-        return  # another process is at it
+        return  # another process is building it
     try:
         await db.execute("SELECT set_config('maintenance_work_mem', %s, false)", (_BUILD_MEMORY,))
         await db.execute(sql.SQL("DROP INDEX CONCURRENTLY IF EXISTS {}").format(sql.Identifier(name)))
@@ -158,7 +158,7 @@ async def drop(db: Connection, workspace: int) -> None:
 
 
 async def _bounds(db: Connection, workspace: int, space: VectorSpace) -> dict[str, object]:
-    """Read apart, so that the planner knows how few chunks lie past it."""
+    """Read `embedded_through` separately, so that the planner sees how few chunks lie beyond it."""
     query = "SELECT max(embedded_through) FROM spaces WHERE workspace = %s AND key = %s"
     [(done,)] = await rows(db, query, (workspace, space.key))
     return {"workspace": workspace, "space": space.key, "done": done or 0}

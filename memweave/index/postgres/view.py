@@ -20,7 +20,7 @@ _FACET = "LATERAL (SELECT * FROM facets WHERE (workspace, id) = (c.workspace, c.
 _VECTOR = "FROM vectors WHERE (workspace, space, hash) = (c.workspace, %(space)s, c.hash) OFFSET 0"
 _IN_FACET = "LATERAL (SELECT * FROM chunks WHERE (workspace, facet) = (x.workspace, x.id) OFFSET 0) c"
 _FACET_COLUMNS = f"{shape.of('x', shape.FACET_COLUMNS)}::text"
-_SMALL_SHARE = 50  # HNSW walks past this many rows for each one that so narrow a filter lets through
+_SMALL_SHARE = 50  # a filter that passes less than 1 row in this many is faster with an exact scan
 _PRIVATE = "(x.user_name IS NOT NULL OR x.agent IS NOT NULL)"
 _FEW_PRIVATE = 1000
 _MOST_EF_SEARCH = 1000
@@ -75,7 +75,7 @@ class PostgresView:
         return list(dict.fromkeys(chunk for _, chunk in found))[:limit]
 
     async def _approximately(self, space: VectorSpace, values: dict[str, Any]) -> list[tuple[float, int]]:
-        """Nothing where there is no HNSW index, or the filters leave too little for it."""
+        """Search the HNSW index. Return nothing if there is none, or the filters pass too few rows for it."""
         survey = f"""
             SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
                 to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
@@ -89,7 +89,7 @@ class PostgresView:
         if not has_index or visible <= max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
             return []
         found = await rows(db, self._hnsw_query(space), values)
-        # The graph can miss a row that is unlike all others, as one user's few often are.
+        # HNSW can miss outliers, which one user's few private rows often are, so those are scanned exactly.
         if len(found) == values["limit"] and 0 < private <= _FEW_PRIVATE:
             found = sorted(
                 found + await rows(db, self._exact_query(_PRIVATE), values), key=lambda row: row[0]

@@ -57,13 +57,13 @@ async def lock(db: Connection, claim: Claim, *, claiming: bool = False) -> int:
 
 
 async def swap(db: Connection, claim: Claim, rebuilt: Claim, new: int, *, take_over: bool) -> None:
-    """Give `rebuilt` the name in one transaction. The old rows get its name, to be deleted."""
+    """Give the rebuilt rows the workspace's name in one transaction. The old rows get the temporary name."""
     async with db.transaction():
         if take_over:
             await db.execute(
                 "UPDATE workspaces SET checkout = %s WHERE name = %s", (claim.checkout, claim.name)
             )
-        if (old := await lock(db, claim)) != new:  # else a first try went through before the line dropped
+        if (old := await lock(db, claim)) != new:  # equal if an earlier attempt already succeeded
             for workspace, name in ((old, f"{rebuilt.name} (old)"), (new, claim.name), (old, rebuilt.name)):
                 await db.execute("UPDATE workspaces SET name = %s WHERE id = %s", (name, workspace))
 

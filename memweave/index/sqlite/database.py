@@ -1,4 +1,4 @@
-"""The index file's life: creating it, replacing a damaged one, and swapping in a rebuilt one."""
+"""Create the index file, replace a damaged one, and swap in a rebuilt one."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ log = logging.getLogger(__name__)
 
 
 async def prepare(path: Path, connection: Connection, *, suspect: bool = False) -> None:
-    """Leave a usable index at `path`. A `suspect` one is checked page by page first."""
+    """Make sure that `path` holds a usable index. With `suspect`, run a full integrity check first."""
     await asyncio.to_thread(make_state_folder, path.parent)
     if not suspect and await _condition(connection, False) == "current":
         return
     async with file_lock(Path(f"{path}.create.lock")):
-        condition = await _condition(connection, suspect)  # another process may have seen to it
+        condition = await _condition(connection, suspect)  # another process may have repaired it
         if condition == "current":
             return
         if condition != "empty":
@@ -74,5 +74,5 @@ def _discard(path: Path, condition: str) -> None:
 
 
 def _may_be_ours(path: Path, condition: str) -> bool:
-    """A damaged file cannot say whose it is, but indexing leaves a lock file beside its own."""
+    """Guess whether a damaged file was our index, from the lock file that indexing leaves beside it."""
     return condition == "outdated" or Path(f"{path}.lock").exists()

@@ -37,7 +37,7 @@ def stamps(db: apsw.Connection) -> dict[str, str]:
     return dict(rows(db, "SELECT path, stamp FROM files"))
 
 
-def files(db: apsw.Connection, paths: Collection[str] | None) -> list[FileRecord]:
+def files(db: apsw.Connection, paths: Collection[str] | None = None) -> list[FileRecord]:
     named, values = ("", ()) if paths is None else (f"WHERE path IN {LISTED}", (json.dumps(list(paths)),))
     return [
         shape.read_file(row)
@@ -71,11 +71,8 @@ def apply(
             {"gone": json.dumps(gone), "before": before, "chunks": terms.chunks, "length": terms.length},
         )
         changed = terms.changed()
-        db.executemany(
-            "INSERT INTO frequencies VALUES (?, ?) ON CONFLICT DO UPDATE SET chunks = chunks + "
-            "excluded.chunks",
-            changed,
-        )
+        count = "INSERT INTO frequencies VALUES (?, ?) ON CONFLICT DO UPDATE SET chunks = chunks + ?2"
+        db.executemany(count, changed)
         db.executemany(
             "DELETE FROM frequencies WHERE term = ? AND chunks = 0", [(t,) for t, by in changed if by < 0]
         )

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import apsw
 
 from memweave.config import VectorConfig
 from memweave.core.concurrency import both, file_lock
-from memweave.core.records import (
-    Backlog,
-    FileRecord,
-    FileUpdate,
-    IndexState,
-    IndexTotals,
-    Passage,
-    VectorSpace,
-)
 from memweave.core.scope import Filters
 from memweave.exceptions import CorruptIndexError
 from memweave.index.sqlite import database, documents, schema, vectors
@@ -28,6 +20,19 @@ from memweave.index.sqlite.sketches import Sketches
 from memweave.index.sqlite.view import SqliteView
 
 _SEARCHES_AT_ONCE = 8
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_Sql = Callable[Concatenate[apsw.Connection, P], T]
+_Method = Callable[Concatenate["SqliteIndex", P], Coroutine[Any, Any, T]]
+
+
+def _reads(sql: _Sql[P, T]) -> _Method[P, T]:
+    return lambda index, /, *args, **kwargs: index._reader.run(sql, *args, **kwargs)
+
+
+def _writes(sql: _Sql[P, T]) -> _Method[P, T]:
+    return lambda index, /, *args, **kwargs: index._writer.run(sql, *args, **kwargs)
 
 
 class SqliteIndex:
@@ -90,58 +95,23 @@ class SqliteIndex:
         except CorruptIndexError as error:
             return [str(error)]
 
-    async def stamps(self) -> dict[str, str]:
-        return await self._reader.run(documents.stamps)
-
-    async def state(self) -> IndexState:
-        return await self._reader.run(documents.state)
-
-    async def note_scan(self, fingerprint: str, generation: int) -> None:
-        await self._writer.run(documents.note_scan, fingerprint, generation)
-
-    async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]:
-        return await self._reader.run(documents.files, paths)
-
-    async def apply(
-        self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
-    ) -> None:
-        await self._writer.run(documents.apply, updates, touched, removed)
-
-    async def spaces(self) -> list[VectorSpace]:
-        return await self._reader.run(vectors.spaces)
-
-    async def use_space(self, space: VectorSpace) -> None:
-        await self._writer.run(vectors.use_space, space)
-
-    async def backlog(self, space: VectorSpace) -> Backlog:
-        return await self._reader.run(vectors.backlog, space)
-
-    async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
-        return await self._reader.run(vectors.passages, space, before, limit)
-
-    async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None:
-        await self._writer.run(vectors.store, space, by_hash)
-
-    async def mark_embedded(self, space: VectorSpace) -> None:
-        await self._writer.run(vectors.mark_embedded, space)
-
-    async def trim_cache(self, capacity: int) -> None:
-        await self._writer.run(vectors.trim, capacity)
-
-    async def erase_traces(self) -> None:
-        await self._writer.run(documents.erase_traces)
-
-    async def repeated_ids(self) -> dict[str, list[str]]:
-        return await self._reader.run(documents.repeated_ids)
-
-    async def drop_vectors(self) -> None:
-        await self._writer.run(vectors.drop)
-
-    async def count_tokens(self, tokens: int) -> None:
-        await self._writer.run(documents.count_tokens, tokens)
-
-    async def totals(self) -> IndexTotals:
-        return await self._reader.run(documents.totals)
+    stamps = _reads(documents.stamps)
+    state = _reads(documents.state)
+    files = _reads(documents.files)
+    repeated_ids = _reads(documents.repeated_ids)
+    totals = _reads(documents.totals)
+    note_scan = _writes(documents.note_scan)
+    apply = _writes(documents.apply)
+    erase_traces = _writes(documents.erase_traces)
+    count_tokens = _writes(documents.count_tokens)
+    spaces = _reads(vectors.spaces)
+    backlog = _reads(vectors.backlog)
+    passages = _reads(vectors.passages)
+    use_space = _writes(vectors.use_space)
+    store_vectors = _writes(vectors.store)
+    mark_embedded = _writes(vectors.mark_embedded)
+    trim_cache = _writes(vectors.trim)
+    drop_vectors = _writes(vectors.drop)
 
     def _connection(self) -> Connection:
         return Connection(self._path, self._vector)

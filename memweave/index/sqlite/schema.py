@@ -1,4 +1,4 @@
-"""The tables."""
+"""The SQLite tables, and checks of whether a file holds them."""
 
 from __future__ import annotations
 

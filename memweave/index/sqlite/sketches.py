@@ -17,10 +17,10 @@ from memweave.index.sqlite.documents import rows
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-EXACT_UP_TO = 5_000  # chunks; so many are scanned exactly in a few milliseconds
+EXACT_UP_TO = 5_000  # up to this many chunks, an exact scan takes only a few milliseconds
 
 _CENTRE_SAMPLE = 1_000
-# For each result wanted: how many are kept by differing bits, and of those by the query's own numbers.
+# Candidates kept for each result: first by Hamming distance, then by comparison with the query's floats.
 _BY_BITS, _BY_NUMBERS = 40, 3
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
@@ -46,7 +46,10 @@ def add_missing(db: apsw.Connection, space: VectorSpace) -> None:
 
 
 def _choose_centre(db: apsw.Connection, space: VectorSpace) -> bytes | None:
-    """A model's vectors all lean one way. Bits tell them apart only when taken from their middle."""
+    """Compute the mean vector.
+
+    A model's vectors share a direction, so sign bits only tell them apart once the mean is subtracted.
+    """
     if db.execute("SELECT chunks FROM state").get <= EXACT_UP_TO or len(space.probe) % 32:
         return None
     sample = rows(
@@ -73,7 +76,7 @@ class _Loaded:
 
 
 class Sketches:
-    """Shared by an index's connections, each of which calls it on its own thread."""
+    """The sketches in memory. All connections of an index share them, each from its own thread."""
 
     def __init__(self) -> None:
         self._loading = threading.Lock()
@@ -82,7 +85,10 @@ class Sketches:
     def shortlist(
         self, db: apsw.Connection, query: QueryVector, limit: int, visible: str, values: dict[str, Any]
     ) -> list[int] | None:
-        """The sketches worth an exact look, among `visible` facets. None where the index has none."""
+        """Pick the sketches whose vectors are worth an exact comparison.
+
+        None if the index has no sketches.
+        """
         state = "SELECT centre, epoch, dropped FROM spaces, state WHERE key = ? AND centre IS NOT NULL"
         if not (found := rows(db, state, (query.space.key,))):
             return None
@@ -91,11 +97,8 @@ class Sketches:
         [(centre, epoch, dropped)] = found
         asked = np.frombuffer(query.vector, np.float32) - np.frombuffer(centre, np.float32)
         loaded = self._current(db, query.space, epoch, dropped, len(asked) // 8)
-        allowed = np.fromstring(
-            db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get or "",
-            np.int64,
-            sep=" ",
-        )
+        listed = db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get
+        allowed = np.fromstring(listed or "", np.int64, sep=" ")
         is_allowed = np.zeros(allowed.max(initial=0) + 2, bool)
         is_allowed[allowed] = True
         places = np.flatnonzero(is_allowed.take(loaded.facets, mode="clip"))
@@ -129,13 +132,8 @@ class Sketches:
             newer = "SELECT id, facet, bits FROM sketches WHERE id > ? AND +space = ? ORDER BY id LIMIT ?"
             while page := rows(db, newer, (last, space.key, _PAGE)):
                 ids, facets, bits = zip(*page, strict=True)
-                pages.append(
-                    (
-                        np.array(ids),
-                        np.array(facets),
-                        _words(np.frombuffer(b"".join(bits), np.uint8).reshape(-1, size)),
-                    )
-                )
+                packed = np.frombuffer(b"".join(bits), np.uint8).reshape(-1, size)
+                pages.append((np.array(ids), np.array(facets), _words(packed)))
                 last = ids[-1]
             if len(pages) > 1:
                 joined = (np.concatenate(parts, axis=-1) for parts in zip(*pages, strict=True))
@@ -152,7 +150,7 @@ def _words(packed: NDArray[Any]) -> NDArray[Any]:
 
 
 def _agreement(bits: NDArray[Any], asked: NDArray[Any]) -> NDArray[Any]:
-    """For each column, the sum of the query's numbers at its set bits, by a table for each byte."""
+    """For each sketch, sum the query's floats at its set bits, using a look-up table for each byte."""
     import numpy as np
 
     size = len(asked) // 8

@@ -129,7 +129,10 @@ class SqliteView:
         return self._first_visible(db, nearest, limit)
 
     def _first_visible(self, db: apsw.Connection, scored: list[tuple[int, float]], limit: int) -> list[int]:
-        """`scored` comes in order, the lowest first."""
+        """Return the best `limit` chunks that pass the filters.
+
+        `scored` must be sorted, best (lowest) first.
+        """
         scores = dict(scored)
         found: list[tuple[Any, ...]] = []  # score, path, position, id
         query = f"""

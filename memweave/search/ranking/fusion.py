@@ -1,4 +1,4 @@
-"""A line's own strength, from its keywords and its vector. It means the same for every query."""
+"""Fuse a line's keyword score and cosine into its strength, which is comparable between queries."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ class Match:
 
 
 def noise_level(chunks: int) -> float:
-    """The more lines there are, the better the best of the unrelated ones looks."""
+    """Return the strength that the best unrelated line reaches by chance.
+
+    It grows with the number of lines.
+    """
     return tuning.NOISE + tuning.NOISE_GROWTH * math.log(max(chunks, 1))
 
 
@@ -55,7 +58,7 @@ def fuse(
 
 
 def _trust(vector: QueryVector, chunk: Candidate) -> float:
-    """To an English model all Vietnamese is much alike, and all Chinese too."""
+    """How far the cosine can be trusted. An English model finds all Vietnamese alike, and all Chinese too."""
     return min(vector.readable, english_share(chunk.text)) if vector.english_only else 1.0
 
 

@@ -1,4 +1,4 @@
-"""A candidate on its way through the ranking, and the scale of its score."""
+"""A candidate during ranking, and the conversion between its strength and its score."""
 
 from __future__ import annotations
 
@@ -23,7 +23,10 @@ class Hit:
 
     @property
     def strength(self) -> float:
-        """Undoes `score_of`, in multiples of the noise level. Scores crowd near 1; strengths do not."""
+        """The inverse of `score_of`, in multiples of the noise level.
+
+        Unlike scores, strengths do not bunch up near 1.
+        """
         score = min(max(self.score, 0), 1 - 1e-9)
         return math.sqrt(score / (1 - score) / _ODDS_AT_NOISE)
 
@@ -39,7 +42,7 @@ _ODDS_AT_NOISE = tuning.SCORE_AT_NOISE / (1 - tuning.SCORE_AT_NOISE)
 
 
 def score_of(strength: float, noise: float) -> float:
-    """Into [0, 1), with the level of noise at the default threshold."""
+    """Map a strength to a score from 0 to 1. The noise level maps to the default `min_score`."""
     odds = _ODDS_AT_NOISE * (max(strength, 0) / noise) ** 2
     return odds / (1 + odds)
 
@@ -49,7 +52,7 @@ def best_first(hits: Iterable[Hit]) -> list[Hit]:
 
 
 def one_for_each_place(hits: Iterable[Hit]) -> list[Hit]:
-    """Of the pieces of one long line, keep the first."""
+    """If a long line was cut into several chunks, keep only the first hit among them."""
     places: dict[tuple[str, int, int], Hit] = {}
     for hit in hits:
         places.setdefault((hit.chunk.path, hit.chunk.start_line, hit.chunk.end_line), hit)

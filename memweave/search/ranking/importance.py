@@ -1,4 +1,4 @@
-"""A memory's importance weighs in its rank. That of an event wears off."""
+"""Rank important memories higher. An event's importance decreases with its age."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def importance_on(today: dt.date, importance: float, memory_type: str, date: dt.
 
 
 def weigh_by_importance(hits: Sequence[Hit], query: Query) -> list[Hit]:
-    # Who names a period or a half-life has said what age should do.
+    # A query with a period or a half-life has its own rule for age.
     wears = (
         query.options.decay and not query.options.decay_half_life_days and not query.question.timing.period
     )

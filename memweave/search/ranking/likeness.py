@@ -14,7 +14,7 @@ from memweave.text.words import words
 
 
 def likeness(one: Candidate, others: list[Candidate], model: QueryVector | None) -> list[float]:
-    """For each of `others`: the cosine of the vectors where the model can read both, else of the words."""
+    """Compare `one` with each of `others`: by cosine if the model can read both, else by shared words."""
     if model is None or (vector := _believable(one, model)) is None:
         return [_shared_words(one, other) for other in others]
     baseline = model.space.baseline

@@ -9,7 +9,7 @@ from memweave.core.records import QueryVector
 from memweave.search.ranking.hits import Hit
 from memweave.search.ranking.likeness import likeness
 
-_MOST_PLACES = 100  # each place costs a pass over all hits, and nobody reads further for variety
+_MOST_PLACES = 100  # each position costs a pass over all hits, and variety matters only near the top
 
 
 def diversify(hits: Sequence[Hit], relevance: float, wanted: int, model: QueryVector | None) -> list[Hit]:

@@ -1,4 +1,4 @@
-"""A cross-encoder's second look at the best hits."""
+"""Rerank the best hits with a cross-encoder."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _PROMPT_CHARS = 200  # the end of the turn before, to which a short reply refers
 
 
 def rerank(hits: Sequence[Hit], query: str, model: Reranker) -> list[Hit]:
-    """Add the model's verdict to each strength: it reads better, but knows no dates or speakers."""
+    """Add the model's score to each strength instead of replacing it, since it knows no dates or speakers."""
     if model.english_only and english_share(query) < 1:
         log.warning("the reranker %s reads only English; the order is left as it is", model.name)
         return list(hits)

@@ -1,4 +1,4 @@
-"""What a line gains from its neighbours, its file, its label and its date."""
+"""Add to a line's strength for its neighbours, its file, its label or speaker, and its date."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ def in_context(
     steps: Mapping[str, int],
     noise: float,
 ) -> list[Hit]:
-    """Only `matches` count as context, and they have passed the caller's filters."""
+    """Turn matches into scored hits. Only `matches` lend strength, since they have passed the filters."""
     places = {(match.chunk.path, match.chunk.position): match for match in matches}
     file_best: dict[str, float] = {}
     for match in matches:
         file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
-    # Where no line stands out from the noise, context has nothing to add to.
+    # If no line is stronger than chance, its surroundings must not make one look like an answer.
     answerable = _ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
     asked = {item.word.exact for item in question.words if item.is_content}
     period, browsing = question.timing.period, not question.has_topic
