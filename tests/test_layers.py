@@ -75,9 +75,12 @@ def test_sql_stays_in_the_index():
 
 def test_keyword_search_of_unchanged_files_loads_no_parser_model_or_server(folder, mem):
     folder.note("memory/a.md", "The kiln is hot.")
+    mem("init")
     mem("index")
     _, imports = run_mem(
         "-w", folder.root, "search", "kiln", "--strategy", "keyword", env={"PYTHONPROFILEIMPORTTIME": "1"}
     )
     loaded = {line.rpartition("| ")[2].strip() for line in imports.splitlines()}
-    assert "apsw" in loaded and loaded.isdisjoint({"memweave.markdown.note", "numpy", "mcp", "git", "rich"})
+    assert "apsw" in loaded and loaded.isdisjoint(
+        {"memweave.markdown.note", "chardet", "numpy", "mcp", "pydantic", "git", "rich"}
+    )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _WINDOWS = tuple(f"cp{number}" for number in (874, 932, 949, 1250, 1251, 1252, 1253, 1254, 1255, 1256, 1258))
 _ENCODINGS = (*_UNICODE, *_WINDOWS, "gb18030", "big5", "euc-jp", "koi8-r")
+_PLAIN = re.compile(rb"[\t\n\r -~]*")
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -36,6 +37,11 @@ def decode(data: bytes) -> Decoded:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise NotTextError(f"it holds binary data, or damaged {encoding} text at line {line}") from None
+
+
+def decode_settings(data: bytes) -> Decoded:
+    """Like `decode`, for the files that every search reads: loading the detector would add 90 ms to each."""
+    return Decoded(data.decode(), "ascii") if _PLAIN.fullmatch(data) else decode(data)
 
 
 def split_lines(text: str) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError, StorageError
-from memweave.text.encoding import decode
+from memweave.text.encoding import decode_settings
 
 IGNORE_FILE = ".memweaveignore"
 EXTERNAL = "external"
@@ -35,7 +35,9 @@ def is_whole_tree(config: MemoryConfig) -> bool:
         return True
     # The first write into a tree records this, perhaps after the settings were loaded.
     try:
-        recorded = LAYOUT_LINE.search(decode(Path(config.workspace_dir, SETTINGS_FILE).read_bytes()).text)
+        recorded = LAYOUT_LINE.search(
+            decode_settings(Path(config.workspace_dir, SETTINGS_FILE).read_bytes()).text
+        )
     except (OSError, ValueError):
         return False
     return bool(recorded and recorded[1] == "tree")
@@ -88,7 +90,7 @@ def read_ignore_file(root: Path) -> Callable[[str], bool]:
 
     # Guessing here could index what the user meant to keep out, so it stops the scan.
     try:
-        spec = GitIgnoreSpec.from_lines(decode((root / IGNORE_FILE).read_bytes()).text.splitlines())
+        spec = GitIgnoreSpec.from_lines(decode_settings((root / IGNORE_FILE).read_bytes()).text.splitlines())
     except (OSError, ValueError) as error:
         raise ConfigError(f"{root / IGNORE_FILE} cannot be used: {error}") from error
     return lambda path: not os.path.isabs(path) and spec.match_file(path)

@@ -11,8 +11,8 @@ from typing import Any
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, setting_types
 from memweave.core.naming import is_remote
 from memweave.core.validation import suggestion
-from memweave.exceptions import ConfigError, StorageError
-from memweave.workspace.folder import read_text
+from memweave.exceptions import ConfigError
+from memweave.text.encoding import NotTextError, decode_settings
 
 log = logging.getLogger(__name__)
 
@@ -129,7 +129,10 @@ def _from_file(path: Path) -> Settings:
     import tomllib
 
     try:
-        found = _flatten(tomllib.loads(read_text(str(path), path.read_bytes(), log.warning)))
+        decoded = decode_settings(path.read_bytes())
+        if decoded.warning:
+            log.warning("%s: %s", path, decoded.warning)
+        found = _flatten(tomllib.loads(decoded.text))
         for name in found:
             if name in _NOT_IN_FILE:
                 raise ConfigError(f"{name} cannot be set in a file that may be shared; set {variable(name)}")
@@ -138,10 +141,8 @@ def _from_file(path: Path) -> Settings:
         _check_each(found)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (tomllib.TOMLDecodeError, NotTextError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
-    except StorageError as error:
-        raise ConfigError(str(error)) from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return found
