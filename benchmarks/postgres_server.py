@@ -88,6 +88,10 @@ class PostgresServer:
             cursor = db.execute(statement.encode())
             return cursor.fetchall() if cursor.description else []
 
+    def dump(self) -> bytes:
+        """The schema memweave with all of its rows, as pg_dump prints it."""
+        return subprocess.check_output([self._programs / "pg_dump", "--schema=memweave", self.url()])
+
     def start(self) -> None:
         settings = (
             f"port={self.port}",

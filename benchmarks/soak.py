@@ -1,26 +1,27 @@
-"""Kill writers, the indexer and rebuilds at random moments, and check that nothing is lost.
+"""Kill writers, `learn`, `purge`, indexers and rebuilds at random moments, and check that nothing is lost.
 
-python -m benchmarks.soak [--rounds 100] [--seed 1]
+python -m benchmarks.soak [--rounds 250] [--seed 1]
 """
 
 from __future__ import annotations
 
 import argparse
-import itertools
-import json
+import contextlib
+import multiprocessing
 import random
 import re
-import subprocess
-import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
-from memweave import SyncMemWeave, load_config
+from benchmarks import soak_jobs as jobs
+from memweave import SyncMemWeave
 
-JOBS = ("write", "index", "rebuild")
-_LONGEST_SECONDS = 0.6
+_LONGEST_SECONDS = 0.5
+_ROUNDS_A_WORKSPACE = 10  # in a large one, most kills would fall into the same long step
+_PRELOADED = ["benchmarks.soak_jobs", "memweave.api.operations", "memweave.learning.learner", "filelock"]
 _WHOLE_LINE = re.compile(r"- (~~)?Fact \w+(, revised)?\.(?(1)~~) <!-- mem [^>]* -->")
 
 
@@ -29,41 +30,67 @@ class LossError(Exception):
 
 
 def soak(root: Path, rounds: int, seed: int) -> Counter[str]:
-    """Each round kills a writer, and with it another writer, an indexer or a rebuild."""
+    """Each round kills a writer, a `learn` and a `purge`, and with them a writer, an indexer or a rebuild."""
     chance, done = random.Random(seed), Counter[str]()
-    allowed: dict[str, set[str]] = {}  # by id: the state last acknowledged, and the one then under way
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(_PRELOADED)
+    reported: dict[str, dict[str, list[str]]] = defaultdict(dict)  # by job and key: the states allowed
     (root / "memory").mkdir(parents=True, exist_ok=True)
     for number in range(rounds):
         for day in range(1, 6):  # work for the indexer
             (root / f"memory/2026-01-0{day}.md").write_text(f"- Log {number} of day {day}.\n" * 3)
-        jobs = ("write", JOBS[number % len(JOBS)])
-        workers = [_start(job, root, f"r{number}w{n}") for n, job in enumerate(jobs)]
+        chosen = (jobs.write, jobs.learn, jobs.purge, (jobs.write, jobs.index, jobs.rebuild)[number % 3])
+        workers: list[tuple[str, Any, Any]] = []
         try:
-            for worker in workers:
-                _require(worker.stdout is not None and worker.stdout.readline() == "ready\n", "no start")
-            for worker in chance.sample(workers, len(workers)):
+            for place, job in enumerate(chosen):
+                ours, theirs = processes.Pipe(duplex=False)
+                worker = processes.Process(target=jobs.work, args=(job, root, f"r{number}w{place}", theirs))
+                worker.start()
+                theirs.close()
+                workers.append((job.__name__, worker, ours))
+            for _, _, pipe in workers:
+                pipe.recv()
+            for name, worker, _ in chance.sample(workers, len(workers)):
                 time.sleep(chance.uniform(0, _LONGEST_SECONDS))
-                _require(worker.poll() is None, "a worker failed before it was killed")
+                _require(worker.is_alive(), f"{name} failed before it was killed")
                 worker.kill()
         finally:
-            for worker in workers:
+            for _, worker, _ in workers:
                 worker.kill()
-        for job, worker in zip(jobs, workers, strict=True):
-            done[f"kills during {job}"] += 1
-            for line in worker.communicate()[0].split("\n")[:-1]:
-                memory_id, *states = json.loads(line)
-                allowed[memory_id] = set(states)
-                done["acknowledged changes"] += 1
-        _check(root, allowed, number)
+                worker.join()
+        for name, _, pipe in workers:
+            done[f"kills during {name}"] += 1
+            with pipe, contextlib.suppress(EOFError):
+                while True:
+                    key, *states = pipe.recv()
+                    reported[name][key] = states
+                    done["acknowledged changes"] += states != ["begun"]
+        stored = b"".join(path.read_bytes() for path in root.rglob("*") if path.is_file())
+        _require(not any(marker.encode() in stored for marker in reported["purge"]), "purged text is stored")
+        with jobs.opened(root) as memory:
+            _check_learning(memory, reported["learn"])
+        _check(root, reported["write"], number)
     return done
 
 
-def _check(root: Path, allowed: dict[str, set[str]], number: int) -> None:
+def _check_learning(memory: SyncMemWeave, states: dict[str, list[str]]) -> None:
+    """A run that was killed is repeated, as its user would. Then each fact and relation is there once."""
+    for name in [name for name, state in states.items() if state == ["begun"]]:
+        jobs.learn(memory, name, 0, lambda key, state: states.update({key: [state]}))
+    facts = Counter(found.text for found in memory.list_memories(all_scopes=True))
+    relations = Counter(link.target for link in memory.graph(all_scopes=True).relations)
+    for name in states:
+        counts = facts[f"Learned {name}."], relations[f"Thing {name}"]
+        _require(counts == (1, 1), f"the fact and the relation of {name} are there {counts} times")
+
+
+def _check(root: Path, allowed: dict[str, list[str]], number: int) -> None:
     facts = root / "memory/facts.md"
     text = facts.read_text() if facts.exists() else "\n"
     lines = list(filter(None, text.split("\n")))
     _require(text.endswith("\n") and all(map(_WHOLE_LINE.fullmatch, lines)), "facts.md is torn")
-    with SyncMemWeave(load_config(root, {"progress": False})) as memory:
+    with jobs.opened(root) as memory:
+        memory.purge(user="gone")  # completes one that was killed
         hits = memory.search(f"Log {number} of day 3")
         _require(
             bool(hits) and hits[0].snippet == f"- Log {number} of day 3.", "a search misses the latest log"
@@ -84,46 +111,15 @@ def _require(holds: bool, fault: str) -> None:
         raise LossError(fault)
 
 
-def _start(job: str, root: Path, name: str) -> subprocess.Popen[str]:
-    command = [sys.executable, "-m", "benchmarks.soak", "--worker", job, str(root), name]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parent.parent)
-
-
-def _work(job: str, root: str, name: str) -> None:
-    """After each change a writer prints what now holds, and what its next change would make of it."""
-
-    def report(*values: str) -> None:
-        print(json.dumps(values), flush=True)
-
-    with SyncMemWeave(load_config(root, {"progress": False})) as memory:
-        memory.search("load the model", strategy="vector") if job == "write" else memory.status()
-        print("ready", flush=True)
-        for number in itertools.count():
-            if job != "write":
-                memory.rebuild_index() if job == "rebuild" else memory.index(force=True)
-                continue
-            text, revised = f"Fact {name}n{number}.", f"Fact {name}n{number}, revised."
-            memory_id = memory.remember(text).id
-            if number % 3 == 0:
-                report(memory_id, text, revised)
-                memory.update(memory_id, text := revised)
-            if number % 4 == 1:
-                report(memory_id, text, "")
-                memory.forget(memory_id)
-                text = ""
-            report(memory_id, text)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=250)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--worker", nargs=3, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.worker:
-        _work(*arguments.worker)
-    with tempfile.TemporaryDirectory() as root:
-        done = soak(Path(root), arguments.rounds, arguments.seed)
+    arguments, done = parser.parse_args(), Counter[str]()
+    for first in range(0, arguments.rounds, _ROUNDS_A_WORKSPACE):
+        with tempfile.TemporaryDirectory() as root:
+            rounds = min(_ROUNDS_A_WORKSPACE, arguments.rounds - first)
+            done += soak(Path(root), rounds, arguments.seed * 100_000 + first)
     print("Nothing was lost:", ", ".join(f"{number:,} {what}" for what, number in sorted(done.items())))
 
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from memweave.core.limits import MAX_RESULTS
 from memweave.core.naming import DEFAULT_MODEL
@@ -33,8 +33,26 @@ STATE_FOLDER = ".memweave"
 SETTINGS_FILE = "memweave.toml"
 
 
+class _Settings:
+    """Remembers which fields a program set, since those override the settings file even at their default."""
+
+    _chosen: set[str]
+
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        settings, names = super().__new__(cls), list(getattr(cls, "__dataclass_fields__", ()))
+        chosen = {*names[: len(values)], *named}
+        # `dataclasses.replace` names every field. A person does that only for a small section.
+        vars(settings)["_chosen"] = set() if len(chosen) == len(names) > 3 else chosen
+        return settings
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            vars(self)["_chosen"] = {*self._chosen, name}
+        super().__setattr__(name, value)
+
+
 @dataclass
-class EmbeddingConfig:
+class EmbeddingConfig(_Settings):
     model: str = DEFAULT_MODEL
     api_base: str | None = None
     api_key: str | None = field(default=None, repr=False)
@@ -54,7 +72,7 @@ class EmbeddingConfig:
 
 
 @dataclass
-class ChunkingConfig:
+class ChunkingConfig(_Settings):
     tokens: int = 400
     overlap: int = 80
 
@@ -66,7 +84,7 @@ class ChunkingConfig:
 
 
 @dataclass
-class HybridConfig:
+class HybridConfig(_Settings):
     """How keywords and vectors are weighed. The weights sum to 1, so one of them is enough."""
 
     vector_weight: float | None = None
@@ -90,7 +108,7 @@ class HybridConfig:
 
 
 @dataclass
-class MMRConfig:
+class MMRConfig(_Settings):
     enabled: bool = False
     lambda_param: float = 0.7
 
@@ -105,7 +123,7 @@ class MMRConfig:
 
 
 @dataclass
-class TemporalDecayConfig:
+class TemporalDecayConfig(_Settings):
     """How dated notes fade.
 
     By default a note loses little; with a half-life its score is multiplied by 0.5 ** (age / half-life).
@@ -121,7 +139,7 @@ class TemporalDecayConfig:
 
 
 @dataclass
-class RerankConfig:
+class RerankConfig(_Settings):
     enabled: bool = False
     model: str = DEFAULT_RERANKER
 
@@ -131,7 +149,7 @@ class RerankConfig:
 
 
 @dataclass
-class QueryConfig:
+class QueryConfig(_Settings):
     strategy: str = "hybrid"
     max_results: int = 6
     min_score: float = 0.35
@@ -149,7 +167,7 @@ class QueryConfig:
 
 
 @dataclass
-class CacheConfig:
+class CacheConfig(_Settings):
     enabled: bool = True
     max_entries: int | None = None
 
@@ -164,7 +182,7 @@ class CacheConfig:
 
 
 @dataclass
-class SyncConfig:
+class SyncConfig(_Settings):
     on_search: bool = True
     watch: bool = False
     watch_debounce_ms: int = 1500
@@ -178,7 +196,7 @@ class SyncConfig:
 
 
 @dataclass
-class FlushConfig:
+class FlushConfig(_Settings):
     enabled: bool = True
     model: str = "gpt-4o-mini"
     max_tokens: int = 1024
@@ -193,7 +211,7 @@ class FlushConfig:
 
 
 @dataclass
-class LanguageModelConfig:
+class LanguageModelConfig(_Settings):
     """The language model that `learn` uses. Without one, `learn` stores the messages as they are."""
 
     model: str | None = None
@@ -213,7 +231,7 @@ class LanguageModelConfig:
 
 
 @dataclass
-class VectorConfig:
+class VectorConfig(_Settings):
     enabled: bool = True
     extension_path: str | None = None
 
@@ -222,7 +240,7 @@ class VectorConfig:
 
 
 @dataclass
-class PostgresConfig:
+class PostgresConfig(_Settings):
     m: int = 16
     ef_construction: int = 64
     ef_search: int = 200
@@ -242,8 +260,8 @@ class PostgresConfig:
 
 
 @dataclass
-class MemoryConfig:
-    """All settings. With `inherit`, a field left at its default comes from MEMWEAVE_* or memweave.toml."""
+class MemoryConfig(_Settings):
+    """All settings. With `inherit`, a field that is not set comes from MEMWEAVE_* or memweave.toml."""
 
     workspace_dir: str | Path = "~/.memweave/default"
     db_path: str | Path | None = None
@@ -268,19 +286,24 @@ class MemoryConfig:
     postgres: PostgresConfig = field(default_factory=PostgresConfig)
     llm: LanguageModelConfig = field(default_factory=LanguageModelConfig)
     inherit: bool = True
+    trust: bool = False
+    lock_timeout: float = 60.0
 
     def __post_init__(self) -> None:
+        self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
         self.workspace_dir = _path("workspace_dir", self.workspace_dir)
         if self.db_path is not None:
             self.db_path = _path("db_path", self.db_path)
         for name in ("extra_paths", "bootstrap_files", "evergreen_patterns", "also"):
             paths = getattr(self, name)
-            listed = isinstance(paths, list | tuple) and all(isinstance(p, str | os.PathLike) for p in paths)
+            listed = isinstance(paths, list | tuple) and all(map(_is_path, paths))
             require(listed, name, "a list of paths", paths)
-            setattr(self, name, [os.fspath(path) for path in paths])
+            vars(self)[name] = [os.fspath(path) for path in paths]
         for name, kind in _sections(MemoryConfig).items():
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
+        boolean("trust", self.trust)
+        positive("lock_timeout", self.lock_timeout)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
         require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)
         require(self.backend in BACKENDS, "backend", " or ".join(BACKENDS), self.backend)
@@ -311,6 +334,9 @@ class MemoryConfig:
     def from_dict(cls, data: Mapping[str, Any]) -> MemoryConfig:
         """Build settings from nested dictionaries. Raises `ConfigError` for an unknown or bad one."""
         config: MemoryConfig = _build(cls, data, "")
+        if "inherit" in data and data.keys() >= _sections(cls).keys():  # made by `to_dict`, so all is named
+            for section in _each_section(config).values():
+                section._chosen.clear()
         return config
 
     def zone(self) -> dt.tzinfo | None:
@@ -338,6 +364,24 @@ def setting_types(kind: type = MemoryConfig, prefix: str = "") -> dict[str, str]
     return types
 
 
+def chosen_settings(config: MemoryConfig) -> dict[str, Any]:
+    """The settings that a program has set or changed, by dotted name. None counts as not set."""
+    return {
+        prefix + name: value
+        for prefix, section in _each_section(config).items()
+        for name, default in vars(type(section)()).items()
+        if name[0] != "_" and not isinstance(value := getattr(section, name), _Settings | None)
+        if name in section._chosen or value != default
+    }
+
+
+def _each_section(section: _Settings, prefix: str = "") -> dict[str, _Settings]:
+    found = {prefix: section}
+    for name in _sections(type(section)):
+        found |= _each_section(getattr(section, name), f"{prefix}{name}.")
+    return found
+
+
 def _sections(kind: type) -> dict[str, type]:
     factories: dict[str, Any] = {item.name: item.default_factory for item in dataclasses.fields(kind)}
     return {name: f for name, f in factories.items() if isinstance(f, type) and dataclasses.is_dataclass(f)}
@@ -362,5 +406,9 @@ def _check_server(section: str, config: EmbeddingConfig | LanguageModelConfig) -
 
 
 def _path(name: str, value: Any) -> Path:
-    require(isinstance(value, str | os.PathLike) and "\0" not in str(value), name, "a path", value)
+    require(_is_path(value), name, "a path", value)
     return Path(os.path.expanduser(value))
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike) and "\0" not in str(value)

@@ -41,6 +41,10 @@ class OutdatedError(StorageError):
     """What a change was based on has changed since it was read. Nothing was written."""
 
 
+class UntrustedError(StorageError):
+    """A cloned repository leads to a path outside the workspace, and `mem trust` has not allowed it."""
+
+
 class ReadOnlyError(StorageError):
     """This process may search the index, but not change it."""
 

@@ -164,6 +164,7 @@ class Removal:
     files_deleted: tuple[str, ...]
     dry_run: bool
     notice: str = ""
+    unreached: tuple[str, ...] = ()  # the places where `purge` may have left the text
 
 
 @dataclass(frozen=True, slots=True)

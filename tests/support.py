@@ -134,6 +134,19 @@ def run_python(code, *arguments):
     return done.stdout
 
 
+def run_python_until_killed(code, *arguments):
+    """For a program that may kill itself. Returns its exit status."""
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, arguments)],
+        cwd=REPOSITORY,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode <= 0, done.stderr
+    return done.returncode
+
+
 def texts(hits):
     return [hit.snippet.removeprefix("- ") for hit in hits]
 

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 
 from memweave.api.runtime import Runtime
 from memweave.config import STATE_FOLDER
+from memweave.core.places import original_of
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, EmbeddingError
@@ -60,6 +61,8 @@ async def diagnose(runtime: Runtime) -> list[Finding]:
 
 
 async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
+    from memweave.indexer.erasure import Erasure
+
     if reason := (await runtime.index.state()).read_only:
         files_there = count((await runtime.index.totals()).files, "file")
         yield Finding("index", "ok", f"{runtime.index.location} has {files_there}; {reason}")
@@ -67,6 +70,14 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
     await runtime.indexer.files.refresh()
     files, (_, problems) = await runtime.index.files(), await runtime.indexer.files.stale()
     chunks = sum(file.chunks for file in files)
+    if Erasure(runtime.index, runtime.indexer).is_pending:
+        yield Finding("index", "warning", "a purge was interrupted; any write, or `mem purge`, completes it")
+    for file in files:
+        if (original := original_of(file.path)) != file.path:
+            advice = "move any line that you still need into that file, and delete the copy"
+            yield Finding("files", "warning", f"{file.path} is a conflicted copy of {original}; {advice}")
+    if untrusted := runtime.workspace.untrusted:
+        yield Finding("trust", "warning", runtime.workspace.boundary.advice(untrusted))
     yield Finding("index", "ok", f"{runtime.index.location} is sound and up to date")
     if files:
         yield Finding("files", "ok", f"{count(len(files), 'file')} with {count(chunks, 'chunk')}")
@@ -77,6 +88,8 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
     for problem in (*problems, *(warning for file in files for warning in file.warnings)):
         yield Finding("files", "warning", problem)
     for memory_id, paths in (await runtime.index.repeated_ids()).items():
+        if len(set(map(original_of, paths))) == 1:
+            continue  # named above
         advice = f"`mem update {memory_id} TEXT` keeps one"
         yield Finding("files", "warning", f"the id {memory_id} is used in {' and '.join(paths)}; {advice}")
 

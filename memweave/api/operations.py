@@ -15,8 +15,9 @@ from memweave.memories.catalog import Catalog
 from memweave.memories.context import Briefing, Search
 from memweave.memories.graph import neighbourhood
 from memweave.memories.preferences import Preferences
+from memweave.memories.pruning import Pruner
+from memweave.memories.purging import Purger
 from memweave.memories.remembering import Rememberer
-from memweave.memories.retention import Retention
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.search.pipeline import Searcher
@@ -33,7 +34,8 @@ class Operations:
         self.writer, self.catalog = Writer(index, indexer), Catalog(index, indexer)
         self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
         self.reviser = Reviser(self.writer, self.catalog, indexer)
-        self.retention = Retention(self.writer, self.catalog, index, indexer)
+        self.pruner = Pruner(self.writer, index, indexer)
+        self.purger = Purger(self.writer, self.catalog, index, indexer)
         self.review = Review(self.writer, self.catalog, index, indexer)
         self.preferences = Preferences(self.writer, self.catalog, indexer)
         self.briefing = Briefing(self.catalog, self.preferences, search, self.workspace)

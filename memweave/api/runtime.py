@@ -8,7 +8,6 @@ import importlib
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,7 +25,6 @@ from memweave.search.query import make_query
 from memweave.types import SearchResults
 from memweave.workspace.folder import Workspace
 from memweave.workspace.settings import load_config, variable, with_inherited
-from memweave.workspace.state import writable_index
 
 if TYPE_CHECKING:
     from memweave.api.operations import Operations
@@ -46,13 +44,13 @@ class Extensions(NamedTuple):
 class Runtime:
     def __init__(self, config: MemoryConfig, extensions: Extensions) -> None:
         """This reads the disk, so call it in a thread."""
-        self.config = config = _with_writable_index(with_inherited(config))
+        self.config = config = with_inherited(config)
         self._extensions = extensions
         self.workspace = Workspace(config)
         self.embedder = make_embedder(config, extensions.embedding_provider)
         self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
         self.workspace.create()
-        self.index = make_index(config)
+        self.index = make_index(self.workspace)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
         self.searcher = Searcher(self.index, self.indexer, extensions.plugins, self.reranker)
         self._operations: Operations | None = None
@@ -124,6 +122,8 @@ class Runtime:
         own, roots = Path(os.path.realpath(self.workspace.root)), []
         for folder in self.config.also if named is None else named:
             root = Path(os.path.realpath((own if named is None else Path()) / os.path.expanduser(folder)))
+            if named is None and self.workspace.boundary.blocked(os.path.expanduser(folder)):
+                continue  # it has become a link since the settings were loaded
             if root.is_dir():
                 roots.append(root)
             elif named is None:  # a shared setting may name a folder that only some people have
@@ -141,10 +141,3 @@ class Runtime:
                 config = await asyncio.to_thread(load_config, root, overrides)
                 self._others[root] = await Runtime.opened(config, self._extensions)
             return self._others[root]
-
-
-def _with_writable_index(config: MemoryConfig) -> MemoryConfig:
-    if config.db_path or config.backend != "sqlite" or not os.path.isdir(config.workspace_dir):
-        return config
-    usual = config.resolved_db_path.absolute()
-    return config if (index := writable_index(usual)) == usual else replace(config, db_path=index)

@@ -203,7 +203,9 @@ class MemWeave(Openable):
     ) -> Memory:
         """Change a memory's text or other values in place. It keeps its id, and its `rev` goes up.
 
-        `metadata` is merged into what the memory has. `reason` is stored for whoever reviews the change.
+        `metadata` is merged into what the memory has. `ttl="never"` clears its expiry. `reason` is stored
+        for whoever reviews the change.
+
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """
         scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
@@ -232,7 +234,7 @@ class MemWeave(Openable):
         `max_age`, such as {"episodic": "90d"}, also deletes older memories of a type unless they are pinned.
         `duplicates` also deletes repeats. `dry_run` returns what would be deleted and changes nothing.
         """
-        return await parts.retention.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
+        return await parts.pruner.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
 
     @using(Runtime.operations)
     async def purge(
@@ -246,9 +248,10 @@ class MemWeave(Openable):
         """Erase memories from the files and the index for good. Git's history is not rewritten.
 
         With an `id`, it erases that memory. With only a `user` or an `agent`, it erases all of theirs.
-        With neither, it erases the forgotten memories. `dry_run` changes nothing.
+        With neither, it erases the forgotten memories. `dry_run` changes nothing. The result's `unreached`
+        names the places where the text may remain.
         """
-        return await parts.retention.purge(id, self._filters(scope), dry_run)
+        return await parts.purger.purge(id, self._filters(scope), dry_run)
 
     @using(Runtime.operations)
     async def preferences(self, parts: Operations, user: str | None = None) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -122,11 +123,16 @@ class _Warnings(logging.Handler):
         click.echo(f"{label} {one_line(record.getMessage())}", err=True)
 
 
+def existing_workspace() -> Path:
+    root = find_workspace(invocation().workspace)
+    if not os.path.lexists(root):
+        raise StorageError(f"the workspace {root} does not exist; `mem init -w DIR` creates one")
+    return root
+
+
 def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False) -> T:
     """Open the workspace and run `work`. With `create`, the workspace need not exist yet."""
-    root = find_workspace(invocation().workspace)
-    if not create and not os.path.lexists(root):
-        raise StorageError(f"the workspace {root} does not exist; `mem init -w DIR` creates one")
+    root = find_workspace(invocation().workspace) if create else existing_workspace()
 
     async def opened() -> T:
         async with MemWeave(load_config(root, invocation().settings)) as memory:

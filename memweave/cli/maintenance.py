@@ -14,6 +14,7 @@ from memweave.cli import render
 from memweave.cli.app import (
     cli,
     command,
+    existing_workspace,
     invocation,
     model_option,
     quiet_option,
@@ -22,7 +23,9 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import PATH, file_argument
 from memweave.text.display import one_line
-from memweave.workspace.settings import find_workspace
+from memweave.workspace.folder import Workspace
+from memweave.workspace.settings import find_workspace, load_config
+from memweave.workspace.trust import Boundary
 
 _force_option = click.option("--force", is_flag=True, help="Read files again even if they have not changed.")
 
@@ -72,6 +75,25 @@ def watch() -> None:
 
     with contextlib.suppress(KeyboardInterrupt):
         run(work)
+
+
+@command("mem trust", "mem trust --revoke")
+@click.option("--revoke", is_flag=True, help="Take back everything that was allowed for this workspace.")
+def trust(revoke: bool) -> None:
+    """Allow this workspace to use the outside paths that its tracked links and settings name."""
+    root = existing_workspace()
+    boundary = Boundary(root)
+    before = boundary.allowed()
+    if revoke:
+        boundary.allow([])
+    # A settings file that is behind a link can be read only after the link is allowed.
+    while not revoke and (
+        requests := Workspace(load_config(root, invocation().settings | {"trust": False})).requests()
+    ):
+        boundary.allow([*boundary.allowed(), *requests])
+    allowed = boundary.allowed()
+    added, revoked = sorted({*allowed} - {*before}), sorted({*before} - {*allowed})
+    show({"workspace": str(root), "trusted": allowed, "added": added, "revoked": revoked}, render.trust)
 
 
 @command("mem stats --json")

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from memweave.core.limits import MAX_FILE_BYTES
-from memweave.core.validation import as_duration
+from memweave.core.validation import as_duration, is_never
 from memweave.exceptions import ConfigError
 from memweave.search.options import OPTIONS, Option
 from memweave.text.display import one_line
@@ -43,9 +43,9 @@ class Number(click.FloatRange):
 class _Duration(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "duration"
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.timedelta:
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return as_duration("it", value)
+            return value if is_never(value) else as_duration("it", value)
         except ConfigError as error:
             self.fail(str(error), param, ctx)
 

@@ -186,3 +186,13 @@ def findings(found: Sequence[Finding]) -> str:
         + f"{item.check:<9}{one_line(item.message)}"
         for item in found
     )
+
+
+def trust(done: dict[str, Any]) -> str:
+    title, listed = (
+        ("No longer allowed", done["revoked"]) if done["revoked"] else ("Allowed", done["trusted"])
+    )
+    if not listed:
+        return one_line(f"Nothing outside {done['workspace']} is allowed through `mem trust`.")
+    lines = (f"  {request}{' (new)' if request in done['added'] else ''}" for request in listed)
+    return "\n".join(map(one_line, [f"{title} for {done['workspace']}:", *lines]))

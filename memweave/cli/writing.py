@@ -24,7 +24,9 @@ from memweave.types import Memory, Removal
 _importance_option = click.option(
     "--importance", type=FRACTION, metavar="X", help="From 0 to 1. Default: 0.5."
 )
-_ttl_option = click.option("--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d.")
+_ttl_option = click.option(
+    "--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d, or never."
+)
 _reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
 _user_option = click.option(

@@ -4,17 +4,24 @@ from __future__ import annotations
 
 import asyncio
 import importlib
+import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from memweave.exceptions import StorageError
+from memweave.exceptions import IndexUnavailableError
 
 A = TypeVar("A")
 B = TypeVar("B")
 
+log = logging.getLogger(__name__)
+
 _POLL_SECONDS = 0.01
+_NOTICE_SECONDS = 2.0
+_SAME_WAIT_SECONDS = 1.0
+_blocked: dict[Path, tuple[float, float]] = {}  # when each lock was first and last found taken
 
 
 async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
@@ -31,23 +38,43 @@ async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
 
 
 @asynccontextmanager
-async def file_lock(path: Path) -> AsyncIterator[None]:
+async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
     """Hold a lock against other processes and tasks. The system releases it if this process dies."""
     filelock = await asyncio.to_thread(importlib.import_module, "filelock")
-    lock = filelock.FileLock(path, thread_local=False)
+    lock, announced = filelock.FileLock(path, thread_local=False), False
     while True:
+        if not path.parent.is_dir():  # the library would create it, and with it a workspace that was deleted
+            raise IndexUnavailableError(f"cannot lock {path}: its folder has been moved or deleted")
         try:
             # One call that never waits, so a cancelled task cannot leave a thread holding the lock.
             lock.acquire(blocking=False)
             break
         except filelock.Timeout:
-            await asyncio.sleep(_POLL_SECONDS)
+            waited = _blocked_for(path)
         except OSError as error:
-            raise StorageError(f"cannot lock {path}: {error.strerror}") from error
+            raise IndexUnavailableError(f"cannot lock {path}: {error.strerror}") from error
+        if waited >= timeout:
+            raise IndexUnavailableError(
+                f"another process has held {path} for {timeout:g} s; end it, or raise lock_timeout"
+            )
+        if waited >= _NOTICE_SECONDS and not announced:
+            announced = True
+            log.warning("waiting up to %g s for another process to release %s", timeout, path)
+        await asyncio.sleep(_POLL_SECONDS)
+    _blocked.pop(path, None)
     try:
         yield
     finally:
         lock.release()
+
+
+def _blocked_for(path: Path) -> float:
+    """Count waits that follow one another as one, so that queued calls do not each wait out the timeout."""
+    now = time.monotonic()
+    first, last = _blocked.get(path, (now, now))
+    first = first if now - last < _SAME_WAIT_SECONDS else now
+    _blocked[path] = first, now
+    return now - first
 
 
 async def to_thread_whole(work: Callable[[], A]) -> A:

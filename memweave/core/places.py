@@ -12,11 +12,24 @@ PREFERENCES = f"{MEMORY}/preferences"
 ENTITIES = f"{MEMORY}/entities"
 CONVERSATIONS = f"{MEMORY}/conversations"
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
+NO_SUMMARY = "(none)"
+ENTITY_KEYS = frozenset({"title", "kind", "aliases", "user", "agent"})  # that `learn` writes
 
+# As Dropbox, Nextcloud, Obsidian Sync, Syncthing and ownCloud name them.
+_CONFLICTED = re.compile(
+    r"(?: \([^/()]{0,80}conflicted copy[^/]{0,80}\)"
+    r"|\.sync-conflict-[\w-]{1,60}|_conflict-\d{8}-\d{6})+(?=\.\w+$)",
+    re.IGNORECASE,
+)
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_@-]{0,63}")
 _READABLE = re.compile(r"[^\W_](?:[\w &'.-]{0,58}\w)?")
 # Names of Windows devices, of folders that a scan skips, and those that would be read as a date.
 _RESERVED = re.compile(r"con|prn|aux|nul|(com|lpt)\d|node_modules|site-packages|\d{4}-\d\d-\d\d.*")
+
+
+def original_of(path: str) -> str:
+    """The file of which a sync tool made `path` as a conflicted copy, or else `path` itself."""
+    return _CONFLICTED.sub("", path)
 
 
 def facts_file(user: str | None, agent: str | None) -> str:

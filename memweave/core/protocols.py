@@ -145,7 +145,8 @@ class Index(Protocol):
     async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
         """Chunks that have no vector yet and an id below `before`, the most recently indexed first."""
 
-    async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None: ...
+    async def store_vectors(self, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
+        """Store each vector, unless its chunk was deleted while the model ran."""
 
     async def mark_embedded(self, space: VectorSpace) -> None:
         """Record up to which chunk all have a vector, so that `backlog` need not check those again."""
@@ -153,8 +154,11 @@ class Index(Protocol):
     async def trim_cache(self, capacity: int) -> None:
         """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
 
-    async def erase_traces(self) -> None:
-        """Erase from storage all remains of text that is no longer in any file."""
+    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+        """Erase all remains of text that is no longer in any file, and name the places out of reach.
+
+        `memory_ids` are the memories just purged. They identify other indexes that hold them too.
+        """
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         """The paths of each memory id that stands in more than one file."""

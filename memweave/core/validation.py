@@ -65,6 +65,10 @@ def as_duration(name: str, value: Any) -> dt.timedelta:
     return dt.timedelta(seconds=seconds)
 
 
+def is_never(ttl: Any) -> bool:
+    return isinstance(ttl, str) and ttl.strip().lower() == "never"
+
+
 def as_json(name: str, value: Any) -> Any:
     """Check that `value` can be stored as JSON, and return it as it will be read back."""
     try:

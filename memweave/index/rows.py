@@ -77,6 +77,8 @@ CANDIDATE_COLUMNS = ", ".join(
     if item.name not in ("facet", "vector")
 )
 FOUND_RECORD_COLUMNS = "f.path, c.start_line, c.end_line, c.kind, c.fact, c.details"  # for `read_record`
+# A copy of a file, such as a sync tool's conflicted copy, must not bring back a memory that was forgotten.
+FORGOTTEN = "SELECT 1 FROM records s WHERE s.memory = c.memory AND s.status = 'forgotten'"
 _SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
 _FACET_WIDTH = len(FacetRow._fields)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from memweave.config import MemoryConfig
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
 from memweave.core.records import Passage, QueryVector, VectorSpace
-from memweave.exceptions import EmbeddingError
+from memweave.exceptions import EmbeddingError, IndexUnavailableError
 from memweave.providers.embedder import Embedder
 from memweave.text.display import count
 
@@ -55,7 +56,8 @@ class VectorIndexer:
 
     async def query(self, space: VectorSpace, text: str) -> QueryVector:
         vector = await self._embedder.query(text)
-        await self.record_tokens()
+        with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
+            await self.record_tokens()
         readable = await asyncio.to_thread(self._embedder.readable_share, text)
         return QueryVector(space, vector, readable is not None, 1.0 if readable is None else readable)
 
@@ -110,13 +112,13 @@ class VectorIndexer:
     async def _embed(
         self, space: VectorSpace, passages: list[Passage], counts: VectorCounts
     ) -> list[EmbeddingError]:
-        texts = {passage.hash: passage.text for passage in reversed(passages)}
+        distinct = list({passage.hash: passage for passage in reversed(passages)}.values())
         try:
-            answers = await self._embedder.documents(list(texts.values()))
+            answers = await self._embedder.documents([passage.text for passage in distinct])
         finally:
             await self.record_tokens()
         vectors = {
-            key: answer for key, answer in zip(texts, answers, strict=True) if isinstance(answer, bytes)
+            key: answer for key, answer in zip(distinct, answers, strict=True) if isinstance(answer, bytes)
         }
         await self._index.store_vectors(space, vectors)
         counts.computed += len(vectors)

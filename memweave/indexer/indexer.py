@@ -13,7 +13,7 @@ from typing import TypeVar
 from memweave.core.concurrency import both
 from memweave.core.protocols import Index
 from memweave.core.records import QueryVector, VectorSpace
-from memweave.exceptions import EmbeddingError, ReadOnlyError
+from memweave.exceptions import CorruptIndexError, EmbeddingError, IndexUnavailableError, ReadOnlyError
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
 from memweave.markdown.sizes import ChunkSize
@@ -29,6 +29,7 @@ T = TypeVar("T")
 # A search first embeds a backlog of up to some seconds' work. Of a larger one it embeds only a few chunks.
 _SMALL_BACKLOG = 2_000
 _SHARE_OF_LARGE_BACKLOG = 64
+_REBUILD_ATTEMPTS = 10
 
 
 class Indexer:
@@ -58,9 +59,15 @@ class Indexer:
         path, found = await asyncio.to_thread(self.workspace.include, location)
         return await self._with_vectors(await self.files.update({path: found}, {}, force=force), started)
 
-    async def rebuild(self, *, take_over: bool = False) -> IndexResult:
-        async with self._index.rebuilding(take_over=take_over) as fresh:
-            return await Indexer(self.workspace, fresh, self.embedder).index()
+    async def rebuild(self, *, take_over: bool = False, attempts: int = _REBUILD_ATTEMPTS) -> IndexResult:
+        try:
+            async with self._index.rebuilding(take_over=take_over) as fresh:
+                return await Indexer(self.workspace, fresh, self.embedder).index()
+        except CorruptIndexError:
+            if attempts == 1:
+                raise
+        log.warning("the new index was deleted, as a purge does; starting the rebuild again")
+        return await self.rebuild(take_over=take_over, attempts=attempts - 1)
 
     async def pending(self) -> int:
         return await self._vectors.pending() if self._vectors else 0
@@ -81,6 +88,12 @@ class Indexer:
                 log.warning("the files here are not searched: %s", error)
             self._said_read_only = True
             return False
+        except IndexUnavailableError as error:
+            if always:
+                raise
+            await self._index.state()  # raises if the index cannot be read either
+            log.warning("%s; the latest changes to the files are not in these results", error)
+            return False
         return True
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
@@ -99,7 +112,7 @@ class Indexer:
             return None
         current, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
         if space and current:
-            await self._embed_backlog(self._vectors, space)
+            await _unless_down(self._embed_backlog(self._vectors, space))
         return space
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
@@ -161,7 +174,9 @@ async def _unless_down(work: Awaitable[T]) -> T | None:
         return await work
     except EmbeddingError as error:
         log.warning("%s; searching by keyword only until the model is back", error)
-        return None
+    except IndexUnavailableError as error:
+        log.warning("%s; new text is found by keyword only until the index can be written", error)
+    return None
 
 
 def _warn_of_pending(error: EmbeddingError, pending: int) -> None:

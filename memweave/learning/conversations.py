@@ -24,7 +24,6 @@ from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)
 
-_NO_SUMMARY = "(none)"
 _SUMMARY_EXCHANGES = 10  # per request to the model
 _SUMMARY_CHARS = 4000
 _INSTRUCTIONS = """\
@@ -65,7 +64,7 @@ class Conversation:
             for key in ("learned", "unsummarised")
         )
         summary = parts[-1].entry.text if parts and not parts[-1].entry.struck else ""
-        return Progress("" if summary == _NO_SUMMARY else summary, learned, unsummarised)
+        return Progress("" if summary == places.NO_SUMMARY else summary, learned, unsummarised)
 
     def note_learned(self, edit: Edit, digests: Sequence[str], *, summarise: bool) -> None:
         """Record these exchanges as learned.
@@ -131,7 +130,7 @@ class Conversation:
             learned=",".join(sorted(progress.learned)),
             unsummarised=",".join(sorted(progress.unsummarised)) or None,
         )
-        entry = Entry(progress.summary or _NO_SUMMARY, "summary", fields=fields)
+        entry = Entry(progress.summary or places.NO_SUMMARY, "summary", fields=fields)
         for part in parts:
             draft.remove(part)
         if parts:

@@ -25,8 +25,6 @@ from memweave.search.links import links
 from memweave.types import Entity, Memory, Relation
 from memweave.workspace.edit import Draft, Edit
 
-_OWN_KEYS = {"title", "kind", "aliases", "user", "agent"}
-
 
 class Names:
     """One scope's entities, including those that this run is about to add."""
@@ -178,7 +176,7 @@ def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
     aliases = list(dict.fromkeys([*old.values.get("aliases", ()), *entity.aliases]))
     kind = old.first("kind") or entity.kind
     is_news = (aliases, kind) != (old.values.get("aliases", []), old.first("kind"))
-    if not draft.data or (is_news and not old.error and old.values.keys() <= _OWN_KEYS):
+    if not draft.data or (is_news and not old.error and old.values.keys() <= places.ENTITY_KEYS):
         user, agent = draft.note.owner if draft.data else owner
         title = old.first("title") or entity.name
         values = {"title": title, "kind": kind, "aliases": aliases, "user": user, "agent": agent}

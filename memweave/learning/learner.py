@@ -85,7 +85,8 @@ class Learner:
             )
         conversation = self._conversation(name, filters)
         async with conversation.turn:
-            await self._indexer.catch_up(always=True)
+            async with self._writer.locked():  # taking the lock completes a write that was interrupted
+                await self._indexer.catch_up(always=True)
             planner = Planner(self._catalog, self._rememberer, self._indexer, filters, name, pending)
             return await _Run(self._writer, self._indexer, planner, conversation, result).through(
                 every, self._model

@@ -80,7 +80,10 @@ class Planner:
             request = replace(
                 request, values={**request.values, "pinned": target.pinned, "importance": target.importance}
             )
-        is_news = decision.kind != "NOOP"
+        # A repeat of this very message's fact was left by an interrupted run, perhaps without its relations.
+        is_news = decision.kind != "NOOP" or bool(
+            target and target.origin == request.values["src"] and self._filters.owns(target)
+        )
         statements = [await self._statement(triple, request) for triple in fact.triples if is_news]
         outdated = await self._catalog.derived_from([target]) if decision.kind == "DELETE" and target else []
         restated = {(s.triple.relation, s.triple.target.name) for s in statements if s and not s.triple.ended}

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from memweave.core.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES
+from memweave.core.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES, original_of
 from memweave.core.records import Kind
 from memweave.core.scope import canonical_name, is_name
 from memweave.markdown.blocks import Block, read_blocks
@@ -197,10 +197,11 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None
         read.append(_read_block(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
     is_entity = note.path.startswith(f"{ENTITIES}/")
+    original = original_of(note.path)  # a typed line has the same id in a conflicted copy of its file
     derived: dict[str, Iterator[str]] = {}
     for block, (entry, values, kind, hidden, warnings) in zip(blocks, read, strict=True):
         if "id" not in values:
-            candidates = derived.setdefault(entry.text, _derived_ids(note.path, entry.text))
+            candidates = derived.setdefault(entry.text, _derived_ids(original, entry.text))
             values = values | {"id": next(name for name in candidates if name not in taken)}
         # Links in a dated log, or in a memory that `remember` wrote, are not relations of the file.
         relates = (

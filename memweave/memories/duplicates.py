@@ -33,11 +33,13 @@ def additions(request: Request, memory: Memory) -> dict[str, Any]:
     """Return what a repeat adds to the stored memory, such as a pin, so that it is not lost."""
     asked = request.values
     added: dict[str, Any] = {}
+    if request.filters.type not in (None, EPISODIC, memory.type):
+        added["type"] = request.type
     if asked.get("pinned") and not memory.pinned:
         added["pinned"] = True
     if asked.get("importance", 0) > memory.importance:
         added["importance"] = asked["importance"]
-    if memory.expires and ("expires" not in asked or asked["expires"] > memory.expires):
+    if memory.expires and (not asked.get("expires") or asked["expires"] > memory.expires):
         added["expires"] = asked.get("expires")
     if asked.get("metadata", {}).keys() - memory.metadata.keys():
         added["metadata"] = asked["metadata"]

@@ -12,7 +12,7 @@ from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
 from memweave.markdown.links import write_relation
 from memweave.memories.catalog import not_found
-from memweave.types import Memory, Relation
+from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.edit import Edit
 
 
@@ -62,4 +62,6 @@ def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:
 
 
 def _revised(entry: Entry, text: str | None, struck: bool, values: dict[str, Any]) -> Entry:
-    return replace(entry, text=text or entry.text, struck=struck, fields=with_values(entry.fields, **values))
+    kind = "" if values.get("type") == DEFAULT_TYPE else values.get("type", entry.type)
+    fields = with_values(entry.fields, **{key: value for key, value in values.items() if key != "type"})
+    return replace(entry, text=text or entry.text, type=kind, struck=struck, fields=fields)

@@ -95,9 +95,9 @@ def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter
             values[key] = given[known.attribute]
             known.check(known.attribute, values[key])
     expires = _moment("expires", changes.get("expires"), config, END_OF_DAY)
-    if ttl is not None:
-        if expires:
-            raise ConfigError("give ttl or expires, not both")
+    if ttl is not None and expires:
+        raise ConfigError("give ttl or expires, not both")
+    if ttl is not None and not validation.is_never(ttl):
         end = config.now() + validation.as_duration("ttl", ttl)
         expires = end + dt.timedelta(microseconds=-end.microsecond % 1_000_000)  # never early
     values |= {
@@ -105,7 +105,8 @@ def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter
         "metadata": secrets.clean(validation.as_metadata(changes.get("metadata"))) or None,
         "why": _remark("reason", changes.get("reason"), secrets),
     }
-    return {key: value for key, value in values.items() if value is not None}
+    cleared = {"expires": None} if validation.is_never(ttl) else {}
+    return {key: value for key, value in values.items() if value is not None} | cleared
 
 
 def checked_text(text: Any, secrets: SecretFilter) -> str:

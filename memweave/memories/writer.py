@@ -15,8 +15,10 @@ from memweave.core.protocols import Index
 from memweave.exceptions import IndexUnavailableError, OutdatedError, ReadOnlyError, StorageError
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
+from memweave.indexer.erasure import Erasure
 from memweave.workspace.edit import Edit
 from memweave.workspace.folder import file_hash
+from memweave.workspace.journal import finish_interrupted
 from memweave.workspace.saving import FileChangedError
 
 log = logging.getLogger(__name__)
@@ -46,6 +48,7 @@ class Written(Generic[T]):
 class Writer:
     def __init__(self, index: Index, indexer: Indexer) -> None:
         self._index, self._indexer, self._workspace = index, indexer, indexer.workspace
+        self.erasure = Erasure(index, indexer)
         self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
 
     @contextlib.asynccontextmanager
@@ -58,7 +61,10 @@ class Writer:
             if indexing and (refusal := (await self._index.state()).read_only):
                 raise ReadOnlyError(f"{refusal}; nothing was written")
         folder = await asyncio.to_thread(self._workspace.state_folder)
-        async with self._turn, file_lock(folder / "write.lock"):
+        async with self._turn, file_lock(folder / "write.lock", self._workspace.config.lock_timeout):
+            await to_thread_whole(lambda: finish_interrupted(self._workspace))
+            if self.erasure.is_pending:
+                await self.erasure.finish()
             yield
 
     async def apply(self, change: Callable[[Edit], T], *, dry_run: bool = False) -> Written[T]:

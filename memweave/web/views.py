@@ -20,7 +20,7 @@ from memweave.search.question import read_question
 from memweave.search.snippets import pieces
 from memweave.types import Change, to_json
 from memweave.web.rendering import blocks, to_html
-from memweave.workspace.folder import Workspace, file_hash, read_bytes
+from memweave.workspace.folder import Workspace, file_hash
 
 View = dict[str, Any]
 
@@ -169,7 +169,7 @@ class Views:
             workspace = Workspace(self._memory.config)
             for path in paths:
                 with contextlib.suppress(FileNotFoundError, StorageError):  # it was deleted a moment ago
-                    yield workspace.note(path, read_bytes(path, str(workspace.root / path)))
+                    yield workspace.note(path, workspace.read_file(path))
 
         return await asyncio.to_thread(list, read())
 

@@ -13,10 +13,11 @@ from memweave.exceptions import StorageError
 from memweave.markdown.entries import Entry
 from memweave.markdown.note import Note, Owner, Part
 from memweave.workspace.folder import Workspace, read_bytes
+from memweave.workspace.journal import save_together
 from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership
-from memweave.workspace.saving import Save, save
+from memweave.workspace.saving import Save
 
 
 @dataclass(slots=True)
@@ -70,7 +71,7 @@ class Edit:
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
         if path not in self._drafts:
-            location = self._workspace.root / path
+            location = self._workspace.locate(path)
             if not is_markdown(os.path.realpath(location)):
                 raise StorageError(f"{path} links to a file that is not Markdown; it was left alone")
             try:
@@ -101,7 +102,10 @@ class Edit:
 
     def save(self) -> None:
         makes_memory = any(path.startswith("memory/") for path in self.saves)
-        save([*(keep_whole_tree(self._workspace) if makes_memory else ()), *self.saves.values()])
+        save_together(
+            self._workspace,
+            [*(keep_whole_tree(self._workspace) if makes_memory else ()), *self.saves.values()],
+        )
 
     def note_after(self, path: str) -> Note:
         saved = self.saves.get(path)

@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 _MARKER = ".memweave-sync-"
 _MARKER_SECONDS = 0.1  # after this long, scanning is quicker than waiting
+_FIRST_MARKER_SECONDS = 2.0
+_MOUNTS = Path("/proc/self/mountinfo")
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "ceph", "afs", "lustre", "virtiofs", "vboxsf", "fuse.")
 
 
 class Events:
@@ -54,6 +57,9 @@ class Events:
             log.warning("cannot watch %s (%s); looking for changes by polling", self._folder, error.strerror)
         else:
             self._observer = observer
+            if _is_on_network(self._folder) or not self._has_seen_all(_FIRST_MARKER_SECONDS):
+                log.info("file events cannot be relied on in %s; polling instead", self._folder)
+                self.stop()
 
     def stop(self) -> None:
         observer, self._observer = self._observer, None
@@ -91,13 +97,14 @@ class Events:
         """The state of the files that events do not cover. None while one is too young to trust."""
         try:
             files = self._workspace.scan_unwatched()
-        except MemWeaveError:
+            rules = [self._workspace.boundary.contents(name) for name in (IGNORE_FILE, SETTINGS_FILE)]
+        except (MemWeaveError, OSError):
             return None
         if any(file.is_young(time.time_ns()) for file in files.values()):
             return None
-        return files, [_contents(self._workspace.root / name) for name in (IGNORE_FILE, SETTINGS_FILE)]
+        return files, rules
 
-    def _has_seen_all(self) -> bool:
+    def _has_seen_all(self, seconds: float = _MARKER_SECONDS) -> bool:
         """Create a marker file and wait for its event.
 
         Events arrive in order, so all earlier ones are then in.
@@ -110,11 +117,12 @@ class Events:
             marker.unlink()
         except OSError:
             return False
-        return self._arrived.wait(_MARKER_SECONDS)
+        return self._arrived.wait(seconds)
 
     def _wanted_folder(self) -> Path:
         config = self._workspace.config
         whole = is_whole_tree(config) or not os.path.isdir(config.memory_dir)
+        whole = whole or self._workspace.boundary.blocked("memory") is not None
         return Path(os.path.realpath(self._workspace.root if whole else config.memory_dir))
 
 
@@ -124,7 +132,12 @@ def _identity(folder: Path) -> tuple[int, int] | None:
     return None
 
 
-def _contents(location: Path) -> bytes | None:
+def _is_on_network(folder: Path) -> bool:
+    """Whether Linux lists the folder on a mount that other machines can change without sending an event."""
+    kind = ""
     with contextlib.suppress(OSError):
-        return location.read_bytes()
-    return None
+        device = folder.stat().st_dev
+        for mount in _MOUNTS.read_text(errors="replace").splitlines():
+            if mount.split()[2] == f"{os.major(device)}:{os.minor(device)}":
+                kind = mount.partition(" - ")[2].partition(" ")[0]
+    return kind.startswith(_NETWORK_FILE_SYSTEMS)

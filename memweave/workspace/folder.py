@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -15,12 +16,15 @@ from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode
-from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership, shown_path
+from memweave.workspace.rules import IGNORE_FILE, boundary_of, is_markdown, membership, shown_path
 from memweave.workspace.scan import FoundFile, Scan, scan
-from memweave.workspace.state import make_state_folder
+from memweave.workspace.state import choose_state_folder, make_state_folder
+from memweave.workspace.tracking import tracked
 
 if TYPE_CHECKING:
     from memweave.markdown.note import Note
+
+log = logging.getLogger(__name__)
 
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
@@ -31,21 +35,43 @@ class Workspace:
     def __init__(self, config: MemoryConfig) -> None:
         self.config = config
         self.root = Path(config.workspace_dir).absolute()
+        self.boundary = boundary_of(config)
+        self.state = choose_state_folder(self.root, self.boundary)
+        self.index_file = Path(config.db_path or self.state / config.resolved_db_path.name).absolute()
         # Beside the index and not in it, so that the list outlives a rebuild.
-        self._added = Path(f"{config.resolved_db_path}.added")
+        self._added = Path(f"{self.index_file}.added")
         self._links: list[str] = []
+        self.untrusted: set[str] = set()  # the requests that have been refused so far
         self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
 
     def create(self) -> None:
         if os.path.lexists(self.root) and not os.path.isdir(self.root):
             raise StorageError(f"the workspace {self.root} is not a folder")
-        try:
-            self.root.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise StorageError(f"cannot create the workspace {self.root}: {error.strerror}") from error
+        for folder in (self.root, self.index_file.parent.parent):
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise StorageError(f"cannot create the workspace {folder}: {error.strerror}") from error
 
     def state_folder(self) -> Path:
-        return make_state_folder(self.root / STATE_FOLDER)
+        if os.path.islink(self.state) and self.boundary.is_foreign(self.state):
+            raise StorageError(f"{self.state} has become a link, which is not followed; delete it")
+        return make_state_folder(self.state)
+
+    def locate(self, path: str) -> Path:
+        """Return where a memory file is. Raises StorageError if it may not be read or written."""
+        if os.path.isabs(
+            shown := shown_path(self.root, self.root / path)
+        ):  # a path from a forged index ends here
+            listed = (*self.config.extra_paths, *self.config.bootstrap_files, *self._added_paths())
+            if not any(Path(shown).is_relative_to(shown_path(self.root, base)) for base in listed):
+                raise StorageError(f"{path} is outside the workspace {self.root}")
+        self.boundary.checked(path)
+        return self.root / path
+
+    def read_file(self, path: str) -> bytes:
+        """Read a file that a scan did not just find. Raises FileNotFoundError if there is none."""
+        return read_bytes(path, str(self.locate(path)))
 
     def note(self, path: str, data: bytes) -> Note:
         """Parse a file. The result is cached, so callers must not change it."""
@@ -77,18 +103,36 @@ class Workspace:
         return path
 
     def scan(self) -> Scan:
-        found = scan(self.config, self._added_paths())
-        self._links = found.links
+        """Find the memory files, and warn once about those that need trust."""
+        found = self._scan()
+        if found.untrusted - self.untrusted:
+            log.warning("%s", self.boundary.advice(found.untrusted))
+        self._links, self.untrusted = found.links, found.untrusted
+        return found
+
+    def requests(self) -> set[str]:
+        """What this workspace asks to use outside its folder, and is not yet trusted with."""
+        return self._scan().untrusted
+
+    def ignored_files(self) -> list[str]:
+        """The files that would be memory but for the ignore file."""
+        every = self._scan(ignoring=False).files if self.boundary.contents(IGNORE_FILE) else {}
+        return sorted(every.keys() - self._scan().files.keys()) if every else []
+
+    def _scan(self, *, ignoring: bool = True) -> Scan:
+        refused = set(self.config._withheld)
+        found = scan(self.config, self.boundary, self._added_paths(refused), ignoring=ignoring)
+        found.untrusted |= refused
         return found
 
     def scan_unwatched(self) -> dict[str, FoundFile]:
         """The files that a watch of the main folder misses: those outside it, and those behind links."""
-        return scan(self.config, [*self._links, *self._added_paths()], main_folder=False).files
+        return scan(self.config, self.boundary, [*self._links, *self._added_paths()], main_folder=False).files
 
     def include(self, location: str | Path) -> tuple[str, FoundFile]:
         """Make one file part of the memory, also where no scan would find it."""
         path = shown_path(self.root, location)
-        if not os.path.exists(self.root / path):
+        if not os.path.exists(self.boundary.checked(path)):
             raise FileNotFoundError(f"{self.root / path}: no such file")
         if not os.path.isfile(self.root / path) or not is_markdown(path):
             raise ConfigError(
@@ -96,11 +140,12 @@ class Workspace:
             )
         if found := self._find(path, self.scan()):
             return found
-        wider = scan(self.config, [*self._added_paths(), path])
+        wider = scan(self.config, self.boundary, [*self._added_paths(), path])
         if not (found := self._find(path, wider)):
             raise ConfigError(
                 wider.problems[-1] if wider.problems else f"{path} is excluded by {IGNORE_FILE}"
             )
+        make_state_folder(self._added.parent)
         with self._added.open("a", encoding="utf-8") as added:
             added.write(json.dumps(path) + "\n")
         return found
@@ -115,17 +160,9 @@ class Workspace:
 
     def tracked_state(self) -> list[str]:
         """The files of the index that git tracks."""
-        import subprocess
-
-        command = ["git", "-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "-z", "--"]
-        command += [STATE_FOLDER]
-        if self.config.resolved_db_path.is_relative_to(self.root):
-            command.append(str(self.config.resolved_db_path))
-        try:
-            listed = subprocess.run(command, cwd=self.root, stdin=subprocess.DEVNULL, capture_output=True)
-        except OSError:
-            return []
-        return [os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]
+        places = {self.root / STATE_FOLDER, self.index_file}
+        files = (file for place in places if place.is_relative_to(self.root) for file in tracked(place))
+        return sorted({shown_path(self.root, file) for file in files})
 
     def _find(self, path: str, among: Scan) -> tuple[str, FoundFile] | None:
         if path in among.files:
@@ -139,7 +176,7 @@ class Workspace:
         except (OSError, ValueError):
             return None
 
-    def _added_paths(self) -> list[str]:
+    def _added_paths(self, refused: set[str] | None = None) -> list[str]:
         try:
             lines = self._added.read_bytes().splitlines()
         except (FileNotFoundError, NotADirectoryError):
@@ -150,7 +187,10 @@ class Workspace:
                 paths.append(str(json.loads(line)))
             except ValueError:
                 continue  # torn by a crash
-        return paths
+        blocked = {path: self.boundary.blocked(path, self._added) for path in paths if "\0" not in path}
+        if refused is not None:
+            refused.update(filter(None, blocked.values()))
+        return [path for path, request in blocked.items() if not request]
 
 
 def read_bytes(path: str, location: str) -> bytes:

@@ -33,10 +33,12 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
     wanted = {} if saves else {SETTINGS_FILE: _SETTINGS.format(layout=layout).encode()}
     if not has_notes:
         wanted["memory/MEMORY.md"] = _FIRST_NOTE
-    if union_merge:
+    if union_merge and not workspace.boundary.blocked("memory"):
         wanted["memory/.gitattributes"] = _UNION_MERGE
     saves += [
-        Save(root / name, None, data) for name, data in wanted.items() if not os.path.lexists(root / name)
+        Save(workspace.locate(name), None, data)
+        for name, data in wanted.items()
+        if not os.path.lexists(root / name)
     ]
     save(saves)
     return [Path(item.location).relative_to(root).as_posix() for item in saves]
@@ -53,7 +55,7 @@ def keep_whole_tree(workspace: Workspace) -> list[Save]:
     found = workspace.scan().files
     if all(file.source == "external" or in_memory_layout(config, path) for path, file in found.items()):
         return []
-    old = contents(location)
+    old = contents(workspace.locate(SETTINGS_FILE))
     if old is None:
         return [Save(location, None, _SETTINGS.format(layout="tree").encode())]
     named = (n for n, line in enumerate(split_lines(decode(old).text)) if LAYOUT_LINE.match(line))

@@ -10,6 +10,8 @@ from pathlib import Path
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.encoding import decode_settings
+from memweave.workspace.state import workspace_gone
+from memweave.workspace.trust import Boundary
 
 IGNORE_FILE = ".memweaveignore"
 EXTERNAL = "external"
@@ -24,6 +26,10 @@ NEVER_NOTES = frozenset({"node_modules", "__pycache__", "site-packages"})
 VENDORED = NEVER_NOTES | {"vendor", "third_party", "bower_components", "venv"}
 
 
+def boundary_of(config: MemoryConfig) -> Boundary:
+    return Boundary(config.workspace_dir, trust_all=config.trust)
+
+
 def is_markdown(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
 
@@ -36,7 +42,7 @@ def is_whole_tree(config: MemoryConfig) -> bool:
     # The first write into a tree records this, perhaps after the settings were loaded.
     try:
         recorded = LAYOUT_LINE.search(
-            decode_settings(Path(config.workspace_dir, SETTINGS_FILE).read_bytes()).text
+            decode_settings(boundary_of(config).contents(SETTINGS_FILE) or b"").text
         )
     except (OSError, ValueError):
         return False
@@ -51,7 +57,7 @@ def in_memory_layout(config: MemoryConfig, path: str) -> bool:
 def membership(config: MemoryConfig) -> Callable[[str], bool]:
     """Return a test of whether a file at a given path would be memory. The file need not exist."""
     root, whole_tree = Path(config.workspace_dir), is_whole_tree(config)
-    ignored = read_ignore_file(root)
+    ignored = ignore_test(ignore_patterns(boundary_of(config)))
     extras = [shown_path(root, extra) for extra in config.extra_paths]
 
     def is_memory(path: str) -> bool:
@@ -79,18 +85,26 @@ def root_notes(root: Path) -> list[str]:
     """List MEMORY.md and memory.md by their real names, since a disk that ignores case would report both."""
     try:
         return sorted(set(_ROOT_NOTES).intersection(os.listdir(root)))
+    except FileNotFoundError:
+        raise workspace_gone(root) from None
     except OSError as error:
         raise StorageError(f"cannot list the workspace {root}: {error.strerror}") from error
 
 
-def read_ignore_file(root: Path) -> Callable[[str], bool]:
-    if not os.path.isfile(root / IGNORE_FILE):
+def ignore_patterns(boundary: Boundary) -> str:
+    try:
+        return decode_settings(boundary.contents(IGNORE_FILE) or b"").text
+    except (OSError, ValueError) as error:  # guessing could index what the user meant to keep out
+        raise ConfigError(f"{boundary.root / IGNORE_FILE} cannot be used: {error}") from error
+
+
+def ignore_test(patterns: str) -> Callable[[str], bool]:
+    if not patterns:
         return lambda path: False
     from pathspec import GitIgnoreSpec
 
-    # Guessing here could index what the user meant to keep out, so it stops the scan.
     try:
-        spec = GitIgnoreSpec.from_lines(decode_settings((root / IGNORE_FILE).read_bytes()).text.splitlines())
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"{root / IGNORE_FILE} cannot be used: {error}") from error
+        spec = GitIgnoreSpec.from_lines(patterns.splitlines())
+    except ValueError as error:
+        raise ConfigError(f"{IGNORE_FILE} cannot be used: {error}") from error
     return lambda path: not os.path.isabs(path) and spec.match_file(path)

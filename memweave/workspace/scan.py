@@ -8,7 +8,7 @@ import hashlib
 import marshal
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +21,14 @@ from memweave.workspace.rules import (
     MEMSEARCH,
     NEVER_NOTES,
     VENDORED,
+    ignore_patterns,
+    ignore_test,
     is_markdown,
     is_whole_tree,
-    read_ignore_file,
     root_notes,
     shown_path,
 )
+from memweave.workspace.trust import Boundary
 
 # A second edit within one tick of the disk's clock leaves the timestamps alone. FAT's tick is 2 s.
 _CLOCK_TICK_NS = 2_100_000_000
@@ -53,21 +55,17 @@ def found_at(location: str, source: str) -> FoundFile:
 
 
 class Scan:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.ignored: Callable[[str], bool] = read_ignore_file(root)
+    def __init__(self, root: Path, patterns: str) -> None:
+        self.root, self._patterns, self.ignored = root, patterns, ignore_test(patterns)
+        self.untrusted: set[str] = set()  # the outside paths that were not followed
         self.listings: list[_Listing] = []
         self.problems: list[str] = []
         self.links: list[str] = []
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for two scans that found the same files in the same state."""
-        try:
-            rules = (self.root / IGNORE_FILE).read_bytes()
-        except OSError:
-            rules = b""
         # Version 2 is the last whose bytes depend on the values alone.
-        return hashlib.sha256(marshal.dumps((rules, self.listings), 2)).hexdigest()
+        return hashlib.sha256(marshal.dumps((self._patterns, self.listings), 2)).hexdigest()
 
     @functools.cached_property
     def files(self) -> dict[str, FoundFile]:
@@ -87,10 +85,19 @@ class Scan:
         return files
 
 
-def scan(config: MemoryConfig, added: Iterable[str] = (), *, main_folder: bool = True) -> Scan:
+def scan(
+    config: MemoryConfig,
+    boundary: Boundary,
+    added: Iterable[str] = (),
+    *,
+    main_folder: bool = True,
+    ignoring: bool = True,
+) -> Scan:
+    """Find the memory files. Without `ignoring`, also find those that the ignore file leaves out."""
     root = Path(config.workspace_dir)
-    walk = _Walk(root)
-    if main_folder and os.path.isdir(config.memory_dir):
+    walk = _Walk(Scan(root, ignore_patterns(boundary) if ignoring else ""), boundary)
+    walk.result.untrusted.update(filter(None, [boundary.blocked(IGNORE_FILE)]))
+    if main_folder:
         walk.visit("memory", None, NEVER_NOTES)
     for extra in config.extra_paths:
         path = shown_path(root, extra)
@@ -110,9 +117,8 @@ def scan(config: MemoryConfig, added: Iterable[str] = (), *, main_folder: bool =
 
 
 class _Walk:
-    def __init__(self, root: Path) -> None:
-        self.result = Scan(root)
-        self._root = root
+    def __init__(self, result: Scan, boundary: Boundary) -> None:
+        self.result, self._root, self._boundary = result, result.root, boundary
         self._folders: set[tuple[int, int]] = set()
         # Links wait until the end, so that a file reached twice goes by its real path.
         self._links: list[tuple[str, str | None, frozenset[str]]] = []
@@ -124,7 +130,11 @@ class _Walk:
     def visit(self, path: str, source: str | None, skipped: frozenset[str]) -> None:
         """Add a file or a folder. With no `source`, each subfolder becomes a source of its own."""
         location = os.path.join(self._root, path)
-        if os.path.isdir(location):
+        if os.path.isfile(location) and not is_markdown(path):
+            return
+        if outside := self._boundary.blocked(path):
+            self.result.untrusted.update([] if self.result.ignored(path) else [outside])
+        elif os.path.isdir(location):
             folders = [(path, source)]
             while folders:
                 folders += reversed(self._folder(*folders.pop(), skipped))

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, setting_types
+from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, chosen_settings, setting_types
 from memweave.core.naming import is_remote
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
 from memweave.text.encoding import NotTextError, decode_settings
+from memweave.workspace.trust import Boundary
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,10 @@ _NOT_IN_FILE = (
     "db_path",
     "database_url",
     "postgres.checkout",
+    "trust",
 )
+_PATH_LISTS = ("extra_paths", "also", "bootstrap_files")
+_MODELS = ("embedding.model", "query.rerank.model")  # each may name a folder
 _WEIGHTS = ("query.hybrid.vector_weight", "query.hybrid.text_weight")
 _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
@@ -64,33 +68,60 @@ def load_config(
     """
     root = find_workspace(workspace)
     given = _from_environment() | dict(overrides or {})
-    stored = _from_file(root / SETTINGS_FILE)
-    for section, is_openais in (
-        ("embedding", is_remote),
-        ("llm", lambda name: not name.startswith("ollama/")),
-    ):
-        model = stored.get(f"{section}.model")
-        if (
-            model
-            and is_openais(model)
-            and given.keys().isdisjoint({f"{section}.model", f"{section}.api_base"})
-        ):
-            raise ConfigError(
-                f"{root / SETTINGS_FILE}: the model {model} would send notes to OpenAI, which this file "
-                f"cannot ask for; to agree, set {variable(f'{section}.model')}={model}"
-            )
-    if not given.keys().isdisjoint(_WEIGHTS):  # they sum to 1, so they come from one source
-        stored = {name: value for name, value in stored.items() if name not in _WEIGHTS}
-    return _config(stored | given | {"workspace_dir": root, "inherit": False})
+    boundary = Boundary(root, trust_all=given.get("trust") is True)
+    stored = _from_file(boundary, root / SETTINGS_FILE)
+    _refuse_remote_models(stored, given, boundary)
+    # The two weights sum to 1, so they come from one source.
+    overridden = {*given, *(() if given.keys().isdisjoint(_WEIGHTS) else _WEIGHTS)}
+    stored = {name: value for name, value in stored.items() if name not in overridden}
+    withheld = tuple(_withhold(stored, given, boundary))
+    config = _config(stored | given | {"workspace_dir": root, "inherit": False})
+    config._withheld = withheld
+    return config
 
 
 def with_inherited(config: MemoryConfig) -> MemoryConfig:
-    """Fill the fields that `config` leaves at their defaults from variables and memweave.toml."""
-    if not config.inherit:
-        return config
-    defaults = _flatten(MemoryConfig().to_dict())
-    chosen = {name: value for name, value in _flatten(config.to_dict()).items() if value != defaults[name]}
-    return load_config(config.workspace_dir, chosen)
+    """Fill the fields that `config` does not set from variables and memweave.toml."""
+    return load_config(config.workspace_dir, chosen_settings(config)) if config.inherit else config
+
+
+def _refuse_remote_models(stored: Settings, given: Settings, boundary: Boundary) -> None:
+    file = boundary.root / SETTINGS_FILE
+    for section, server in (("embedding", "embedding"), ("llm", "llm"), ("flush", "llm")):
+        name = f"{section}.model"
+        if name not in stored or name in given or f"{server}.api_base" in given:
+            continue
+        is_openais = (
+            is_remote(stored[name]) if section == "embedding" else not stored[name].startswith("ollama/")
+        )
+        # Version 1.0 took flush.model from a user's own file, so only a clone's is refused.
+        if is_openais and (section != "flush" or boundary.withheld(name, *_with_target(file))):
+            raise ConfigError(
+                f"{file}: the model {stored[name]} would send notes to OpenAI, which this file cannot ask "
+                f"for; to agree, set {variable(name)}={stored[name]}"
+            )
+
+
+def _withhold(stored: Settings, given: Settings, boundary: Boundary) -> Iterator[str]:
+    """Remove from `stored` what needs trust and lacks it, and yield each such request."""
+    file = boundary.root / SETTINGS_FILE
+    yield from filter(None, [boundary.blocked(SETTINGS_FILE)])
+    for name in stored.keys() & _PATH_LISTS:
+        blocked = {path: boundary.blocked(path, file) for path in stored[name]}
+        stored[name] = [path for path, request in blocked.items() if not request]
+        yield from filter(None, blocked.values())
+    requests = {name: boundary.blocked(stored[name], file) for name in stored.keys() & _MODELS}
+    if (stored | given).get("backend") == "postgres":  # they choose rows in a database of the user's
+        for name in stored.keys() & {"backend", "workspace_id"}:
+            requests[name] = boundary.withheld(f"{name} = {stored[name]}", *_with_target(file))
+    for name, request in requests.items():
+        if request:
+            del stored[name]
+            yield request
+
+
+def _with_target(file: Path) -> tuple[Path, Path]:
+    return file, Path(os.path.realpath(file))
 
 
 def variable(setting: str) -> str:
@@ -123,13 +154,17 @@ def _typed(name: str, text: str, annotation: str) -> Any:
     return [item for item in text.split(os.pathsep) if item] if annotation == "list[str]" else text
 
 
-def _from_file(path: Path) -> Settings:
-    if not os.path.isfile(path):
+def _from_file(boundary: Boundary, path: Path) -> Settings:
+    try:
+        data = boundary.contents(SETTINGS_FILE)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from error
+    if data is None:
         return {}
     import tomllib
 
     try:
-        decoded = decode_settings(path.read_bytes())
+        decoded = decode_settings(data)
         if decoded.warning:
             log.warning("%s: %s", path, decoded.warning)
         found = _flatten(tomllib.loads(decoded.text))
@@ -139,8 +174,6 @@ def _from_file(path: Path) -> Settings:
             if name not in setting_types() or name in _CALLER_ONLY:
                 raise ConfigError(f"unknown setting {name}{suggestion(name, setting_types())}")
         _check_each(found)
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from error
     except (tomllib.TOMLDecodeError, NotTextError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
     except ConfigError as error:

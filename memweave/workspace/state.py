@@ -1,54 +1,94 @@
-"""The .memweave folder, which holds the index and the locks."""
+"""The state folder, which holds the index and the locks. No file in it is ever reached through a link."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import logging
 import os
 from pathlib import Path
 
 from memweave.config import STATE_FOLDER
 from memweave.exceptions import StorageError
+from memweave.workspace.trust import Boundary
+
+log = logging.getLogger(__name__)
+
+
+def choose_state_folder(root: Path, boundary: Boundary) -> Path:
+    """Return the workspace's .memweave, or a folder in the user's cache if that has links in it."""
+    usual = root / STATE_FOLDER
+    link = usual if os.path.islink(usual) and boundary.is_foreign(usual) else _link_in(usual)
+    if link is None:
+        return usual
+    elsewhere = _private_folder(usual / "index.sqlite")
+    log.warning("%s is a link, which is not followed; the index is kept in %s", link, elsewhere)
+    return elsewhere
 
 
 def make_state_folder(folder: Path) -> Path:
-    """Create a folder for state. One named .memweave gets a .gitignore that keeps it out of git."""
-    ignore_file = folder / ".gitignore"
+    """Create a folder for state, but never its parent. One named .memweave keeps itself out of git."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if folder.name == STATE_FOLDER and not ignore_file.exists():
-            ignore_file.write_text("*\n", encoding="utf-8")
+        folder.mkdir(exist_ok=True)
+    except FileNotFoundError:
+        raise workspace_gone(folder.parent) from None
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
         raise StorageError(f"cannot create {folder}: {cause}") from error
+    if folder.name == STATE_FOLDER:
+        if link := _link_in(folder):
+            raise StorageError(f"{link} has become a link, which is not followed; delete it")
+        if not (folder / ".gitignore").exists() or not (folder / ".gitignore").stat().st_size:
+            with contextlib.suppress(OSError):  # a full disk must not stop a search
+                (folder / ".gitignore").write_text("*\n", encoding="utf-8")
     return folder
+
+
+def workspace_gone(root: Path) -> StorageError:
+    return StorageError(f"the workspace {root} has been moved or deleted; start memweave in its new place")
 
 
 def cache_folder() -> Path:
     return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "memweave")
 
 
+def cached_state(index: Path) -> Path:
+    """Where this user's stand-in for the state folder of `index` is, if one was ever needed."""
+    place = Path(os.path.realpath(index.parent.parent), index.parent.name, index.name)
+    return cache_folder() / "workspaces" / hashlib.sha256(os.fsencode(place)).hexdigest()[:16] / STATE_FOLDER
+
+
 def writable_index(index: Path) -> Path:
     """Return `index`, or if the workspace is read-only, a private copy of it in the user's cache."""
     nearest = next(folder for folder in index.parents if os.path.lexists(folder))
-    if not os.path.isdir(nearest) or all(
-        os.access(p, os.W_OK) for p in (nearest, index) if os.path.exists(p)
-    ):
+    present = [path for path in (nearest, index) if os.path.exists(path)]
+    if not os.path.isdir(nearest) or all(os.access(path, os.W_OK) for path in present):
         return index
-    import atexit
-    import hashlib
     import shutil
-    import tempfile
 
-    name = hashlib.sha256(os.fsencode(os.path.realpath(index))).hexdigest()[:16]
-    try:
-        (home := cache_folder() / "workspaces" / name).mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:  # as in a container whose whole disk is read-only
-        home = Path(tempfile.mkdtemp(prefix="memweave-"))
-        atexit.register(shutil.rmtree, home, ignore_errors=True)
-    copy = make_state_folder(home / STATE_FOLDER) / index.name
+    copy = _private_folder(index) / index.name
     # An index with a write-ahead log cannot be copied safely, so it is rebuilt instead.
-    for suffix in (".added",) if os.path.exists(f"{index}-wal") else (".added", ""):
+    if not copy.exists() and not os.path.exists(f"{index}-wal"):
         with contextlib.suppress(OSError):
-            if suffix or not copy.exists():
-                os.replace(shutil.copyfile(f"{index}{suffix}", f"{copy}.{os.getpid()}"), f"{copy}{suffix}")
+            os.replace(shutil.copyfile(index, f"{copy}.{os.getpid()}"), copy)
     return copy
+
+
+def _private_folder(index: Path) -> Path:
+    folder = cached_state(index)
+    try:
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:  # as in a container whose whole disk is read-only
+        import atexit
+        import shutil
+        import tempfile
+
+        folder = Path(tempfile.mkdtemp(prefix="memweave-"), STATE_FOLDER)
+        atexit.register(shutil.rmtree, folder.parent, ignore_errors=True)
+    return make_state_folder(folder)
+
+
+def _link_in(folder: Path) -> Path | None:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return next((Path(entry.path) for entry in entries if entry.is_symlink()), None)
+    return None

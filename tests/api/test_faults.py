@@ -1,10 +1,13 @@
 """The disk and other programs misbehave, and the Markdown stays whole."""
 
+import asyncio
 import errno
 import os
 import resource
+import shutil
 
 import pytest
+from filelock import FileLock
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.soak import soak
@@ -98,3 +101,51 @@ async def test_file_deleted_during_a_write_is_not_brought_back(folder, keyword_m
     monkeypatch.setattr(saving, "_prepare", deleting)
     await keyword_memory.remember("The kiln is hot.")
     assert [memory.text for memory in await keyword_memory.list_memories()] == ["The kiln is hot."]
+
+
+async def test_held_lock_gives_a_notice_and_then_an_error(folder, open_memory, caplog):
+    memory = await open_memory(embedding__model="none", lock_timeout=2.3)
+    with FileLock(folder.root / ".memweave/write.lock"):
+        writes = (memory.remember(f"Fact {number}.") for number in range(3))
+        errors = await asyncio.gather(*writes, return_exceptions=True)
+    assert ["raise lock_timeout" in str(error) for error in errors] == [True] * 3
+    assert caplog.text.count("waiting up to 2.3 s for another process") == 1  # the queued ones did not wait
+    assert folder.snapshot() == {} and (await memory.remember("Now.")).indexed
+
+
+@pytest.mark.usefixtures("each_backend")
+async def test_search_answers_while_an_indexer_is_stopped(folder, open_memory, caplog):
+    folder.note("memory/a.md", "The kiln is hot.")
+    memory = await open_memory(embedding__model="none", lock_timeout=0.2)
+    await memory.index()
+    folder.note("memory/b.md", "The kiln is cold.")
+    with (
+        FileLock(folder.root / ".memweave/index.sqlite.lock"),
+        FileLock(folder.root / ".memweave/postgres.lock"),
+    ):
+        assert texts(await memory.search("kiln")) == ["The kiln is hot."]
+    assert "the latest changes to the files are not in these results" in caplog.text
+
+
+@pytest.mark.parametrize("size", [0, 40_000])
+def test_search_answers_on_a_full_disk(folder, mem, size):
+    folder.note("memory/facts.md", "The kiln is hot.")
+    mem("index")
+    folder.note("memory/more.md", *(f"Load {n} was fired." for n in range(500)))
+    found, warnings = run_mem("-w", folder.root, "search", "how warm is the oven?", **room_for(size))
+    assert "The kiln is hot." in found and "are not in these results" in warnings
+
+
+@pytest.mark.usefixtures("each_backend")
+@pytest.mark.parametrize("fate", ["moved", "deleted"])
+async def test_workspace_that_goes_away_is_not_made_again(folder, open_memory, tmp_path, fate):
+    memory = await open_memory(embedding__model="none", sync__watch=True, sync__watch_debounce_ms=0)
+    await memory.remember("The kiln is hot.")
+    moved = folder.root.rename(tmp_path / "moved")
+    if fate == "deleted":
+        shutil.rmtree(moved)
+    for call in (lambda: memory.search("kiln"), lambda: memory.remember("New."), memory.rebuild_index):
+        with pytest.raises(StorageError, match="moved or deleted"):
+            await call()
+    await memory.close()
+    assert not folder.root.exists()

@@ -1,10 +1,12 @@
 import asyncio
 import errno
+import os
 import shutil
 import signal
 
 import pytest
 
+from memweave.workspace import events
 from memweave.workspace import folder as workspace_folder
 from tests.support import WordCounts, start_mem, texts
 
@@ -124,3 +126,20 @@ def test_watch_command_reports_and_ends_on_ctrl_c(folder):
         finally:
             process.send_signal(signal.SIGINT)
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("sign", ["no events at all", "a network mount"])
+async def test_edits_are_seen_where_events_do_not_come(folder, watch, monkeypatch, tmp_path, sign):
+    dispatch, device = events.Events.dispatch, folder.root.stat().st_dev
+    if sign == "a network mount":  # it reports this machine's changes, such as the marker, but no others
+        mounts = tmp_path / "mountinfo"
+        mounts.write_text(f"36 25 {os.major(device)}:{os.minor(device)} / /mnt rw - nfs4 host:/notes rw\n")
+        monkeypatch.setattr(events, "_MOUNTS", mounts)
+    local = ".memweave-sync" if sign == "a network mount" else "\0"
+    monkeypatch.setattr(events.Events, "dispatch", lambda self, e: local in e.src_path and dispatch(self, e))
+    monkeypatch.setattr("memweave.indexer.watcher._DISTRUST_SECONDS", 3600)
+    folder.note("memory/a.md", "The kiln is cold.")
+    memory = await watch(sync__on_search=False)
+    await eventually(finds(memory, "kiln", ["The kiln is cold."]))
+    folder.note("memory/a.md", "The kiln is hot.")
+    await eventually(finds(memory, "kiln", ["The kiln is hot."]))

@@ -84,3 +84,13 @@ async def test_repeat_of_a_typed_bullet_or_within_a_batch_adds_no_line(folder, m
         ("The kiln is hot.", False),
         ("New.", True),
     ]
+
+
+def test_repeat_sets_the_type_and_never_clears_the_expiry(mem):
+    first = mem("remember", "We cache with Valkey.", "--ttl", "7d", "--json").json()
+    again = mem("remember", "We cache with Valkey.", "--ttl", "7d", "--type", "decision", "--json").json()
+    assert (again["id"], again["duplicate"], again["type"]) == (first["id"], True, "decision")
+    assert mem("remember", "We cache with Valkey.", "--ttl", "7d", "--json").json()["type"] == "decision"
+    assert (
+        again["expires"] and mem("update", first["id"], "--ttl", "never", "--json").json()["expires"] is None
+    )

@@ -94,7 +94,7 @@ async def test_related_memory_can_be_replaced_with_no_language_model(folder, mem
         new.id,
         "licence",
     )
-    assert texts(await memory.search("cache")) == ["We cache with Valkey."]
+    assert texts(await memory.search("cache")) == ["[decision] We cache with Valkey."]
 
 
 async def test_newer_of_two_written_facts_comes_first(memory):

@@ -1,3 +1,6 @@
+import copy
+import dataclasses
+
 import pytest
 
 from memweave import ConfigError, MemoryConfig, MemWeave, QueryConfig, load_config
@@ -83,3 +86,17 @@ def test_fence_or_odd_space_is_refused_with_its_file_and_line(folder, content, l
     folder.write("memweave.toml", content)
     with pytest.raises(ConfigError, match=rf"memweave.toml is not valid TOML.*line {line},"):
         load_config(folder.root)
+
+
+async def test_value_that_a_program_sets_wins_even_if_it_is_the_default(folder):
+    folder.write("memweave.toml", "progress = false\n[query]\nmax_results = 10\nmin_score = 0.1\n")
+    named = MemoryConfig(workspace_dir=folder.root, query=QueryConfig(max_results=6))
+    assigned, plain = MemoryConfig(workspace_dir=folder.root), MemoryConfig(workspace_dir=folder.root)
+    assigned.query.max_results = 6
+    listed = MemoryConfig.from_dict({"workspace_dir": folder.root, "query": {"max_results": 6}})
+    copies = [dataclasses.replace(plain, secrets="refuse"), MemoryConfig.from_dict(plain.to_dict())]
+    for expected, configs in ((6, [named, assigned, listed, copy.deepcopy(named)]), (10, copies)):
+        for config in configs:
+            async with MemWeave(config) as memory:
+                query = memory.config.query
+                assert (query.max_results, query.min_score, memory.config.progress) == (expected, 0.1, False)

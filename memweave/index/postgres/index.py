@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import os
 import socket
@@ -14,7 +15,6 @@ from typing import Any, TypeVar
 
 from psycopg import sql
 
-from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.core.concurrency import both, file_lock
 from memweave.core.records import (
     Backlog,
@@ -31,10 +31,11 @@ from memweave.index.postgres import documents, vectors, workspaces
 from memweave.index.postgres.address import Address
 from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.postgres.server import ConnectionLostError, Server
+from memweave.index.postgres.vectors import store
 from memweave.index.postgres.view import PostgresView, Snapshot
-from memweave.index.postgres.workspaces import ABSENT, Claim
-from memweave.text.display import storable
-from memweave.workspace.state import make_state_folder
+from memweave.index.postgres.workspaces import ABSENT, REBUILT, Claim
+from memweave.text.display import one_line, storable
+from memweave.workspace.folder import Workspace
 
 T = TypeVar("T")
 
@@ -44,14 +45,14 @@ _BULK_CHUNKS = 2_000  # a write of this many chunks makes the planner's statisti
 
 class PostgresIndex:
     def __init__(
-        self, config: MemoryConfig, server: Server | None = None, claim: Claim | None = None
+        self, workspace: Workspace, server: Server | None = None, claim: Claim | None = None
     ) -> None:
-        root = Path(os.path.realpath(config.workspace_dir))
-        checkout = storable(config.postgres.checkout or f"{socket.gethostname()}:{root}")
-        derived = f"{storable(root.name)}-{hashlib.sha256(checkout.encode()).hexdigest()[:12]}"
-        self._config, self._locks = config, root / STATE_FOLDER
-        self._claim = claim or Claim(config.workspace_id or derived, checkout)
-        self._server = server or Server(Address(config.database_url), config.postgres)
+        self._workspace, self._config = workspace, (config := workspace.config)
+        checkout = storable(config.postgres.checkout or f"{socket.gethostname()}:{workspace.boundary.root}")
+        self._claim = claim or Claim(
+            config.workspace_id or _derived_name(workspace.boundary.root, checkout), checkout
+        )
+        self._server = server or Server(Address(config.database_url), config.postgres, config.lock_timeout)
         self._searches = asyncio.Semaphore(config.postgres.pool_size // 2)  # each takes two connections
         self._lock_name = "postgres.new.lock" if claim else "postgres.lock"
         self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
@@ -90,7 +91,7 @@ class PostgresIndex:
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
         # Only one checkout writes, so a local file lock is enough, and it survives a lost connection.
-        async with file_lock(await asyncio.to_thread(make_state_folder, self._locks) / self._lock_name):
+        async with self._locked(self._lock_name):
             yield
 
     @contextlib.asynccontextmanager
@@ -98,14 +99,12 @@ class PostgresIndex:
         asking = Claim("", "") if take_over else self._claim
         if refusal := (await self._state_of(asking)).read_only:
             raise ReadOnlyError(refusal)
-        draft = replace(self._claim, name=f"{self._claim.name}\nrebuilt by {self._claim.checkout}")
-        async with file_lock(
-            await asyncio.to_thread(make_state_folder, self._locks) / "postgres.rebuild.lock"
-        ):
+        draft = replace(self._claim, name=f"{self._claim.name}{REBUILT}{self._claim.checkout}")
+        async with self._locked("postgres.rebuild.lock"):
             await self._server.run(lambda db: workspaces.delete(db, draft))  # left by a killed rebuild
             try:
                 new = await self._server.run(lambda db: workspaces.lock(db, draft, claiming=take_over))
-                yield PostgresIndex(self._config, self._server, draft)
+                yield PostgresIndex(self._workspace, self._server, replace(draft, id=new))
                 async with self.writing():
                     await self._server.run(
                         lambda db: workspaces.swap(db, self._claim, draft, new, take_over=take_over)
@@ -151,8 +150,8 @@ class PostgresIndex:
     async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
         return await self._read(vectors.passages, space, before, limit)
 
-    async def store_vectors(self, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None:
-        await self._write(vectors.store, space, by_hash)
+    async def store_vectors(self, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
+        await self._write(store, space, vectors)
 
     async def mark_embedded(self, space: VectorSpace) -> None:
         if await self._write(vectors.mark_embedded, space):
@@ -161,9 +160,17 @@ class PostgresIndex:
     async def trim_cache(self, capacity: int) -> None:
         await self._write(vectors.trim, capacity)
 
-    async def erase_traces(self) -> None:
+    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+        unreached = ["PostgreSQL's write-ahead log and backups, and its data files until VACUUM FULL"]
+        async with self.writing():  # a rebuild that is running finds its rows gone, and starts again
+            for other in await self._server.run(lambda db: workspaces.sharing(db, self._claim, memory_ids)):
+                if other.name.startswith(self._claim.name + REBUILT) or _has_moved(other):
+                    await self._server.run(functools.partial(workspaces.delete, claim=other))
+                else:
+                    unreached.append(f"the PostgreSQL workspace {one_line(other.name)}, which has a copy")
         await self._write(lambda db, workspace: vectors.trim(db, workspace, 0, every_model=True))
         await self._server.run(lambda db: db.execute(f"VACUUM (ANALYZE) {', '.join(TABLES)}".encode()))
+        return unreached
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         return await self._read(documents.repeated_ids)
@@ -178,6 +185,12 @@ class PostgresIndex:
 
     async def totals(self) -> IndexTotals:
         return await self._read(documents.totals)
+
+    @contextlib.asynccontextmanager
+    async def _locked(self, name: str) -> AsyncIterator[None]:
+        folder = await asyncio.to_thread(self._workspace.state_folder)
+        async with file_lock(folder / name, self._config.lock_timeout):
+            yield
 
     async def _state_of(self, claim: Claim) -> IndexState:
         state = await self._server.run(lambda db: workspaces.state(db, claim))
@@ -207,6 +220,17 @@ class PostgresIndex:
                 return await work(db, await workspaces.lock(db, self._claim, claiming=claiming), *arguments)
 
         return await self._server.run(in_transaction)
+
+
+def _derived_name(root: Path, checkout: str) -> str:
+    return f"{storable(root.name)}-{hashlib.sha256(checkout.encode()).hexdigest()[:12]}"
+
+
+def _has_moved(other: Claim) -> bool:
+    """Whether a workspace was named after a folder of this machine that is no longer there."""
+    host, _, folder = other.checkout.partition(":")
+    is_derived = other.name.partition(REBUILT)[0] == _derived_name(Path(folder), other.checkout)
+    return is_derived and host == socket.gethostname() and not os.path.lexists(folder)
 
 
 async def _analyse_if_grown(db: Connection) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
@@ -28,6 +29,7 @@ _SESSION = """
     SELECT set_config('search_path', %s, false), set_config('jit', 'off', false),
         set_config('plan_cache_mode', 'force_custom_plan', false),
         set_config('random_page_cost', '1.1', false)"""
+_LOCK_TIMEOUT = "SELECT set_config('lock_timeout', %s, false)"
 
 # The pool logs each failed attempt; the caller gets one error that says what to do.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
@@ -38,11 +40,14 @@ class ConnectionLostError(IndexUnavailableError):
 
 
 class Server:
-    def __init__(self, address: Address, config: PostgresConfig) -> None:
+    def __init__(self, address: Address, config: PostgresConfig, lock_timeout: float) -> None:
+        self._lock_timeout = (str(min(math.ceil(1000 * lock_timeout), 2**31 - 1)),)
         self.address, self._config = address, config
         self._options: dict[str, Any] = {
             "autocommit": True,
             "connect_timeout": max(2, round(config.timeout)),
+            "keepalives_idle": 30,  # notice a server that has vanished in the middle of a query
+            "keepalives_interval": 5,
             "client_encoding": "utf8",
             "fallback_application_name": "memweave",
         }
@@ -104,6 +109,7 @@ class Server:
 
                 async def configure(db: Connection) -> None:
                     await db.execute(_SESSION, (path,))
+                    await db.execute(_LOCK_TIMEOUT, self._lock_timeout)
                     await register_vector_async(db)
 
                 self._pool = AsyncConnectionPool(
@@ -128,6 +134,7 @@ class Server:
                 ConnectionLostError(refusal) if isinstance(refusal, IndexUnavailableError) else refusal
             ) from None
         try:
+            await db.execute(_LOCK_TIMEOUT, self._lock_timeout)
             return await schema.prepare(db, read_only=self._config.read_only)
         except psycopg.Error as error:
             raise (

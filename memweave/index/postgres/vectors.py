@@ -80,16 +80,19 @@ async def passages(
     return [Passage(*row) for row in await rows(db, query, values)]
 
 
-async def store(db: Connection, workspace: int, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None:
-    query = "SELECT hash FROM vectors WHERE workspace = %s AND space = %s AND hash = ANY (%s)"
-    known = {text_hash for (text_hash,) in await rows(db, query, (workspace, space.key, list(by_hash)))}
+async def store(db: Connection, workspace: int, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
+    query = f"""
+        SELECT hash FROM chunks c WHERE workspace = %(workspace)s AND id = ANY (%(ids)s::bigint[])
+        AND NOT {_HAS_VECTOR}"""
+    values = {"workspace": workspace, "space": space.key, "ids": [passage.chunk_id for passage in vectors]}
+    wanted = {text_hash for (text_hash,) in await rows(db, query, values)}
     async with db.cursor().copy(
         "COPY vectors (workspace, space, hash, embedding) FROM STDIN (FORMAT BINARY)"
     ) as copy:
         copy.set_types(["int8", "text", "bytea", "vector"])
-        for text_hash, packed in by_hash.items():
-            if text_hash not in known:
-                await copy.write_row((workspace, space.key, text_hash, as_vector(packed)))
+        for passage, packed in vectors.items():
+            if passage.hash in wanted:
+                await copy.write_row((workspace, space.key, passage.hash, as_vector(packed)))
 
 
 async def mark_embedded(db: Connection, workspace: int, space: VectorSpace) -> bool:

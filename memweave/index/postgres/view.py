@@ -19,6 +19,7 @@ _FILE = "LATERAL (SELECT * FROM files WHERE (workspace, id) = (c.workspace, c.fi
 _FACET = "LATERAL (SELECT * FROM facets WHERE (workspace, id) = (c.workspace, c.facet) OFFSET 0) x"
 _VECTOR = "FROM vectors WHERE (workspace, space, hash) = (c.workspace, %(space)s, c.hash) OFFSET 0"
 _IN_FACET = "LATERAL (SELECT * FROM chunks WHERE (workspace, facet) = (x.workspace, x.id) OFFSET 0) c"
+_NOT_FORGOTTEN = f"NOT EXISTS ({shape.FORGOTTEN} AND s.workspace = c.workspace OFFSET 0)"
 _FACET_COLUMNS = f"{shape.of('x', shape.FACET_COLUMNS)}::text"
 _SMALL_SHARE = 50  # a filter that passes less than 1 row in this many is faster with an exact scan
 _PRIVATE = "(x.user_name IS NOT NULL OR x.agent IS NOT NULL)"
@@ -133,7 +134,7 @@ class PostgresView:
             SELECT {shape.CANDIDATE_COLUMNS}, (SELECT vector_send(embedding) {_VECTOR}), {_FACET_COLUMNS}
             FROM chunks c, {_FACET}, {_FILE}
             WHERE c.workspace = %(workspace)s AND c.id = ANY (%(ids)s::bigint[]) AND {self._visible}
-            ORDER BY f.path, c.position"""
+            AND {_NOT_FORGOTTEN} ORDER BY f.path, c.position"""
         values = self._values | {"ids": list(ids), "space": space and space.key}
         return [
             shape.read_candidate(row, vectors.from_wire)
@@ -173,6 +174,7 @@ class PostgresView:
     async def records(self, selection: Selection) -> list[Record]:
         wanted = selection.columns()
         tests = " AND ".join(f"c.{column} = ANY (%(any_{column})s)" for column in wanted)
+        tests += "" if "forgotten" in selection.statuses else f" AND {_NOT_FORGOTTEN}"
         query = f"""
             SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET_COLUMNS}
             FROM records c, {_FACET}, {_FILE} WHERE c.workspace = %(workspace)s AND {tests}

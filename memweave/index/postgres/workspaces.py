@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from memweave.core.records import IndexState
-from memweave.exceptions import ReadOnlyError
+from memweave.exceptions import CorruptIndexError, ReadOnlyError
 from memweave.index.postgres import vectors
 from memweave.index.postgres.schema import TABLES, Connection, rows
 
 ABSENT = 0  # no row has this id, so reading it finds nothing
 
+REBUILT = "\nrebuilt by "  # joins a workspace's name and a checkout into the name of a rebuild
+_DELETED = "the new index was deleted before it was complete"
 _TAKE_OVER = "`mem rebuild-index --take-over` moves the indexing here"
 
 
@@ -20,6 +23,7 @@ class Claim:
 
     name: str
     checkout: str
+    id: int | None = None  # of a rebuild's rows; a write fails if the name now stands for others
 
     def refusal(self, holder: str | None) -> str | None:
         if holder in (None, self.checkout):
@@ -53,6 +57,8 @@ async def lock(db: Connection, claim: Claim, *, claiming: bool = False) -> int:
     [(workspace, holder)] = await rows(db, query, (claim.name, claim.checkout if claiming else None))
     if refusal := claim.refusal(holder):
         raise ReadOnlyError(refusal)
+    if claim.id not in (None, workspace):
+        raise CorruptIndexError(_DELETED)
     return int(workspace)
 
 
@@ -64,8 +70,20 @@ async def swap(db: Connection, claim: Claim, rebuilt: Claim, new: int, *, take_o
                 "UPDATE workspaces SET checkout = %s WHERE name = %s", (claim.checkout, claim.name)
             )
         if (old := await lock(db, claim)) != new:  # equal if an earlier attempt already succeeded
+            if await find(db, rebuilt) != new:
+                raise CorruptIndexError(_DELETED)
             for workspace, name in ((old, f"{rebuilt.name} (old)"), (new, claim.name), (old, rebuilt.name)):
                 await db.execute("UPDATE workspaces SET name = %s WHERE id = %s", (name, workspace))
+
+
+async def sharing(db: Connection, claim: Claim, memory_ids: Collection[str]) -> list[Claim]:
+    """List this workspace's unfinished rebuilds, and the other workspaces that hold one of these memories."""
+    query = """
+        SELECT name, coalesce(checkout, '') FROM workspaces w WHERE name != %s AND (starts_with(name, %s)
+            OR EXISTS (SELECT FROM records WHERE workspace = w.id AND memory = ANY (%s)))"""
+    return [
+        Claim(*row) for row in await rows(db, query, (claim.name, claim.name + REBUILT, list(memory_ids)))
+    ]
 
 
 async def delete(db: Connection, claim: Claim) -> None:
@@ -73,6 +91,7 @@ async def delete(db: Connection, claim: Claim) -> None:
         return
     await vectors.drop_hnsw(db, workspace)
     async with db.transaction():
+        # This row first: deleting it waits for a write under way, whose rows then go too.
+        await db.execute("DELETE FROM workspaces WHERE id = %s", (workspace,))
         for table in TABLES:
             await db.execute(f"DELETE FROM {table} WHERE workspace = %s".encode(), (workspace,))
-        await db.execute("DELETE FROM workspaces WHERE id = %s", (workspace,))

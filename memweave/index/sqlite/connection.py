@@ -12,24 +12,24 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import apsw
 
-from memweave.config import VectorConfig
+from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_BUSY_MILLISECONDS = 120_000
 _CACHE_KILOBYTES = 24_000  # holds the inner pages of a large index
 
 
 class Connection:
     """Calls run in the order in which they were made, even where their caller was cancelled."""
 
-    def __init__(self, path: Path, vector: VectorConfig) -> None:
-        self._path, self._vector = path, vector
+    def __init__(self, path: Path, config: MemoryConfig) -> None:
+        self._path, self._vector, self._timeout = path, config.vector, config.lock_timeout
         self._thread = ThreadPoolExecutor(1, "memweave-sqlite")
         self._db: apsw.Connection | None = None
         self._inode: int | None = None
+        self._degraded = False
 
     async def run(
         self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
@@ -55,29 +55,44 @@ class Connection:
             raise CorruptIndexError(f"the index {self._path} is damaged ({error})") from error
         except apsw.Error as error:
             is_cut_short = getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_SHORT_READ
-            if is_cut_short or (isinstance(error, apsw.SQLError) and "no such table" in str(error)):
+            is_gone = self._inode not in (None, _inode(self._path))
+            if (
+                is_cut_short
+                or is_gone
+                or (isinstance(error, apsw.SQLError) and "no such table" in str(error))
+            ):
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete") from error
-            raise IndexUnavailableError(f"the index {self._path} cannot be used: {error}") from error
+            cause = "the disk is full or failing" if self._degraded else error
+            raise IndexUnavailableError(f"the index {self._path} cannot be used: {cause}") from error
 
     def _connected(self) -> apsw.Connection:
         # The file may have been deleted or replaced since; the old one would never change again.
-        if self._db and not self._db.in_transaction and self._inode != _inode(self._path):
+        if self._db and not self._db.in_transaction and (self._degraded or self._inode != _inode(self._path)):
             self._disconnect()
         if self._db is None:
-            if not self._path.parent.exists():
+            is_link = self._path.parent.name == STATE_FOLDER and self._path.is_symlink()
+            if is_link or not self._path.parent.exists():
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete")
-            db = apsw.Connection(str(self._path))
-            self._inode = _inode(self._path)
             try:
-                self._configure(db)
-            except BaseException:
-                db.close()
-                raise
-            self._db = db
+                self._db, self._degraded = self._open(""), False
+            except (apsw.IOError, apsw.FullError):
+                # On a full disk the log's shared memory cannot be made, but reading can do without it.
+                self._db, self._degraded = self._open("?mode=ro&readonly_shm=1"), True
+            self._inode = _inode(self._path)
         return self._db
 
+    def _open(self, parameters: str) -> apsw.Connection:
+        flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
+        db = apsw.Connection(self._path.as_uri() + parameters, flags)
+        try:
+            self._configure(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
     def _configure(self, db: apsw.Connection) -> None:
-        db.set_busy_timeout(_BUSY_MILLISECONDS)
+        db.set_busy_timeout(min(round(1000 * self._timeout), 2**31 - 1))
         db.pragma("synchronous", "normal")
         db.pragma("cache_size", -_CACHE_KILOBYTES)
         if not self._vector.enabled:

@@ -19,12 +19,12 @@ from memweave.workspace.state import make_state_folder
 log = logging.getLogger(__name__)
 
 
-async def prepare(path: Path, connection: Connection, *, suspect: bool = False) -> None:
+async def prepare(path: Path, connection: Connection, timeout: float, *, suspect: bool = False) -> None:
     """Make sure that `path` holds a usable index. With `suspect`, run a full integrity check first."""
     await asyncio.to_thread(make_state_folder, path.parent)
     if not suspect and await _condition(connection, False) == "current":
         return
-    async with file_lock(Path(f"{path}.create.lock")):
+    async with file_lock(Path(f"{path}.create.lock"), timeout):
         condition = await _condition(connection, suspect)  # another process may have repaired it
         if condition == "current":
             return
@@ -38,6 +38,8 @@ def copy_from(db: apsw.Connection, source: Path) -> None:
     """Overwrite `db` in one transaction: readers see all of the old or all of the new."""
     rebuilt = apsw.Connection(str(source))
     try:
+        if schema.identify(rebuilt) != "current":
+            raise CorruptIndexError(f"the new index {source} was deleted before it was complete")
         with db.backup("main", rebuilt, "main") as backup:
             backup.step(-1)
     finally:

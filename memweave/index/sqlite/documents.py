@@ -11,6 +11,7 @@ import apsw
 
 from memweave.core.records import FileRecord, FileUpdate, IndexState, IndexTotals
 from memweave.core.scope import Facet
+from memweave.exceptions import IndexUnavailableError
 from memweave.index import rows as shape
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
 
@@ -102,7 +103,9 @@ def erase_traces(db: apsw.Connection) -> None:
         db.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM chunks)")
         db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
     # Deleted rows stay in free pages and in the log until these two have run.
-    rows(db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    [(busy, _, _)] = rows(db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+    if busy:
+        raise IndexUnavailableError(f"another process is still reading the old text in {db.filename}-wal")
 
 
 def count_tokens(db: apsw.Connection, tokens: int) -> None:

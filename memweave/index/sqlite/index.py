@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import apsw
 
-from memweave.config import VectorConfig
+from memweave.config import MemoryConfig
 from memweave.core.concurrency import both, file_lock
 from memweave.core.scope import Filters
 from memweave.exceptions import CorruptIndexError
@@ -18,6 +18,7 @@ from memweave.index.sqlite import database, documents, schema, vectors
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.sketches import Sketches
 from memweave.index.sqlite.view import SqliteView
+from memweave.workspace.state import cached_state
 
 _SEARCHES_AT_ONCE = 8
 
@@ -36,22 +37,22 @@ def _writes(sql: _Sql[P, T]) -> _Method[P, T]:
 
 
 class SqliteIndex:
-    def __init__(self, path: Path, vector: VectorConfig) -> None:
-        self._path, self._vector = path, vector
+    def __init__(self, path: Path, config: MemoryConfig) -> None:
+        self._path, self._config, self._timeout = path, config, config.lock_timeout
         self.location = str(path)
-        self._writer = Connection(path, vector)
-        self._reader = Connection(path, vector)  # for look-ups, which must not queue behind a write
+        self._writer = Connection(path, config)
+        self._reader = Connection(path, config)  # for look-ups, which must not queue behind a write
         self._sketches = Sketches()
         self._idle: list[tuple[Connection, Connection]] = []
         self._searches = asyncio.Semaphore(_SEARCHES_AT_ONCE)
 
     async def open(self) -> None:
-        await database.prepare(self._path, self._writer)
+        await database.prepare(self._path, self._writer, self._timeout)
 
     async def recover(self) -> None:
         for connection in self._connections():
             await connection.disconnect()
-        await database.prepare(self._path, self._writer, suspect=True)
+        await database.prepare(self._path, self._writer, self._timeout, suspect=True)
 
     async def close(self) -> None:
         for connection in self._connections():
@@ -71,14 +72,14 @@ class SqliteIndex:
                 self._idle.append(pair)
 
     def writing(self) -> AbstractAsyncContextManager[None]:
-        return file_lock(Path(f"{self._path}.lock"))
+        return file_lock(Path(f"{self._path}.lock"), self._timeout)
 
     @asynccontextmanager
     async def rebuilding(self, *, take_over: bool = False) -> AsyncIterator[SqliteIndex]:
         path = Path(f"{self._path}.new")
-        async with file_lock(Path(f"{self._path}.rebuild.lock")):
+        async with file_lock(Path(f"{self._path}.rebuild.lock"), self._timeout):
             await asyncio.to_thread(database.delete, path, by_prefix=True)  # left by a killed rebuild
-            fresh = SqliteIndex(path, self._vector)
+            fresh = SqliteIndex(path, self._config)
             try:
                 await fresh.open()
                 yield fresh
@@ -88,6 +89,14 @@ class SqliteIndex:
             finally:
                 await fresh.close()
                 await asyncio.to_thread(database.delete, path, by_prefix=True)
+
+    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+        copy = cached_state(self._config.resolved_db_path.absolute()) / self._path.name
+        async with self.writing():  # a rebuild that is running finds its file gone, and starts again
+            for path in {Path(f"{self._path}.new"), Path(f"{copy}.new"), copy} - {self._path}:
+                await asyncio.to_thread(database.delete, path)
+            await self._writer.run(documents.erase_traces)
+        return []
 
     async def check(self) -> list[str]:
         try:
@@ -102,7 +111,6 @@ class SqliteIndex:
     totals = _reads(documents.totals)
     note_scan = _writes(documents.note_scan)
     apply = _writes(documents.apply)
-    erase_traces = _writes(documents.erase_traces)
     count_tokens = _writes(documents.count_tokens)
     spaces = _reads(vectors.spaces)
     backlog = _reads(vectors.backlog)
@@ -114,7 +122,7 @@ class SqliteIndex:
     drop_vectors = _writes(vectors.drop)
 
     def _connection(self) -> Connection:
-        return Connection(self._path, self._vector)
+        return Connection(self._path, self._config)
 
     def _connections(self) -> list[Connection]:
         return [*(connection for pair in self._idle for connection in pair), self._reader, self._writer]

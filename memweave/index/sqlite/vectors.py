@@ -45,11 +45,12 @@ def passages(db: apsw.Connection, space: VectorSpace, before: int | None, limit:
     return [Passage(*row) for row in rows(db, query, {"space": space.key, "before": before, "limit": limit})]
 
 
-def store(db: apsw.Connection, space: VectorSpace, by_hash: Mapping[bytes, bytes]) -> None:
+def store(db: apsw.Connection, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
     with writing(db):
         db.executemany(
-            "INSERT OR IGNORE INTO vectors (space, hash, vector) VALUES (?, ?, ?)",
-            [(space.key, text_hash, vector) for text_hash, vector in by_hash.items()],
+            """INSERT OR IGNORE INTO vectors (space, hash, vector)
+            SELECT ?, hash, ? FROM chunks WHERE id = ? AND hash = ?""",
+            [(space.key, vector, passage.chunk_id, passage.hash) for passage, vector in vectors.items()],
         )
 
 

@@ -20,6 +20,7 @@ _CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the lin
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
 _HAS_METADATA = """NOT EXISTS (
     SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(x.metadata))"""
+_NOT_FORGOTTEN = f"NOT EXISTS ({shape.FORGOTTEN})"
 _FACET = shape.of("x", shape.FACET_COLUMNS)
 
 
@@ -49,7 +50,7 @@ class SqliteView:
             SELECT {shape.CANDIDATE_COLUMNS},
                 (SELECT vector FROM vectors v WHERE v.space = :space AND v.hash = c.hash), {_FACET}
             FROM chunks c {_PLACED}
-            WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}
+            WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible} AND {_NOT_FORGOTTEN}
             ORDER BY f.path, c.position"""
         values = self._values | {"ids": json.dumps(list(ids)), "space": space and space.key}
         return await self._keywords.run(lambda db: list(map(shape.read_candidate, rows(db, query, values))))
@@ -82,6 +83,7 @@ class SqliteView:
 
     async def records(self, selection: Selection) -> list[Record]:
         tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
+        tests += [] if "forgotten" in selection.statuses else [_NOT_FORGOTTEN]
         # A look-up by key must use that key's index, so + keeps the planner off the kind's.
         kind = "kind" if selection.columns().keys() <= {"kind", "status", "pinned", "task"} else "+kind"
         for column, wanted in selection.columns().items():

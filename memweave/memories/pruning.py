@@ -1,10 +1,10 @@
-"""Delete lines from the files for good: `prune` and `purge`."""
+"""`prune`: delete expired, old and repeated memories from their files."""
 
 from __future__ import annotations
 
 import datetime as dt
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,23 +14,18 @@ from memweave.core.records import EDITABLE
 from memweave.core.scope import Filters, facet_of
 from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
-from memweave.memories.catalog import Catalog
 from memweave.memories.writer import Writer
 from memweave.text.display import count
 from memweave.text.facts import fact_key
 from memweave.types import EPISODIC, Memory, Removal
 from memweave.workspace.edit import Edit
 
-_HISTORY = "What was committed is still in git's history, and in its clones, until that history is rewritten."
 
-Chooser = Callable[[list[Note]], Iterable[Part]]
-
-
-class Retention:
+class Pruner:
     """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
 
-    def __init__(self, writer: Writer, catalog: Catalog, index: Index, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._index, self._indexer = writer, catalog, index, indexer
+    def __init__(self, writer: Writer, index: Index, indexer: Indexer) -> None:
+        self._writer, self._index, self._indexer = writer, index, indexer
 
     async def prune(
         self, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
@@ -46,7 +41,7 @@ class Retention:
 
         def choose(notes: list[Note]) -> Iterator[Part]:
             kept = []
-            for part in _within(notes, filters):
+            for part in within(notes, filters):
                 if part.kind in EDITABLE and filters.owns(part.memory):
                     if _is_over(part.memory, now, oldest) or (duplicates and part.outdated):
                         yield part
@@ -55,54 +50,12 @@ class Retention:
             if duplicates:
                 yield from _repeats(kept)
 
-        return await self._remove(choose, lambda note: False, dry_run)
-
-    async def purge(self, memory_id: str | None, filters: Filters, dry_run: bool) -> Removal:
-        """One memory; else all of the user or agent named; else the forgotten ones."""
-        whole_scope = memory_id is None and bool(filters.user or filters.agent)
-        narrowed = bool(filters.namespace or filters.type)
-        if memory_id is not None:
-            await self._indexer.catch_up(always=True)
-            memory_id = (await self._catalog.own_copies(memory_id, filters))[0].id
-
-        def is_theirs(user: str | None, agent: str | None) -> bool:
-            return whole_scope and filters.user in (None, user) and filters.agent in (None, agent)
-
-        def choose(notes: list[Note]) -> Iterator[Part]:
-            parts = list(_within(notes, replace(filters, all_scopes=True)))
-            if whole_scope:
-                return (part for part in parts if is_theirs(*part.owner))
-            own = [part for part in parts if part.kind and filters.owns(part.memory)]
-            struck = [part for part in own if part.entry.struck and part.counts and "id" in part.entry.fields]
-            going = {memory_id} if memory_id else {part.memory.id for part in struck}
-            return (
-                p for p in own if p.memory.id in going or (p.kind == "relation" and p.memory.origin in going)
-            )
-
-        removal = await self._remove(choose, lambda note: not narrowed and is_theirs(*note.owner), dry_run)
-        if not dry_run:
-            await self._index.erase_traces()
-        return replace(removal, notice=f"{_HISTORY} {removal.notice}".strip())
-
-    async def _remove(self, choose: Chooser, file_goes: Callable[[Note], bool], dry_run: bool) -> Removal:
         def change(edit: Edit) -> Removal:
-            drafts = {path: edit.draft(path) for path in paths}
-            notes = [draft.note for draft in drafts.values()]
+            notes = [edit.draft(path).note for path in paths]
             chosen = list(choose(notes))
             for part in chosen:
-                drafts[part.memory.path].remove(part)
-            deleted = [
-                path for path, draft in drafts.items() if draft.leaves_nothing and file_goes(draft.note)
-            ]
-            for path in deleted:
-                drafts[path].whole = (None,)
-            hidden = sum(part.hidden for note in notes for part in note.parts)
-            notice = (
-                f"Left alone: {count(hidden, 'line')} whose scope cannot be read; `mem doctor` names them."
-            )
-            return Removal(
-                tuple(part.memory for part in chosen), tuple(deleted), dry_run, notice if hidden else ""
-            )
+                edit.draft(part.memory.path).remove(part)
+            return Removal(tuple(part.memory for part in chosen), (), dry_run, hidden_notice(notes))
 
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
@@ -110,7 +63,16 @@ class Retention:
             return (await self._writer.apply(change, dry_run=dry_run)).value
 
 
-def _within(notes: list[Note], filters: Filters) -> Iterator[Part]:
+def hidden_notice(notes: Iterable[Note]) -> str:
+    hidden = sum(part.hidden for note in notes for part in note.parts)
+    return (
+        f"Left alone: {count(hidden, 'line')} whose scope cannot be read; `mem doctor` names them."
+        if hidden
+        else ""
+    )
+
+
+def within(notes: Iterable[Note], filters: Filters) -> Iterator[Part]:
     expired_too = replace(filters, now=None)
     return (
         p for note in notes for p in note.parts if not p.hidden and expired_too.admits(facet_of(p.memory, ""))
