@@ -1,0 +1,101 @@
+"""Measure how many secrets are redacted, and how many harmless lines are changed.
+
+The lines in `secret_lines/` hold slots that are filled at run time, so that no scanner takes them for a leak.
+«hex32» is 32 random characters of that alphabet, «password» and «symbols» are passwords without and with
+punctuation, «uuid» is a UUID, and «=text» is that text. A backslash and n stand for a line break.
+"""
+
+import argparse
+import random
+import re
+import runpy
+import string
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from memweave.text.redaction import redact
+
+LINES = Path(__file__).parent / "secret_lines"
+
+Redact = Callable[[str], tuple[str, list[str]]]
+
+_MIXED = string.ascii_letters + string.digits
+_ALPHABETS = {
+    "hex": "0123456789abcdef",
+    "digits": string.digits,
+    "upper": string.ascii_uppercase + string.digits,
+    "mixed": _MIXED,
+    "base": _MIXED + "+/",
+}
+_STEMS = ("hunter", "Saigon", "tr0ub", "Maple", "s3cr3t", "kiln", "Winter")
+_PIECE = 5  # a secret has leaked if this many of its characters in a row are left
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    values: list[str]
+
+
+def read_lines(file: Path, seed: int = 0) -> list[Line]:
+    chance = random.Random(seed)
+    lines = []
+    for template in file.read_text(encoding="utf-8").splitlines():
+        if not template.startswith("# "):
+            parts = re.split("«(.*?)»", template.replace("\\n", "\n"))
+            parts[1::2] = [_value(slot, chance) for slot in parts[1::2]]
+            lines.append(Line("".join(parts), parts[1::2]))
+    return lines
+
+
+def missed(lines: list[Line], clean: Redact = redact) -> list[str]:
+    """The lines of which some part of a secret is left."""
+    return [
+        line.text
+        for line in lines
+        for left in [re.sub(r"\[REDACTED [a-z ]+\]", " ", clean(line.text)[0])]
+        if any(value[n : n + _PIECE] in left for value in line.values for n in range(len(value) - _PIECE + 1))
+    ]
+
+
+def changed(lines: list[Line], clean: Redact = redact) -> list[str]:
+    return [line.text for line in lines if clean(line.text)[0] != line.text]
+
+
+def _value(slot: str, chance: random.Random) -> str:
+    if slot.startswith("="):
+        return slot[1:]
+    if slot == "uuid":
+        return str(uuid.UUID(int=chance.getrandbits(128), version=4))
+    if slot in ("password", "symbols"):
+        mark = chance.choice("!#%&*@^") if slot == "symbols" else ""
+        return f"{chance.choice(_STEMS)}{mark}{chance.randrange(10, 999)}{_value('mixed3', chance)}"
+    alphabet = slot.rstrip(string.digits)
+    return "".join(chance.choices(_ALPHABETS[alphabet], k=int(slot.removeprefix(alphabet))))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lines", type=Path, default=LINES, help="a folder with secret.txt and harmless.txt")
+    parser.add_argument("--rules", help="another version's redaction.py, to measure instead of this one")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--show", action="store_true", help="print the lines that went wrong")
+    options = parser.parse_args()
+    clean = runpy.run_path(options.rules)["redact"] if options.rules else redact
+    secret, harmless = (
+        read_lines(options.lines / f"{name}.txt", options.seed) for name in ("secret", "harmless")
+    )
+    leaks, damaged = missed(secret, clean), changed(harmless, clean)
+    for label, count, total, wrong in (
+        ("secrets redacted", len(secret) - len(leaks), len(secret), leaks),
+        ("harmless lines changed", len(damaged), len(harmless), damaged),
+    ):
+        print(f"{label}: {count} of {total} ({count / total:.1%})")
+        for text in wrong if options.show else ():
+            print(f"  {text!r} -> {clean(text)[0]!r}")
+
+
+if __name__ == "__main__":
+    main()
