@@ -1,7 +1,8 @@
 import pytest
 
+from benchmarks.secrets_set import LINES, changed, missed, read_lines
 from memweave import SecretError
-from memweave.text.redaction import redact
+from memweave.text.redaction import SecretFilter, redact
 from tests.servers import scripted_server
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -24,8 +25,23 @@ SECRETS = [
     ("The password for staging is {}, she said.", "Tr0ub4dor&3"),
     ("Mật khẩu là {}", "matkhau123"),
     ("密码是{}。", "abc12345"),
+    ("DB_PASS={}", "Tr0ub4dor3"),
+    ("curl -u bot:{} https://example.com", "s3cr3tpw"),
+    ("--password {}", "hunter22x"),
+    ("Authorization: Token {}", "9f8e7d6c5b4a39281706"),
+    ("postgres://app:{}@db/x", "$ecret9xQ"),
+    ("GET /items?api_key={}&page=2", RANDOM),
+    ("Server=db;Password={};User Id=sa", "a,b;c1"),
+    ("<password>{}</password>", "swordfish"),
+    ('{{\\"password\\": \\"{}\\"}}', "two words"),
+    ("ADMIN_PASSWORD='{}' ./run", 'it"s'),
+    ("API_TOKEN={} ./run", RANDOM * 200),
 ]
 HARMLESS = [
+    "The password is SHA-256 hashed.",
+    "The private key is RSA-4096.",
+    "Mật khẩu là SHA-256 của chuỗi gốc. 密钥是RSA-4096。",
+    'print("password: ", given, "is wrong")',
     "Fixed in 3f2a9c1b7d4e5f60718293a4b5c6d7e8f9012345 and 9f3c2ab.",
     "The request id is 123e4567-e89b-12d3-a456-426614174000.",
     "Idempotency token: 123e4567-e89b-12d3-a456-426614174000",
@@ -37,7 +53,7 @@ HARMLESS = [
 ]
 
 
-@pytest.mark.parametrize(("frame", "secret"), SECRETS)
+@pytest.mark.parametrize(("frame", "secret"), SECRETS, ids=lambda value: value[:30])
 def test_secret_is_replaced_and_its_surroundings_stay(frame, secret):
     text, [kind] = redact(frame.format(secret))
     assert text == frame.format(f"[REDACTED {kind}]")
@@ -47,6 +63,19 @@ def test_secret_is_replaced_and_its_surroundings_stay(frame, secret):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_lookalike_is_kept(text):
     assert redact(text) == (text, [])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_development_set(seed):
+    secret, harmless = (read_lines(LINES / name, seed) for name in ("secret.txt", "harmless.txt"))
+    assert min(len(secret), len(harmless)) >= 100
+    assert (missed(secret), changed(harmless)) == ([], [])
+    assert [line.text for line in secret if redact(redact(line.text)[0])[1]] == []
+
+
+def test_identifiers_in_metadata_are_kept():
+    ids = dict.fromkeys(("key", "session_id", "cache_key", "commit", "signature"), RANDOM)
+    assert SecretFilter("refuse").clean(ids) == ids
 
 
 async def test_no_way_of_writing_stores_a_secret(folder, keyword_memory, caplog):

@@ -1,0 +1,84 @@
+"""Judge whether a value is a secret, or only refers to one or describes one.
+
+The less a value's surroundings prove, the stricter the test that it gets. From lenient to strict, they are
+`is_literal`, `is_no_word`, `is_mixed` and `is_random`.
+"""
+
+from __future__ import annotations
+
+import re
+
+# These are compiled on first use, through the cache of `re`.
+_REFERENCE = r"""(?x)
+    \$(?:[{(]|env:|[A-Z_][A-Z0-9_]*$|[A-Za-z_][A-Za-z_.]*\d?$) | %\w+%$ | %[({s]   # a variable
+  | <[^>]*> | <[A-Za-z_-]+$ | \{\{ | \{[A-Za-z_.]*(?:\}|\[|$) | \[\[ | \[[A-Za-z _-]+(?:\]|$)   # a slot
+  | .*\[REDACTED | [A-Z]+(?:_[A-Z]+)+$ | (?i:(?:your|insert|replace)[-_ ])   # a placeholder
+  | .{0,12}(?:[*•]{4}|[xX]{5}|\.\.\.|…)   # masked or shortened
+  | [A-Za-z_.]+[(\[](?![A-Za-z]*\d) | (?:self|this|os|env|process|settings|config|args|var)\.[A-Za-z_]  # code
+  | [a-z]+:// | --?[a-z-]+$ | ![A-Za-z]+$   # an address, the next flag, a YAML tag
+"""
+_PATH = (
+    r"(?:~|\.{0,2})/[\w./-]*|[A-Z]:\\.*|[a-z_.-]+(?:/[a-z_.-]+)+|[\w./-]+\.(?:pem|key|txt|json|env|p12|ya?ml)"
+)
+_STAND_INS = frozenset(
+    """argument boolean empty false flag hidden none null option optional pass passwd password redacted
+    required secret string token true undefined unknown unset""".split()  # noqa: SIM905
+)
+# Algorithms, formats and products, which sentences about passwords are full of.
+_TERM = (
+    r"(?i:sha\d*|md[45]|hmac|rsa\d*|aes\d*|3des|gcm|cbc|chacha20|poly1305|(?:ed|x|curve)25519|ecdsa|secp\d+[kr]1"
+    r"|pkcs\d*|pbkdf2|argon2(?:id|i|d)?|[bs]crypt|blake[23][bs]?|base(?:32|58|64)(?:url)?|utf\d*|[hrep]s(?:256|384|512)"
+    r"|oauth2?|x509|fido2|2fa|uuid\w{0,2}|jwt|bits?|1password|keepass(?:xc)?|lastpass|k8s)"
+)
+_PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+_UUID = r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+_RANDOM_CHARS = 16
+
+
+def words_of(name: str) -> list[str]:
+    """Split an identifier in any style, such as DB_PASS or dbPass, into lower-case words."""
+    return [word.lower() for word in re.findall(_PIECE, name)]
+
+
+def is_literal(value: str) -> bool:
+    """Whether it is the thing itself, and not a variable, a placeholder, a path or code."""
+    if value.lower() in _STAND_INS or re.match(_REFERENCE, value) or not any(map(str.isalnum, value)):
+        return False
+    return not re.fullmatch(_PATH, value) or is_random(value)
+
+
+def is_no_word(value: str) -> bool:
+    """Whether it cannot be part of a sentence, as "case-sensitive", "12-character" and "SHA-256" can."""
+    if len(value) < 6 or not is_literal(value) or re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        return False
+    parts = re.split(r"[-_./#+]", value)
+    others = [part for part in parts if not _is_word(part) and not re.fullmatch(_TERM, part)]
+    if not all(map(str.isdigit, others)):
+        return True
+    measures = re.fullmatch(r"\d+\+?-[a-z-]+", value) or any(re.fullmatch(_TERM, part) for part in parts)
+    return bool(others) and not measures
+
+
+def is_mixed(value: str) -> bool:
+    """Whether it has small letters and digits, as few things in a sentence do."""
+    return bool(re.search(r"[a-z].*[a-z]", value) and re.search(r"\d", value)) and is_no_word(value)
+
+
+def is_token(value: str) -> bool:
+    """Parsers and language models have tokens too, but theirs are short or are words."""
+    return len(value) >= 12 and is_no_word(value)
+
+
+def is_random(value: str) -> bool:
+    """Whether it looks generated: long, and often changing between capitals, small letters and digits."""
+    runs = "".join(re.findall(r"[A-Za-z0-9]{8,}", value))
+    return len(runs) >= _RANDOM_CHARS and len(re.findall(_PIECE, runs)) * 4 >= len(runs)
+
+
+def is_identifier(value: str) -> bool:
+    """Whether it has the form of a commit's hash or a UUID."""
+    return bool(re.fullmatch(rf"(?i:[0-9a-f]{{7,40}})|{_UUID}", value))
+
+
+def _is_word(part: str) -> bool:
+    return part.isalpha() and (part.isupper() or part[1:] == part[1:].lower())
