@@ -12,14 +12,23 @@ from tests.support import word_vector
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request | {"at": time.monotonic(), "key": self.headers["Authorization"]})
-        status, body, *headers = self.server.answer(request)
+        seen = {"at": time.monotonic(), "key": self.headers["Authorization"], "path": self.path}
+        self.server.requests.append(request | seen | {"azure_key": self.headers["api-key"]})
+        self.reply(*self.server.answer(request))
+
+    def do_GET(self):
+        self.server.fetched.append(self.path)
+        self.reply(*self.server.page(self.path))
+
+    do_HEAD = do_GET
+
+    def reply(self, status, body, *headers):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in [("Content-Type", "application/json"), ("Content-Length", len(data)), *headers]:
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        self.wfile.write(b"" if self.command == "HEAD" else data)
 
     def log_message(self, *_):
         pass
@@ -40,6 +49,7 @@ def failure(status, message, *headers):
 def scripted_server(answer=embeddings):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answer, server.requests = answer, []
+        server.page, server.fetched = lambda path: failure(404, "no such page"), []
         server.address = f"http://127.0.0.1:{server.server_port}/v1"
         server.handle_error = lambda *_: None  # a client that timed out has hung up
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

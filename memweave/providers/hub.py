@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
+import math
 import os
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from memweave.exceptions import ModelUnavailableError
+from memweave.text.display import count
 from memweave.workspace.state import cache_folder
+
+_PROBE_SECONDS = 5
+_PAUSE_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,20 +33,68 @@ def model_folder(model: HubModel, *, progress: bool) -> Path:
     cached = _cache() / f"models--{model.repository.replace('/', '--')}" / "snapshots" / model.revision
     if all((cached / name).is_file() for name in model.files):
         return cached
-    if progress:
-        print(f"Downloading {model.repository} ({model.megabytes} MB, once)", file=sys.stderr, flush=True)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not (progress and sys.stderr.isatty()):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    require_hub(model.repository, model.files[0], model.revision)
+    if progress:
+        print(f"Downloading {model.repository} ({model.megabytes} MB, once)", file=sys.stderr, flush=True)
     from huggingface_hub import hf_hub_download
 
     try:
         for name in model.files:
             hf_hub_download(model.repository, name, revision=model.revision, cache_dir=_cache())
     except Exception as error:  # the client raises those of whichever HTTP library it uses
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise ModelUnavailableError(f"cannot download {model.repository} ({cause})") from error
+        raise _remembered(model.repository, error) from error
     return cached
+
+
+def require_hub(repository: str, file: str, revision: str | None = None) -> None:
+    """Raise `ModelUnavailableError` unless the hub answers one request, or if a download failed just now.
+
+    The hub's client would retry for over 20 seconds, and again in each new process.
+    """
+    record = _failure_record(repository)
+    try:
+        age, cause = time.time() - record.stat().st_mtime, record.read_text("utf-8", "replace")
+    except OSError:
+        age, cause = math.inf, ""
+    if abs(age) < _PAUSE_SECONDS:  # the clock may have been set back
+        raise _unavailable(repository, cause, record, _PAUSE_SECONDS - max(age, 0))
+    from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
+
+    # Whoever sets this variable knows that their mirror is slow to answer.
+    seconds = constants.HF_HUB_ETAG_TIMEOUT if os.environ.get("HF_HUB_ETAG_TIMEOUT") else _PROBE_SECONDS
+    try:
+        get_hf_file_metadata(hf_hub_url(repository, file, revision=revision), timeout=seconds)
+    except Exception as error:
+        # With these the download fails at once, or finds the model under another name.
+        if getattr(getattr(error, "response", None), "status_code", None) not in (401, 403, 404):
+            raise _remembered(repository, error) from error
+
+
+def _remembered(repository: str, error: Exception) -> ModelUnavailableError:
+    cause, record = str(error.__cause__ or error).strip().partition("\n")[0], _failure_record(repository)
+    with contextlib.suppress(OSError):  # a cache that cannot be written costs only time
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(cause, "utf-8", "replace")
+        return _unavailable(repository, cause, record, _PAUSE_SECONDS)
+    return ModelUnavailableError(f"cannot download {repository} ({cause})")
+
+
+def _unavailable(repository: str, cause: str, record: Path, seconds: float) -> ModelUnavailableError:
+    return ModelUnavailableError(
+        f"cannot download {repository} ({cause}); the next attempt is in "
+        f"{count(math.ceil(seconds / 60), 'minute')}, or as soon as you delete {record}"
+    )
+
+
+def _failure_record(repository: str) -> Path:
+    """Name the file after all that a user might change to mend the download, so that a change retries."""
+    names = [n for n in os.environ if n.startswith(("HF_", "SSL_")) or n.lower().endswith("_proxy")]
+    settings = sorted((name, os.environ[name]) for name in names if not name.startswith("HF_HUB_DISABLE_"))
+    key = hashlib.sha256(ascii([repository, settings]).encode()).hexdigest()[:12]
+    return cache_folder() / "failed-downloads" / key
 
 
 def _cache() -> Path:

@@ -10,6 +10,7 @@ from typing import Any
 
 from memweave.exceptions import ConfigError
 from memweave.providers.base import BuiltinProvider
+from memweave.providers.hub import require_hub
 from memweave.providers.onnx import ENGLISH_VOCABULARY
 from memweave.text.size import estimate_tokens, split_to_fit
 
@@ -54,6 +55,8 @@ def load_with_extra(kind: str, name: str) -> Any:
     try:
         return load(name, local_files_only=True)  # no network once it is here
     except (OSError, ValueError):
+        if not os.path.isdir(name):
+            require_hub(name, "config.json")
         return load(name)
 
 
