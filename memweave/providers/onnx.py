@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from memweave.core.naming import onnx_file
 from memweave.providers.base import BuiltinProvider
+from memweave.providers.cores import usable_cores
 from memweave.providers.hub import HubModel, model_folder
+from memweave.providers.pooling import pooled, pooling_modes
 from memweave.providers.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class _Model:
     tokenizer: Tokenizer
     session: Any
     max_tokens: int
-    first_token_pooling: bool
+    pooling: list[str]
     english: bool
 
 
@@ -68,11 +69,11 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         ]
         if len(batches) > 1:
             with ThreadPoolExecutor(usable_cores(), "memweave-model") as threads:
-                pooled = list(threads.map(lambda batch: _pool(model, batch), batches))
+                results = list(threads.map(lambda batch: _pool(model, batch), batches))
         else:
-            pooled = [_pool(model, batch) for batch in batches]
-        vectors = np.zeros((len(texts), pooled[0].shape[1] if pooled else 0), np.float32)
-        for batch, sums in zip(batches, pooled, strict=True):
+            results = [_pool(model, batch) for batch in batches]
+        vectors = np.zeros((len(texts), results[0].shape[1] if results else 0), np.float32)
+        for batch, sums in zip(batches, results, strict=True):
             np.add.at(vectors, [row for row, _ in batch], sums)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
@@ -87,13 +88,9 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
                 onnx_file(folder), cache_as=None if self._folder else f"minilm-{MINILM.revision[:8]}"
             ),
             _setting(folder / "sentence_bert_config.json", "max_seq_length", MINILM_TOKENS),
-            _setting(folder / "1_Pooling/config.json", "pooling_mode_cls_token", False),
+            pooling_modes(folder),
             english=self._folder is None or _vocabulary(folder) < ENGLISH_VOCABULARY,
         )
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _windows(model: _Model, text: str) -> Iterator[list[int]]:
@@ -110,15 +107,13 @@ def _pool(model: _Model, batch: list[tuple[int, list[int]]]) -> NDArray[np.float
     ids = np.array([window for _, window in batch], np.int64)
     inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
     states = model.session.run(None, {item.name: inputs[item.name] for item in model.session.get_inputs()})[0]
-    # Sums, so that a long text's parts weigh by their length; the caller scales to unit length.
-    sums: NDArray[np.float32] = (
-        states[:, 0] * ids.shape[1] if model.first_token_pooling else states.sum(axis=1)
-    )
+    # Some exports hold their pooling, and give one vector for each text.
+    sums: NDArray[np.float32] = states * ids.shape[1] if states.ndim == 2 else pooled(states, model.pooling)
     return sums
 
 
 def _setting(file: Path, key: str, default: Any) -> Any:
-    return json.loads(file.read_bytes()).get(key, default) if file.is_file() else default
+    return (json.loads(file.read_bytes()).get(key) if file.is_file() else None) or default
 
 
 def _vocabulary(folder: Path) -> int:

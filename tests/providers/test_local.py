@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 
@@ -10,7 +11,7 @@ from memweave.config import DEFAULT_MODEL
 from memweave.providers.hub import model_folder
 from memweave.providers.onnx import MINILM, OnnxEmbeddings
 from tests.servers import scripted_server
-from tests.support import SOFTWARE_NOTES, WordCounts, run_mem, texts
+from tests.support import SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
 
 SAMPLES = [*SOFTWARE_NOTES, "Văn phòng ở Đà Nẵng", "用Valkey做缓存", "x", "Many words here. " * 60]
 
@@ -59,11 +60,49 @@ async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
         await open_memory(embedding__model=str(tmp_path / "absent"))
 
 
+@pytest.fixture
+def model_copy(tmp_path):
+    (tmp_path / "model/onnx").mkdir(parents=True)
+    for name in MINILM.files:
+        os.symlink(model_folder(MINILM, progress=False) / name, tmp_path / "model" / name)
+    return Folder(tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, lambda states: states[0]),
+        ({"embedding_dimension": 384, "pooling_mode": "cls"}, lambda states: states[0]),
+        ({"pooling_mode": "mean"}, lambda states: states.mean(0)),
+        ({"pooling_mode_lasttoken": True}, lambda states: states[-1]),
+        ({"pooling_mode": "weightedmean"}, lambda states: np.arange(1, len(states) + 1) @ states),
+        ({"pooling_mode": ["max", "mean"]}, lambda states: np.hstack([states.max(0), states.mean(0)])),
+    ],
+)
+def test_folder_is_pooled_as_its_configuration_says(model, model_copy, config, expected):
+    model_copy.write("1_Pooling/config.json", json.dumps(config))
+    model_copy.write("sentence_bert_config.json", '{"max_seq_length": null}')
+    tokenizer = model.loaded().tokenizer
+    ids = np.array([[*tokenizer.start, *tokenizer.ids(SAMPLES[0]), *tokenizer.end]])
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    wanted = expected(model.loaded().session.run(None, inputs)[0][0])
+    [vector] = OnnxEmbeddings("own", model_copy.root, progress=False).embed(SAMPLES[:1], query=False)
+    np.testing.assert_allclose(vector, wanted / np.linalg.norm(wanted), atol=1e-4)
+
+
+def test_unknown_pooling_is_named_wherever_the_folder_keeps_it(model_copy):
+    model_copy.write("modules.json", '[{"path": "2_Pool", "type": "sentence_transformers.models.Pooling"}]')
+    model_copy.write("2_Pool/config.json", '{"pooling_mode": "median"}')
+    with pytest.raises(ConfigError, match=r"2_Pool.*'median' is none of cls"):
+        OnnxEmbeddings("own", model_copy.root, progress=False).loaded()
+
+
 def test_failed_download_gives_keyword_results_and_vectors_come_later(folder, tmp_path):
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     search = ("-w", folder.root, "search", "Valkey", "--json")
     with scripted_server() as hub:  # it has no files to give
         offline = {"HF_HUB_CACHE": str(tmp_path / "empty"), "HF_ENDPOINT": hub.address}
+        offline["XDG_CACHE_HOME"] = str(tmp_path / "cache")
         out, err = run_mem(*search, env=offline)
     assert "cannot download" in err and json.loads(out)[0]["vector_score"] is None
     assert json.loads(run_mem(*search)[0])[0]["vector_score"] > 0
