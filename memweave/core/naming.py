@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from memweave.exceptions import ConfigError
 
@@ -13,7 +14,7 @@ DEFAULT_MODEL = "all-MiniLM-L6-v2"
 NO_MODEL = "none"
 OPENAI_ADDRESS = "https://api.openai.com/v1"
 
-_OLLAMA_ADDRESS = "http://localhost:11434"
+_OLLAMA_PORT = 11434
 _DEFAULT_NAMES = (DEFAULT_MODEL, f"sentence-transformers/{DEFAULT_MODEL}", f"Xenova/{DEFAULT_MODEL}")
 _LITELLM_PREFIXES = frozenset(
     """azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface
@@ -45,6 +46,11 @@ def is_remote(model: str) -> bool:
     return model.startswith(("text-embedding-", "openai/"))
 
 
+def is_ollama(model: str) -> bool:
+    prefix, _, rest = model.partition("/")
+    return prefix in ("ollama", "ollama_chat") and bool(rest)
+
+
 def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     """Decide what runs the embedding model `name`. `base` is the setting embedding.api_base."""
     prefix, _, rest = name.partition("/")
@@ -53,7 +59,8 @@ def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     if (
         base
         or is_remote(name)
-        or (rest and prefix in {"ollama", *_LITELLM_PREFIXES})
+        or is_ollama(name)
+        or (rest and prefix in _LITELLM_PREFIXES)
         or name.startswith(_LITELLM_NAMES)
     ):
         model, address = served(name, base, "embedding")
@@ -73,8 +80,8 @@ def served(name: str, base: str | None, section: str) -> tuple[str, str]:
     """A model's name as its server knows it, and the server's address."""
     prefix, _, rest = name.partition("/")
     base = base and base.rstrip("/")
-    if prefix in ("ollama", "ollama_chat") and rest:
-        return rest, (base or _OLLAMA_ADDRESS).removesuffix("/v1") + "/v1"
+    if is_ollama(name):
+        return rest, (base or _ollama_address()).removesuffix("/v1") + "/v1"
     if (rest and prefix in _LITELLM_PREFIXES) or (name.startswith(_LITELLM_NAMES) and not base):
         raise ConfigError(
             f"{name} is a LiteLLM model name. Set {section}.api_base "
@@ -83,7 +90,27 @@ def served(name: str, base: str | None, section: str) -> tuple[str, str]:
             f"your own"
         )
     address = base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-    return name.removeprefix("openai/"), address or OPENAI_ADDRESS
+    return name.removeprefix("openai/"), (address or OPENAI_ADDRESS).rstrip("/")
+
+
+def _ollama_address() -> str:
+    """Read OLLAMA_HOST as Ollama does: every part is optional, and a scheme brings its own default port."""
+    given = os.environ.get("OLLAMA_HOST", "").strip().strip("\"'")
+    scheme, _, place = given.rpartition("://")
+    if place.count(":") > 1 and not set(place) & set("[@/"):  # a bare IPv6 address
+        place = f"[{place}]"
+    try:
+        parts = urlsplit(f"{scheme or 'http'}://{place}")
+        port = parts.port or (None if scheme else _OLLAMA_PORT)
+    except ValueError as error:
+        raise ConfigError(f"OLLAMA_HOST is not an address such as localhost:11434 ({error})") from None
+    if parts.scheme not in ("http", "https"):
+        raise ConfigError("OLLAMA_HOST must start with http://, https:// or the host's name")
+    # The same variable tells the server where to listen, and "everywhere" is no place to connect to.
+    host = "localhost" if parts.hostname in (None, "0.0.0.0", "::") else str(parts.hostname)
+    login = "".join(parts.netloc.rpartition("@")[:2])
+    netloc = login + (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
+    return f"{parts.scheme}://{netloc}{parts.path.rstrip('/')}"
 
 
 def onnx_file(folder: Path) -> Path | None:

@@ -12,6 +12,9 @@ from memweave.text.redaction import redact
 from memweave.types import ModelReply
 
 _FENCED = re.compile(r"```(?:json)?\s*(?=[\[{])", re.IGNORECASE)
+# What stands between two tool calls: in a reply's arguments, and in the text of a server with no tool parser.
+_NEXT_ARGUMENTS = re.compile(r"\s*(?=\{)")
+_NEXT_CALL = re.compile(r"\s*</tool_call>\s*<tool_call>\s*")
 
 
 class Asker:
@@ -26,7 +29,9 @@ class Asker:
 
     async def values(self, instructions: str, material: Any, tool: dict[str, Any]) -> dict[str, Any]:
         reply = await self._ask(instructions, material, tool)
-        return read_object(reply.tool_arguments or reply.text)
+        if reply.tool_arguments:
+            return read_object(reply.tool_arguments, _NEXT_ARGUMENTS)
+        return read_object(reply.text)
 
     async def _ask(self, instructions: str, material: Any, tool: dict[str, Any] | None) -> ModelReply:
         # JSON keeps notes from posing as instructions. They are redacted, since typed ones may hold secrets.
@@ -52,21 +57,35 @@ def without_thinking(text: str) -> str:
     return text if text.lstrip().startswith("{") else text.rpartition("</think>")[2].partition("<think>")[0]
 
 
-def read_object(said: str) -> dict[str, Any]:
-    """Parse the first JSON object in an answer. If it is cut off, fail instead of taking an inner object."""
+def read_object(said: str, separator: re.Pattern[str] = _NEXT_CALL) -> dict[str, Any]:
+    """Parse the first JSON object in an answer, and merge into it those that follow after a `separator`."""
     text = without_thinking(said)
     fence = None if text.lstrip().startswith("{") else _FENCED.search(text)
+    merged, end = _object_at(text, fence.end() if fence else max(text.find("{"), 0), said)
+    while gap := separator.match(text, end):
+        more, end = _object_at(text, gap.end(), said)
+        for key, value in more.items():
+            earlier = merged.setdefault(key, value)
+            if isinstance(earlier, list) and isinstance(value, list):
+                merged[key] = earlier + [item for item in value if item not in earlier]
+            elif earlier != value:
+                raise BadReplyError(f"the model made several tool calls that disagree on {key[:40]!r}")
+    return merged
+
+
+def _object_at(text: str, start: int, said: str) -> tuple[dict[str, Any], int]:
+    """Parse one object, and return its end. If it is cut off, fail instead of taking an inner object."""
     try:
-        value, _ = json.JSONDecoder(strict=False).raw_decode(text, fence.end() if fence else text.index("{"))
+        value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
     except (ValueError, RecursionError):
-        value = None
+        value, end = None, start
     if not isinstance(value, dict):
         raise BadReplyError(
             f"the model's answer is not a whole JSON object: {' '.join(said.split())[:120]!r}"
         )
     # A server with no tool parser passes on the call as the model wrote it.
     wrapped = value.get("arguments") or value.get("parameters") if "name" in value else None
-    return wrapped if isinstance(wrapped, dict) else value
+    return wrapped if isinstance(wrapped, dict) else value, end
 
 
 def _redacted(value: Any) -> Any:

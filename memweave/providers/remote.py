@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from memweave.config import EmbeddingConfig
 from memweave.exceptions import EmbeddingError, ModelUnavailableError
 from memweave.providers.base import BuiltinProvider
-from memweave.providers.endpoint import Endpoint
+from memweave.providers.endpoint import Endpoint, unless_error
 
 if TYPE_CHECKING:
     import openai
@@ -61,7 +61,10 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
 
         try:
             reply = client.embeddings.create(model=self.name, input=texts, encoding_format="float")
-            items = sorted(reply.data, key=lambda item: item.index)
+            data = unless_error(reply).data
+            # Gemini leaves out an index of 0, and some servers give none at all.
+            is_numbered = any(item.index for item in data)
+            vectors = {(item.index or 0) if is_numbered else n: item.embedding for n, item in enumerate(data)}
         except (openai.OpenAIError, AttributeError, TypeError, ValueError) as error:
             status, said = getattr(error, "status_code", None), self._endpoint.failure(error, "embeddings")
             refused = status in (400, 413, 422) or (status == 500 and _TOO_LONG.search(said))
@@ -69,8 +72,8 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
         used = getattr(reply.usage, "total_tokens", None) or getattr(reply.usage, "prompt_tokens", None)
         with self._counting:
             self.tokens_used += used if isinstance(used, int) else 0
-        if [item.index for item in items] != list(range(len(texts))):
+        if len(data) != len(texts) or vectors.keys() != set(range(len(texts))):
             raise EmbeddingError(
                 f"{self._endpoint.host} did not return one vector for each of {len(texts)} texts"
             )
-        return [item.embedding for item in items]
+        return [vectors[number] for number in range(len(texts))]

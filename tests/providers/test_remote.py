@@ -3,6 +3,7 @@ import time
 import pytest
 
 from memweave import ConfigError
+from memweave.core.naming import served
 from tests.servers import embeddings, failure, scripted_server
 from tests.support import SOFTWARE_NOTES, texts
 
@@ -62,6 +63,8 @@ def slow(request):
         (lambda _: failure(401, "bad key k-123"), "bad key [key]"),
         (lambda _: (200, b"<html>"), "did not answer with embeddings"),
         (lambda _: (200, {"data": [{"index": 0, "embedding": [float("nan")]}]}), "NaN"),
+        (lambda _: (403, [{"error": {"code": 403, "message": "No quota."}}]), "the model tiny: No quota."),
+        (lambda _: (200, {"error": {"message": "No credit."}}), "the model tiny: No credit."),
         (slow, "did not answer in 0.3 s"),
     ],
 )
@@ -94,3 +97,67 @@ async def test_ollama_name_goes_to_its_server_without_openais_key(connect, serve
 async def test_litellm_name_gets_advice(open_memory):
     with pytest.raises(ConfigError, match="MEMWEAVE_EMBEDDING_API_BASE"):
         await open_memory(embedding__model="cohere/embed-english-v3.0")
+
+
+@pytest.mark.parametrize("unnumbered", [{0}, {0, 1, 2}])
+async def test_items_without_an_index_go_to_their_texts(connect, server, unnumbered):
+    def answer(request):
+        items = embeddings(request)[1]["data"][::-1]
+        data = [{"embedding": i["embedding"]} if i["index"] in unnumbered else i for i in items]
+        return 200, {"data": data if len(unnumbered) > 1 else data[::-1]}
+
+    server.answer = answer
+    memory = await connect()
+    for note in SOFTWARE_NOTES:
+        assert texts(await memory.search(note, strategy="vector"))[0] == note
+    assert max(len(request["input"]) for request in server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "path", "azure_key"),
+    [
+        ("/openai/deployments/d", "/openai/deployments/d/embeddings", "k-123"),
+        ("/openai/deployments/d/embeddings", "/openai/deployments/d/embeddings", "k-123"),
+        ("/", "/openai/deployments/tiny/embeddings", "k-123"),
+        ("/openai/v1/", "/openai/v1/embeddings", None),
+    ],
+)
+async def test_azure_gets_its_api_version_and_key(connect, server, given, path, azure_key):
+    query = "?api-version=2024-10-21"
+    memory = await connect(
+        embedding__api_base=server.address[:-3] + given + query, embedding__api_key="k-123"
+    )
+    assert (await memory.index()).embeddings_computed == 3
+    assert {(r["path"], r["azure_key"]) for r in server.requests} == {(path + query, azure_key)}
+    assert azure_key or server.requests[0]["key"] == "Bearer k-123"
+
+
+async def test_ollama_host_is_honoured(connect, server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{server.server_port}")
+    memory = await connect(embedding__model="ollama/tiny", embedding__api_base=None)
+    assert (await memory.index()).embeddings_computed == 3
+
+
+@pytest.mark.parametrize(
+    ("host", "address"),
+    [
+        ("", "http://localhost:11434"),
+        ("0.0.0.0", "http://localhost:11434"),
+        (":8000", "http://localhost:8000"),
+        (' "box" ', "http://box:11434"),
+        ("::1", "http://[::1]:11434"),
+        ("[::1]:8000", "http://[::1]:8000"),
+        ("https://box.example/ollama/", "https://box.example/ollama"),
+    ],
+)
+def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, address):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert served("ollama/tiny", None, "llm") == ("tiny", f"{address}/v1")
+    assert served("ollama/tiny", "http://set", "llm")[1] == "http://set/v1"
+
+
+@pytest.mark.parametrize("host", ["box:port", "ftp://box"])
+def test_bad_ollama_host_is_named(monkeypatch, host):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    with pytest.raises(ConfigError, match="OLLAMA_HOST"):
+        served("ollama/tiny", None, "llm")
