@@ -77,7 +77,7 @@ def _described(spec: ToolSpec) -> types.Tool:
     hints = types.ToolAnnotations(
         read_only_hint=not spec.writes,
         destructive_hint=spec.destructive,
-        idempotent_hint=True,
+        idempotent_hint=spec.idempotent,
         open_world_hint=False,
     )
     return types.Tool(

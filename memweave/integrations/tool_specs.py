@@ -13,16 +13,27 @@ from memweave.search.options import OPTIONS, Option
 Schema = dict[str, Any]
 
 _MOST_RESULTS = 50
+_LAST_LINE = 2**31 - 1  # some servers read a schema's bounds as 32-bit numbers
+# llama.cpp and LM Studio unroll maxLength into grammar rules, and fail at about 2,000 of them.
+_LONGEST_PUBLISHED = 256
 
 
 class _PlainSchema(GenerateJsonSchema):
-    """Leave out null, defaults and titles, which several model servers reject or ignore."""
+    """Leave out null, defaults, titles and long limits, which several model servers reject or ignore."""
+
+    def str_schema(self, schema: Any) -> Schema:
+        published = super().str_schema(schema)
+        if published.get("maxLength", 0) > _LONGEST_PUBLISHED:
+            del published["maxLength"]
+        return published
 
     def nullable_schema(self, schema: Any) -> Schema:
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: Any) -> Schema:
-        return self.generate_inner(schema["schema"])
+        published = self.generate_inner(schema["schema"])
+        published.pop("minLength", None)  # an empty text leaves an optional argument out
+        return published
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -64,8 +75,8 @@ Search = create_model(
 
 class Get(_Owner):
     path: str = _text("As a search result gives it.", ..., 4096)
-    start_line: int | None = Field(None, description="The first line, from 1.", ge=1, le=2**31)
-    end_line: int | None = Field(None, description="The last line.", ge=1, le=2**31)
+    start_line: int | None = Field(None, description="The first line, from 1.", ge=1, le=_LAST_LINE)
+    end_line: int | None = Field(None, description="The last line.", ge=1, le=_LAST_LINE)
 
 
 class Context(_Scope):
@@ -101,6 +112,7 @@ class Forget(_Change):
 
 class Update(Forget, _Weighted):
     text: str = _text("The whole new text.", ..., MAX_MEMORY_CHARS)
+    ttl: str | None = _text("Expire after this long, such as 12h or 7d; 'never' removes the expiry.")
 
 
 _Place = create_model("Place", path=str, start_line=int, end_line=int)
@@ -123,8 +135,9 @@ class ToolSpec:
     arguments: dict[str, Schema]
     result: dict[str, Schema]  # the fields that every result has
     writes: bool = False
-    destructive: bool = False
+    destructive: bool = False  # it may change or strike a memory that is there
     model: type[BaseModel] = BaseModel
+    idempotent: bool = True  # the same call again changes nothing more
 
     @property
     def parameters(self) -> Schema:
@@ -177,6 +190,8 @@ TOOLS = (
         "The result lists related memories: forget those that this makes untrue.",
         create_model("Stored", __base__=_Memory, duplicate=bool, related=_list_of(_Memory)),
         writes=True,
+        destructive=True,  # through `replaces`
+        idempotent=False,  # `ttl` counts from each call
     ),
     _tool(
         Update,
@@ -185,6 +200,7 @@ TOOLS = (
         _Memory,
         writes=True,
         destructive=True,
+        idempotent=False,
     ),
     _tool(
         Forget,

@@ -84,7 +84,12 @@ class MemoryTools:
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"the arguments of {spec.name} are not valid JSON: {error}") from None
         validation.require(isinstance(given, Mapping), "the arguments", "an object", given)
-        values = {key: value for key, value in given.items() if value is not None}  # null means left out
+        # Models and forms fill the arguments that they do not need with null or an empty text.
+        values = {
+            key: value
+            for key, value in given.items()
+            if value is not None and (value != "" or key in spec.required)
+        }
         for key, fixed in self._fixed.items():
             if values.pop(key, fixed) != fixed:
                 raise ScopeError(f"{key} cannot be chosen: the scope of these tools is fixed")

@@ -10,6 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from memweave.integrations.tool_specs import TOOLS
 from tests.support import fetch, serving, start_mem
 
 TOKEN = "a-token-for-tests"
@@ -61,9 +62,11 @@ async def test_client_drives_every_tool(folder, transport, mode):
         hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
         assert {name for name, hint in hints.items() if hint.read_only_hint} == READING
         assert {name for name, hint in hints.items() if hint.destructive_hint} == {
+            "memory_remember",
             "memory_update",
             "memory_forget",
         }
+        assert {name for name, hint in hints.items() if hint.idempotent_hint} == READING | {"memory_forget"}
 
         stored = await call(client, "remember", text="We cache with Redis.", user="an", type="decision")
         assert "We cache with Redis." in folder.read(stored["path"])
@@ -90,6 +93,24 @@ async def test_client_drives_every_tool(folder, transport, mode):
             assert named in await refusal(client, tool, **arguments)
         folder.note("memory/kiln.md", "The kiln is hot.")
         assert await found(client, "kiln") == ["- The kiln is hot."]
+
+
+@pytest.mark.parametrize(("blank", "flags"), [("", ()), (None, ()), ("", ("--user", "an"))])
+async def test_empty_optional_arguments_are_absent(folder, blank, flags):
+    async with connected(folder, "--embedding-model", "none", *flags) as client:
+
+        def padded(tool, **given):
+            spec = next(spec for spec in TOOLS if spec.name == f"memory_{tool}")
+            return call(client, tool, **dict.fromkeys(spec.arguments, blank) | given)
+
+        stored = await padded("remember", text="The kiln is hot.")
+        assert stored.get("user") == (flags[1] if flags else None)
+        assert len((await padded("search", query="kiln"))["results"]) == 1
+        assert "kiln" in (await padded("get", path=stored["path"]))["text"]
+        assert "kiln" in (await padded("context"))["context"]
+        assert (await padded("update", id=stored["id"], text="It is cold."))["text"] == "It is cold."
+        assert (await padded("forget", id=stored["id"]))["status"] == "forgotten"
+        assert "query" in await refusal(client, "search", query=blank)
 
 
 async def test_no_argument_widens_a_fixed_scope(folder, keyword_memory):
