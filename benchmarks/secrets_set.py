@@ -29,7 +29,7 @@ _ALPHABETS = {
     "mixed": _MIXED,
     "base": _MIXED + "+/",
 }
-_STEMS = ("hunter", "Saigon", "tr0ub", "Maple", "s3cr3t", "kiln", "Winter")
+_STEMS = ("hunter", "Saigon", "tr0ub", "Maple", "s3cr3t", "kiln", "Autumn")
 _PIECE = 5  # a secret has leaked if this many of its characters in a row are left
 
 

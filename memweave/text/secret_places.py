@@ -60,7 +60,7 @@ def _named(lead: re.Match[str], value: _Value, *, assigned: bool) -> bool:
         or not name.isascii()
     ):
         return _given(lead, value) if assigned or value.quoted else values.is_no_word(text)
-    if last in ("pass", "pw"):
+    if last in ("pass", "pw", "credential", "credentials"):
         return values.is_mixed(text)
     if joined.endswith("token"):
         is_certain = assigned or value.quoted or (len(words) > 1 and "idempotency" not in words)
@@ -70,7 +70,7 @@ def _named(lead: re.Match[str], value: _Value, *, assigned: bool) -> bool:
     elif last == "key":  # in code and data, most keys are those of tables
         is_likely = len(words) > 1 and (name.isupper() or name[0].isupper() or "client" in words)
     else:
-        is_likely = last in ("auth", "credential", "credentials")
+        is_likely = last == "auth"
     return (
         is_likely and not set(words) & set(_OPEN_KEYS) and values.is_literal(text) and values.is_random(text)
     )
@@ -99,7 +99,7 @@ def _argument(lead: re.Match[str], value: _Value) -> bool:
 
 
 def _said(lead: re.Match[str], value: _Value) -> bool:
-    return _named(lead, value, assigned=False)
+    return _named(lead, value, assigned="=" in lead[0])
 
 
 def _given(lead: re.Match[str], value: _Value) -> bool:
@@ -121,11 +121,14 @@ def _token(lead: re.Match[str], value: _Value) -> bool:
 _NAME = r"(?P<name>[\w.-]{1,80}+)"
 _NAME_CUES = "pass pw secret key token psk auth sig credential"
 _SPOKEN = (
-    r"(?P<name>pass(?:word|wd|phrase|code)|pwd|secret|(?:api|access|secret|private|account|license)[ _-]?key"
+    r"(?P<name>pass(?:word|wd|phrase|code)|pwd|\bpw|secret|(?:api|access|secret|private|account|license)[ _-]?key"
     r"|token|mật khẩu|khóa bí mật|密码|密碼|密钥|密鑰|口令|令牌)"
 )
-_SPOKEN_CUES = "pass pwd secret key token mật 密 令"
-_WHOSE = r"(?: (?:for|of|on|cho|của|cua)(?: [\w.'-]{1,30}){1,4}?| wi-?fi| mới)?"
+_SPOKEN_CUES = "pass pw secret key token mật 密 令"
+_WHOSE = (
+    r"(?:(?:(?: \w{1,20})? (?:cho|của|cua)| for| of| on)(?: [\w.'-]{1,30}){1,4}?"
+    r"| wi-?fi| mới)?"
+)
 _SAME_COMMAND = r"\b(?:[^\n|;]|\\\n){0,300}?\s"
 
 # Each has a kind, a lead, a judge and cues. A lead is compiled only once a text holds one of its cues.
@@ -143,11 +146,11 @@ _PLACES: tuple[tuple[str, str, Judge, str], ...] = (
         _token,
         "cookie",
     ),
-    # name=value, name: value and their kin in JSON, PHP, Go and Markdown
+    # name=value, name: value and their kin in JSON, PHP, Go, typed declarations and Markdown
     (
         "secret",
-        rf"""(?a)(?<![\w.-]){_NAME}(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}(?P<sign>==|=>|:=|[=:：])"""
-        r"(?:\*\*(?= ))?[ \t]{0,40}",
+        rf"""(?a)(?<![\w.-]){_NAME}(?:\\?["'`]\]?|\*\*|: [A-Za-z]{{1,20}}(?= = ))?[ \t]{{0,40}}"""
+        r"(?P<sign>==|=>|:=|[=:：])(?:\*\*(?= ))?[ \t]{0,40}",
         _setting,
         _NAME_CUES,
     ),
@@ -191,11 +194,21 @@ _PLACES: tuple[tuple[str, str, Judge, str], ...] = (
         _given,
         "login mongo twine pass -cli sqlcmd zip ldap sudo",
     ),
+    (
+        "password",
+        rf"\bhtpasswd -[a-zA-Z]{{0,4}}b[a-zA-Z]{{0,4}} \S{{1,200}} \S{{1,80}} |\bsqlplus \w{{1,80}}/"
+        rf"""|\b(?:smbclient|lftp){_SAME_COMMAND}-[uU] ["']?[^\s%,]{{1,80}}[%,]"""
+        r"|\bhttps? (?:-a|--auth) [^\s:]{1,80}:"
+        r"""|\becho ["']?\w{1,40}:(?=\S{1,200} ?\|[^\n|]{0,20}chpasswd)"""
+        r"|\bConvertTo-SecureString (?:-String )?(?=[^\n]{1,200}-AsPlainText)",
+        _given,
+        "passwd sqlplus smbclient lftp -a -securestring",
+    ),
     # Sentences in English, Vietnamese and Chinese
     (
         "secret",
         rf"""(?i){_SPOKEN}["'`*]{{0,2}}{_WHOSE}"""
-        r"(?: (?:is|was|là)(?: now)?[: ]| ?[是为為][:：]?| ?[:：=](?:\*\*)?)[ \t]{0,9}",
+        r"(?: (?:is|was|là)(?: now)?[: ]| ?[是为為][:：]?|'s | ?[:：=](?![=>])(?:\*\*)?)[ \t]{0,9}",
         _said,
         _SPOKEN_CUES,
     ),

@@ -21,7 +21,7 @@ _PATH = (
     r"(?:~|\.{0,2})/[\w./-]*|[A-Z]:\\.*|[a-z_.-]+(?:/[a-z_.-]+)+|[\w./-]+\.(?:pem|key|txt|json|env|p12|ya?ml)"
 )
 _STAND_INS = frozenset(
-    """argument boolean empty false flag hidden none null option optional pass passwd password redacted
+    """argument await boolean empty false flag hidden none null option optional pass passwd password redacted
     required secret string token true undefined unknown unset""".split()  # noqa: SIM905
 )
 # Algorithms, formats and products, which sentences about passwords are full of.
@@ -50,6 +50,8 @@ def is_literal(value: str) -> bool:
 def is_no_word(value: str) -> bool:
     """Whether it cannot be part of a sentence, as "case-sensitive", "12-character" and "SHA-256" can."""
     if len(value) < 6 or not is_literal(value) or re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        return False
+    if re.fullmatch(r"[\w.]{1,12}-(?:only|[a-z]{3,}(?:ed|ble|ant))", value):  # such as OpenID-compatible
         return False
     parts = re.split(r"[-_./#+]", value)
     others = [part for part in parts if not _is_word(part) and not re.fullmatch(_TERM, part)]

@@ -25,6 +25,11 @@ SECRETS = [
     ("The password for staging is {}, she said.", "Tr0ub4dor&3"),
     ("Mật khẩu là {}", "matkhau123"),
     ("密码是{}。", "abc12345"),
+    ("API key = {}", "swordfish"),
+    ("mật khẩu = {}", "hoahong"),
+    ("密码={}", "swordfish"),
+    ('val authToken: String = "{}"', RANDOM),
+    ("htpasswd -b users an {}", "hunter"),
     ("DB_PASS={}", "Tr0ub4dor3"),
     ("curl -u bot:{} https://example.com", "s3cr3tpw"),
     ("--password {}", "hunter22x"),
@@ -38,6 +43,7 @@ SECRETS = [
     ("API_TOKEN={} ./run", RANDOM * 200),
 ]
 HARMLESS = [
+    "The token is OpenID-compatible. const secret = await load();",
     "The password is SHA-256 hashed.",
     "The private key is RSA-4096.",
     "Mật khẩu là SHA-256 của chuỗi gốc. 密钥是RSA-4096。",
@@ -71,6 +77,12 @@ def test_development_set(seed):
     assert min(len(secret), len(harmless)) >= 100
     assert (missed(secret), changed(harmless)) == ([], [])
     assert [line.text for line in secret if redact(redact(line.text)[0])[1]] == []
+
+
+@pytest.mark.parametrize("unit", ["cookie: a; ", "curl -u ", "password for a ", "key=", "<key>", "密码"])
+def test_secret_is_found_after_many_false_starts(unit):
+    start = unit * 2000
+    assert redact(f"{start}\nDB_PASS=hunter22")[0] == f"{start}\nDB_PASS=[REDACTED secret]"
 
 
 def test_identifiers_in_metadata_are_kept():
