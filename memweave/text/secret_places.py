@@ -121,8 +121,9 @@ def _token(lead: re.Match[str], value: _Value) -> bool:
 _NAME = r"(?P<name>[\w.-]{1,80}+)"
 _NAME_CUES = "pass pw secret key token psk auth sig credential"
 _SPOKEN = (
-    r"(?P<name>pass(?:word|wd|phrase|code)|pwd|\bpw|secret|(?:api|access|secret|private|account|license)[ _-]?key"
-    r"|token|mật khẩu|khóa bí mật|密码|密碼|密钥|密鑰|口令|令牌)"
+    r"(?P<name>pass(?:word|wd|phrase|code)|pwd|\bpw|secret|token"
+    r"|(?:api|access|secret|private|account|license)[ _-]?key"
+    r"|mật khẩu|khóa bí mật|密码|密碼|密钥|密鑰|口令|令牌)"
 )
 _SPOKEN_CUES = "pass pw secret key token mật 密 令"
 _WHOSE = (
