@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, chosen_settings, setting_types
-from memweave.core.naming import is_remote
+from memweave.core.naming import is_ollama, is_remote
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
 from memweave.text.encoding import NotTextError, decode_settings
@@ -91,9 +91,7 @@ def _refuse_remote_models(stored: Settings, given: Settings, boundary: Boundary)
         name = f"{section}.model"
         if name not in stored or name in given or f"{server}.api_base" in given:
             continue
-        is_openais = (
-            is_remote(stored[name]) if section == "embedding" else not stored[name].startswith("ollama/")
-        )
+        is_openais = is_remote(stored[name]) if section == "embedding" else not is_ollama(stored[name])
         # Version 1.0 took flush.model from a user's own file, so only a clone's is refused.
         if is_openais and (section != "flush" or boundary.withheld(name, *_with_target(file))):
             raise ConfigError(
