@@ -37,10 +37,12 @@ from memweave.exceptions import (
     SecretError,
     StorageError,
     StrategyError,
+    UntrustedError,
 )
 from memweave.types import (
     Change,
     Commit,
+    Conflict,
     Entity,
     Excerpt,
     Failure,
@@ -55,10 +57,12 @@ from memweave.types import (
     RawSearchRow,
     Relation,
     Removal,
+    Resolution,
     SearchResult,
     SearchResults,
     Session,
     StoreStatus,
+    TidyResult,
 )
 from memweave.workspace.settings import load_config
 
@@ -70,6 +74,7 @@ __all__ = [
     "ChunkingConfig",
     "Commit",
     "ConfigError",
+    "Conflict",
     "EmbeddingConfig",
     "EmbeddingError",
     "EmbeddingProvider",
@@ -106,6 +111,7 @@ __all__ = [
     "Relation",
     "Removal",
     "RerankConfig",
+    "Resolution",
     "ScopeError",
     "SearchError",
     "SearchResult",
@@ -119,6 +125,8 @@ __all__ = [
     "SyncConfig",
     "SyncMemWeave",
     "TemporalDecayConfig",
+    "TidyResult",
+    "UntrustedError",
     "VectorConfig",
     "__version__",
     "enable_logging",

@@ -26,6 +26,7 @@ from memweave.exceptions import ConfigError
 
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEFAULT_CONTEXT_TOKENS = 1500
+DEFAULT_CONFLICTS = 20
 BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")
 SECRET_POLICIES = ("redact", "refuse")

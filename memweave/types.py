@@ -37,6 +37,9 @@ class SearchResult:
     agent: str | None = None
     namespace: str | None = None
     workspace: str = field(default="", compare=False)
+    later: tuple[SearchResult, ...] = ()  # up to three later notes that may update this one
+    status: Literal["active", "replaced", "ended"] = "active"  # only a relation can have ended
+    replaced_by: str | None = None  # the id of the memory that replaced it
 
 
 class SearchResults(list[SearchResult]):
@@ -154,6 +157,37 @@ class Memory:
     related: tuple[Memory, ...] = field(default=(), compare=False)
     redacted: tuple[str, ...] = field(default=(), compare=False)
     indexed: bool = field(default=True, compare=False)  # False: saved, but not yet in the index
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """Two memories on one subject, of which `new` may have made `old` untrue. `likeness` is from 0 to 1."""
+
+    old: Memory
+    new: Memory
+    likeness: float
+
+
+@dataclass(frozen=True, slots=True)
+class Resolution:
+    """A decision on a conflict: `new` replaces `old`, or both hold."""
+
+    old: Memory
+    new: Memory
+    replace: bool
+    reason: str | None = None
+    proposal: str | None = None  # the id to approve, if the decision waits for that
+
+
+@dataclass(frozen=True, slots=True)
+class TidyResult:
+    """What a language model decided. `failures` says why it left some conflicts undecided."""
+
+    resolutions: tuple[Resolution, ...]
+    applied: bool
+    dry_run: bool
+    failures: tuple[str, ...] = ()
+    tokens_used: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,16 +12,18 @@ from memweave.history.review import Review
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories.catalog import Catalog
+from memweave.memories.conflicts import find_conflicts
 from memweave.memories.context import Briefing, Search
 from memweave.memories.graph import neighbourhood
 from memweave.memories.preferences import Preferences
 from memweave.memories.pruning import Pruner
 from memweave.memories.purging import Purger
 from memweave.memories.remembering import Rememberer
+from memweave.memories.resolving import Resolver
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.search.pipeline import Searcher
-from memweave.types import Excerpt, Graph
+from memweave.types import Conflict, Excerpt, Graph
 from memweave.workspace.excerpt import excerpt
 from memweave.workspace.layout import initialize
 
@@ -34,6 +36,7 @@ class Operations:
         self.writer, self.catalog = Writer(index, indexer), Catalog(index, indexer)
         self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
         self.reviser = Reviser(self.writer, self.catalog, indexer)
+        self.resolver = Resolver(self.writer, self.catalog, indexer)
         self.pruner = Pruner(self.writer, index, indexer)
         self.purger = Purger(self.writer, self.catalog, index, indexer)
         self.review = Review(self.writer, self.catalog, index, indexer)
@@ -46,6 +49,9 @@ class Operations:
     async def graph(self, entity: str | None, filters: Filters, day: dt.date | None, depth: int) -> Graph:
         await self.indexer.catch_up()
         return await neighbourhood(self.index, entity, filters, day, depth)
+
+    async def conflicts(self, filters: Filters, limit: int) -> list[Conflict]:
+        return await find_conflicts(self.catalog, self.indexer, filters, limit)
 
     async def init(self, union_merge: bool) -> list[str]:
         async with self.writer.locked(indexing=False):

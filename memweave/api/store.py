@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from memweave.api import health
 from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
-from memweave.config import DEFAULT_CONTEXT_TOKENS
+from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS
 from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
 from memweave.core.protocols import PostProcessor, SearchStrategy
@@ -21,6 +21,7 @@ from memweave.search.options import OPTIONS
 from memweave.types import (
     Change,
     Commit,
+    Conflict,
     Excerpt,
     FileInfo,
     Finding,
@@ -29,11 +30,13 @@ from memweave.types import (
     LearnResult,
     Memory,
     Removal,
+    Resolution,
     SearchResults,
     Session,
     Status,
     StoreStatus,
     Task,
+    TidyResult,
 )
 
 if TYPE_CHECKING:
@@ -86,6 +89,7 @@ class MemWeave(Openable):
         also: Sequence[str | Path] | None = None,
         rerank: bool | None = None,
         explain: bool = False,
+        history: bool = False,
         **extra: Any,
     ) -> SearchResults:
         """Return the lines that best answer `query`, best first. Changed files are indexed beforehand.
@@ -93,8 +97,10 @@ class MemWeave(Openable):
         An option left at None comes from the settings. `strategy` is "hybrid", "keyword", "vector" or a
         registered name. `since` and `until` are inclusive, and leave out undated notes. `as_of` is the day
         to treat as today. `also` lists further workspaces to search. `mmr_lambda` diversifies the results,
-        from 1 (not at all) to 0. `explain` fills each result's `explanation`. Other keywords go to the
-        registered post-processors.
+        from 1 (not at all) to 0. `explain` fills each result's `explanation`. `history` also returns facts that
+        were replaced. Other keywords go to the registered post-processors.
+
+        A result's `later` holds later notes that may update it. Read them before you rely on the result.
 
         Raises `StrategyError` for an unknown strategy, and `SearchError` if a post-processor fails or
         there is none to take an unknown keyword.
@@ -116,8 +122,9 @@ class MemWeave(Openable):
     ) -> str:
         """Return a block of text for a prompt, of at most `max_tokens`, or "" if there is nothing to say.
 
-        It holds preferences, pinned memories and the results for `query`. With no query, the latest days
-        take the place of those results. The other options are those of `search`.
+        It holds preferences, pinned memories and the results for `query`. With no query, it briefs an agent
+        that is starting: rules, MEMORY.md, preferences, pinned memories, open tasks and the latest days.
+        The other options are those of `search`.
         """
         options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
         return await parts.briefing.block(query, max_tokens, options)
@@ -217,6 +224,52 @@ class MemWeave(Openable):
     ) -> Memory:
         """Strike a memory through. It is no longer recalled, but stays in its file until `purge`."""
         return await parts.reviser.forget(id, self._filters(scope), reason)
+
+    @using(Runtime.operations)
+    async def conflicts(
+        self, parts: Operations, limit: int = DEFAULT_CONFLICTS, **scope: Unpack[ScopeArguments]
+    ) -> list[Conflict]:
+        """List undecided pairs in which the later memory may outdate the earlier, the most alike first.
+
+        Many pairs are only on the same subject. Decide each with `resolve`, and it is not listed again.
+        """
+        return await parts.conflicts(self._filters(scope), limit)
+
+    @using(Runtime.operations)
+    async def resolve(
+        self,
+        parts: Operations,
+        old: str,
+        new: str,
+        replace: bool,
+        *,
+        reason: str | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> Resolution:
+        """Decide on two memories, given by their ids. The decision is stored in Markdown.
+
+        With `replace=True`, `old` is struck, and a search in its words leads to `new`. With `replace=False`,
+        both hold. Raises `ConfigError` if either is not active, or if `new` is more private than the memory
+        that it would replace.
+        """
+        return await parts.resolver.resolve(old, new, replace, self._filters(scope), reason)
+
+    @using(Runtime.learner)
+    async def tidy(
+        self,
+        learner: Learner,
+        *,
+        dry_run: bool = False,
+        apply: bool = False,
+        limit: int = DEFAULT_CONFLICTS,
+        **scope: Unpack[ScopeArguments],
+    ) -> TidyResult:
+        """Have the language model decide up to `limit` conflicts, with one request for each.
+
+        Its decisions wait for `approve` unless `apply` is set. `dry_run` only returns them. Raises
+        `ConfigError` if no model is set, and `LanguageModelError` if it cannot be reached.
+        """
+        return await learner.tidy(self._filters(scope), limit, apply=apply, dry_run=dry_run)
 
     @using(Runtime.operations)
     async def prune(

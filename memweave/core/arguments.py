@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from memweave.core import validation
-from memweave.core.records import ANY_STATUS, Selection
+from memweave.core.records import ANY_STATUS, Kind, Selection
 from memweave.types import Status, Task
 
 
@@ -42,4 +42,5 @@ def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int 
     validation.require(tasks in (None, "open", "done"), "tasks", "open or done", tasks)
     if limit is not None:
         validation.whole_number("limit", limit, 1, 2**31)
-    return Selection(statuses=(status,), task=tasks, pinned=bool(pinned), limit=limit)
+    kinds: tuple[Kind, ...] = ("memory", "verdict") if status == "pending" else ("memory",)
+    return Selection(kinds, (status,), task=tasks, pinned=bool(pinned), limit=limit)

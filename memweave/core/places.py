@@ -36,6 +36,10 @@ def facts_file(user: str | None, agent: str | None) -> str:
     return f"{MEMORY}/{scope_folder(user, agent) or 'facts'}.md"
 
 
+def verdicts_file(user: str | None, agent: str | None) -> str:
+    return f"{MEMORY}/resolved/{scope_folder(user, agent) or 'shared'}.md"
+
+
 def daily_file(day: dt.date) -> str:
     return f"{MEMORY}/{day}.md"
 

@@ -10,11 +10,16 @@ from memweave.core.scope import Facet
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task
 
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
-Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary"]
-EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation")
+Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary", "verdict"]
+EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
+
+
+def pair_key(one: str, other: str) -> str:
+    """The `fact` of a verdict's record: the two ids that it is about, in either order."""
+    return ",".join(sorted((one, other)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +105,15 @@ class Candidate:
         return self.facet.date
 
     @property
+    def speaker(self) -> str:
+        """The keywords of who said this, or "" outside a conversation."""
+        return (
+            " ".join(term[1:] for term in self.context.split() if term[0] == SPEAKER_MARK)
+            if self.is_turn
+            else ""
+        )
+
+    @property
     def fades(self) -> bool:
         """Whether age counts against it. An event fades even in an evergreen file."""
         return self.date is not None and (not self.evergreen or self.facet.type == EPISODIC)
@@ -121,6 +135,7 @@ class Selection:
     subjects: tuple[str, ...] | None = None  # the `name_key` of a relation's source; `objects`, of its target
     objects: tuple[str, ...] | None = None
     origins: tuple[str, ...] | None = None
+    paths: tuple[str, ...] | None = None
     pinned: bool = False
     task: Task | None = None
     limit: int | None = None
@@ -135,6 +150,7 @@ class Selection:
             "origin": self.origins,
         }
         wanted |= {"pinned": (True,) if self.pinned else None, "task": (self.task,) if self.task else None}
+        wanted["path"] = self.paths
         return {name: list(values) for name, values in wanted.items() if values is not None}
 
 

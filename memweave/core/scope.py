@@ -37,6 +37,7 @@ class Facet:
     type: str = DEFAULT_TYPE
     expires: float | None = None  # seconds since 1970
     metadata: Pairs = ()
+    replaced: bool = False  # struck in favour of another memory, and indexed only to lead to that one
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +54,7 @@ class Filters:
     metadata: Pairs = ()
     all_scopes: bool = False
     own_only: bool = False  # exactly this user, agent and namespace, with nothing shared
+    replaced_too: bool = False
     now: float | None = None  # for expiry; None lets expired memories through
 
     def sees(self, user: str | None, agent: str | None) -> bool:
@@ -73,11 +75,18 @@ class Filters:
         return (
             ((self.since or day) <= day <= (self.until or day) if day else not (self.since or self.until))
             and self.sees(facet.user, facet.agent)
+            and (self.replaced_too or not facet.replaced)
             and (not self.own_only or scope == (self.user, self.agent, self.namespace))
             and all(wanted in (None, value) for wanted, value in narrowing)
             and (self.now is None or facet.expires is None or facet.expires > self.now)
             and set(self.metadata) <= set(facet.metadata)
         )
+
+
+def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:
+    """Whether some caller sees both without `all_scopes`, in one namespace."""
+    pairs = ((one.user, other.user), (one.agent, other.agent), (one.namespace, other.namespace))
+    return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
 def facet_of(memory: Memory, source: str) -> Facet:

@@ -30,6 +30,7 @@ class FacetRow(NamedTuple):
     namespace: str | None
     type: str
     expires: float | None
+    replaced: bool
     metadata: str
 
 
@@ -155,7 +156,7 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
 
     `blank` is the backend's placeholder for a named value.
     """
-    tests = ["true"]
+    tests = ["true" if filters.replaced_too else "NOT x.replaced"]
     values: dict[str, Any] = {}
     for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
         values[name] = getattr(filters, name)
@@ -193,7 +194,14 @@ def file_row(file: FileRecord) -> Row:
 
 def facet_row(facet: Facet) -> FacetRow:
     scope = (facet.user, facet.agent, facet.namespace, facet.type)
-    return FacetRow(facet.source, _text(facet.date), *scope, facet.expires, json.dumps(dict(facet.metadata)))
+    return FacetRow(
+        facet.source,
+        _text(facet.date),
+        *scope,
+        facet.expires,
+        facet.replaced,
+        json.dumps(dict(facet.metadata)),
+    )
 
 
 def read_file(row: Row) -> FileRecord:
@@ -207,7 +215,9 @@ def read_file(row: Row) -> FileRecord:
 def read_facet(row: Row) -> Facet:
     x = FacetRow._make(row)
     pairs = tuple(sorted(json.loads(x.metadata).items()))
-    return Facet(x.source, _day(x.date), x.user_name, x.agent, x.namespace, x.type, x.expires, pairs)
+    return Facet(
+        x.source, _day(x.date), x.user_name, x.agent, x.namespace, x.type, x.expires, pairs, bool(x.replaced)
+    )
 
 
 def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidate:

@@ -15,6 +15,7 @@ from memweave.markdown.links import name_key, write_relation
 from memweave.markdown.note import Part
 from memweave.memories import lines
 from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.resolving import Resolver
 from memweave.memories.writer import Writer
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
@@ -32,6 +33,8 @@ async def approve(
                 f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
             )
         fields = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value.entry.fields
+        if "pair" in fields:
+            return await Resolver(writer, catalog, indexer).approve(proposal, filters)
         old = await _target(catalog, proposal, fields["of"]) if "of" in fields else []
         is_update = bool(old) and fields.get("op") == "update"
         drawn, outdated = (

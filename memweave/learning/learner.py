@@ -20,15 +20,17 @@ from memweave.learning.flush import flush
 from memweave.learning.messages import Exchange, exchanges, read_turns
 from memweave.learning.planning import Planner
 from memweave.learning.steps import Step, take
+from memweave.learning.tidying import tidy
 from memweave.memories.catalog import Catalog
 from memweave.memories.remembering import Rememberer
 from memweave.memories.request import announce
+from memweave.memories.resolving import Resolver
 from memweave.memories.writer import Writer
 from memweave.providers.chat import ChatModel
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
 from memweave.text.redaction import SecretFilter
-from memweave.types import Failure, LearnResult, Memory, Operation, Relation
+from memweave.types import Failure, LearnResult, Memory, Operation, Relation, TidyResult
 from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,7 @@ class Learner:
         own_model: LanguageModel | None,
     ) -> None:
         self._writer, self._catalog, self._rememberer, self._indexer = writer, catalog, rememberer, indexer
-        self._config = indexer.workspace.config
+        self._config, self._resolver = indexer.workspace.config, Resolver(writer, catalog, indexer)
         if own_model is not None and not callable(getattr(own_model, "complete", None)):
             raise ConfigError("language_model needs the async method complete")
         self._served = ChatModel(self._config.llm) if own_model is None and self._config.llm.model else None
@@ -94,6 +96,12 @@ class Learner:
 
     async def approve(self, memory_id: str, filters: Filters) -> Memory:
         return await approve(self._writer, self._catalog, self._indexer, memory_id, filters)
+
+    async def tidy(self, filters: Filters, limit: int, *, apply: bool, dry_run: bool) -> TidyResult:
+        if self._model is None:
+            raise ConfigError("tidy needs a language model: set llm.model, or decide with `mem conflicts`")
+        parts = (self._resolver, self._catalog, self._indexer)
+        return await tidy(Asker(self._model), *parts, filters, limit, apply=apply, dry_run=dry_run)
 
     async def flush(self, conversation: Any, model: str | None, system_prompt: str | None) -> str | None:
         return await flush(

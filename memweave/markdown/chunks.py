@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 import functools
 import re
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from memweave.core.records import SPEAKER_MARK, Chunk
-from memweave.core.scope import Facet, facet_of
+from memweave.core.scope import facet_of
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
@@ -24,7 +23,6 @@ from memweave.types import Relation
 # Dates and times in a heading say nothing about its topic.
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
 _KEYWORD_CONTEXT_CHARS = 500
-_EARLIEST_ZONE = 14 * 3600  # a day begins this long before it does in UTC
 _KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
@@ -34,7 +32,11 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
     title = storable(front.first("title") or "")
     tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
     keywords = storable(" ".join([PurePosixPath(note.path).stem, *tags]))
-    parts = [part for part in note.parts if _is_recalled(part)]
+    parts = [part for part in note.parts if _is_recalled(part) or _is_replaced(part)]
+    if any(
+        part.block.kind != "heading" for part in note.parts
+    ):  # only a note's sole content may be a heading
+        parts = [part for part in parts if part.block.kind != "heading"]
     labels = [label(part.block.text) for part in parts]
     talking = speakers(labels)
     for part, names in zip(parts, labels, strict=True):
@@ -54,12 +56,20 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
         speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
         facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
         text = storable(uncoloured(part.entry.shown())) if part.kind and block.marks else block.text
+        facet = replace(facet, replaced=True) if part.entry.struck else facet
         if part.link and part.kind == "relation":
-            text, facet = _as_relation(part.link, text, facet)
-            above = ()
-        columns = text[:_KEYWORD_CONTEXT_CHARS].partition("\n")[0] if block.kind == "table" else ""
-        for piece in _pieces(text, block.kind, part.entry.type, size):
-            lead, context = _context((*above, columns) if columns and piece.first else above, keywords)
+            text, facet, above = _as_sentence(part.link, text), replace(facet, type="relation"), ()
+        rows = text.split("\n") if block.kind == "table" else []
+        if len(rows) > 2:  # each row is a chunk, under the names of the columns
+            columns = _cells(rows[0][:_KEYWORD_CONTEXT_CHARS])
+            above, heading = (*above, columns), " > ".join(filter(None, [heading, columns]))
+            pieces = [
+                p._replace(first=n) for n, row in enumerate(rows[2:], 2) for p in _pieces(row, "", "", size)
+            ]
+        else:
+            pieces = _pieces(text, block.kind, part.entry.type, size)
+        lead, context = _context(above, keywords)
+        for piece in pieces:
             yield Chunk(
                 block.start + 1 + piece.first,
                 block.start + 1 + piece.first + piece.text.count("\n"),
@@ -82,17 +92,23 @@ class _Piece(NamedTuple):
     terms: str
 
 
-def _as_relation(link: Relation, line: str, facet: Facet) -> tuple[str, Facet]:
-    """Turn a relation into a sentence with its subject. It expires when the relation ends."""
-    end = dt.datetime.combine(link.until, dt.time.min, dt.UTC).timestamp() if link.until else None
-    expires = min(filter(None, [end and end - _EARLIEST_ZONE, facet.expires]), default=None)
+def _as_sentence(link: Relation, line: str) -> str:
+    """Give a relation its subject. Its dates stay at the end, where search reads them."""
     period = line[line.rfind("]]") + 2 :]
-    sentence = f"- {link.source} {link.relation.replace('_', ' ')} {link.target}{period}"
-    return " ".join(sentence.split()), replace(facet, type="relation", expires=expires)
+    return " ".join(f"- {link.source} {link.relation.replace('_', ' ')} {link.target}{period}".split())
+
+
+def _cells(row: str) -> str:
+    return " ".join(row.strip(" \t>|").split())
 
 
 def _is_recalled(part: Part) -> bool:
-    return part.counts and part.memory.status == "active" and part.kind not in ("preference", "summary")
+    is_content = part.kind not in ("preference", "summary", "verdict")
+    return is_content and part.counts and part.memory.status == "active"
+
+
+def _is_replaced(part: Part) -> bool:
+    return part.counts and part.kind == "memory" and part.entry.struck and bool(part.memory.replaced_by)
 
 
 def _covers(narrow: Owner, wide: Owner) -> bool:

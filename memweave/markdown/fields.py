@@ -79,7 +79,7 @@ _TABLE = (  # in the order in which a mark is written
     _flag("pinned", "pinned"),
     _flag("pending"),
     _flag("exclusive"),
-    *map(Field, ("op", "of", "learned", "unsummarised")),
+    *map(Field, ("op", "of", "pair", "learned", "unsummarised")),
 )
 FIELDS = {field.key: field for field in _TABLE}
 FLAGS = [field.key for field in _TABLE if field.default is False]  # these may stand without a value

@@ -29,9 +29,13 @@ def read_relation(source: str, text: str) -> Relation | None:
     found = _RELATION.fullmatch(text) if "[[" in text else None
     if not found or not (target := found["target"].strip().rpartition("/")[2].removesuffix(".md")):
         return None
-    period = _PERIOD.fullmatch(found["remark"] or "") if len(found["remark"] or "") < 500 else None
-    since, until = (read_day(period[name] if period else None) for name in ("since", "until"))
-    return Relation(source, predicate(found["relation"]), target, since, until)
+    return Relation(source, predicate(found["relation"]), target, *read_period(found["remark"] or ""))
+
+
+def read_period(remark: str) -> tuple[dt.date | None, dt.date | None]:
+    """Parse what stands in a relation's parentheses into its first day and the day on which it ends."""
+    period = _PERIOD.fullmatch(remark) if len(remark) < 500 else None
+    return (read_day(period["since"]), read_day(period["until"])) if period else (None, None)
 
 
 def write_relation(relation: Relation) -> str:

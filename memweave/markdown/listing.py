@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from memweave.core.places import ENTITIES
-from memweave.core.records import Record
+from memweave.core.records import Record, pair_key
 from memweave.core.scope import facet_of
 from memweave.markdown.links import name_key
-from memweave.markdown.note import Note
+from memweave.markdown.note import Note, Part
 from memweave.text.display import storable
 from memweave.text.facts import fact_key
 from memweave.types import Memory, Relation
@@ -17,7 +17,7 @@ from memweave.types import Memory, Relation
 
 def records_of(note: Note, source: str) -> list[Record]:
     records = [
-        Record(part.kind, part.memory, facet_of(part.memory, source), fact_key(part.memory.text), part.link)
+        Record(part.kind, part.memory, facet_of(part.memory, source), _key(part), part.link)
         for part in note.memories()
         if part.kind
     ]
@@ -33,3 +33,7 @@ def _names(note: Note, source: str) -> Iterator[Record]:
     for number, name in enumerate(names.values()):
         named = replace(entity, id=f"{note.path}#{number}")
         yield Record("entity", named, facet_of(entity, source), "", Relation(note.title, kind, name))
+
+
+def _key(part: Part) -> str:
+    return storable(pair_key(*part.pair))[:200] if part.kind == "verdict" else fact_key(part.memory.text)

@@ -50,6 +50,12 @@ class Part:
         return not (self.hidden or self.outdated)
 
     @property
+    def pair(self) -> tuple[str, str]:
+        """For a verdict, the ids of the old and the new memory."""
+        old, _, new = self.entry.fields.get("pair", "").partition(",")
+        return old, new
+
+    @property
     def owner(self) -> Owner:
         return self.memory.user, self.memory.agent
 
@@ -165,6 +171,8 @@ def _read_block(
         user = user or (None if path == SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem))
     elif entry.type == "summary" and path.startswith(f"{CONVERSATIONS}/"):
         kind = "summary"
+    elif "pair" in entry.fields:
+        kind = "verdict"
     elif block.kind in ("item", "paragraph") and entry.text:
         kind = "memory" if block.kind == "item" or entry.fields else "prose"
     values = {

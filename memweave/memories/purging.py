@@ -49,7 +49,13 @@ class _Target:
         going = {self.memory_id} if self.memory_id else {part.memory.id for part in struck}
         # A proposal to update a memory repeats its text, and so do the relations drawn from either.
         going |= {part.memory.id for part in own if _updates(part) in going}
-        return [p for p in own if p.memory.id in going or (p.kind == "relation" and p.memory.origin in going)]
+        chosen = [
+            p for p in own if p.memory.id in going or (p.kind == "relation" and p.memory.origin in going)
+        ]
+        # A verdict may quote the memory, also from the scope of another caller.
+        return chosen + [
+            p for p in parts if p.kind == "verdict" and going.intersection(p.pair) and p not in chosen
+        ]
 
 
 class Purger:

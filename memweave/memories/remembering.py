@@ -20,12 +20,13 @@ from memweave.memories.request import Request, make_request
 from memweave.memories.writer import Writer
 from memweave.search.pipeline import Searcher
 from memweave.search.query import make_query
+from memweave.search.ranking import tuning
 from memweave.text.facts import differ_in_fillers_only, fact_key
+from memweave.text.periods import Timing
 from memweave.types import DEFAULT_TYPE, Memory
 from memweave.workspace.edit import Edit
 
 _RELATED = 5
-_RELATED_SCORE = 0.6  # well above the noise: these are offered as candidates to retire
 _QUERY_CHARS = 1000
 
 
@@ -39,14 +40,17 @@ class Rememberer:
         related: list[Memory] = []
         near: list[str] = []
         with contextlib.suppress(IndexUnavailableError):  # the write below reports it
-            for memory, cosine in await self.similar(request.text, request.filters, _RELATED, _RELATED_SCORE):
+            for memory, cosine in await self.similar(
+                request.text, request.filters, _RELATED + 2, tuning.RELATED_SCORE
+            ):
                 related.append(memory)
                 if cosine > duplicates.NOMINATING_COSINE and differ_in_fillers_only(
                     memory.text, request.text
                 ):
                     near.append(fact_key(memory.text))
         [memory] = await self._store([request], near)
-        return replace(memory, related=tuple(m for m in related if m.id not in (memory.id, request.replaces)))
+        others = [m for m in related if m.id not in (memory.id, request.replaces)]
+        return replace(memory, related=tuple(others[:_RELATED]))
 
     async def remember_many(
         self, items: Iterable[str | Mapping[str, Any]], common: RememberArguments
@@ -66,6 +70,8 @@ class Rememberer:
         query = await asyncio.to_thread(
             make_query, text[:_QUERY_CHARS], options, self._workspace.config, filters
         )
+        # A fact is no question: a time or a pronoun in it says nothing about what it may outdate.
+        query = replace(query, question=replace(query.question, timing=Timing(), about=""))
         cosines: dict[str, float] = {}
         for hit in await self._searcher.ranked(query):
             if hit.chunk.memory:

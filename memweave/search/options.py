@@ -79,6 +79,7 @@ class SearchOptions:
         ),
     ]
     explain: Annotated[bool, Option("Show the parts of each score.")]
+    history: Annotated[bool, Option("Also return facts that were replaced, marked as such.", tool=True)]
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any], config: MemoryConfig) -> Self:

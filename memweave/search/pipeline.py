@@ -7,17 +7,24 @@ import functools
 import heapq
 import itertools
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
 
-from memweave.core.protocols import Index
+from memweave.core.protocols import Index, IndexView
 from memweave.core.records import QueryVector
 from memweave.indexer import Indexer
 from memweave.providers.rerank import Reranker
+from memweave.search.later import with_later_notes
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
+from memweave.search.ranking.certainty import calibrated
 from memweave.search.ranking.hits import DIGITS, Hit
 from memweave.search.ranking.importance import weigh_by_importance
 from memweave.search.ranking.mmr import diversify
 from memweave.search.ranking.recency import weigh_by_age
+from memweave.search.ranking.relations import weigh_by_status
+from memweave.search.ranking.repeats import without_repeats
 from memweave.search.ranking.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
@@ -33,10 +40,16 @@ class Searcher:
 
     async def search(self, query: Query) -> SearchResults:
         self._plugins.check(query)
-        found, vector = await self._find(query) if query.text else ([], None)
-        if query.options.rerank:
-            found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
-        hits = await asyncio.to_thread(_rank, found, query, vector)
+        if not query.text:
+            return SearchResults(min_score=query.options.min_score)
+        async with self._found(query) as (view, found, vector):
+            if query.options.rerank:
+                found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
+            if query.options.strategy not in self._plugins.strategies:
+                found = calibrated(found)
+            most = len(found) if self._plugins.postprocessors else query.options.max_results
+            hits = await asyncio.to_thread(_rank, found, query, vector, most)
+            hits = await with_later_notes(view, hits, found, query, vector)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
         results = await asyncio.to_thread(
@@ -47,21 +60,23 @@ class Searcher:
         return SearchResults(results, best_score=best, min_score=query.options.min_score)
 
     async def ranked(self, query: Query) -> list[Hit]:
-        """Rank without reranking or post-processors, for memweave's own look-ups."""
-        found, vector = await self._find(query)
-        return await asyncio.to_thread(_rank, found, query, vector)
+        """Every candidate that passes the threshold, by relevance alone, for memweave's own look-ups."""
+        async with self._found(query) as (_, found, _):
+            return [hit for hit in found if hit.score >= query.options.min_score]
 
-    async def _find(self, query: Query) -> tuple[list[Hit], QueryVector | None]:
+    @asynccontextmanager
+    async def _found(self, query: Query) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
         custom = query.options.strategy in self._plugins.strategies
         if query.options.strategy == "vector" and self._model is None and not custom:
             log.warning("no embedding model is set; searching by keyword")
         space = await self._indexer.prepare_search(vectors=custom or query.options.strategy != "keyword")
         embed = functools.partial(self._indexer.query_vector, space)
-        async with self._index.view(query.filters) as view:
-            if not custom:
-                return await find(view, query, embed)
-            vector = await embed(query.text)
-            return await self._plugins.find(view, query, vector, self._model or ""), vector
+        async with self._index.view(replace(query.filters, replaced_too=not custom)) as view:
+            if custom:
+                vector = await embed(query.text)
+                yield view, await self._plugins.find(view, query, vector, self._model or ""), vector
+            else:
+                yield view, *await find(view, query, embed)
 
 
 def merged(found: list[SearchResults], limit: int) -> SearchResults:
@@ -71,11 +86,13 @@ def merged(found: list[SearchResults], limit: int) -> SearchResults:
     return SearchResults(itertools.islice(hits, limit), best_score=best, min_score=found[0].min_score)
 
 
-def _rank(found: list[Hit], query: Query, vector: QueryVector | None) -> list[Hit]:
-    hits = weigh_by_importance(weigh_by_age(found, query, vector), query)
+def _rank(found: list[Hit], query: Query, vector: QueryVector | None, most: int) -> list[Hit]:
+    """The threshold comes first, so the steps after it reorder and never hide."""
+    hits = [hit for hit in found if hit.score >= query.options.min_score]
+    hits = weigh_by_importance(weigh_by_age(weigh_by_status(hits, query), query), query)
     if query.options.mmr_lambda is not None:
         hits = diversify(hits, query.options.mmr_lambda, query.options.max_results, vector)
-    return hits
+    return without_repeats(hits, most)
 
 
 def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
@@ -97,6 +114,9 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         text_score=None if hit.text_score is None else round(hit.text_score, DIGITS),
         date=chunk.date,
         heading=chunk.heading,
+        later=tuple(_present(note, query, workspace) for note in hit.later),
+        status="replaced" if hit.replaced_by else "ended" if hit.ended else "active",
+        replaced_by=hit.replaced_by,
         explanation={name: round(part, DIGITS) for name, part in hit.parts.items()}
         if query.options.explain
         else None,

@@ -87,4 +87,9 @@ def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
 
 
 def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
-    return replace(_hit(row, place, before.chunk), parts=before.parts) if before else _hit(row, place, None)
+    if before is None:
+        return _hit(row, place, None)
+    chunk = _hit(row, place, before.chunk).chunk
+    return replace(
+        before, chunk=chunk, score=row.score, vector_score=row.vector_score, text_score=row.text_score
+    )

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from memweave.core.records import SPEAKER_MARK
 from memweave.search.ranking import tuning
-from memweave.text.cues import topic_of
+from memweave.text.cues import asks_what_assistant_said, is_first_person, topic_of
 from memweave.text.function_words import is_function_word
+from memweave.text.labels import roles
 from memweave.text.periods import Timing, read_timing
 from memweave.text.words import Word, located_words, normalize, words
 
@@ -35,10 +36,12 @@ class Question:
     text: str
     words: Sequence[QueryWord]
     timing: Timing
+    about: str = ""  # "user" or "assistant", if its grammar asks for what that one said
 
     def terms(self) -> set[str]:
         """Every term whose frequency the ranking needs."""
-        return all_terms(self.words) | {SPEAKER_MARK + item.word.exact for item in self.words}
+        names = {*(item.word.exact for item in self.words), *(name.split()[0] for name in roles())}
+        return all_terms(self.words) | {SPEAKER_MARK + name for name in names}
 
     def speakers(self, indexed: Collection[str]) -> set[str]:
         return {w.word.exact for w in self.words if w.is_content and SPEAKER_MARK + w.word.exact in indexed}
@@ -74,7 +77,8 @@ def read_question(query: str, today: dt.date) -> Question:
         found.append(QueryWord(word, weight, start, end, is_name))
     if not any(item.weight > tuning.TIME_WORD for item in found):  # a query of function words alone
         found = [QueryWord(item.word, 1.0, item.start, item.end) for item in found]
-    return Question(text, found, timing)
+    about = "assistant" if asks_what_assistant_said(text) else "user" if is_first_person(text) else ""
+    return Question(text, found, timing, about)
 
 
 def all_terms(asked: Sequence[QueryWord]) -> set[str]:

@@ -15,7 +15,10 @@ from memweave.search.ranking import tuning
 from memweave.search.ranking.fusion import Match, fuse, noise_level
 from memweave.search.ranking.hits import Hit, best_first, one_for_each_place
 from memweave.search.ranking.keywords import KeywordScorer
+from memweave.search.ranking.relations import in_their_time
+from memweave.search.ranking.speakers import has_assistant
 from memweave.search.ranking.surroundings import in_context
+from memweave.search.successors import successions, with_successors
 from memweave.types import RawSearchRow
 
 __all__ = ["RawSearchRow", "SearchStrategy", "find"]
@@ -27,6 +30,7 @@ async def find(
     question, limit = query.question, max(query.candidates, tuning.MIN_CANDIDATES)
     statistics = await view.statistics(question.terms())
     speakers = question.speakers(statistics.frequency)
+    limit *= tuning.ASSISTANT_CANDIDATES if has_assistant(statistics.frequency) else 1
     keywords = KeywordScorer(question.words, statistics)
     # The best of a named period need not be among the best of all time.
     period = question.timing.period
@@ -63,7 +67,13 @@ async def find(
     matches += await scored(
         {*await view.neighbours([int(m.chunk.id) for m in best], max(tuning.NEARBY))} - ids
     )
+    chains = await successions(
+        view, {m.chunk.memory for m in matches if m.chunk.facet.replaced and m.chunk.memory}
+    )
+    if holders := {chain.last for chain in chains.values() if chain.last}:
+        matches += await scored({*await view.chunks_of(holders)} - {int(match.chunk.id) for match in matches})
     hits = await asyncio.to_thread(
         in_context, matches, question, speakers, steps, noise_level(statistics.chunks)
     )
+    hits = with_successors(list(in_their_time(hits, query, steps)), chains, history=query.options.history)
     return one_for_each_place(best_first(hits)), vector

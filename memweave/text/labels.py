@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +14,10 @@ _LABEL = re.compile(
     r"[*_]*([^\W\d_][\w.'’-]*(?: [\w.'’-]+){0,2})[*_]*(?::[*_]*\s|：)"
 )
 _MAX_LABEL_CHARS = 30
+_ROLES = {
+    "assistant": "Assistant, AI, Bot, Agent, Model, ChatGPT, Codex, Gemini, Cursor, Claude, Trợ lý, 助手",
+    "user": "User, Human, Me, Người dùng, 用户",
+}
 
 
 def label(text: str) -> tuple[str, ...]:
@@ -30,3 +35,10 @@ def speakers(labels: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
     return (
         repeated if len(repeated) > 1 and 2 * sum(map(turns.__getitem__, repeated)) >= len(labels) else set()
     )
+
+
+@functools.cache
+def roles() -> dict[str, str]:
+    """Map the keywords of the usual speaker labels to "assistant" or "user"."""
+    names = ((name, role) for role, listed in _ROLES.items() for name in listed.split(", "))
+    return {" ".join(word.exact for word in words(name)): role for name, role in names}

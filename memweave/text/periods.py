@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from memweave.text.function_words import ENGLISH
 from memweave.text.words import fold
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
@@ -44,6 +45,7 @@ _UNITS = {
         "day": "day ngay hom 天",
         "week": "week tuan 周 週 星期 礼拜",
         "month": "month thang 月",
+        "quarter": "quarter quy 季度",
         "year": "year nam 年",
     }.items()
     for name in names.split()
@@ -62,14 +64,23 @@ _PHRASES = {
             "this week|tuan nay|本周|这周|這週|本週|这个星期|这星期",
             "last week|previous week|last weekend|tuan truoc|tuan roi|tuan qua|tuan vua roi"
             "|上周|上週|上个星期|上星期",
-            "上上周",
+            "week before last|tuan truoc nua|上上周",
         ),
         "month": (
             "this month|thang nay|本月|这个月|這個月",
             "last month|previous month|thang truoc|thang roi|thang vua roi|上个月|上個月|上月",
-            "上上个月",
+            "month before last|thang truoc nua|上上个月",
         ),
-        "year": ("this year|nam nay|今年", "last year|previous year|nam ngoai|nam truoc|去年", "前年"),
+        "quarter": (
+            "this quarter|quy nay|本季度|这个季度",
+            "last quarter|previous quarter|quy truoc|quy vua roi|上个季度|上季度",
+            "quarter before last",
+        ),
+        "year": (
+            "this year|nam nay|今年",
+            "last year|previous year|nam ngoai|nam truoc|去年",
+            "year before last|前年",
+        ),
     }.items()
     for back, phrases in enumerate(by_distance)
     for phrase in phrases.split("|")
@@ -87,6 +98,9 @@ _LATEST = (
 )
 _UP_TO = re.compile(r"\b(?:before|prior to|truoc) $")
 _FROM = re.compile(r"\b(?:since|after|ke tu|sau) $")
+_BEFORE_A_DATE = re.compile(r"\b(?:on|in|since|during|until|early|late|last|end of) $")
+_AFTER_A_DATE = ENGLISH - {"be", "have", "not", "also", "just", "do"}
+_YEARS_AHEAD = 10  # 2048 is far more often a size than a year
 _START, _END = r"(?<![a-z0-9_./:@-])", r"(?![a-z0-9_]|[-./:@]\w)"  # not inside an identifier
 
 
@@ -120,6 +134,8 @@ def read_timing(query: str, today: dt.date) -> Timing:
     text = "".join((fold(character) + " ")[0] for character in query)
     for pattern, read in _rules() if _may_name_a_period(text) else ():
         for found in pattern.finditer(text):
+            if _is_lookalike(found, query, today):
+                continue
             try:
                 period = read({name: value for name, value in found.groupdict().items() if value}, today)
                 return Timing(
@@ -136,6 +152,23 @@ def _may_name_a_period(text: str) -> bool:
     return not (text.isascii() and _PERIOD_WORDS.isdisjoint(re.findall(r"[a-z]+", text))) or any(
         map(str.isdigit, text)
     )
+
+
+def _is_lookalike(found: re.Match[str], query: str, today: dt.date) -> bool:
+    """A number that counts the next word is no year, and "may" before a verb is no month."""
+    parts = {name: value for name, value in found.groupdict().items() if value}
+    following = re.match(r" ([a-z]+)\b", query[found.end() :])
+    word = following[1] if following and following[1] not in _AFTER_A_DATE else ""
+    if parts.keys() == {"year"}:
+        return int(parts["year"]) > today.year + _YEARS_AHEAD or word.endswith("s") or 0 < len(word) < 3
+    if (
+        parts.get("month") in ("may", "march")
+        and parts.keys() <= {"month", "day"}
+        and found[0].endswith(parts["month"])
+    ):
+        is_announced = _BEFORE_A_DATE.search(found.string[: found.start()]) is not None
+        return bool(word) and query[found.start("month")].islower() and not is_announced
+    return False
 
 
 def _widened(period: Period, before: str, after: str, today: dt.date) -> Period:
@@ -155,7 +188,7 @@ def _named(parts: dict[str, str], today: dt.date) -> Period:
     if "quarter" in parts:
         month = int(parts["quarter"]) * 3 - 2
         start = dt.date(year or today.year - (month > today.month), month, 1)
-        return Period(start, _around(start.replace(month=month + 2), "month").last)
+        return _around(start, "quarter")
     if "month" not in parts:
         return _around(dt.date(year or today.year, 1, 1), "year")
     month, day = _MONTHS.get(parts["month"][:3]) or _number(parts["month"]), int(parts.get("day", 1))
@@ -200,7 +233,9 @@ def _number(written: str) -> int:
 def _back(day: dt.date, unit: str, count: int) -> dt.date:
     if unit in ("day", "week"):
         return day - dt.timedelta(count * (7 if unit == "week" else 1))
-    year, month = divmod(day.year * 12 + day.month - 1 - count * (12 if unit == "year" else 1), 12)
+    year, month = divmod(
+        day.year * 12 + day.month - 1 - count * {"year": 12, "quarter": 3, "month": 1}[unit], 12
+    )
     return dt.date(year, month + 1, min(day.day, calendar.monthrange(year, month + 1)[1]))
 
 
@@ -208,6 +243,9 @@ def _around(day: dt.date, unit: str) -> Period:
     if unit == "week":
         monday = day - dt.timedelta(day.weekday())
         return Period(monday, monday + dt.timedelta(6))
+    if unit == "quarter":
+        first = dt.date(day.year, day.month - (day.month - 1) % 3, 1)
+        return Period(first, _around(first.replace(month=first.month + 2), "month").last)
     if unit == "month":
         return Period(day.replace(day=1), day.replace(day=calendar.monthrange(day.year, day.month)[1]))
     return Period(day, day) if unit == "day" else Period(dt.date(day.year, 1, 1), dt.date(day.year, 12, 31))
@@ -248,6 +286,8 @@ def _rules() -> list[tuple[re.Pattern[str], Reader]]:
         (rf"past {_UNIT}", _past),
         (rf"{phrase}(?: ?{weekday}(?![个些共起直般]))?(?! of\b)", _phrase),
         (rf"(?:last|on|hom) {weekday}", _weekday),
+        (rf"(?:(?<=since )|(?<=after )|(?<=before )|(?<=ke tu )){weekday}", _weekday),
+        (rf"(?:周|週|星期){weekday}(?=以来|之后|以后)", _weekday),
         (rf"(?:(?<=\bin )|(?<=during )|(?<=since )|(?<=before )|(?<=after )|(?<=\bof )|nam ){_YEAR}", _named),
         (rf"{_YEAR} ?年", _named),
     ]  # fmt: skip

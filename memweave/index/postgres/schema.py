@@ -84,6 +84,7 @@ MIGRATIONS = (
         PRIMARY KEY (workspace, space, hash)
     );
     """,
+    "ALTER TABLE facets ADD COLUMN replaced boolean NOT NULL DEFAULT false",
 )
 
 _ENABLE = "CREATE EXTENSION IF NOT EXISTS vector"

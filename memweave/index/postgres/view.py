@@ -134,7 +134,7 @@ class PostgresView:
             SELECT {shape.CANDIDATE_COLUMNS}, (SELECT vector_send(embedding) {_VECTOR}), {_FACET_COLUMNS}
             FROM chunks c, {_FACET}, {_FILE}
             WHERE c.workspace = %(workspace)s AND c.id = ANY (%(ids)s::bigint[]) AND {self._visible}
-            AND {_NOT_FORGOTTEN} ORDER BY f.path, c.position"""
+            AND (x.replaced OR {_NOT_FORGOTTEN}) ORDER BY f.path, c.position"""
         values = self._values | {"ids": list(ids), "space": space and space.key}
         return [
             shape.read_candidate(row, vectors.from_wire)
@@ -173,7 +173,9 @@ class PostgresView:
 
     async def records(self, selection: Selection) -> list[Record]:
         wanted = selection.columns()
-        tests = " AND ".join(f"c.{column} = ANY (%(any_{column})s)" for column in wanted)
+        tests = " AND ".join(
+            f"{'f' if column == 'path' else 'c'}.{column} = ANY (%(any_{column})s)" for column in wanted
+        )
         tests += "" if "forgotten" in selection.statuses else f" AND {_NOT_FORGOTTEN}"
         query = f"""
             SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET_COLUMNS}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import glob
 import logging
 from pathlib import Path
@@ -25,6 +26,9 @@ async def prepare(path: Path, connection: Connection, timeout: float, *, suspect
     if not suspect and await _condition(connection, False) == "current":
         return
     async with file_lock(Path(f"{path}.create.lock"), timeout):
+        if await _condition(connection, False) == "earlier":
+            with contextlib.suppress(CorruptIndexError):  # then it is replaced below
+                await connection.run(schema.migrate)
         condition = await _condition(connection, suspect)  # another process may have repaired it
         if condition == "current":
             return

@@ -10,7 +10,7 @@ import apsw
 from memweave.text.words import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
-VERSION = 1  # an index of any other version is rebuilt
+VERSION = 2  # an earlier index is migrated, and a later one is rebuilt
 
 _TABLES = f"""
 CREATE TABLE state (
@@ -48,7 +48,8 @@ CREATE TABLE facets (
     namespace TEXT,
     type TEXT NOT NULL,
     expires REAL,
-    metadata TEXT NOT NULL
+    metadata TEXT NOT NULL,
+    replaced INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX facets_by_file ON facets (file);
 
@@ -142,15 +143,17 @@ CREATE TABLE sketches (
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
+_MIGRATIONS = {1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0"}  # from each version
 _TABLE_NAME = re.compile(r"TABLE (\w+)")
 _VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}
 
 
-def identify(db: apsw.Connection) -> Literal["current", "empty", "outdated", "foreign"]:
+def identify(db: apsw.Connection) -> Literal["current", "earlier", "empty", "outdated", "foreign"]:
     with db:
         tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
         if db.pragma("application_id") == APPLICATION_ID:
-            return "current" if db.pragma("user_version") == VERSION else "outdated"
+            version = db.pragma("user_version")
+            return "current" if version == VERSION else "earlier" if version in _MIGRATIONS else "outdated"
     if not tables:
         return "empty"
     return "outdated" if tables >= _VERSION_0_2_TABLES else "foreign"
@@ -160,6 +163,12 @@ def create(db: apsw.Connection) -> None:
     db.pragma("journal_mode", "wal")
     with db:
         db.execute(_TABLES).fetchall()
+
+
+def migrate(db: apsw.Connection) -> None:
+    with db:
+        for version in range(db.pragma("user_version"), VERSION):
+            db.execute(f"{_MIGRATIONS[version]}; PRAGMA user_version = {version + 1}")
 
 
 def generation(db: apsw.Connection) -> int:

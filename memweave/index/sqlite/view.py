@@ -50,8 +50,8 @@ class SqliteView:
             SELECT {shape.CANDIDATE_COLUMNS},
                 (SELECT vector FROM vectors v WHERE v.space = :space AND v.hash = c.hash), {_FACET}
             FROM chunks c {_PLACED}
-            WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible} AND {_NOT_FORGOTTEN}
-            ORDER BY f.path, c.position"""
+            WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}
+            AND (x.replaced OR {_NOT_FORGOTTEN}) ORDER BY f.path, c.position"""
         values = self._values | {"ids": json.dumps(list(ids)), "space": space and space.key}
         return await self._keywords.run(lambda db: list(map(shape.read_candidate, rows(db, query, values))))
 
@@ -85,11 +85,12 @@ class SqliteView:
         tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
         tests += [] if "forgotten" in selection.statuses else [_NOT_FORGOTTEN]
         # A look-up by key must use that key's index, so + keeps the planner off the kind's.
-        kind = "kind" if selection.columns().keys() <= {"kind", "status", "pinned", "task"} else "+kind"
+        kind = (
+            "kind" if selection.columns().keys() <= {"kind", "status", "pinned", "task", "path"} else "+kind"
+        )
         for column, wanted in selection.columns().items():
-            tests.append(
-                f"{kind if column == 'kind' else f'c.{column}'} IN (SELECT value FROM json_each(:{column}))"
-            )
+            name = {"kind": kind, "path": "f.path"}.get(column, f"c.{column}")
+            tests.append(f"{name} IN (SELECT value FROM json_each(:{column}))")
             values[column] = json.dumps(wanted)
         query = f"""
             SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET} FROM records c {_PLACED}

@@ -20,6 +20,7 @@ class Match:
     cosine: float | None
     by_keyword: float
     by_meaning: float
+    coverage: float = 1.0
 
     @property
     def strength(self) -> float:
@@ -53,7 +54,16 @@ def fuse(
         words = sum(gains or ())
         beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * _past_chance(words)
         by_keyword = trust * beside_cosine + (1 - trust) * tuning.KEYWORDS_ALONE * words**1.5
-        matches.append(Match(chunk, gains, cosine, by_keyword, meaning))
+        matches.append(
+            Match(
+                chunk,
+                gains,
+                cosine,
+                by_keyword,
+                meaning,
+                keywords.coverage(gains) if keywords and gains else 1.0,
+            )
+        )
     return matches
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from memweave.core.records import Candidate
@@ -20,6 +20,10 @@ class Hit:
     text_score: float | None = None
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
     previous_turn: str = ""
+    coverage: float = 1.0  # the share of the query's words that the line holds, weighed by their rarity
+    ended: bool = False  # a relation that no longer holds
+    replaced_by: str | None = None
+    later: Sequence[Hit] = ()
 
     @property
     def strength(self) -> float:

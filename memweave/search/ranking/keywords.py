@@ -62,6 +62,14 @@ class KeywordScorer:
         line = f" {chunk.terms} "
         return [*gains, sum(worth for phrase, worth in self._phrases.items() if phrase in line)]
 
+    def coverage(self, gains: Sequence[float]) -> float:
+        """The share of the query's content words, weighed by rarity, that earned something in a chunk."""
+        held = total = 0.0
+        for item, worth, gain in zip(self._words, self._worths, gains, strict=False):
+            if item.weight > tuning.TIME_WORD:
+                held, total = held + item.weight * worth * (gain > 0), total + item.weight * worth
+        return held / total if total else 1.0
+
     def _worth(self, word: Word) -> float:
         if word.loose and word.exact not in self._statistics.frequency:
             return sum(self._rarity[term] for term in word.loose) / len(word.loose)

@@ -15,26 +15,26 @@ from memweave.text.words import words
 
 def likeness(one: Candidate, others: list[Candidate], model: QueryVector | None) -> list[float]:
     """Compare `one` with each of `others`: by cosine if the model can read both, else by shared words."""
-    if model is None or (vector := _believable(one, model)) is None:
+    if model is None or (vector := believable(one, model)) is None:
         return [_shared_words(one, other) for other in others]
     baseline = model.space.baseline
-    similarities = cosines(vector, [_believable(other, model) for other in others])
+    similarities = cosines(vector, [believable(other, model) for other in others])
     return [
         _shared_words(one, other) if cosine is None else (cosine - baseline) / (1 - baseline)
         for other, cosine in zip(others, similarities, strict=True)
     ]
 
 
-def _believable(chunk: Candidate, model: QueryVector) -> bytes | None:
+def believable(chunk: Candidate, model: QueryVector) -> bytes | None:
     return None if model.english_only and english_share(chunk.text) < 1 else chunk.vector
 
 
 def _shared_words(one: Candidate, other: Candidate) -> float:
-    first, second = _content(one.text), _content(other.text)
+    first, second = content_terms(one.text), content_terms(other.text)
     shared = len(first & second) / math.sqrt(len(first) * len(second)) if first and second else 0.0
     return float(shared**tuning.WORDS_AS_COSINE)
 
 
 @functools.lru_cache(maxsize=2048)
-def _content(text: str) -> frozenset[str]:
+def content_terms(text: str) -> frozenset[str]:
     return frozenset(word.exact for word in words(text) if not is_function_word(word))

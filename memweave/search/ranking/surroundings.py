@@ -8,8 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from memweave.core.records import Candidate
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
+from memweave.search.ranking.codes import weight_of_codes
 from memweave.search.ranking.fusion import Match
 from memweave.search.ranking.hits import Hit, score_of
+from memweave.search.ranking.relations import held_in
+from memweave.search.ranking.speakers import role_of, weight_of_speaker
 from memweave.text.labels import label
 from memweave.text.periods import Period
 
@@ -35,7 +38,7 @@ def in_context(
     for match in matches:
         chunk = match.chunk
         earned = answerable * _ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
-        kinship = 1.0 if chunk.is_turn else tuning.UNRELATED_LINES
+        kinship = 1.0 if chunk.is_turn and not role_of(chunk) else tuning.UNRELATED_LINES
         pull = kinship * tuning.FILE_BEST
         around = {step: places.get((chunk.path, chunk.position + step)) for step in tuning.NEARBY}
         nearby = {step: near for step, near in around.items() if near and near.chunk.heading == chunk.heading}
@@ -51,11 +54,21 @@ def in_context(
             parts["graph"] = earned * tuning.LINKED + max(lacking, 0)
         if period:
             parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing) / (1 + pull)
-        score = score_of(sum(parts.values()), noise)
+        strength = sum(parts.values())
+        factors = {
+            "speaker": weight_of_speaker(chunk, question, speakers),
+            "other_code": weight_of_codes(chunk, question),
+        }
+        for name, factor in factors.items():
+            if factor != 1:
+                parts[name], strength = strength * (factor - 1), strength * factor
+        score = score_of(strength, noise)
         text_score = None if match.gains is None else math.tanh(sum(match.gains))
         vector_score = None if match.cosine is None else min(max(match.cosine, 0), 1)
         prompt = nearby[-1].chunk.text if chunk.is_turn and -1 in nearby else ""
-        hits.append(Hit(chunk, score, vector_score, text_score, parts | {"relevance": score}, prompt))
+        hits.append(
+            Hit(chunk, score, vector_score, text_score, parts | {"relevance": score}, prompt, match.coverage)
+        )
     return hits
 
 
@@ -77,7 +90,7 @@ def _from_label(chunk: Candidate, asked: Collection[str], speakers: Collection[s
 
 
 def _from_period(chunk: Candidate, period: Period, strictly: bool) -> float:
-    days = period.days_outside(chunk.date) if chunk.date else -1
+    days = 0 if held_in(chunk, period) else period.days_outside(chunk.date) if chunk.date else -1
     if days <= 0 or strictly:
         return tuning.PERIOD if days == 0 else 0.0
     return float(tuning.PERIOD * tuning.AFTER_PERIOD * 0.5 ** (days / tuning.AFTER_PERIOD_DAYS))

@@ -51,17 +51,28 @@ FADE_DAYS = 30.0  # the age at which half of the fading is done
 FADE = 0.04  # the most strength that age takes, so it settles near-ties only
 LATEST_FADE = 0.35  # the same where the query asks for the latest
 
-# A newer note updates an older one where their likeness and the signs below add up to UPDATE_EVIDENCE.
-UPDATE_EVIDENCE = 0.76
-UPDATE_MATCH = 0.3  # for matching the query as well as the older note does
-UPDATE_ANNOUNCED = 0.2  # it says that something changed...
-UPDATE_ASKED = 0.25  # ...or else the query asks for the latest or the first version
-UPDATE_NAMES_OLD = 0.2  # it names what the older note gave as the answer
-UPDATE_IN_TALK = -0.4  # talk returns to a topic without changing it
-UPDATE_SHARED_NAME = -0.2  # two short lines on one person look alike, whatever they say
-UPDATE_LEAST_MATCH = 0.1  # of the older note's strength
+OUTDATED = 0.6  # factor on an ended relation or a replaced fact, unless the query names a time
+
+# Talk with an assistant: factors on a line's strength
+ASSISTANT = 0.5  # unless the query asks what it said
+USER_ASKING = 0.7  # a user's question says little about the user
+USER_STATING = 1.15
+ASSISTANT_CANDIDATES = 3  # times as many are fetched, since its lines take most places
+
+# Certainty
+ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if it lacks much of the query
+COVERAGE = (0.6, 0.8)  # the shares of the query's words between which it regains the rest
+
+# Notes that may update one another. These only nominate: the reader decides.
 WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words than their cosine would be
-UPDATE_STEPS = 4  # an update can have its own update
+LATER_NOTES = 3
+LATER_LIKENESS = 0.2  # the least likeness of a later note to the hit
+LATER_RELEVANCE = 0.13  # weight of the later note's own strength, in noise levels, when these are ordered
+LATER_EVIDENCE = 0.36  # the least sum of the two
+LATER_IN_TALK = 0.7  # the least likeness between turns, since talk returns to a topic without changing it
+RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
+CONFLICT_LIKENESS = 0.3
+CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budget down to this
 
 # Importance
 IMPORTANCE = 0.3  # from 0 to 1 it spans this share of a line's strength: it reorders good matches only

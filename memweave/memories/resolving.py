@@ -1,0 +1,166 @@
+"""Record a decision on two memories: the later replaces the earlier, or both hold.
+
+A replacement strikes the old line. That both hold is a verdict: a line of its own, so that it survives a
+merge with any edit of the two memories. A decision that waits for approval is a pending verdict.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from memweave.core import places, validation
+from memweave.core.records import Selection, pair_key
+from memweave.core.scope import Filters, share_a_reader
+from memweave.exceptions import ConfigError, OutdatedError
+from memweave.indexer import Indexer
+from memweave.markdown.entries import Entry
+from memweave.markdown.fields import with_values
+from memweave.markdown.note import Owner, short_id
+from memweave.memories import lines
+from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.request import changed_values, scope_opening
+from memweave.memories.writer import Writer
+from memweave.text.facts import fact_key
+from memweave.text.redaction import SecretFilter
+from memweave.types import Conflict, Memory, Resolution
+from memweave.workspace.edit import Edit
+
+_QUOTED_CHARS = 200
+
+
+class Resolver:
+    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._indexer = writer, catalog, indexer
+        self._config = indexer.workspace.config
+
+    async def resolve(
+        self, old_id: str, new_id: str, replaces: bool, filters: Filters, reason: str | None
+    ) -> Resolution:
+        validation.boolean("replace", replaces)
+        async with self._writer.locked():
+            await self._indexer.catch_up(always=True)
+            return await self._decide(old_id, new_id, replaces, filters, self._cleaned(reason))
+
+    async def settle(
+        self, seen: Conflict, replaces: bool, filters: Filters, reason: str | None, *, pending: bool
+    ) -> Resolution:
+        """Record a model's decision, unless either memory has changed since the model saw it."""
+        async with self._writer.locked():
+            await self._indexer.catch_up(always=True)
+            old, new = await self._pair(seen.old.id, seen.new.id, replaces, filters)
+            if _wording(old[0], new) != _wording(seen.old, seen.new):
+                raise OutdatedError(f"{seen.old.id} or {new.id} changed while the model was deciding")
+            why = self._cleaned(reason)
+            if not pending:
+                return await self._decide(old[0].id, new.id, replaces, filters, why)
+            first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old[0], new))
+            text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
+            values = {
+                "pending": True,
+                "op": "replace" if replaces else "both",
+                "of": _wording(old[0], new),
+                "why": why,
+            }
+            written = await self._writer.apply(
+                lambda edit: self._add(edit, text, old[0], new, filters, values)
+            )
+            return Resolution(old[0], new, replaces, why, written.value)
+
+    async def approve(self, proposal: Memory, filters: Filters) -> Memory:
+        """Carry out a pending verdict, and return the later memory. The caller holds the write lock."""
+        draft = (await self._writer.apply(lambda edit: edit.draft(proposal.path), dry_run=True)).value
+        if not (found := draft.find(proposal.id)):
+            raise not_found(proposal.id)
+        fields, replaces = found[0].entry.fields, found[0].entry.fields.get("op") == "replace"
+        old, new = await self._pair(*found[0].pair, replaces, filters)
+        if _wording(old[0], new) != fields.get("of"):
+            raise ConfigError(
+                f"{old[0].id} or {new.id} has changed since {proposal.id} was proposed; forget it"
+            )
+        return (await self._decide(old[0].id, new.id, replaces, filters, proposal.reason)).new
+
+    async def _decide(
+        self, old_id: str, new_id: str, replaces: bool, filters: Filters, why: str | None
+    ) -> Resolution:
+        copies, new = await self._pair(old_id, new_id, replaces, filters)
+        old, day = copies[0], new.date or self._config.now().date()
+        if old.status == "forgotten":  # it was decided the same way before
+            return Resolution(old, new, True, old.reason)
+        relations = await self._catalog.derived_from([old]) if replaces else []
+        earlier = Selection(("verdict",), ("active", "pending"), facts=(pair_key(old.id, new.id),))
+        verdicts = [
+            record.memory for record in await self._catalog.records(replace(filters, type=None), earlier)
+        ]
+        new_copies = await self._catalog.copies(new.id, filters)
+
+        def change(edit: Edit) -> None:
+            for verdict in verdicts:
+                if verdict.status == "pending" or replaces:
+                    for part in edit.draft(verdict.path).find(verdict.id):
+                        edit.draft(verdict.path).remove(part)
+            if replaces:
+                lines.revise(edit, copies, struck=True, by=new.id, why=why)
+                lines.end_relations(edit, relations, day)
+                if filters.owns(
+                    new
+                ):  # a typed line's id must be written down, or an edit would break the chain
+                    lines.revise(edit, new_copies, id=new.id, pinned=old.pinned or new.pinned)
+            elif not any(verdict.status == "active" for verdict in verdicts):
+                self._add(edit, f"{old.id} and {new.id} both hold.", old, new, filters, {"why": why})
+
+        edit = (await self._writer.apply(change)).edit
+        old, new = await asyncio.to_thread(
+            lambda: [
+                lines.as_written(edit, [c.path for c in found], found[0].id) for found in (copies, new_copies)
+            ]
+        )
+        return Resolution(old, new, replaces, why)
+
+    async def _pair(
+        self, old_id: str, new_id: str, replaces: bool, filters: Filters
+    ) -> tuple[list[Memory], Memory]:
+        """The copies of the old memory, and the new one, if this decision can be made on them."""
+        copies = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
+        old, new = copies[0], (await self._catalog.copies(new_id, filters))[0]
+        if old.id == new.id:
+            raise ConfigError(f"a conflict is between two memories, but {old.id} was named twice")
+        for memory in (new,) if replaces and old.replaced_by == new.id else (old, new):
+            if memory.status != "active":
+                state = (
+                    f"was replaced by {memory.replaced_by}" if memory.replaced_by else f"is {memory.status}"
+                )
+                raise ConfigError(f"{memory.id} {state}, so there is nothing to resolve")
+        if not share_a_reader(replace(old, namespace=None), new):
+            raise ConfigError(
+                f"{old.id} and {new.id} are private to different scopes, so they cannot conflict"
+            )
+        if replaces and not Filters(user=old.user, agent=old.agent).sees(new.user, new.agent):
+            raise ConfigError(
+                f"{new.id} is more private than {old.id}, whose other readers would lose the fact"
+            )
+        return copies, new
+
+    def _add(
+        self, edit: Edit, text: str, old: Memory, new: Memory, filters: Filters, values: Mapping[str, object]
+    ) -> str:
+        # It binds only its caller, and is no more public than the memories that it names.
+        owner: Owner = (filters.user or old.user or new.user, filters.agent or old.agent or new.agent)
+        verdict_id = short_id(os.urandom(8))
+        scope = {"user": owner[0], "agent": owner[1], "ns": old.namespace or new.namespace}
+        fields = with_values(
+            {}, id=verdict_id, at=self._config.now(), pair=f"{old.id},{new.id}", **scope, **values
+        )
+        edit.findable(places.verdicts_file(*owner), scope_opening(owner)).add(
+            Entry(text, "verdict", fields=fields), owner
+        )
+        return verdict_id
+
+    def _cleaned(self, reason: str | None) -> str | None:
+        return changed_values({"reason": reason}, self._config, SecretFilter(self._config.secrets)).get("why")
+
+
+def _wording(old: Memory, new: Memory) -> str:
+    return fact_key(f"{old.text}\n{new.text}")
