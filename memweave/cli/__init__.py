@@ -19,6 +19,6 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     gc.freeze()  # imported objects live until exit, so the garbage collector can skip them
     try:
-        cli()
+        cli(windows_expand_args=False)  # a query or a memory may hold * or %NAME%
     finally:
         gc.freeze()

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import shutil
+import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from pathlib import Path
 from memweave.exceptions import StorageError
 
 _TEMPORARY = ".memweave-tmp"
+# Windows refuses to replace or delete a file that a virus scanner, a sync client or an editor has open.
+_FILES_CAN_BE_HELD = os.name == "nt"
+_RETRY_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
 
 
 class FileChangedError(StorageError):
@@ -86,6 +90,20 @@ def _prepare(item: Save) -> None:
 
 
 def _publish(item: Save) -> None:
+    for pause in _RETRY_SECONDS if _FILES_CAN_BE_HELD else ():
+        with contextlib.suppress(PermissionError):
+            return _publish_once(item)
+        time.sleep(pause)
+    try:
+        return _publish_once(item)
+    except PermissionError as error:
+        if not _FILES_CAN_BE_HELD:
+            raise
+        raise PermissionError(error.errno, f"{error.strerror} (another program may have it open)") from error
+
+
+def _publish_once(item: Save) -> None:
+    # Checked on each try, since the program that held the file may have saved it.
     if contents(item.location) != item.old:
         raise FileChangedError(f"{item.location} was saved by another program meanwhile; nothing was changed")
     if item.new is None:
