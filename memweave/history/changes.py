@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import difflib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Literal
 
 from memweave.markdown.note import Note, Part
-from memweave.text.display import count, one_line
 from memweave.types import Change
 
 Pair = tuple[Part | None, Part | None]  # before and after
 
 _ALIKE = 0.6  # similarity from which two bullets without ids count as one bullet, edited
 _MOST_COMPARISONS = 20_000
-_LISTED_IN_MESSAGE = 20
 
 
 def pairs(before: Iterable[Note], after: Iterable[Note]) -> list[Pair]:
@@ -44,26 +42,6 @@ def describe(pair: Pair) -> Change:
         kind = "forgotten"
     latest = _latest(pair).memory
     return Change(kind, latest.id, latest.text, latest.path, before, after)
-
-
-def summary(changes: Sequence[Change], title: str | None) -> str:
-    """Write a commit message that sums up `changes`."""
-    numbers: Counter[str] = Counter(change.kind for change in changes)
-    verbs = {"added": "add", "changed": "change", "forgotten": "forget"}
-    deeds = ", ".join(f"{verb} {numbers[kind]}" for kind, verb in verbs.items() if numbers[kind])
-    subject = f"{title or 'Memory'}: {deeds or 'edit the files'}"
-    lines = [f"{change.kind} {change.id}: {_short(change)}" for change in changes[:_LISTED_IN_MESSAGE]]
-    if rest := len(changes) - len(lines):
-        lines.append(f"and {count(rest, 'more change')}")
-    return "\n".join([subject, "", *lines])
-
-
-def _short(change: Change) -> str:
-    """Shorten a change for a commit message. Private text is left out, since messages are widely shown."""
-    if any(memory and (memory.user or memory.agent) for memory in (change.before, change.after)):
-        return f"(private, in {one_line(change.path)})"
-    text = one_line(" ".join(change.text.split()))
-    return text if len(text) <= 80 else f"{text[:79]}…"
 
 
 def _parts(notes: Iterable[Note]) -> list[Part]:

@@ -3,127 +3,218 @@
 from __future__ import annotations
 
 import contextlib
+import heapq
+import itertools
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from memweave.core.scope import Filters
-from memweave.exceptions import StorageError
-from memweave.history.changes import Pair, describe, pairs, summary
-from memweave.history.repository import Repository
+from memweave.exceptions import ConfigError, StorageError
+from memweave.history.changes import Pair, describe, pairs
+from memweave.history.messages import commit_message
+from memweave.history.paths import MEMORY
+from memweave.history.repository import EDITED, UNTRACKED, Repository
 from memweave.markdown.note import Note
 from memweave.types import Change, Commit
 from memweave.workspace.folder import Workspace, read_bytes
-from memweave.workspace.rules import membership
+from memweave.workspace.rules import membership, shown_path
 
 log = logging.getLogger(__name__)
 
 
 class History:
-    """All methods block, so async callers run them in a thread."""
+    """All methods block, so async callers run them in a thread.
 
-    def __init__(self, workspace: Workspace, git: Repository) -> None:
-        self._workspace, self.git = workspace, git
+    There are two repositories if memory/ is a submodule or a link to another one. That one comes first.
+    """
+
+    def __init__(self, workspace: Workspace, repositories: Sequence[Repository]) -> None:
+        self._workspace, self._repositories = workspace, repositories
         self._is_memory = membership(workspace.config)
 
+    def resolve(self, rev: str) -> tuple[Repository, str]:
+        for git in self._repositories:
+            if found := git.resolve(rev):
+                return git, found
+        raise ConfigError(f"git has no commit {rev!r}; `mem log` lists them")
+
+    def describe(self, rev: str) -> Commit:
+        git, found = self.resolve(rev)
+        return git.describe(found)
+
     def uncommitted(self) -> list[str]:
-        return list(filter(self._is_memory, self.git.changed_on_disk(self.git.head())))
+        return [path for git in self._repositories for path in self._uncommitted_in(git)]
 
     def uncommitted_pairs(self) -> list[Pair]:
-        return self._against_disk(self.git.head(), self.uncommitted())
+        return self._against_disk({git: git.head() for git in self._repositories})
 
     def diff(self, rev: str | None) -> list[Change]:
-        since = self.git.head() if rev is None else self.git.resolve(rev)
-        paths = list(filter(self._is_memory, self.git.changed_on_disk(since)))
-        if not paths and self.git.ignores("memory/x.md"):
-            log.warning("git ignores the memory folder, so new memories cannot be reviewed or committed")
-        return list(map(describe, self._against_disk(since, paths)))
+        since = {git: git.head() for git in self._repositories}
+        if rev is not None:
+            git, found = self.resolve(rev)
+            since[git] = found
+            first = self._repositories[0]
+            if git is not first and (recorded := git.memory_submodule(found)):
+                since[first] = self.resolve(recorded)[1]
+        changed = self._against_disk(since)
+        self._warn_if_unseen(changed=any(p and p.memory.path.startswith(MEMORY) for c in changed for p in c))
+        return list(map(describe, changed))
 
     def commit(
         self, message: str | None, title: str | None = None, among: Iterable[str] | None = None
     ) -> Commit | None:
-        paths = self.uncommitted()
-        if among is not None:
-            paths = sorted(set(paths).intersection(among))
-        if not paths:
-            return None
-        changes = tuple(map(describe, self._against_disk(self.git.head(), paths)))
-        rev = self.git.commit(paths, message or summary(changes, title))
-        return replace(self.git.describe(rev), changes=changes)
+        """Make a commit in each repository that has changes. Return the first, with the changes of all."""
+        allowed = None if among is None else set(among)
+        made: list[Commit] = []
+        changes: list[Change] = []
+        for git in self._repositories:
+            paths = [path for path in self._uncommitted_in(git) if allowed is None or path in allowed]
+            if not paths:
+                continue
+            changed = pairs(self._notes_at(git, git.head(), paths), self._notes_on_disk(paths))
+            rev = git.commit(paths, message or commit_message(changed, title, git.filtered(paths)))
+            made.append(git.describe(rev))
+            changes += map(describe, changed)
+            if not git.holds("") and git.is_detached():  # as `git submodule update` leaves it
+                log.warning("%s is on no branch; run `git switch -c NAME` there to keep it", git.folder)
+        self._warn_if_unseen(changed=any(change.path.startswith(MEMORY) for change in changes))
+        return replace(made[0], changes=tuple(changes)) if made else None
 
     def log(self, limit: int) -> list[Commit]:
-        places = ["memory", "MEMORY.md", "memory.md", ".memsearch", *self._workspace.config.bootstrap_files]
-        narrow = not self._is_memory("any.md") and not self._workspace.config.extra_paths
-        found: list[Commit] = []
-        for rev in self.git.commits(
-            paths=[p for p in places if not p.startswith(("/", "..", "~"))] if narrow else ["."]
-        ):
-            if paths := self.paths_in(rev):
-                found.append(
-                    replace(self.git.describe(rev), changes=tuple(map(describe, self.pairs_in(rev, paths))))
-                )
-                if len(found) == limit:
-                    break
-        return found
+        return list(itertools.islice(_newest_first(map(self._log_of, self._repositories)), limit))
 
     def of_memory(self, memory_id: str, paths: Sequence[str], filters: Filters) -> list[Commit]:
         """List the commits that changed one memory, the newest first, with only the versions that the
         caller may see.
         """
-        names, found = {memory_id}, []
+        names = {memory_id}
 
-        def take(commit: Commit, changed: list[Pair]) -> None:
+        def take(commit: Commit, changed: list[Pair]) -> Iterator[Commit]:
             own = [pair for pair in changed if any(part and part.memory.id in names for part in pair)]
-            names.update(
-                part.memory.id for pair in own for part in pair if part
-            )  # editing changes a typed id
+            names.update(part.memory.id for pair in own for part in pair if part)  # edits change a typed id
             seen = [
                 tuple(p if p and not p.hidden and filters.sees(*p.owner) else None for p in pair)
                 for pair in own
             ]
             if changes := tuple(describe((one, two)) for one, two in seen if one or two):
                 # Keep only the subject line, because the body lists other memories.
-                found.append(replace(commit, message=commit.message.partition("\n")[0], changes=changes))
+                yield replace(commit, message=commit.message.partition("\n")[0], changes=changes)
 
-        take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs())
-        marked = self.git.commits(f"-Gid={memory_id}")
-        files = {
-            *paths,
-            *(path for rev in marked for path in self.paths_in(rev) if self._mentions(rev, path, memory_id)),
-        }
-        for rev in self.git.commits(paths=sorted(files)) if files else ():
-            # Parsing every version of a long file is slow, and needless while the line has its id in it.
-            if rev in marked or not all(self._mentions(rev, path, memory_id) for path in files):
-                changed = self.pairs_in(rev, sorted(files))
-                take(self.git.describe(rev), changed)
+        def committed(git: Repository) -> Iterator[Commit]:
+            for rev, files in self._candidates(git, memory_id, paths):
+                changed = self.pairs_in(git, rev, files)
+                yield from take(git.describe(rev), changed)
                 if any(before is None and after and after.memory.id in names for before, after in changed):
                     break  # this commit created the memory
-        return found
 
-    def paths_in(self, rev: str) -> list[str]:
-        return list(filter(self._is_memory, self.git.changed_in(rev, self.git.parent(rev))))
+        waiting = list(take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs()))
+        return [*waiting, *_newest_first(map(committed, self._repositories))]
 
-    def pairs_in(self, rev: str, paths: Sequence[str]) -> list[Pair]:
-        return pairs(self._notes_at(self.git.parent(rev), paths), self._notes_at(rev, paths))
+    def paths_in(self, git: Repository, rev: str) -> list[str]:
+        return list(filter(self._is_memory, git.changed_between(git.parent(rev), rev)))
 
-    def _mentions(self, rev: str, path: str, memory_id: str) -> bool:
-        versions = (self.git.read(version, path) or b"" for version in (rev, self.git.parent(rev)))
-        return any(f"id={memory_id}".encode() in data for data in versions)
+    def pairs_in(self, git: Repository, rev: str, paths: Sequence[str]) -> list[Pair]:
+        return pairs(self._notes_at(git, git.parent(rev), paths), self._notes_at(git, rev, paths))
 
-    def _against_disk(self, since: str | None, paths: Sequence[str]) -> list[Pair]:
-        return pairs(self._notes_at(since, paths), self._notes(paths, self._on_disk))
+    def _log_of(self, git: Repository) -> Iterator[Commit]:
+        config = self._workspace.config
+        places = [MEMORY, "MEMORY.md", "memory.md", ".memsearch", *config.bootstrap_files]
+        inside = [p for p in (shown_path(self._workspace.root, p) for p in places) if not os.path.isabs(p)]
+        narrow = not self._is_memory("any.md") and not config.extra_paths
+        for rev in git.commits(inside) if narrow else git.commits():
+            if paths := self.paths_in(git, rev):
+                yield replace(git.describe(rev), changes=tuple(map(describe, self.pairs_in(git, rev, paths))))
 
-    def _notes_at(self, rev: str | None, paths: Sequence[str]) -> list[Note]:
-        return self._notes(paths, lambda path: self.git.read(rev, path))
+    def _candidates(
+        self, git: Repository, memory_id: str, paths: Sequence[str]
+    ) -> Iterator[tuple[str, list[str]]]:
+        """Yield each commit that may have changed the memory, with the files to compare."""
+        mark = f"id={memory_id}"
+        touched, marked = git.touched(), git.touched(holding=mark)
+        # git searches a file as it is stored, so it cannot find the id behind a filter.
+        opaque = git.filtered(filter(self._is_memory, set().union(*touched.values())))
+        files = {*paths, *filter(self._is_memory, set().union(*marked.values()))}
+        for rev, changed in touched.items():
+            compared = [path for path in changed if path in files or path in opaque]
+            if rev in marked or not opaque.isdisjoint(compared):
+                yield rev, compared
+                continue
+            # Parsing every version of a long file is slow, and needless while the line has its id in it.
+            versions = git.read(rev, compared)
+            if not all(mark.encode() in versions.get(path, b"") for path in compared):
+                yield rev, compared
 
-    def _notes(self, paths: Sequence[str], read: Callable[[str], bytes | None]) -> list[Note]:
+    def _warn_if_unseen(self, *, changed: bool) -> None:
+        """Say why git shows no change in memory/, if it cannot see that folder."""
+        if changed:
+            return
+        git = self._repositories[0]
+        if not git.holds(MEMORY):
+            cause = "the memory folder is a link that leads to no usable git repository"
+        elif git.holds("") and git.memory_submodule(git.head()):
+            cause = "the memory folder is a submodule that is not checked out (`git submodule update --init`)"
+        elif git.ignores(f"{MEMORY}x.md"):
+            cause = "git ignores the memory folder"
+        else:
+            return
+        log.warning("%s, so new memories cannot be reviewed or committed", cause)
+
+    def _uncommitted_in(self, git: Repository) -> list[str]:
+        listed = [(code, path) for code, path in git.status() if self._is_memory(path)]
+        # A change that is staged may have been taken back on the disk since.
+        staged = [path for code, path in listed if code not in (EDITED, UNTRACKED)]
+        committed = git.read(git.head(), staged) if staged else {}
+        undone = {path for path in staged if self._is_as_committed(path, committed.get(path))}
+        return sorted({path for _, path in listed} - undone)
+
+    def _is_as_committed(self, path: str, committed: bytes | None) -> bool:
+        if committed is None:
+            return not os.path.lexists(self._workspace.root / path)
+        return same_lines(self._on_disk(path), committed)
+
+    def _against_disk(self, since: Mapping[Repository, str | None]) -> list[Pair]:
+        before: list[Note] = []
+        after: list[Note] = []
+        for git, rev in since.items():
+            head = git.head()
+            later = git.changed_between(rev, head) if head and rev != head else []
+            paths = sorted({*self._uncommitted_in(git), *filter(self._is_memory, later)})
+            before += self._notes_at(git, rev, paths)
+            after += self._notes_on_disk(paths)
+        return pairs(before, after)
+
+    def _notes_at(self, git: Repository, rev: str | None, paths: Sequence[str]) -> list[Note]:
+        return self._notes(sorted(git.read(rev, paths).items()))
+
+    def _notes_on_disk(self, paths: Sequence[str]) -> list[Note]:
+        return self._notes((path, self._on_disk(path)) for path in paths)
+
+    def _notes(self, files: Iterable[tuple[str, bytes | None]]) -> list[Note]:
         notes = []
-        for path in paths:
-            with contextlib.suppress(FileNotFoundError, StorageError):  # indexing names such a file
-                notes.append(self._workspace.note(path, read(path) or b""))
+        for path, data in files:
+            with contextlib.suppress(StorageError):  # indexing names such a file
+                notes.append(self._workspace.note(path, data or b""))
         return notes
 
     def _on_disk(self, path: str) -> bytes | None:
-        location = self._workspace.root / path
-        return None if os.path.islink(location) else read_bytes(path, str(location))
+        if not os.path.islink(self._workspace.root / path):  # git stores a link, not the text behind it
+            with contextlib.suppress(FileNotFoundError, StorageError):
+                return self._read_file(path)
+        return None
+
+    def _read_file(self, path: str) -> bytes:
+        return read_bytes(path, str(self._workspace.root / path))
+
+
+def same_lines(one: bytes | None, other: bytes | None) -> bool:
+    """Compare two versions of a file, apart from line ends, which git may convert."""
+    if one is None or other is None:
+        return one is other
+    return one.replace(b"\r\n", b"\n") == other.replace(b"\r\n", b"\n")
+
+
+def _newest_first(histories: Iterable[Iterable[Commit]]) -> Iterator[Commit]:
+    """Interleave the repositories' commits by time, and keep git's order within each."""
+    return heapq.merge(*histories, key=lambda commit: commit.at.timestamp() if commit.at else 0, reverse=True)

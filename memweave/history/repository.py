@@ -1,134 +1,217 @@
-"""The git repository around a workspace. Paths are relative to the workspace."""
+"""One git repository. Paths are relative to the workspace."""
 
 from __future__ import annotations
 
 import contextlib
 import datetime as dt
+import io
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from memweave.core.limits import MAX_FILE_BYTES
-from memweave.exceptions import ConfigError, GitError
+from memweave.exceptions import GitError
+from memweave.history.paths import MEMORY, PathMap
+from memweave.history.process import Git
 from memweave.types import Commit
 
-_NOBODY = ("-c", "user.name=memweave", "-c", "user.email=memweave@localhost")
-_LINK_MODE = 0o120000
+UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
+_EVERYTHING = (MEMORY, "")
+_MOST_PATHS = 50  # in one command line, which Windows limits to 32,767 characters
+_NOBODY = {"NAME": "memweave", "EMAIL": "memweave@localhost"}
+# `git log` obeys settings that are meant for people.
+_LOG = ("log", "--no-show-signature", "--no-color", "--no-follow", "--encoding=UTF-8")
 
 
 class Repository:
-    """All methods block, so async callers run them in a thread."""
+    """All methods block, so async callers run them in a thread. An instance serves one operation."""
 
-    def __init__(self, repo: Any, root: Path) -> None:
-        import git
+    def __init__(self, git: Git, paths: PathMap) -> None:
+        self._git, self._map, self.folder = git, paths, git.folder
+        self._parents: dict[str, str | None] = {}
 
-        self._repo, self._git = repo, git.Git(root)
-        self._prefix = self._run("rev-parse", "--show-prefix").removesuffix("\n")
+    def holds(self, path: str) -> bool:
+        return self._map.to_git(path) is not None
 
-    def resolve(self, rev: str) -> str:
-        found = (
-            None
-            if "\0" in rev
-            else self._try("rev-parse", "--verify", "--end-of-options", f"{rev}^{{commit}}")
-        )
-        if found is None:
-            raise ConfigError(f"git has no commit {rev!r}; `mem log` lists them")
-        return found.strip()
+    def resolve(self, rev: str) -> str | None:
+        """Return the id of the commit that a user's text names."""
+        if "\0" in rev or rev.startswith(("-", "^")):
+            return None
+        # In two steps, because `:/words` would take a suffix for more words.
+        named = self._text("rev-parse", "--verify", "--quiet", rev, no=(1, 128))
+        return self._commit_id(named) if named else None
 
     def head(self) -> str | None:
-        return (self._try("rev-parse", "--verify", "HEAD") or "").strip() or None
+        return self._commit_id("HEAD")
 
     def parent(self, rev: str) -> str | None:
-        return (self._try("rev-parse", "--verify", f"{rev}^") or "").strip() or None
+        if rev not in self._parents:
+            self._parents[rev] = self._commit_id(f"{rev}^")
+        return self._parents[rev]
 
-    def changed_on_disk(self, since: str | None) -> list[str]:
-        """List the paths that differ from the commit `since`, including untracked files."""
-        command = ("diff", "--name-only", "--relative", "--no-renames", since) if since else ("ls-files",)
-        tracked = self._paths(*command)
-        return sorted({*tracked, *self._paths("ls-files", "--others", "--exclude-standard")})
+    def lacks_parent(self, rev: str) -> bool:
+        """Whether a shallow clone ends at this commit, which then seems to have added every file."""
+        headers = self._git.query("cat-file", "commit", rev).partition(b"\n\n")[0]
+        return b"\nparent " in headers and self.parent(rev) is None
 
-    def changed_in(self, rev: str, parent: str | None) -> list[str]:
-        ends = (parent, rev) if parent else ("--root", rev)
-        return self._paths("diff-tree", "-r", "--no-commit-id", "--name-only", "--relative", *ends)
+    def is_detached(self) -> bool:
+        return not self._text("symbolic-ref", "--quiet", "HEAD", no=(1,))
+
+    def memory_submodule(self, rev: str | None) -> str | None:
+        """Return the commit that `rev` records for memory/, if that is a submodule."""
+        if rev is None or self._map.rest is None:
+            return None
+        entry = self._text("ls-tree", rev, "--", _literal(self._map.rest + MEMORY.rstrip("/")))
+        return entry.split()[2] if entry.startswith("160000 ") else None
 
     def ignores(self, path: str) -> bool:
-        return self._try("--no-literal-pathspecs", "check-ignore", "-q", "--", f"./{path}") is not None
+        return bool(self._text("check-ignore", "--no-index", "--", f"./{self._map.to_git(path)}", no=(1,)))
 
-    def read(self, rev: str | None, path: str) -> bytes | None:
-        try:
-            blob = self._repo.commit(rev).tree[self._prefix + path] if rev else None
-        except KeyError:
-            return None
-        if blob is None or blob.type != "blob" or blob.mode == _LINK_MODE or blob.size > MAX_FILE_BYTES:
-            return None
-        return bytes(blob.data_stream.read())
+    def status(self) -> list[tuple[str, str]]:
+        """List the code and the path of each file that is staged, edited or untracked."""
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
+        entries = self._fields("status", *options, "--", *self._pathspecs(_EVERYTHING))
+        return [(entry[:2], path) for entry in entries if (path := self._map.from_git(entry[3:]))]
 
-    def commits(self, *options: str, paths: Sequence[str] = (".",)) -> list[str]:
-        """List commit ids, the newest first.
+    def changed_between(self, old: str | None, new: str) -> list[str]:
+        """List the paths that differ. With no `old`, that is every path in `new`."""
+        command, ends = ("diff-tree", [old, new]) if old else ("ls-tree", [new])
+        places = self._pathspecs(_EVERYTHING)
+        return self._ours(self._fields(command, "-r", "-z", "--name-only", *ends, "--", *places))
+
+    def filtered(self, paths: Iterable[str]) -> set[str]:
+        """Select the files that git stores in another form, such as encrypted or as a pointer."""
+        listing = b"".join(os.fsencode(path) + b"\0" for path in self._theirs(paths))
+        if not listing:
+            return set()
+        attributes = ("filter", "ident", "working-tree-encoding")
+        fields = os.fsdecode(self._git.query("check-attr", "-z", "--stdin", *attributes, given=listing))
+        names, values = fields.split("\0")[:-1:3], fields.split("\0")[2::3]
+        unused = ("unspecified", "unset")
+        return set(self._ours(n for n, value in zip(names, values, strict=True) if value not in unused))
+
+    def read(self, rev: str | None, paths: Sequence[str]) -> dict[str, bytes]:
+        """Read those of the files that `rev` has. Line ends may differ from those of a checkout."""
+        blobs = self._blobs(rev, paths)
+        # One by one, because a batch gives each file's size from before the filter.
+        found = {path: self._smudged(path, blobs.pop(path)) for path in self.filtered(blobs)}
+        if blobs:
+            wanted = "".join(f"{blob}\n" for blob in blobs.values()).encode()
+            batch = io.BytesIO(self._git.query("cat-file", "--batch", given=wanted))
+            for path in blobs:
+                size = batch.readline().split()[-1]
+                if not size.isdigit():
+                    raise GitError(f"git has lost the content of {path} in {rev}; `git fsck` says more")
+                found[path] = batch.read(int(size) + 1)[:-1]
+        return {path: data for path, data in found.items() if len(data) <= MAX_FILE_BYTES}
+
+    def checked_out(self, rev: str | None, paths: Sequence[str]) -> dict[str, bytes]:
+        """Like `read`, but with exactly the bytes that a checkout would write."""
+        return {path: self._smudged(path, blob) for path, blob in self._blobs(rev, paths).items()}
+
+    def commits(self, places: Sequence[str] = _EVERYTHING) -> list[str]:
+        """List the ids of the commits that changed these files or folders, the newest first.
 
         Merges are left out, since their branches hold the same changes.
         """
-        if self.head() is None:
-            return []
-        return self._run(
-            "log", "--no-merges", "--no-show-signature", "--format=%H", *options, "--", *paths
-        ).split()
+        return self._log("--format=%H", places=places).split()
+
+    def touched(self, holding: str | None = None) -> dict[str, list[str]]:
+        """Like `commits`, but with each one's paths. `holding` is a pattern for a changed line."""
+        search = ("--text", "--no-textconv", f"-G{holding}") if holding else ()
+        listing = self._log("--format=%x00%H", "-z", "--name-only", "--no-renames", "--root", *search)
+        entries = (entry.strip("\0").partition("\0\n") for entry in listing.split("\0\0") if entry)
+        return {rev: self._ours(names.split("\0")) for rev, _, names in entries}
 
     def describe(self, rev: str) -> Commit:
-        commit = self._repo.commit(rev)
-        at = dt.datetime.fromisoformat(commit.authored_datetime.isoformat())
-        return Commit(rev, at, commit.author.name, str(commit.message).strip(), ())
+        shown = self._git.query(*_LOG, "-1", "--format=%aI%x00%an%x00%B", rev, "--")
+        at, author, message = shown.decode(errors="replace").split("\0", 2)
+        try:
+            return Commit(rev, dt.datetime.fromisoformat(at), author, message.strip(), ())
+        except ValueError:  # imported history can have dates that are none
+            return Commit(rev, None, author, message.strip(), ())
 
     def commit(self, paths: Sequence[str], message: str) -> str:
         """Commit only these paths. Anything else that is staged stays staged."""
-        has_identity = self._try("var", "GIT_COMMITTER_IDENT") and self._try("var", "GIT_AUTHOR_IDENT")
-        identity = () if has_identity else _NOBODY
-        with tempfile.TemporaryDirectory() as folder:
-            listing, new, text = Path(folder, "paths"), Path(folder, "new"), Path(folder, "message")
-            untracked = set(self._paths("ls-files", "--others", "--exclude-standard")).intersection(paths)
-            listing.write_bytes(b"\0".join(map(os.fsencode, paths)))
-            new.write_bytes(b"\0".join(map(os.fsencode, untracked)))
-            text.write_text(message, encoding="utf-8", errors="replace")
-            if untracked:
-                self._run("add", "--intent-to-add", f"--pathspec-from-file={new}", "--pathspec-file-nul")
-            only = ("--only", f"--pathspec-from-file={listing}", "--pathspec-file-nul")
-            self._run(*identity, "commit", "--quiet", "--cleanup=whitespace", f"--file={text}", *only)
-        return self.resolve("HEAD")
+        new = set(paths).intersection(path for code, path in self.status() if code == UNTRACKED)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            (folder / "message").write_bytes(self._encoded(message))
+            try:
+                if new:
+                    self._git.change("add", "--intent-to-add", *self._listed(new, folder))
+                options = ("--quiet", "--cleanup=whitespace", f"--file={folder / 'message'}", "--only")
+                self._git.change("commit", *options, *self._listed(paths, folder), variables=self._identity())
+            except GitError:
+                with contextlib.suppress(GitError):  # the first error is the one to tell
+                    Repository(Git(self.folder), self._map)._unstage(new, folder)  # also when cancelled
+                raise
+        return self._text("rev-parse", "--verify", "HEAD")
 
-    def _paths(self, command: str, *arguments: str) -> list[str]:
-        return [path for path in self._run(command, "-z", *arguments, "--", ".").split("\0") if path]
+    def _unstage(self, paths: set[str], folder: Path) -> None:
+        # A commit that was stopped in its last hook has been made, and its files must stay.
+        if left := [path for code, path in self.status() if code == _INTENDED and path in paths]:
+            self._git.change("rm", "--cached", "--force", "--quiet", *self._listed(left, folder))
 
-    def _try(self, *arguments: str) -> str | None:
-        with contextlib.suppress(GitError):
-            return self._run(*arguments)
-        return None
+    def _identity(self) -> dict[str, str]:
+        """Name an author or a committer only where git knows none, and would refuse the commit."""
+        unknown = [r for r in ("AUTHOR", "COMMITTER") if not self._text("var", f"GIT_{r}_IDENT", no=(128,))]
+        return {f"GIT_{role}_{key}": value for role in unknown for key, value in _NOBODY.items()}
 
-    def _run(self, *arguments: str) -> str:
-        # GitPython gives git no standard input, which under MCP carries the protocol.
-        literal = () if "--no-literal-pathspecs" in arguments else ("--literal-pathspecs",)
-        status, out, err = self._git.execute(
-            ["git", "-c", "core.fsmonitor=false", *literal, *arguments],
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
-        )
-        if status:
-            raise GitError(f"git failed: {' '.join((err or os.fsdecode(out)).split())[:500]}")
-        return os.fsdecode(out)
+    def _encoded(self, message: str) -> bytes:
+        encoding = self._text("config", "--get", "i18n.commitEncoding", no=(1,)) or "utf-8"
+        try:
+            return message.encode(encoding, errors="replace")
+        except LookupError:
+            raise GitError(f"git's i18n.commitEncoding is {encoding!r}, which is not known here") from None
+
+    def _listed(self, paths: Iterable[str], folder: Path) -> tuple[str, str]:
+        (folder / "paths").write_bytes(b"\0".join(map(os.fsencode, self._pathspecs(paths))))
+        return f"--pathspec-from-file={folder / 'paths'}", "--pathspec-file-nul"
+
+    def _blobs(self, rev: str | None, paths: Sequence[str]) -> dict[str, str]:
+        wanted = set(filter(self.holds, paths))
+        if not rev or not wanted:
+            return {}
+        places = self._pathspecs(wanted if len(wanted) <= _MOST_PATHS else _EVERYTHING)
+        blobs = {}
+        for entry in self._fields("ls-tree", "-r", "-z", "--long", rev, "--", *places):
+            about, _, name = entry.partition("\t")
+            mode, _, blob, size = about.split()
+            path, too_large = self._map.from_git(name), size.isdigit() and int(size) > MAX_FILE_BYTES
+            if path and path in wanted and mode.startswith("100") and not too_large:  # no link or submodule
+                blobs[path] = blob
+        return blobs
+
+    def _smudged(self, path: str, blob: str) -> bytes:
+        return self._git.query("cat-file", "--filters", f"--path={self._map.to_git(path)}", blob)
+
+    def _log(self, *options: str, places: Sequence[str] = _EVERYTHING) -> str:
+        head, pathspecs = self.head(), self._pathspecs(places)
+        if not head or not pathspecs:
+            return ""
+        return os.fsdecode(self._git.query(*_LOG, "--no-merges", *options, head, "--", *pathspecs))
+
+    def _commit_id(self, rev: str) -> str | None:
+        return self._text("rev-parse", "--verify", "--quiet", f"{rev}^{{commit}}", no=(1,)) or None
+
+    def _pathspecs(self, paths: Iterable[str]) -> list[str]:
+        return list(map(_literal, self._theirs(paths)))
+
+    def _theirs(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in map(self._map.to_git, paths) if path is not None]
+
+    def _ours(self, paths: Iterable[str]) -> list[str]:
+        return list(filter(None, map(self._map.from_git, paths)))
+
+    def _fields(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self._git.query(*arguments)).split("\0")[:-1]
+
+    def _text(self, *arguments: str, no: Sequence[int] = ()) -> str:
+        return os.fsdecode(self._git.query(*arguments, no=no)).strip()
 
 
-@contextlib.contextmanager
-def repository(root: Path) -> Iterator[Repository]:
-    try:
-        import git  # fails where git is missing, which only these commands need
-    except ImportError:
-        raise GitError("git is not installed, or not on PATH; reviewing changes needs it") from None
-    try:
-        repo = git.Repo(os.path.realpath(root), search_parent_directories=True, expand_vars=False)
-    except (git.InvalidGitRepositoryError, git.NoSuchPathError):
-        raise GitError(f"{root} is not in a git repository; run `git init` there") from None
-    with repo:
-        yield Repository(repo, root)
+def _literal(path: str) -> str:
+    """Mark each path as literal, because hooks would inherit the option that does so for all."""
+    return f":(literal){path}" if path else "."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -13,9 +14,11 @@ from memweave.core.concurrency import to_thread_whole
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, StorageError
-from memweave.history.changes import Pair, describe, pairs, summary
-from memweave.history.reader import History
-from memweave.history.repository import repository
+from memweave.history.changes import Pair, describe, pairs
+from memweave.history.finding import repositories
+from memweave.history.messages import revert_message
+from memweave.history.reader import History, same_lines
+from memweave.history.repository import Repository
 from memweave.indexer import Indexer
 from memweave.markdown.escaping import escape
 from memweave.markdown.fields import ID
@@ -68,17 +71,17 @@ class Review:
         """Undo a commit, and commit the result unless that would include other uncommitted changes."""
         validation.nonempty_text("the commit", rev)
         async with self._writer.locked():
-            target, dirty = await self._with_git(
-                lambda h: (h.git.describe(h.git.resolve(rev)), h.uncommitted())
-            )
+            target, dirty = await self._with_git(lambda h: (h.describe(rev), h.uncommitted()))
             written = await self._writer.apply(
-                lambda edit: self._open(lambda history: _undo(edit, history, target))
+                lambda edit: self._open(
+                    lambda history: _undo(edit, history, *history.resolve(target.rev or rev))
+                )
             )
-            paths, title = list(written.edit.saves), f'Revert "{target.message.partition(chr(10))[0]}"'
+            paths = list(written.edit.saves)
             if not paths:
                 raise ConfigError(f"{rev} changed no memory, or is already undone")
             changes = await asyncio.to_thread(_changes, written.edit)
-            message = summary(changes, title)
+            message = revert_message(target, changes)
             clean = set(dirty).isdisjoint(paths)
             done = (
                 await self._with_git(lambda history: history.commit(message, among=paths)) if clean else None
@@ -117,11 +120,17 @@ class Review:
                 log.warning("%s; the memories of %s are stored, but not committed", error, session.name)
 
     async def _with_git(self, work: Callable[[History], T]) -> T:
-        return await to_thread_whole(lambda: self._open(work))
+        stop = threading.Event()
+        running = asyncio.ensure_future(to_thread_whole(lambda: self._open(work, stop)))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            stop.set()  # git has no terminal, so Ctrl-C does not reach it
+            await asyncio.gather(running, return_exceptions=True)
+            raise
 
-    def _open(self, work: Callable[[History], T]) -> T:
-        with repository(self._workspace.root) as git:
-            return work(History(self._workspace, git))
+    def _open(self, work: Callable[[History], T], stop: threading.Event | None = None) -> T:
+        return work(History(self._workspace, repositories(self._workspace, stop or threading.Event())))
 
 
 def _changes(edit: Edit) -> list[Change]:
@@ -129,15 +138,20 @@ def _changes(edit: Edit) -> list[Change]:
     return list(map(describe, pairs(before, after)))
 
 
-def _undo(edit: Edit, history: History, commit: Commit) -> None:
+def _undo(edit: Edit, history: History, git: Repository, rev: str) -> None:
     """Undo one memory at a time, because `git revert` conflicts with any line that was appended since."""
-    assert commit.rev
-    git, paths = history.git, history.paths_in(commit.rev)
-    if all(edit.draft(path).data == git.read(commit.rev, path) for path in paths):
+    if git.lacks_parent(rev):
+        raise GitError(f"this clone lacks the commit before {rev[:8]}; run `git fetch --unshallow` first")
+    paths, parent = history.paths_in(git, rev), git.parent(rev)
+    committed, earlier = git.read(rev, paths), git.checked_out(parent, paths)
+    existed = set(git.changed_between(None, parent)).intersection(paths) if parent else set()
+    if unread := sorted(existed - earlier.keys()):
+        raise StorageError(f"{unread[0]} was a link or too large before {rev[:8]}, and needs `git revert`")
+    if all(same_lines(edit.draft(path).data, committed.get(path)) for path in paths):
         for path in paths:
-            edit.draft(path).whole = (git.read(git.parent(commit.rev), path),)
+            edit.draft(path).whole = (earlier.get(path),)
     else:
-        for pair in history.pairs_in(commit.rev, paths):
+        for pair in history.pairs_in(git, rev, paths):
             _undo_one(edit, pair)
 
 
