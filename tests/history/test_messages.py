@@ -40,7 +40,7 @@ async def test_pending_and_rejected_text_is_not_quoted(folder, mw):
     folder.note("memory/facts.md", f"{SECRET} <!-- mem id=k3v9x2ab pending=true -->")
     [change] = (await mw.commit()).changes
     assert change.after.status == "pending"
-    await mw.reject(change.id)
+    await mw.forget(change.id)  # this rejects a proposal
     await mw.commit()
     assert messages(folder, "-2").count(change.id) == 2 and "zanzibar" not in messages(folder, "-2")
 
