@@ -36,7 +36,7 @@ def repositories(workspace: Workspace, stop: threading.Event) -> list[Repository
 def follow_memory_link(workspace: Workspace) -> Path | None:
     """Return the folder that the link memory/ leads to, or None to keep git out of it."""
     target = Path(os.path.realpath(workspace.config.memory_dir))
-    return target if os.path.isdir(target) else None
+    return target if os.path.isdir(target) and not workspace.boundary.blocked("memory") else None
 
 
 def _is_link(folder: Path) -> bool:

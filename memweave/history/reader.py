@@ -18,7 +18,7 @@ from memweave.history.paths import MEMORY
 from memweave.history.repository import EDITED, UNTRACKED, Repository
 from memweave.markdown.note import Note
 from memweave.types import Change, Commit
-from memweave.workspace.folder import Workspace, read_bytes
+from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import membership, shown_path
 
 log = logging.getLogger(__name__)
@@ -201,11 +201,8 @@ class History:
     def _on_disk(self, path: str) -> bytes | None:
         if not os.path.islink(self._workspace.root / path):  # git stores a link, not the text behind it
             with contextlib.suppress(FileNotFoundError, StorageError):
-                return self._read_file(path)
+                return self._workspace.read_file(path)
         return None
-
-    def _read_file(self, path: str) -> bytes:
-        return read_bytes(path, str(self._workspace.root / path))
 
 
 def same_lines(one: bytes | None, other: bytes | None) -> bool:

@@ -73,7 +73,7 @@ async def find(
     if holders := {chain.last for chain in chains.values() if chain.last}:
         matches += await scored({*await view.chunks_of(holders)} - {int(match.chunk.id) for match in matches})
     hits = await asyncio.to_thread(
-        in_context, matches, question, speakers, steps, noise_level(statistics.chunks)
+        in_context, matches, question, speakers, steps, noise_level(statistics.chunks, question)
     )
     hits = with_successors(list(in_their_time(hits, query, steps)), chains, history=query.options.history)
     return one_for_each_place(best_first(hits)), vector

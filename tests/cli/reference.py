@@ -34,7 +34,8 @@ def commands(group=cli, prefix=""):
 
 
 def rows(command, names):
-    records = (p.get_help_record(click.Context(command)) for p in command.params if p.name in names)
+    options = (parameter for parameter in command.params if isinstance(parameter, click.Option))
+    records = (p.get_help_record(click.Context(command)) for p in options if p.name in names)
     cells = ((usage, meaning.partition("  [")[0]) for usage, meaning in filter(None, records))
     return "\n".join(f"| `{usage.replace('|', ', ')}` | {meaning} |" for usage, meaning in cells)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
+from memweave.search.question import Question
 from memweave.search.ranking import tuning
 from memweave.search.ranking.keywords import KeywordScorer
 from memweave.text.language import english_share
@@ -27,12 +28,13 @@ class Match:
         return self.by_keyword + self.by_meaning
 
 
-def noise_level(chunks: int) -> float:
+def noise_level(chunks: int, question: Question) -> float:
     """Return the strength that the best unrelated line reaches by chance.
 
     It grows with the number of lines.
     """
-    return tuning.NOISE + tuning.NOISE_GROWTH * math.log(max(chunks, 1))
+    level = tuning.NOISE + tuning.NOISE_GROWTH * math.log(max(chunks, 1))
+    return level * (tuning.REQUEST_NOISE if question.about == "user" else 1)
 
 
 def fuse(

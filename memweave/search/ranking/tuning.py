@@ -25,6 +25,7 @@ KEYWORD_KNEE = 0.7  # below this, a few shared words are more likely chance than
 KEYWORDS_ALONE = 0.7  # where there is no cosine to believe
 NOISE = 0.21  # the best strength that chance gives among one line...
 NOISE_GROWTH = 0.01  # ...and what each e-fold of lines adds to it
+REQUEST_NOISE = 0.75  # factor for a query in the first person: what bears on a request resembles it less
 SCORE_AT_NOISE = 0.35  # the default min_score
 
 # Context. The first four hold in a conversation, and count for UNRELATED_LINES elsewhere.
