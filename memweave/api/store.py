@@ -97,8 +97,8 @@ class MemWeave(Openable):
         An option left at None comes from the settings. `strategy` is "hybrid", "keyword", "vector" or a
         registered name. `since` and `until` are inclusive, and leave out undated notes. `as_of` is the day
         to treat as today. `also` lists further workspaces to search. `mmr_lambda` diversifies the results,
-        from 1 (not at all) to 0. `explain` fills each result's `explanation`. `history` also returns facts that
-        were replaced. Other keywords go to the registered post-processors.
+        from 1 (not at all) to 0. `explain` fills each result's `explanation`. `history` also returns facts
+        that were replaced. Other keywords go to the registered post-processors.
 
         A result's `later` holds later notes that may update it. Read them before you rely on the result.
 

@@ -133,6 +133,6 @@ def list_memories(**options: Any) -> None:
     help=f"Default: {DEFAULT_CONTEXT_TOKENS}.",
 )
 def context(query: tuple[str, ...], **options: Any) -> None:
-    """Print preferences, pinned memories and the relevant or latest ones, for a prompt."""
+    """Print the memories that bear on QUERY as a block for a prompt, or with no QUERY a briefing."""
     block = run(lambda memory: memory.context(" ".join(query), **options))
     show({"context": block}, lambda value: value["context"])

@@ -56,12 +56,20 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
         style(f"{hit.score:.2f}", fg="green"),
         *(style(one_line(label), dim=True) for label in (hit.id, *_owners(hit)) if label),
     ]
+    if hit.status != "active":
+        head.append(
+            style(one_line(f"replaced by {hit.replaced_by}" if hit.replaced_by else hit.status), fg="red")
+        )
     if hit.heading and hit.heading != str(hit.date):
         head.append(_highlighted(one_line(hit.heading.removeprefix(f"{hit.date} > ")), query, dim=True))
     lines = [f"  {line}" for line in _highlighted(printable(hit.snippet), query).split("\n")]
     if hit.explanation:
         parts = (f"{name.replace('_', ' ')} {value:.2f}" for name, value in hit.explanation.items())
         lines.append(style("  " + " · ".join(parts), fg="magenta"))
+    for note in hit.later:
+        where = note.id or place(note.path, note.start_line, note.end_line)
+        text = printable(" ".join(note.snippet.removeprefix("- ").split()))
+        lines.append(f"    {style(f'later, {note.date}, {where}:', dim=True)} {_highlighted(text, query)}")
     return "\n".join(["  ".join(head), *lines]) + "\n"
 
 

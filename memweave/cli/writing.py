@@ -182,7 +182,7 @@ def _batch(name: str) -> list[Any]:
 def _remembered(memory: Memory) -> str:
     lines = [f"{'Already known as' if memory.duplicate else 'Remembered'} {render.memory(memory)}"]
     if memory.related:
-        lines += ["", "Related (if one is no longer true, run `mem forget ID`):"]
+        lines += ["", f"Related (if this outdates one, run `mem resolve ID {memory.id} --replace`):"]
         lines += map(render.memory, memory.related)
     return "\n".join(lines)
 

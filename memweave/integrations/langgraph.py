@@ -10,6 +10,8 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
+from memweave.core.limits import MAX_QUERY_CHARS
+
 try:
     from langgraph.store import base
 except ImportError as error:
@@ -28,6 +30,7 @@ from memweave.types import Memory
 Namespace = tuple[str, ...]
 
 _TYPE = "item"
+_QUERY_CHARS = 1000  # a query past the limit is a whole conversation, whose end says what is wanted now
 _TEXT_FIELDS = ("text", "content", "memory", "data")
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "$eq": operator.eq,
@@ -125,8 +128,9 @@ class MemWeaveStore(base.BaseStore):
             passing = {id: memory for id, memory in passing.items() if "unsearched" not in memory.metadata}
             wanted = min(op.offset + op.limit + len(latest) - len(passing), MAX_RESULTS)
             labels = _labels(op.namespace_prefix)
+            text = op.query[-_QUERY_CHARS:] if len(op.query) > MAX_QUERY_CHARS else op.query
             hits = self._memory.search(
-                op.query, max_results=max(wanted, 1), min_score=0, metadata=labels, also=[], **self._scope
+                text, max_results=max(wanted, 1), min_score=0, metadata=labels, also=[], **self._scope
             )
             scores = {}
             for hit in hits:

@@ -14,7 +14,7 @@ from memweave.core import validation
 from memweave.core.scope import checked_name
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_specs import TOOLS, ToolSpec
-from memweave.types import Memory, SearchResult, to_json
+from memweave.types import Conflict, Memory, Resolution, SearchResult, to_json
 
 _MOST_CHARS = 20_000  # of the notes' text in one result
 _MEMORY_CHARS = 1500
@@ -110,8 +110,8 @@ class MemoryTools:
         for hit in hits:
             if room <= 0:
                 break
-            results.append(self._hit(hit, hit.snippet[:_MEMORY_CHARS]))
-            room -= len(results[-1]["snippet"])
+            results.append(self._hit(hit))
+            room -= len(json.dumps(results[-1], ensure_ascii=False))
         return {"results": results} | ({"left_out": left} if (left := len(hits) - len(results)) else {})
 
     async def _get(self, path: str, **options: Any) -> Result:
@@ -142,14 +142,33 @@ class MemoryTools:
     async def _forget(self, id: str, **options: Any) -> Result:
         return _memory(await self._memory.forget(id, **options))
 
-    def _hit(self, hit: SearchResult, snippet: str) -> Result:
-        shown = {"snippet": snippet, "score": round(hit.score, 3), **_fields(hit, *_SHOWN, "heading")}
+    async def _conflicts(self, **options: Any) -> Result:
+        found, shown, room = await self._memory.conflicts(**options), [], _MOST_CHARS
+        for conflict in found:
+            if room > 0:
+                shown.append(_pair(conflict) | {"likeness": round(conflict.likeness, 3)})
+                room -= len(json.dumps(shown[-1], ensure_ascii=False))
+        return {"conflicts": shown} | ({"left_out": left} if (left := len(found) - len(shown)) else {})
+
+    async def _resolve(self, **options: Any) -> Result:
+        done = await self._memory.resolve(**options)
+        return _pair(done) | {"replace": done.replace}
+
+    def _hit(self, hit: SearchResult) -> Result:
+        shown: Result = {"snippet": hit.snippet[:_MEMORY_CHARS], "score": round(hit.score, 3)}
+        shown |= _fields(hit, *_SHOWN, "heading", "replaced_by")
+        shown |= {"status": hit.status} if hit.status != "active" else {}
+        shown |= {"later": list(map(self._hit, hit.later))} if hit.later else {}
         is_own = hit.workspace == str(self._memory.config.workspace_dir)
         return shown if is_own else shown | {"workspace": hit.workspace}
 
 
+def _pair(pair: Conflict | Resolution) -> Result:
+    return {"old": _memory(pair.old), "new": _memory(pair.new)}
+
+
 def _memory(memory: Memory) -> Result:
-    shown = _fields(memory, *_SHOWN, "status", "pinned", "expires", "redacted")
+    shown = _fields(memory, *_SHOWN, "status", "pinned", "expires", "redacted", "replaced_by")
     return {"text": _clipped(memory.text, _MEMORY_CHARS), **shown} | (
         {} if memory.indexed else {"indexed": False}
     )

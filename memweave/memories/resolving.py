@@ -7,8 +7,10 @@ merge with any edit of the two memories. A decision that waits for approval is a
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import replace
 
 from memweave.core import places, validation
@@ -29,6 +31,17 @@ from memweave.types import Conflict, Memory, Resolution
 from memweave.workspace.edit import Edit
 
 _QUOTED_CHARS = 200
+_seen: ContextVar[Mapping[str, str] | None] = ContextVar("seen", default=None)
+
+
+@contextlib.contextmanager
+def only_if_worded(texts: Mapping[str, str]) -> Iterator[None]:
+    """Refuse a decision inside this block unless the memories with these ids still have these texts."""
+    token = _seen.set(texts)
+    try:
+        yield
+    finally:
+        _seen.reset(token)
 
 
 class Resolver:
@@ -125,6 +138,8 @@ class Resolver:
         """The copies of the old memory, and the new one, if this decision can be made on them."""
         copies = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
         old, new = copies[0], (await self._catalog.copies(new_id, filters))[0]
+        if any((_seen.get() or {}).get(memory.id, memory.text) != memory.text for memory in (old, new)):
+            raise OutdatedError(f"{old.id} or {new.id} has changed since it was shown; nothing was written")
         if old.id == new.id:
             raise ConfigError(f"a conflict is between two memories, but {old.id} was named twice")
         for memory in (new,) if replaces and old.replaced_by == new.id else (old, new):

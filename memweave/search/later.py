@@ -12,9 +12,9 @@ from memweave.core.records import Candidate, QueryVector, Selection, pair_key
 from memweave.core.scope import share_a_reader
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
-from memweave.search.ranking.hits import Hit
-from memweave.search.ranking.likeness import believable, content_terms, likeness
-from memweave.search.ranking.repeats import repeat_key
+from memweave.search.ranking.hits import DIGITS, Hit
+from memweave.search.ranking.likeness import believable, content_terms, likenesses
+from memweave.search.ranking.repeats import without_repeats
 from memweave.search.ranking.speakers import role_of
 
 _NEIGHBOURS = 10  # of the first hit, since its update may share nothing with the query
@@ -38,8 +38,7 @@ async def with_later_notes(
             )
         chunks = await view.load({*near} - known, model.space if model else None)
         pool = [*pool, *(Hit(chunk, 0.0) for chunk in chunks)]
-    pool = [hit for hit in pool if hit.chunk.date and hit.chunk.date <= query.today and _is_current(hit)]
-    nominated = await asyncio.to_thread(lambda: [_nominees(hit, pool, model) for hit in hits[:_MOST_HITS]])
+    nominated = await asyncio.to_thread(_nominate, hits[:_MOST_HITS], pool, query.today, model)
     pairs = tuple(_pair(hit, note) for hit, notes in zip(hits, nominated, strict=False) for note in notes)
     decided = (
         {record.fact for record in await view.records(Selection(("verdict",), facts=pairs))}
@@ -62,29 +61,38 @@ def is_later(new: Candidate, old: Candidate) -> bool:
     return new.path == old.path and new.start_line > old.end_line
 
 
-def _nominees(hit: Hit, pool: Sequence[Hit], model: QueryVector | None) -> list[Hit]:
+def _nominate(
+    hits: Sequence[Hit], pool: Sequence[Hit], today: dt.date, model: QueryVector | None
+) -> list[list[Hit]]:
+    notes = [
+        hit
+        for hit in pool
+        if hit.chunk.date
+        and hit.chunk.date <= today
+        and _is_current(hit)
+        and not hit.chunk.text.endswith(("?", "？"))
+    ]
+    table = likenesses([hit.chunk for hit in hits], [note.chunk for note in notes], model)
+    return [_best(hit, notes, row) if _is_current(hit) else [] for hit, row in zip(hits, table, strict=True)]
+
+
+def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float]) -> list[Hit]:
     old = hit.chunk
-    if not _is_current(hit):
-        return []
-    others = [o for o in pool if is_later(o.chunk, old) and _may_update(o.chunk, old)]
     least = tuning.LATER_IN_TALK if old.is_turn else tuning.LATER_LIKENESS
     weighed = [
-        (alike + tuning.LATER_RELEVANCE * min(other.strength, hit.strength), other)
-        for other, alike in zip(others, likeness(old, [other.chunk for other in others], model), strict=True)
-        if alike >= least
+        (value + tuning.LATER_RELEVANCE * min(note.strength, hit.strength), note)
+        for note, value in zip(notes, alike, strict=True)
+        if value >= least and _may_update(note.chunk, old)
     ]
-    weighed.sort(key=lambda pair: (-round(pair[0], 6), pair[1].chunk.path, pair[1].chunk.position))
-    notes: dict[object, Hit] = {}
-    for evidence, other in weighed[: 4 * tuning.LATER_NOTES]:
-        if evidence >= tuning.LATER_EVIDENCE:
-            notes.setdefault(other.chunk.memory or repeat_key(other.chunk), other)
-    return [note for note in notes.values() if repeat_key(note.chunk) != repeat_key(old)]
+    weighed.sort(key=lambda pair: (-round(pair[0], DIGITS), pair[1].chunk.path, pair[1].chunk.position))
+    best = (note for evidence, note in weighed if evidence >= tuning.LATER_EVIDENCE)
+    return without_repeats([hit, *best], 1 + _NEIGHBOURS)[1:]  # spares, since some may have been decided
 
 
 def _may_update(new: Candidate, old: Candidate) -> bool:
     if old.is_turn and (new.speaker != old.speaker or new.date == old.date):
         return False
-    return share_a_reader(new.facet, old.facet) and not new.text.endswith(("?", "？"))
+    return is_later(new, old) and share_a_reader(new.facet, old.facet)
 
 
 def _is_current(hit: Hit) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from memweave.core.records import SPEAKER_MARK
 from memweave.search.ranking import tuning
-from memweave.text.cues import asks_what_assistant_said, is_first_person, topic_of
+from memweave.text.cues import asks_what_assistant_said, is_request, topic_of
 from memweave.text.function_words import is_function_word
 from memweave.text.labels import roles
 from memweave.text.periods import Timing, read_timing
@@ -36,7 +36,7 @@ class Question:
     text: str
     words: Sequence[QueryWord]
     timing: Timing
-    about: str = ""  # "user" or "assistant", if its grammar asks for what that one said
+    about: str = ""  # "user" for a request; "assistant" if it asks what the assistant said
 
     def terms(self) -> set[str]:
         """Every term whose frequency the ranking needs."""
@@ -77,7 +77,7 @@ def read_question(query: str, today: dt.date) -> Question:
         found.append(QueryWord(word, weight, start, end, is_name))
     if not any(item.weight > tuning.TIME_WORD for item in found):  # a query of function words alone
         found = [QueryWord(item.word, 1.0, item.start, item.end) for item in found]
-    about = "assistant" if asks_what_assistant_said(text) else "user" if is_first_person(text) else ""
+    about = "assistant" if asks_what_assistant_said(text) else "user" if is_request(text) else ""
     return Question(text, found, timing, about)
 
 

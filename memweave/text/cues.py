@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]e|[Mm]y|mine|myself|[Tt]ôi|[Mm]ình|[Tt]ớ)\b|\bi\b|我(?!们|們)")
+_PERSONAL = re.compile(
+    r"\b(?:i|me|my|mine|myself|you|please|tôi|mình|tớ|bạn)\b|我(?![们們])|[你您请請]", re.IGNORECASE
+)
 # The second person with a past tense. "Can you recommend" asks for something new instead.
 _ASSISTANT_SAID = re.compile(
     r"\b(?:(?:did|didn't|have|had|were) you|you(?:'ve|'d| have| had| just| once| also| previously)* "
@@ -22,8 +24,9 @@ _ANYTHING = re.compile(
 )
 
 
-def is_first_person(query: str) -> bool:
-    return _FIRST_PERSON.search(query) is not None
+def is_request(query: str) -> bool:
+    """Whether the user speaks for themselves or addresses an assistant, as against looking something up."""
+    return _PERSONAL.search(query) is not None
 
 
 def asks_what_assistant_said(query: str) -> bool:

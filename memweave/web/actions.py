@@ -6,8 +6,10 @@ import contextlib
 from collections.abc import Iterator
 
 from memweave.api.store import MemWeave
+from memweave.core import validation
 from memweave.exceptions import MemoryNotFoundError, OutdatedError
 from memweave.markdown.fields import read_value
+from memweave.memories.resolving import only_if_worded
 from memweave.memories.writer import only_if_unchanged
 from memweave.types import Commit, Memory
 from memweave.web.views import digest
@@ -28,6 +30,12 @@ class Actions:
     async def approve(self, id: str, path: str, hash: str) -> Memory:
         with _as_seen(path, hash):
             return await self._memory.approve(id, all_scopes=True)
+
+    async def resolve(self, old: str, new: str, decision: str, old_text: str, new_text: str) -> None:
+        """Only a change to one of the two memories refuses it, since one file may hold many pairs."""
+        validation.require(decision in ("replace", "both"), "decision", "replace or both", decision)
+        with only_if_worded({old: old_text, new: new_text}):
+            await self._memory.resolve(old, new, decision == "replace", all_scopes=True)
 
     async def restore(self, id: str, path: str, hash: str) -> Memory:
         with _as_seen(path, hash):

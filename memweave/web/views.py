@@ -18,13 +18,14 @@ from memweave.exceptions import GitError, StorageError
 from memweave.markdown.note import Note
 from memweave.search.question import read_question
 from memweave.search.snippets import pieces
-from memweave.types import Change, to_json
+from memweave.types import Change, SearchResult, to_json
 from memweave.web.rendering import blocks, to_html
 from memweave.workspace.folder import Workspace, file_hash
 
 View = dict[str, Any]
 
 _HITS = 20
+_CONFLICTS = 50
 _BLOCKS_A_PAGE = 400
 _DAYS_A_PAGE = 14
 _BLOCKS_A_DAY = 12
@@ -54,10 +55,13 @@ class Views:
     async def search(self, q: str) -> View:
         hits = await self._memory.search(q, max_results=_HITS, all_scopes=True, explain=True, also=[])
         question = read_question(q, dt.date.today())
+
+        def shown(hit: SearchResult) -> View:
+            marked = pieces(hit.snippet.removeprefix("- "), question)
+            return {**to_json(hit), "pieces": marked, "later": list(map(shown, hit.later))}
+
         return {
-            "hits": [
-                to_json(hit) | {"pieces": pieces(hit.snippet.removeprefix("- "), question)} for hit in hits
-            ],
+            "hits": list(map(shown, hits)),
             "best_score": hits.best_score,
             "min_score": hits.min_score,
         }
@@ -114,7 +118,8 @@ class Views:
         parts = {part.memory.id: part for note in notes for part in note.memories()}
         proposals = []
         for part in filter(None, (parts.get(memory.id) for memory in waiting)):
-            memory, old = part.memory, part.entry.fields.get("of", "").partition(".")[0]
+            memory = part.memory
+            old = "" if part.kind == "verdict" else part.entry.fields.get("of", "").partition(".")[0]
             proposals.append(
                 {
                     "memory": memory,
@@ -125,6 +130,9 @@ class Views:
                 }
             )
         return {"proposals": proposals}
+
+    async def conflicts(self) -> View:
+        return {"conflicts": await self._memory.conflicts(_CONFLICTS, all_scopes=True)}
 
     async def history(self, id: str) -> View:
         return {"commits": await self._memory.history(id, all_scopes=True)}

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from memweave.search.ranking import tuning
-from memweave.search.ranking.hits import Hit
+from memweave.search.ranking.hits import Hit, ramp
 
 
 def calibrated(hits: Sequence[Hit]) -> list[Hit]:
-    """Pull scores toward the default threshold where part of the query is missing from the line.
+    """Pull toward the default threshold the scores of lines that match only a part of the query.
 
     `hits` come best first. Their order stays, and so does the side of the threshold on which each lies.
     """
@@ -22,6 +22,6 @@ def calibrated(hits: Sequence[Hit]) -> list[Hit]:
 
 
 def _certainty(hit: Hit) -> float:
-    low, high = tuning.COVERAGE
-    share = min(max((hit.coverage - low) / (high - low), 0), 1)
-    return tuning.ON_TOPIC + (1 - tuning.ON_TOPIC) * share
+    """Either sign is enough: a very close meaning, or nearly all of the query's words."""
+    close = ramp(hit.parts.get("meaning", 0), *tuning.ANSWERING_MEANING)
+    return tuning.ON_TOPIC + (1 - tuning.ON_TOPIC) * max(close, ramp(hit.coverage, *tuning.ANSWERING_WORDS))

@@ -21,7 +21,7 @@ class Match:
     cosine: float | None
     by_keyword: float
     by_meaning: float
-    coverage: float = 1.0
+    coverage: float
 
     @property
     def strength(self) -> float:
@@ -63,7 +63,7 @@ def fuse(
                 cosine,
                 by_keyword,
                 meaning,
-                keywords.coverage(gains) if keywords and gains else 1.0,
+                keywords.coverage(gains) if keywords and gains else 0.0,
             )
         )
     return matches

@@ -20,7 +20,7 @@ class Hit:
     text_score: float | None = None
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
     previous_turn: str = ""
-    coverage: float = 1.0  # the share of the query's words that the line holds, weighed by their rarity
+    coverage: float = 0.0  # the share of the query's words that the line holds, weighed by their rarity
     ended: bool = False  # a relation that no longer holds
     replaced_by: str | None = None
     later: Sequence[Hit] = ()
@@ -61,3 +61,8 @@ def one_for_each_place(hits: Iterable[Hit]) -> list[Hit]:
     for hit in hits:
         places.setdefault((hit.chunk.path, hit.chunk.start_line, hit.chunk.end_line), hit)
     return list(places.values())
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, and a straight line between them."""
+    return min(max((value - low) / (high - low), 0.0), 1.0)

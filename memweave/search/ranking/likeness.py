@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
@@ -13,16 +14,23 @@ from memweave.text.language import english_share
 from memweave.text.words import words
 
 
-def likeness(one: Candidate, others: list[Candidate], model: QueryVector | None) -> list[float]:
-    """Compare `one` with each of `others`: by cosine if the model can read both, else by shared words."""
-    if model is None or (vector := believable(one, model)) is None:
-        return [_shared_words(one, other) for other in others]
-    baseline = model.space.baseline
-    similarities = cosines(vector, [believable(other, model) for other in others])
-    return [
-        _shared_words(one, other) if cosine is None else (cosine - baseline) / (1 - baseline)
-        for other, cosine in zip(others, similarities, strict=True)
-    ]
+def likeness(one: Candidate, others: Sequence[Candidate], model: QueryVector | None) -> list[float]:
+    return likenesses([one], others, model)[0]
+
+
+def likenesses(
+    some: Sequence[Candidate], others: Sequence[Candidate], model: QueryVector | None
+) -> list[list[float]]:
+    """Compare each of `some` with each of `others`, by cosine or, if the model cannot read one, by words."""
+    vectors = [believable(other, model) if model else None for other in others]
+    baseline, table = model.space.baseline if model else 0, []
+    for one in some:
+        vector = believable(one, model) if model else None
+        row = zip(others, cosines(vector, vectors) if vector else [None] * len(others), strict=True)
+        table.append(
+            [_shared_words(one, o) if c is None else (c - baseline) / (1 - baseline) for o, c in row]
+        )
+    return table
 
 
 def believable(chunk: Candidate, model: QueryVector) -> bytes | None:

@@ -10,7 +10,7 @@ from memweave.search.question import Question
 from memweave.search.ranking import tuning
 from memweave.search.ranking.codes import weight_of_codes
 from memweave.search.ranking.fusion import Match
-from memweave.search.ranking.hits import Hit, score_of
+from memweave.search.ranking.hits import Hit, ramp, score_of
 from memweave.search.ranking.relations import held_in
 from memweave.search.ranking.speakers import role_of, weight_of_speaker
 from memweave.text.labels import label
@@ -30,14 +30,14 @@ def in_context(
     for match in matches:
         file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
     # If no line is stronger than chance, its surroundings must not make one look like an answer.
-    answerable = _ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
+    answerable = ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
     asked = {item.word.exact for item in question.words if item.is_content}
     period, browsing = question.timing.period, not question.has_topic
 
     hits = []
     for match in matches:
         chunk = match.chunk
-        earned = answerable * _ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
+        earned = answerable * ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
         kinship = 1.0 if chunk.is_turn and not role_of(chunk) else tuning.UNRELATED_LINES
         pull = kinship * tuning.FILE_BEST
         around = {step: places.get((chunk.path, chunk.position + step)) for step in tuning.NEARBY}
@@ -94,7 +94,3 @@ def _from_period(chunk: Candidate, period: Period, strictly: bool) -> float:
     if days <= 0 or strictly:
         return tuning.PERIOD if days == 0 else 0.0
     return float(tuning.PERIOD * tuning.AFTER_PERIOD * 0.5 ** (days / tuning.AFTER_PERIOD_DAYS))
-
-
-def _ramp(value: float, low: float, high: float) -> float:
-    return min(max((value - low) / (high - low), 0.0), 1.0)

@@ -25,7 +25,7 @@ KEYWORD_KNEE = 0.7  # below this, a few shared words are more likely chance than
 KEYWORDS_ALONE = 0.7  # where there is no cosine to believe
 NOISE = 0.21  # the best strength that chance gives among one line...
 NOISE_GROWTH = 0.01  # ...and what each e-fold of lines adds to it
-REQUEST_NOISE = 0.75  # factor for a query in the first person: what bears on a request resembles it less
+REQUEST_NOISE = 0.75  # factor for a request: what bears on one resembles it less than an answer does
 SCORE_AT_NOISE = 0.35  # the default min_score
 
 # Context. The first four hold in a conversation, and count for UNRELATED_LINES elsewhere.
@@ -58,11 +58,12 @@ OUTDATED = 0.6  # factor on an ended relation or a replaced fact, unless the que
 ASSISTANT = 0.5  # unless the query asks what it said
 USER_ASKING = 0.7  # a user's question says little about the user
 USER_STATING = 1.15
-ASSISTANT_CANDIDATES = 3  # times as many are fetched, since its lines take most places
+ASSISTANT_CANDIDATES = 2  # times as many are fetched, since its lines take most places
 
 # Certainty
-ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if it lacks much of the query
-COVERAGE = (0.6, 0.8)  # the shares of the query's words between which it regains the rest
+ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if it is only on the topic
+ANSWERING_MEANING = (0.54, 0.6)  # it regains the rest between these cosines...
+ANSWERING_WORDS = (0.7, 0.9)  # ...or between these shares of the query's words
 
 # Notes that may update one another. These only nominate: the reader decides.
 WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words than their cosine would be

@@ -1,6 +1,7 @@
 // The frame: routes, the search box, the theme and the keys.
 
 import { read, takeToken } from "./api.js";
+import { conflicts } from "./conflicts.js";
 import { count, empty, h, present, route } from "./dom.js";
 import { file, files, timeline } from "./files.js";
 import { graph } from "./graph.js";
@@ -8,10 +9,10 @@ import { preferences } from "./preferences.js";
 import { changes, history as memoryHistory, pending } from "./review.js";
 import { search } from "./search.js";
 
-const VIEWS = { search, changes, pending, timeline, files, graph, preferences, file, history: memoryHistory };
+const VIEWS = { search, changes, pending, timeline, files, graph, preferences, conflicts, file, history: memoryHistory };
 const MENU = {
   search: "Search", changes: "Changes", pending: "Approvals", timeline: "Timeline",
-  files: "Files", graph: "Graph", preferences: "Preferences",
+  files: "Files", graph: "Graph", preferences: "Preferences", conflicts: "Conflicts",
 };
 const TYPING_PAUSE_MS = 120;
 
@@ -84,7 +85,7 @@ function onKey(event) {
   else if (key === "?") $("dialog").showModal();
   else if (key === "j" || (item && key === "ArrowDown")) move(1);
   else if (key === "k" || (item && key === "ArrowUp")) move(-1);
-  else if (/^[1-7]$/.test(key)) location.hash = route(Object.keys(MENU)[key - 1]);
+  else if (/^[1-8]$/.test(key)) location.hash = route(Object.keys(MENU)[key - 1]);
   else if (control && !event.repeat) control.click();
   else return;
   event.preventDefault();

@@ -51,6 +51,7 @@ export function badges(memory) {
     memory.type && memory.type !== "semantic" && memory.type,
     memory.pinned && "pinned",
     memory.status === "pending" && "awaits approval",
+    memory.status === "ended" && "ended",
     memory.expires && `expires ${memory.expires.slice(0, 10)}`,
     memory.namespace,
   ];

@@ -5,7 +5,7 @@ import { badges, count, empty, h, heading, moment, place, prose } from "./dom.js
 import { act, button, editButton, forgetButton, historyLink, refresh, target } from "./editing.js";
 
 const REVIEWED = ["importance", "pinned", "expires", "status", "user", "agent", "namespace", "type", "task"];
-const OPERATIONS = { add: "New", update: "Rewrites", delete: "Replaces" };
+const OPERATIONS = { add: "New", update: "Rewrites", delete: "Replaces", replace: "Conflict", both: "Conflict" };
 let message = "";
 
 export async function changes() {
@@ -80,8 +80,9 @@ export async function pending() {
       h("div.meta", {}, h("span.kind", {}, OPERATIONS[operation] ?? operation), place(memory.path, memory.start_line),
         badges({ ...memory, status: null }), memory.origin && h("span.end", {}, `from ${memory.origin}`)),
       prose(html), old && h("p.remark", {}, "In place of: ", h("del", {}, old)),
+      memory.reason && h("p.remark", {}, `Reason: ${memory.reason}`),
       h("div.row", {}, button("Approve", "y", () => act("approve", target(memory, hash), "Approved."), "primary"),
-        editButton(memory, hash), forgetButton(memory, hash, "Reject", "Rejected.")));
+        memory.type !== "verdict" && editButton(memory, hash), forgetButton(memory, hash, "Reject", "Rejected.")));
   return [heading("Approvals", "These are not recalled until you approve them."), h("div.stack", {}, proposals.map(card))];
 }
 

@@ -7,7 +7,7 @@ const EVIDENCE = {
   keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines", file: "Its file",
   label: "Label", graph: "Graph", period: "Period",
 };
-const FACTORS = { age: "Age", update: "Updates an older note", importance: "Importance", rerank: "Reranked" };
+const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", rerank: "Reranked" };
 
 export async function search({ q = "" }) {
   if (!q.trim()) return welcome(await read("overview"));
@@ -34,15 +34,23 @@ function welcome({ files, changes, pending }) {
 }
 
 function hit(found) {
-  const href = route("file", { path: found.path, line: found.start_line, to: found.end_line });
   const topic = found.heading.split(" > ").filter((part) => part !== found.date).join(" › ");
-  return h("a.card.hit.item", { href },
+  const card = h("a.card.hit.item", { href: lineOf(found) },
     h("div.meta", {},
       h("span.place", {}, `${found.path}:${found.start_line}`), topic && h("span", {}, topic), badges(found),
       h("span.end", {}, found.date ?? "evergreen"), h("span.score", { title: "Score" }, found.score.toFixed(2))),
-    h("p.snippet", { dir: "auto" }, found.pieces.map((piece, n) => (n % 2 ? h("mark", {}, piece) : piece))),
-    why(found.explanation));
+    snippet(found), why(found.explanation));
+  return [card, found.later.length > 0 && h("div.later", {}, found.later.map(laterNote))];
 }
+
+const lineOf = (found) => route("file", { path: found.path, line: found.start_line, to: found.end_line });
+
+const snippet = (found) =>
+  h("p.snippet", { dir: "auto" }, found.pieces.map((piece, n) => (n % 2 ? h("mark", {}, piece) : piece)));
+
+const laterNote = (note) =>
+  h("a.listed", { href: lineOf(note), title: "A later note that may update the one above" },
+    h("span.meta", {}, `Later, ${note.date}`), snippet(note));
 
 function why(parts) {
   const evidence = Object.keys(EVIDENCE).filter((name) => parts[name] >= 0.005);

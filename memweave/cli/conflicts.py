@@ -1,0 +1,95 @@
+"""Commands that list and decide conflicts between memories."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from memweave.cli import render
+from memweave.cli.app import command, run, run_option, show
+from memweave.cli.params import scope_options
+from memweave.config import DEFAULT_CONFLICTS
+from memweave.core.limits import MAX_RESULTS
+from memweave.text.display import count, one_line
+from memweave.types import Conflict, Memory, Resolution, TidyResult
+
+_limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, MAX_RESULTS),
+    default=DEFAULT_CONFLICTS,
+    metavar="N",
+    help=f"How many pairs. Default: {DEFAULT_CONFLICTS}.",
+)
+
+
+@command("mem conflicts", "mem conflicts --user an -n 5 --json")
+@scope_options
+@_limit_option
+def conflicts(**options: Any) -> None:
+    """List undecided pairs in which the later memory may outdate the earlier, the most alike first."""
+    show(run(lambda memory: memory.conflicts(**options)), _conflicts)
+
+
+@command("mem resolve p7d2m4qe k3v9x2ab --replace", "mem resolve p7d2m4qe k3v9x2ab --keep-both")
+@click.argument("old")
+@click.argument("new")
+@click.option("--replace", is_flag=True, help="NEW makes OLD untrue, so forget OLD in its favour.")
+@click.option("--keep-both", is_flag=True, help="Both are true, so do not pair them again.")
+@click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
+@scope_options
+def resolve(old: str, new: str, replace: bool, keep_both: bool, **options: Any) -> None:
+    """Decide whether the memory NEW replaces the memory OLD."""
+    if replace == keep_both:
+        raise click.UsageError("give either --replace or --keep-both")
+    show(run(lambda memory: memory.resolve(old, new, replace, **options)), _resolution)
+
+
+@command("mem tidy --llm-model ollama/qwen3", "mem tidy --user an --dry-run")
+@scope_options
+@_limit_option
+@run_option("--llm-model", setting="llm.model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
+@click.option("--dry-run", is_flag=True, help="Show the decisions, and change nothing.")
+@click.option("--apply", is_flag=True, help="Carry the decisions out, instead of waiting for `mem approve`.")
+def tidy(**options: Any) -> None:
+    """Have a language model decide the conflicts, with one request for each."""
+    result = run(lambda memory: memory.tidy(**options))
+    show(result, _tidied)
+    if result.failures:
+        raise click.exceptions.Exit(1)
+
+
+def _conflicts(found: Sequence[Conflict]) -> str:
+    if not found:
+        return "No undecided conflicts in this scope."
+    pairs = (
+        f"{render.style(f'Likeness {c.likeness:.2f}', fg='green')}\n{_both(c.old, c.new)}" for c in found
+    )
+    return "\n\n".join([*pairs, "Decide each with `mem resolve OLD NEW --replace` or `--keep-both`."])
+
+
+def _resolution(done: Resolution) -> str:
+    head = "The new memory replaces the old one." if done.replace else "Both memories hold."
+    head += f" Proposal {done.proposal}." if done.proposal else ""
+    reason = [render.style(one_line(f"  Reason: {done.reason}"), dim=True)] if done.reason else []
+    return "\n".join([head, _both(done.old, done.new), *reason])
+
+
+def _both(old: Memory, new: Memory) -> str:
+    def line(found: Memory) -> str:
+        text = render.worded(found, " " * 6)
+        return f"{render.style(found.id, bold=True)}  {found.date or 'undated'}  {text}"
+
+    return f"  old {line(old)}\n  new {line(new)}"
+
+
+def _tidied(result: TidyResult) -> str:
+    remarks = [count(len(result.resolutions), "decision"), f"{count(result.tokens_used, 'token')} used"]
+    if result.dry_run:
+        remarks.append("a dry run, so nothing was written")
+    elif result.resolutions and not result.applied:
+        remarks.append("`mem approve ID` carries out a proposal, and `mem forget ID` rejects it")
+    failures = (one_line(f"Not decided: {failure}") for failure in result.failures)
+    return "\n\n".join([*map(_resolution, result.resolutions), *failures, f"{'; '.join(remarks)}."])
