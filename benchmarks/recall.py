@@ -19,18 +19,16 @@ from typing import Any
 from benchmarks import recall_sets
 from benchmarks.notes_set import HELD_OUT, TUNING, notes
 from benchmarks.recall_sets import Case, Hit, Question
-from benchmarks.systems import WIDE, Memweave, Predecessor, System, rank_bm25, vectors_alone
+from benchmarks.systems import WIDE, Memweave, Peer, System, rank_bm25, vectors_alone
 
 ABLATIONS = {
     "neighbours' words": {"NEARBY_WORDS": 0},
     "question and answer": {"AFTER_QUESTION": 0, "IS_QUESTION": 0},
-    "the file's best line": {"FILE_BEST": 0},
-    "speakers and labels": {"SPEAKER": 0, "LABEL": 0},
+    "speakers": {"SPEAKER": 0},
     "heading keywords": {"CONTEXT_TERM": 0},
     "phrases": {"PHRASE": 0},
     "named periods": {"PERIOD": 0},
     "fading": {"FADE": 0, "LATEST_FADE": 0},
-    "updates first": {"UPDATE_STEPS": 0},
 }
 
 
@@ -85,7 +83,7 @@ def systems(arguments: argparse.Namespace) -> dict[str, System]:
         found["memweave with `--strategy keyword`"] = Memweave({"strategy": "keyword"}, {})
         found |= {"rank-bm25": rank_bm25, "vectors alone": vectors_alone}
     if arguments.predecessor:
-        found["memweave 0.2.1"] = Predecessor(arguments.predecessor)
+        found["memweave 0.2.1"] = Peer("predecessor", arguments.predecessor)
     if arguments.ablate:
         found |= {f"without {signal}": Memweave({}, constants) for signal, constants in ABLATIONS.items()}
     return found

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks import corpus
 from benchmarks.embedding_server import embedding_server
+from benchmarks.systems import QUIET
 from benchmarks.timing import in_turns, timed_row
 from memweave.providers.hub import model_folder
 from memweave.providers.onnx import MINILM
@@ -20,13 +21,7 @@ import sys, click, apsw, asyncio, tokenizers, onnxruntime
 tokenizers.Tokenizer.from_file(sys.argv[1] + "/tokenizer.json")
 onnxruntime.InferenceSession(sys.argv[1] + "/onnx/model.onnx", providers=["CPUExecutionProvider"])
 """
-_QUIET = {
-    "ORT_DISABLE_TELEMETRY": "1",
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "MEM0_TELEMETRY": "False",
-    "ANONYMIZED_TELEMETRY": "False",
-    "PYTHONDONTWRITEBYTECODE": "",
-}
+_QUIET = QUIET | {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 async def cold(arguments: argparse.Namespace) -> None:

@@ -23,6 +23,13 @@ from memweave.config import DEFAULT_MODEL
 from memweave.providers.onnx import OnnxEmbeddings
 from memweave.search.ranking import tuning
 
+# Keeps each tool from reporting to its makers or fetching price lists.
+QUIET = {
+    "ORT_DISABLE_TELEMETRY": "1",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "MEM0_TELEMETRY": "False",
+    "ANONYMIZED_TELEMETRY": "False",
+}
 WIDE = {"max_results": 50, "min_score": 0}
 
 # Takes the case, its folder and the search options; returns the hits of each question.
@@ -63,9 +70,10 @@ def vectors_alone(case: Case, folder: Path, options: dict[str, Any]) -> list[lis
 
 
 @dataclass(frozen=True)
-class Predecessor:
-    """memweave 0.2.1, in the Python that has it installed, with the same model behind a local server."""
+class Peer:
+    """Another tool, in the Python that has it installed, with the same model behind a local server."""
 
+    name: str
     python: str
 
     def __call__(self, case: Case, folder: Path, options: dict[str, Any]) -> list[list[Hit]]:
@@ -73,9 +81,11 @@ class Predecessor:
         with embedding_server() as address:
             job = {"folder": str(folder), "address": address, "questions": questions, "options": options}
             answer = subprocess.run(
-                [self.python, "-I", str(Path(__file__).parent / "peers" / "memweave_0_2.py")],
+                [self.python, "-I", str(Path(__file__).parent / "peers" / f"{self.name}_recall.py")],
                 input=json.dumps(job),
-                env=os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"},
+                env=os.environ
+                | QUIET
+                | {"HOME": str(folder), "OPENAI_API_KEY": "none", "OPENAI_BASE_URL": address},
                 stdout=subprocess.PIPE,
                 text=True,
                 check=True,

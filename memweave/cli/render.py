@@ -66,10 +66,11 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
     if hit.explanation:
         parts = (f"{name.replace('_', ' ')} {value:.2f}" for name, value in hit.explanation.items())
         lines.append(style("  " + " · ".join(parts), fg="magenta"))
+    order = "later" if hit.date else "perhaps later"
     for note in hit.later:
         where = note.id or place(note.path, note.start_line, note.end_line)
         text = printable(" ".join(note.snippet.removeprefix("- ").split()))
-        lines.append(f"    {style(f'later, {note.date}, {where}:', dim=True)} {_highlighted(text, query)}")
+        lines.append(f"    {style(f'{order}, {note.date}, {where}:', dim=True)} {_highlighted(text, query)}")
     return "\n".join(["  ".join(head), *lines]) + "\n"
 
 

@@ -80,7 +80,9 @@ class _Page:
                 for note in line.later:
                     is_new = self._taken.isdisjoint(note.keys)
                     text = note.shown(self._files) if is_new else f"see {note.id or note.date} above"
-                    self._put(title, note, f"  - later: {text}", reserve)
+                    self._put(
+                        title, note, f"  - {'later' if line.date else 'perhaps later'}: {text}", reserve
+                    )
 
     def _put(self, title: str, line: Line, text: str, reserve: float) -> bool:
         added = [text] if title in self.body else [f"{title}:", text]

@@ -101,7 +101,7 @@ class Briefing:
         return {
             "Open tasks": _memory_lines(await self._memories(filters, Selection(task="open", limit=most))),
             "Latest": _memory_lines(latest),
-            "Other notes": _memory_lines(memory for memory in rest if memory.date is None),
+            "Other notes": _memory_lines(memory for memory in rest if not memory.date and not memory.task),
         }
 
     async def _memories(self, filters: Filters, selection: Selection) -> list[Memory]:

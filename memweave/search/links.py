@@ -19,14 +19,7 @@ _MOST_WORDS = 60
 
 async def named_in(view: IndexView, question: Question) -> set[str]:
     """The keys of the entities that the query names, under each of their names."""
-    words = question.words[:_MOST_WORDS]
-    spans = {
-        name_key(question.text[first.start : last.end].removesuffix("'s"))
-        for number, first in enumerate(words)
-        for last in words[number : number + _LONGEST_NAME]
-        if first.is_content or last.is_content
-    }
-    found = await view.records(Selection(("entity",), objects=tuple(spans)))
+    found = await view.records(Selection(("entity",), objects=tuple(_spans(question))))
     return {
         name_key(link.target)
         for link in await names_of(view, {name_key(link.source) for link in links(found)})
@@ -58,6 +51,24 @@ async def steps_from(view: IndexView, question: Question) -> dict[str, int]:
     ends = {name_key(name) for link in near for name in (link.source, link.target)} - named
     further = links(await touching(view, ends, tuning.MOST_RELATIONS))
     return {link.id: 2 for link in further} | {link.id: 1 for link in near}
+
+
+async def named_among(view: IndexView, question: Question, ids: Collection[str]) -> set[str]:
+    """Of these relations, those with an end that the query names, even if that entity has no file."""
+    found = links(await view.records(replace(_LINKED, ids=tuple(ids)))) if ids else []
+    spans = _spans(question) if found else set()
+    return {link.id for link in found if spans & {name_key(link.source), name_key(link.target)}}
+
+
+def _spans(question: Question) -> set[str]:
+    """The key of each run of words that could be a name."""
+    words = question.words[:_MOST_WORDS]
+    return {
+        name_key(question.text[first.start : last.end].removesuffix("'s"))
+        for number, first in enumerate(words)
+        for last in words[number : number + _LONGEST_NAME]
+        if first.is_content or last.is_content
+    }
 
 
 def links(records: Sequence[Record]) -> list[Relation]:

@@ -5,17 +5,18 @@ from __future__ import annotations
 import asyncio
 import heapq
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
 from memweave.core.concurrency import both
 from memweave.core.protocols import IndexView, SearchStrategy
 from memweave.core.records import QueryVector
-from memweave.search.links import steps_from
+from memweave.search.links import named_among, steps_from
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
 from memweave.search.ranking.fusion import Match, fuse, noise_level
 from memweave.search.ranking.hits import Hit, best_first, one_for_each_place
 from memweave.search.ranking.keywords import KeywordScorer
-from memweave.search.ranking.relations import in_their_time
+from memweave.search.ranking.relations import has_ended, is_wanted
 from memweave.search.ranking.speakers import has_assistant
 from memweave.search.ranking.surroundings import in_context
 from memweave.search.successors import successions, with_successors
@@ -58,7 +59,9 @@ async def find(
 
     async def scored(ids: set[int]) -> list[Match]:
         chunks = await view.load(ids, vector.space if vector else None)
-        return await asyncio.to_thread(fuse, chunks, scorer, vector, query.settings.hybrid.vector_share)
+        return await asyncio.to_thread(
+            fuse, chunks, scorer, vector, query.settings.hybrid.vector_share, question
+        )
 
     matches = await scored(ids)
     best = heapq.nlargest(
@@ -72,8 +75,12 @@ async def find(
     )
     if holders := {chain.last for chain in chains.values() if chain.last}:
         matches += await scored({*await view.chunks_of(holders)} - {int(match.chunk.id) for match in matches})
+    ended = {match.chunk.memory for match in matches if match.chunk.memory and has_ended(match.chunk, query)}
+    steps |= dict.fromkeys(await named_among(view, question, ended), 1)
+    matches = [match for match in matches if is_wanted(match.chunk, query, steps)]
     hits = await asyncio.to_thread(
         in_context, matches, question, speakers, steps, noise_level(statistics.chunks, question)
     )
-    hits = with_successors(list(in_their_time(hits, query, steps)), chains, history=query.options.history)
+    hits = [replace(hit, ended=True) if hit.chunk.memory in ended else hit for hit in hits]
+    hits = with_successors(hits, chains, history=query.options.history)
     return one_for_each_place(best_first(hits)), vector

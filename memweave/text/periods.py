@@ -88,7 +88,7 @@ _PHRASES = {
 # Each rule needs a digit or one of these.
 _PERIOD_WORDS = {
     *(*_MONTH_NAMES.split(), "sept", *_MONTHS, *_WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
-    *(phrase.split()[-1] for phrase in _PHRASES),
+    *(phrase.split()[-1] for phrase in (*_PHRASES, *_WEEKDAYS)),
 }
 _LATEST = (
     "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|current(?:ly)?|right now|now|nowadays|these days"

@@ -167,3 +167,14 @@ async def test_git_ignores_the_index_and_doctor_reports_a_tracked_one(folder, ke
     assert {finding.status for finding in await keyword_memory.doctor()} == {"ok"}
     folder.git("add", "-f", INDEX)
     assert any("git rm -r --cached .memweave" in finding.message for finding in await keyword_memory.doctor())
+
+
+async def test_index_of_version_1_is_migrated_and_keeps_its_vectors(folder, open_memory, caplog):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    memory = await open_memory(model := WordCounts())
+    await memory.index()
+    await memory.close()
+    earlier = "ALTER TABLE facets DROP COLUMN replaced; UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
+    apsw.Connection(str(folder.root / INDEX)).execute(f"UPDATE state SET scan = NULL; {earlier}")
+    assert texts(await memory.search("Valkey")) == [SOFTWARE_NOTES[1]]
+    assert len(model.embedded) == 3 and caplog.text == ""

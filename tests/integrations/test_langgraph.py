@@ -76,3 +76,11 @@ def test_store_answers_as_langgraphs_own(tmp_path_factory, puts):
             namespace for namespace in held if namespace[-1] == "1"
         ]
         assert store.list_namespaces(max_depth=1) == sorted({namespace[:1] for namespace in held})
+
+
+def test_whole_conversation_as_a_query_is_searched_by_its_end(folder):
+    with MemWeaveStore(MemoryConfig(workspace_dir=folder.root, progress=False)) as store:
+        store.put(("an",), "diet", {"text": "Allergic to peanuts."})
+        store.put(("an",), "car", {"text": "Drives a blue van."})
+        talk = "We spoke about the blue van. " * 1000 + "Hm. " * 250 + "Which food am I allergic to? Peanuts?"
+        assert store.search(("an",), query=talk)[0].key == "diet"

@@ -14,7 +14,7 @@ from memweave.integrations.tool_specs import TOOLS
 from tests.support import fetch, serving, start_mem
 
 TOKEN = "a-token-for-tests"
-READING = {"memory_search", "memory_get", "memory_context"}
+READING = {"memory_search", "memory_get", "memory_context", "memory_conflicts"}
 
 
 @asynccontextmanager
@@ -65,6 +65,7 @@ async def test_client_drives_every_tool(folder, transport, mode):
             "memory_remember",
             "memory_update",
             "memory_forget",
+            "memory_resolve",
         }
         assert {name for name, hint in hints.items() if hint.idempotent_hint} == READING | {"memory_forget"}
 

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memweave.markdown.blocks import read_blocks
 from memweave.markdown.chunks import cut
 from memweave.markdown.frontmatter import read_front_matter
 from memweave.markdown.note import read_note
@@ -31,11 +32,12 @@ def chunks(text, size=SIZE):
         ),
         ("First\nparagraph.\n\nSecond.", [(1, 2, "First\nparagraph."), (4, 4, "Second.")]),
         ("```\n# no heading\n\n- no item\n```\n", [(1, 5, "```\n# no heading\n\n- no item\n```")]),
-        ("| a | b |\n|---|---|\n| c | d |\n", [(1, 3, "| a | b |\n|---|---|\n| c | d |")]),
+        ("| a | b |\n|---|---|\n| c | d |\n", [(3, 3, "| c | d |")]),
         ("<!-- session:1\nx -->\n- fact <!-- hidden -->\n", [(3, 3, "- fact")]),
         ("Use `<!-- this -->` for comments.", [(1, 1, "Use `<!-- this -->` for comments.")]),
         ("```py\n\n- one\n- two\n", [(1, 1, "```py"), (3, 3, "- one"), (4, 4, "- two")]),
-        ("# Call the bank\n# Next\ntext\n", [(1, 1, "# Call the bank"), (3, 3, "text")]),
+        ("# Call the bank\n# Next\ntext\n", [(3, 3, "text")]),
+        ("# Call the bank\n", [(1, 1, "# Call the bank")]),
         ("• one\n• two\n", [(1, 1, "• one"), (2, 2, "• two")]),
         ("---\nJust a rule above.\n", [(2, 2, "Just a rule above.")]),
     ],
@@ -60,7 +62,9 @@ def test_every_word_is_indexed_at_its_own_line(shapes):
     for chunk in found:
         assert chunk.text == "\n".join(lines[chunk.start_line - 1 : chunk.end_line]).rstrip()
     everything = " ".join(f"{chunk.text} {chunk.heading}" for chunk in found)
-    assert set(re.findall("word[a-z]", everything)) == set(re.findall("word[a-z]", " ".join(lines)))
+    content = [block.text for block in read_blocks(lines) if block.kind != "heading"]
+    missing = set(re.findall("word[a-z]", " ".join(lines))) - set(re.findall("word[a-z]", everything))
+    assert [word for word in missing if word in " ".join(content) or not content] == []
 
 
 @given(st.text(max_size=400), st.integers(4, 60))

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from memweave.memories.block import tokens
 from memweave.providers.hub import model_folder
 from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
@@ -28,7 +29,7 @@ async def test_no_query_briefs_on_the_latest_days(folder, keyword_memory):
     assert await keyword_memory.context() == ""
     for age in (-1, 0, 2, 5, 9):
         folder.log(age, f"Day {age}.")
-    assert re.findall(r"Day (-?\d)", await keyword_memory.context(as_of=TODAY)) == ["0", "2", "5"]
+    assert re.findall(r"Day (-?\d)", await keyword_memory.context(as_of=TODAY)) == ["0", "2", "5", "9"]
 
 
 @pytest.mark.parametrize("budget", [1, 130, 250, 1000])
@@ -67,3 +68,28 @@ async def test_two_workspaces_are_searched_together(folder, open_memory, tmp_pat
     folder.write("memweave.toml", 'also = ["../personal", "../absent"]')
     assert f"{personal.root}/MEMORY.md:1" in await (await open_memory()).context("kiln")
     assert "absent" in caplog.text
+
+
+async def test_briefing_starts_with_the_rules_and_uses_its_budget(folder, mw):
+    folder.note("MEMORY.md", "Never push to main.")
+    folder.note("memory/todo.md", "[ ] Order clay.", "[x] Sweep the floor.")
+    await mw.remember_many(
+        ["Run the linter first.", "Rebase, never merge."], type="procedural", at="2025-01-01"
+    )
+    await mw.remember("Glazes are toxic.", pinned=True, at="2025-01-01")
+    await mw.set_preference(None, "units", "metric")
+    for age in range(45):
+        folder.log(age, f"On day {age} the studio fired another load of cups, bowls and plates.")
+    block = await mw.context(as_of=TODAY, max_tokens=800)
+    titles = [line for line in block.splitlines()[2:-1] if line[0] != "-"]
+    assert titles == ["Rules:", "MEMORY.md:", "Preferences:", "Pinned:", "Open tasks:", "Latest:"]
+    for words in ("Never push to main", "Run the linter", "Rebase", "Order clay", "On day 0 ", "On day 5 "):
+        assert words in block
+    assert "On day 44" not in block and 750 < tokens(block) <= 800
+
+
+async def test_long_memory_file_leaves_room_for_preferences(folder, mw):
+    folder.note("MEMORY.md", *(f"Standing note number {n}." for n in range(300)))
+    await mw.set_preference(None, "units", "metric")
+    block = await mw.context(max_tokens=300)
+    assert "number 0." in block and "units: metric" in block

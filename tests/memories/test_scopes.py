@@ -172,7 +172,9 @@ async def test_scope_is_read_as_people_type_it(folder, mw, content):
 
 
 async def test_mark_in_code_is_an_example(folder, mw):
-    folder.write("MEMORY.md", "- Kiln `<!-- mem user=an -->`.\n\n```\n- Kiln <!-- mem user=an -->\n```\n")
+    folder.write(
+        "MEMORY.md", "- Kiln `<!-- mem user=an -->`.\n\n```\n- Kiln code <!-- mem user=an -->\n```\n"
+    )
     assert len(await mw.search("kiln")) == 2
 
 

@@ -97,11 +97,12 @@ async def test_related_memory_can_be_replaced_with_no_language_model(folder, mem
     assert texts(await memory.search("cache")) == ["[decision] We cache with Valkey."]
 
 
-async def test_newer_of_two_written_facts_comes_first(memory):
+async def test_later_of_two_written_facts_is_shown_with_the_first(memory):
     await memory.remember("The upload limit is 10 MB.", at="2026-01-05")
     await memory.remember("The upload limit was raised to 100 MB.", at="2026-03-05")
-    assert "100 MB" in (await memory.search("What is the upload limit?"))[0].snippet
-    assert "10 MB" in (await memory.search("The upload limit is 10 MB."))[0].snippet
+    hit = (await memory.search("The upload limit is 10 MB."))[0]
+    assert "10 MB" in hit.snippet and "100 MB" in hit.later[0].snippet
+    assert "100 MB" in (await memory.search("What is the upload limit now?"))[0].snippet
 
 
 async def test_episode_goes_to_the_local_days_file(folder, open_memory, monkeypatch):

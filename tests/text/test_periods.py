@@ -8,6 +8,9 @@ from tests.support import TODAY
 PERIODS = {
     ("2026-06-16", "2026-06-16"): ["yesterday", "hôm qua", "hom qua", "昨天", "on Tuesday", "1 day ago"],
     ("2026-06-08", "2026-06-14"): ["last week", "tuần trước", "上周做了什么", "a week ago"],
+    ("2026-06-01", "2026-06-07"): ["the week before last", "tuần trước nữa", "上上周"],
+    ("2026-06-12", "2026-06-17"): ["since Friday", "kể từ thứ sáu", "周五以来"],
+    ("2026-05-05", "2026-05-05"): ["5 May", "5 may", "on 5 may builds failed", "the 5 May launch"],
     ("2026-06-12", "2026-06-12"): ["last Friday", "thứ sáu tuần trước", "上周五"],
     ("2026-05-01", "2026-05-31"): [
         "in May",
@@ -21,8 +24,8 @@ PERIODS = {
     ("2025-11-01", "2025-11-30"): ["in November", "tháng 11 năm ngoái", "去年11月"],
     ("2026-04-10", "2026-04-10"): ["2026-04-10", "10 April", "April 10th, 2026", "ngày 10/4", "4月10日"],
     ("2026-06-14", "2026-06-17"): ["the past 3 days", "3 ngày qua", "最近三天"],
-    ("2026-01-01", "2026-03-31"): ["Q1", "quý 1 2026"],
-    ("2025-01-01", "2025-12-31"): ["in 2025", "last year", "năm ngoái", "去年"],
+    ("2026-01-01", "2026-03-31"): ["Q1", "quý 1 2026", "last quarter", "quý trước", "上个季度"],
+    ("2025-01-01", "2025-12-31"): ["in 2025", "last year", "năm ngoái", "去年", "in 2025 we moved"],
     ("2026-05-01", "2026-06-17"): ["since May", "五月以来"],
 }
 
@@ -34,7 +37,19 @@ def test_period_is_read(query, days):
 
 
 @pytest.mark.parametrize(
-    "query", ["may I deploy", "June's laptop", "port 2024", "v2026-04-10.1", "03/04/2026", "31 February"]
+    "query",
+    [
+        "may I deploy",
+        "June's laptop",
+        "port 2024",
+        "v2026-04-10.1",
+        "03/04/2026",
+        "31 February",
+        "keys of 2048 bits",
+        "in 2000 steps",
+        "step 5 may fail",
+        "this may break",
+    ],
 )
 def test_lookalike_is_no_period(query):
     assert read_timing(query, TODAY).period is None

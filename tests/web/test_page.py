@@ -189,3 +189,19 @@ def test_narrow_screen_dark_theme_and_reading_without_the_token(folder, page):
     press(page.locator(".marked"), "Forget")
     expect(page.get_by_role("status")).to_contain_text("Nothing was changed")
     assert folder.git("status", "--short") == ""
+
+
+def test_later_note_is_shown_and_its_conflict_is_decided_once(page, folder):
+    folder.note("memory/2026-06-20.md", "The kiln fires at 1,100 degrees since the repair.")
+    page.fill("#query", "how hot does the kiln fire at 900?")
+    expect(page.locator(".later").first).to_contain_text("Perhaps later, 2026-06-20")
+    page.get_by_role("link", name="Conflicts").click()
+    card = page.locator("article", has_text="900 degrees").filter(has_text="1,100 degrees")
+    folder.note("memory/2026-06-20.md", "The kiln fires at 1,100 degrees since the repair.", "Another line.")
+    card.get_by_role("button", name="Later replaces earlier").dblclick()
+    expect(card).to_have_count(0)
+    assert "~~The kiln fires at 900 degrees.~~" in folder.read("memory/kiln.md")
+    assert sum(data.count(b"~~") for data in folder.snapshot().values()) == 2
+    press(page.locator("article").first, "Both hold")
+    expect(page.locator("#toast")).to_have_text("Both are kept.")
+    assert "both hold" in folder.read("memory/resolved/shared.md")

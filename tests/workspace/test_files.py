@@ -17,8 +17,8 @@ async def paths(memory):
 
 async def test_odd_names_are_four_files_with_their_real_paths(folder, keyword_memory):
     names = {f"memory/{name}" for name in ("a_b.md", "a b.md", "🎉.md", "Ghi chú.MD")}
-    for name in names:
-        folder.note(name, "The kiln is hot.")
+    for number, name in enumerate(names):
+        folder.note(name, f"The kiln {number} is hot.")
     assert {hit.path for hit in await keyword_memory.search("kiln")} == names
 
 

@@ -23,5 +23,7 @@ def calibrated(hits: Sequence[Hit]) -> list[Hit]:
 
 def _certainty(hit: Hit) -> float:
     """Either sign is enough: a very close meaning, or nearly all of the query's words."""
+    if min(hit.parts.get("speaker", 0), hit.parts.get("other_code", 0)) < 0:
+        return tuning.ON_TOPIC
     close = ramp(hit.parts.get("meaning", 0), *tuning.ANSWERING_MEANING)
     return tuning.ON_TOPIC + (1 - tuning.ON_TOPIC) * max(close, ramp(hit.coverage, *tuning.ANSWERING_WORDS))

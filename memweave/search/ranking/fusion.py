@@ -42,11 +42,12 @@ def fuse(
     keywords: KeywordScorer | None,
     vector: QueryVector | None,
     vector_share: float,
+    question: Question,
 ) -> list[Match]:
     similarities = (
         cosines(vector.vector, [chunk.vector for chunk in chunks]) if vector else [None] * len(chunks)
     )
-    matches = []
+    matches, knee = [], tuning.REQUEST_KNEE if question.about == "user" else tuning.KEYWORD_KNEE
     for chunk, cosine in zip(chunks, similarities, strict=True):
         trust = meaning = 0.0
         if vector and cosine is not None:
@@ -54,7 +55,7 @@ def fuse(
             meaning = trust * max(cosine - vector.space.baseline, 0) / (1 - vector.space.baseline)
         gains = keywords.gains(chunk) if keywords else None
         words = sum(gains or ())
-        beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * _past_chance(words)
+        beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
         by_keyword = trust * beside_cosine + (1 - trust) * tuning.KEYWORDS_ALONE * words**1.5
         matches.append(
             Match(
@@ -72,7 +73,3 @@ def fuse(
 def _trust(vector: QueryVector, chunk: Candidate) -> float:
     """How far the cosine can be trusted. An English model finds all Vietnamese alike, and all Chinese too."""
     return min(vector.readable, english_share(chunk.text)) if vector.english_only else 1.0
-
-
-def _past_chance(words: float) -> float:
-    return words**4 / (words**3 + tuning.KEYWORD_KNEE**3)

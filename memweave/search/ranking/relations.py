@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from memweave.core.records import Candidate
 from memweave.markdown.links import read_period
@@ -14,21 +13,18 @@ from memweave.search.ranking.hits import Hit
 from memweave.text.periods import Period
 
 
-def in_their_time(hits: Sequence[Hit], query: Query, steps: Mapping[str, int]) -> Iterator[Hit]:
-    """Mark ended relations, and drop those not asked for. `steps` is 1 for those of a named entity."""
-    period = query.question.timing.period
-    for hit in hits:
-        since, until = _dates(hit.chunk)
-        if since and since > (period.last if period else query.today):
-            continue
-        if until is None or until > query.today:
-            yield hit
-        elif (
-            query.options.history
-            or steps.get(hit.chunk.memory or "") == 1
-            or (period and held_in(hit.chunk, period))
-        ):
-            yield replace(hit, ended=True)
+def has_ended(chunk: Candidate, query: Query) -> bool:
+    return (until := _dates(chunk)[1]) is not None and until <= query.today
+
+
+def is_wanted(chunk: Candidate, query: Query, steps: Mapping[str, int]) -> bool:
+    """False for a relation that starts later, or has ended unasked. `steps` is 1 for a named entity's."""
+    period, since = query.question.timing.period, _dates(chunk)[0]
+    if since and since > (period.last if period else query.today):
+        return False
+    if not has_ended(chunk, query) or query.options.history:
+        return True
+    return steps.get(chunk.memory or "") == 1 or bool(period and held_in(chunk, period))
 
 
 def held_in(chunk: Candidate, period: Period) -> bool:

@@ -31,7 +31,7 @@ def weight_of_speaker(chunk: Candidate, question: Question, named: Collection[st
     role = role_of(chunk)
     if role == "assistant":
         is_asked = question.about == role or any(name in named for name in chunk.speaker.split())
-        return 1.0 if is_asked else tuning.ASSISTANT
+        return 1.0 if is_asked else tuning.ASSISTANT_ON_REQUEST if question.about else tuning.ASSISTANT
     if role == "user" and (question.about == "assistant" or chunk.text.endswith(("?", "？"))):
         return tuning.USER_ASKING
     return tuning.USER_STATING if role == "user" else 1.0

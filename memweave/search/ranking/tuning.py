@@ -22,14 +22,14 @@ MIN_EXPANDED = 15  # the best candidates, whose neighbours become candidates too
 # A line's own strength
 KEYWORD_WEIGHT = 0.65  # beside a cosine
 KEYWORD_KNEE = 0.7  # below this, a few shared words are more likely chance than an answer
+REQUEST_KNEE = 0.5  # the same for a request, most of whose words are not about its topic
 KEYWORDS_ALONE = 0.7  # where there is no cosine to believe
 NOISE = 0.21  # the best strength that chance gives among one line...
 NOISE_GROWTH = 0.01  # ...and what each e-fold of lines adds to it
 REQUEST_NOISE = 0.75  # factor for a request: what bears on one resembles it less than an answer does
 SCORE_AT_NOISE = 0.35  # the default min_score
 
-# Context. The first four hold in a conversation, and count for UNRELATED_LINES elsewhere.
-FILE_BEST = 0.5  # pull toward the file's best line
+# Surroundings. The first four apply in talk between people, and are scaled by UNRELATED_LINES elsewhere.
 NEARBY_WORDS = 0.5  # query words that the line lacks and its neighbours hold
 NEARBY = {-1: 1.0, -2: 0.7, 1: 0.7, 2: 0.5}  # how much of that each neighbour passes on
 AFTER_QUESTION = 0.25  # of the strength of a question just before
@@ -37,7 +37,6 @@ IS_QUESTION = 0.1  # a question is seldom the answer
 UNRELATED_LINES = 0.15  # bullets in a list need not share a topic
 OWN_EVIDENCE = 0.6  # of the noise level: a line below it gains less from its context
 SPEAKER = 0.35  # the query names who said the line
-LABEL = 0.12  # the query names the line's label, as in "Database: PostgreSQL"
 
 # The graph
 NAMED_RELATION = 1.15  # of the noise level: the least that a named entity's relation gets, found by an alias
@@ -52,17 +51,18 @@ FADE_DAYS = 30.0  # the age at which half of the fading is done
 FADE = 0.04  # the most strength that age takes, so it settles near-ties only
 LATEST_FADE = 0.35  # the same where the query asks for the latest
 
-OUTDATED = 0.6  # factor on an ended relation or a replaced fact, unless the query names a time
+OUTDATED = 0.85  # factor on an ended relation or a replaced fact, unless the query names a time
 
 # Talk with an assistant: factors on a line's strength
 ASSISTANT = 0.5  # unless the query asks what it said
+ASSISTANT_ON_REQUEST = 0.3  # its earlier replies resemble a new request, and say nothing about the user
 USER_ASKING = 0.7  # a user's question says little about the user
 USER_STATING = 1.15
 ASSISTANT_CANDIDATES = 2  # times as many are fetched, since its lines take most places
 
 # Certainty
 ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if it is only on the topic
-ANSWERING_MEANING = (0.54, 0.6)  # it regains the rest between these cosines...
+ANSWERING_MEANING = (0.55, 0.61)  # it regains the rest between these cosines...
 ANSWERING_WORDS = (0.7, 0.9)  # ...or between these shares of the query's words
 
 # Notes that may update one another. These only nominate: the reader decides.

@@ -4,8 +4,8 @@ import { read } from "./api.js";
 import { badges, count, empty, h, heading, route } from "./dom.js";
 
 const EVIDENCE = {
-  keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines", file: "Its file",
-  label: "Label", graph: "Graph", period: "Period",
+  keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines",
+  label: "Speaker", graph: "Graph", period: "Period",
 };
 const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", rerank: "Reranked" };
 
@@ -40,7 +40,7 @@ function hit(found) {
       h("span.place", {}, `${found.path}:${found.start_line}`), topic && h("span", {}, topic), badges(found),
       h("span.end", {}, found.date ?? "evergreen"), h("span.score", { title: "Score" }, found.score.toFixed(2))),
     snippet(found), why(found.explanation));
-  return [card, found.later.length > 0 && h("div.later", {}, found.later.map(laterNote))];
+  return [card, found.later.length > 0 && h("div.later", {}, found.later.map((note) => laterNote(note, found)))];
 }
 
 const lineOf = (found) => route("file", { path: found.path, line: found.start_line, to: found.end_line });
@@ -48,9 +48,9 @@ const lineOf = (found) => route("file", { path: found.path, line: found.start_li
 const snippet = (found) =>
   h("p.snippet", { dir: "auto" }, found.pieces.map((piece, n) => (n % 2 ? h("mark", {}, piece) : piece)));
 
-const laterNote = (note) =>
+const laterNote = (note, found) =>
   h("a.listed", { href: lineOf(note), title: "A later note that may update the one above" },
-    h("span.meta", {}, `Later, ${note.date}`), snippet(note));
+    h("span.meta", {}, `${found.date ? "Later" : "Perhaps later"}, ${note.date}`), snippet(note));
 
 function why(parts) {
   const evidence = Object.keys(EVIDENCE).filter((name) => parts[name] >= 0.005);

@@ -44,7 +44,7 @@ async def test_file_name_counts_as_keywords(folder, keyword_memory):
     assert (await keyword_memory.search("kestrel launch"))[0].path == "memory/kestrel.md"
 
 
-async def test_line_gains_where_the_query_names_its_label(folder, memory):
+async def test_line_whose_label_the_query_names_comes_first(folder, memory):
     folder.note("MEMORY.md", *SOFTWARE_NOTES, "The database was slow.", "Database: PostgreSQL")
     hits = await memory.search("which database do we use?", explain=True)
-    assert [(hit.start_line, hit.explanation["label"] > 0) for hit in hits[:2]] == [(5, True), (4, False)]
+    assert [hit.start_line for hit in hits[:2]] == [5, 4]

@@ -9,15 +9,16 @@ from tests.support import SOFTWARE_NOTES, TODAY, places, texts
 pytestmark = pytest.mark.usefixtures("each_backend")
 
 
-async def test_book_club_newest_vote_comes_first_unless_decay_is_off(folder, memory):
+async def test_book_clubs_newest_vote_is_shown_under_the_old_one(folder, memory):
     old = "The book club voted for non-fiction as its genre."
     new = "Tonight the readers settled on science fiction for next month's book."
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     folder.log(150, old)
     folder.log(0, new, "Picked up the dry cleaning.")
     question = "Which genre did the club vote for most recently?"
-    assert texts(await memory.search(question, as_of=TODAY))[:2] == [new, old]
-    assert texts(await memory.search(question, as_of=TODAY, decay=False))[0] == old
+    hit = (await memory.search(question, as_of=TODAY))[0]
+    assert texts([hit, *hit.later]) == [old, new]
+    assert texts(await memory.search(question, as_of=TODAY, decay_half_life_days=30, min_score=0.2))[0] == new
 
 
 async def test_two_year_old_fact_is_found_at_default_settings(folder, memory):
@@ -29,10 +30,10 @@ async def test_two_year_old_fact_is_found_at_default_settings(folder, memory):
 async def test_dated_files_fade_and_others_do_not(folder, keyword_memory):
     dated = ["memory/log/2026-04-10.md", "memory/2026-04-10-standup.md"]
     lasting = ["memory/2026-13-45.md", "memory/2027-01-01.md", "MEMORY.md"]
-    for path in dated + lasting:
-        folder.note(path, "The kiln is hot.")
+    for number, path in enumerate(dated + lasting):
+        folder.note(path, f"The kiln {number} is hot.")
     folder.write("memory/typed.md", "---\ndate: 2026-04-10\n---\n- The kiln is hot.")
-    folder.write("memory/2026-04-10-kept.md", "---\nevergreen: true\n---\n- The kiln is hot.")
+    folder.write("memory/2026-04-10-kept.md", "---\nevergreen: true\n---\n- The kiln is warm.")
     hits = await keyword_memory.search(
         "kiln", as_of=dt.date(2026, 5, 10), decay_half_life_days=30, explain=True, max_results=9, min_score=0
     )
@@ -51,9 +52,7 @@ async def test_age_reorders_and_never_hides(folder, keyword_memory):
 async def test_near_tie_goes_to_the_newer_note(folder, memory):
     folder.log(200, "Tried the new ramen place.")
     folder.log(2, "Tried the new ramen place.")
-    assert [hit.date for hit in await memory.search("ramen", as_of=TODAY)] == [
-        TODAY - dt.timedelta(n) for n in (2, 200)
-    ]
+    assert [hit.date for hit in await memory.search("ramen", as_of=TODAY)] == [TODAY - dt.timedelta(2)]
 
 
 @pytest.mark.parametrize(
