@@ -73,10 +73,13 @@ def _nominate(
         and not hit.chunk.text.endswith(("?", "？"))
     ]
     table = likenesses([hit.chunk for hit in hits], [note.chunk for note in notes], model)
-    return [_best(hit, notes, row) if _is_current(hit) else [] for hit, row in zip(hits, table, strict=True)]
+    return [
+        _best(hit, notes, row, hit is hits[0]) if _is_current(hit) else []
+        for hit, row in zip(hits, table, strict=True)
+    ]
 
 
-def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float]) -> list[Hit]:
+def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float], is_first: bool) -> list[Hit]:
     old = hit.chunk
     least = tuning.LATER_IN_TALK if old.is_turn else tuning.LATER_LIKENESS
     weighed = [
@@ -85,7 +88,7 @@ def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float]) -> list[Hit]:
         if value >= least and _may_update(note.chunk, old)
     ]
     weighed.sort(key=lambda pair: (-round(pair[0], DIGITS), pair[1].chunk.path, pair[1].chunk.position))
-    best = (note for evidence, note in weighed if evidence >= tuning.LATER_EVIDENCE)
+    best = (note for evidence, note in weighed if evidence >= tuning.LATER_EVIDENCE[not is_first])
     return without_repeats([hit, *best], 1 + _NEIGHBOURS)[1:]  # spares, since some may have been decided
 
 

@@ -62,15 +62,15 @@ ASSISTANT_CANDIDATES = 2  # times as many are fetched, since its lines take most
 
 # Certainty
 ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if it is only on the topic
-ANSWERING_MEANING = (0.55, 0.61)  # it regains the rest between these cosines...
-ANSWERING_WORDS = (0.7, 0.9)  # ...or between these shares of the query's words
+ANSWERING_MEANING = (0.55, 0.59)  # it regains the rest between these cosines...
+ANSWERING_WORDS = (0.65, 0.8)  # ...or between these shares of the query's words
 
 # Notes that may update one another. These only nominate: the reader decides.
 WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words than their cosine would be
 LATER_NOTES = 3
 LATER_LIKENESS = 0.2  # the least likeness of a later note to the hit
 LATER_RELEVANCE = 0.13  # weight of the later note's own strength, in noise levels, when these are ordered
-LATER_EVIDENCE = 0.36  # the least sum of the two
+LATER_EVIDENCE = (0.25, 0.4)  # the least sum of the two: under the first hit, and under the others
 LATER_IN_TALK = 0.7  # the least likeness between turns, since talk returns to a topic without changing it
 RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
 CONFLICT_LIKENESS = 0.3
