@@ -70,6 +70,13 @@ async def test_circle_of_replacements_and_a_private_successor_lead_nowhere(folde
     assert texts(await keyword_memory.search("kiln", user="an")) == ["It was sold."]
 
 
+async def test_list_numbers_make_no_two_lines_alike(folder, keyword_memory):
+    folder.write("memory/2026-01-05.md", "1. Deploys run weekly.\n")
+    folder.write("memory/2026-02-05.md", "1. Lunch is free.\n")
+    assert [hit.later for hit in await keyword_memory.search("deploys")] == [()]
+    assert await keyword_memory.conflicts() == []
+
+
 async def test_both_hold_is_asked_once_and_survives_a_rebuild_and_a_merge(folder, memory, pair):
     old, new = pair
     await memory.init()

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 
 from memweave.core.records import Candidate, QueryVector
+from memweave.markdown.plain import plain_text
 from memweave.providers.vectors import cosines
 from memweave.search.ranking import tuning
 from memweave.text.function_words import is_function_word
@@ -45,4 +46,4 @@ def _shared_words(one: Candidate, other: Candidate) -> float:
 
 @functools.lru_cache(maxsize=2048)
 def content_terms(text: str) -> frozenset[str]:
-    return frozenset(word.exact for word in words(text) if not is_function_word(word))
+    return frozenset(word.exact for word in words(plain_text(text)) if not is_function_word(word))
