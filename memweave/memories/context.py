@@ -78,13 +78,7 @@ class Briefing:
         hits[_LATER_UNDER:] = [
             replace(hit, later=hit.later[:1] * (hit.score >= threshold)) for hit in hits[_LATER_UNDER:]
         ]
-        root = str(self._workspace.root)
-        return [
-            # A weak hit gives up its place, which its id leads to, so that more of them fit.
-            replace(line, path="") if hit.score < threshold and hit.id and hit.workspace == root else line
-            for hit in hits
-            for line in [_hit_line(hit, root)]
-        ]
+        return [_hit_line(hit, str(self._workspace.root)) for hit in hits]
 
     async def _standing(self, filters: Filters) -> Sections:
         kinds = [kind for kind in _RULE_TYPES if filters.type in (None, kind)]
