@@ -24,6 +24,7 @@ from benchmarks.systems import WIDE, Memweave, Peer, System, rank_bm25, vectors_
 ABLATIONS = {
     "neighbours' words": {"NEARBY_WORDS": 0},
     "question and answer": {"AFTER_QUESTION": 0, "IS_QUESTION": 0},
+    "the file's best line": {"FILE_BEST": 0},
     "speakers": {"SPEAKER": 0},
     "heading keywords": {"CONTEXT_TERM": 0},
     "phrases": {"PHRASE": 0},

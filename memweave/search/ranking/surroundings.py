@@ -1,4 +1,4 @@
-"""Add to a line's strength for its neighbours, its speaker, its links and its date."""
+"""Add to a line's strength for its neighbours, its file, its speaker, its links and its date."""
 
 from __future__ import annotations
 
@@ -26,28 +26,33 @@ def in_context(
 ) -> list[Hit]:
     """Turn matches into scored hits. Only `matches` lend strength, since they have passed the filters."""
     places = {(match.chunk.path, match.chunk.position): match for match in matches}
+    file_best: dict[str, float] = {}
+    for match in matches:
+        file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
     # If no line is stronger than chance, its surroundings must not make one look like an answer.
-    answerable = ramp(max((match.strength for match in matches), default=0), 0.8 * noise, 1.2 * noise)
+    answerable = ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
     period, browsing = question.timing.period, not question.has_topic
 
     hits = []
     for match in matches:
         chunk = match.chunk
         earned = answerable * ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
-        kinship = 1.0 if chunk.is_turn and not role_of(chunk) else tuning.UNRELATED_LINES
+        in_talk = chunk.is_turn and not role_of(chunk)
+        kinship, pull = (1.0, tuning.FILE_BEST) if in_talk else (tuning.UNRELATED_LINES, 0.0)
         around = {step: places.get((chunk.path, chunk.position + step)) for step in tuning.NEARBY}
         nearby = {step: near for step, near in around.items() if near and near.chunk.heading == chunk.heading}
         bonuses = {
             "neighbours": kinship * _from_neighbours(match, nearby, noise),
+            "file": pull * (file_best[chunk.path] - match.strength),
             "label": tuning.SPEAKER * any(name in speakers for name in label(chunk.text)),
         }
         parts = {"keyword": match.by_keyword, "meaning": match.by_meaning}
-        parts |= {name: earned * bonus for name, bonus in bonuses.items()}
+        parts |= {name: earned * bonus / (1 + pull) for name, bonus in bonuses.items()}
         if step := steps.get(chunk.memory or ""):
             lacking = tuning.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
             parts["graph"] = earned * tuning.LINKED + max(lacking, 0)
         if period:
-            parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing)
+            parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing) / (1 + pull)
         strength = sum(parts.values())
         factors = {
             "speaker": weight_of_speaker(chunk, question, speakers),

@@ -35,6 +35,7 @@ NEARBY = {-1: 1.0, -2: 0.7, 1: 0.7, 2: 0.5}  # how much of that each neighbour p
 AFTER_QUESTION = 0.25  # of the strength of a question just before
 IS_QUESTION = 0.1  # a question is seldom the answer
 UNRELATED_LINES = 0.15  # bullets in a list need not share a topic
+FILE_BEST = 0.5  # in talk between people only: the pull toward the file's best line
 OWN_EVIDENCE = 0.6  # of the noise level: a line below it gains less from its context
 SPEAKER = 0.35  # the query names who said the line
 

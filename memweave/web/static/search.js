@@ -4,7 +4,7 @@ import { read } from "./api.js";
 import { badges, count, empty, h, heading, route } from "./dom.js";
 
 const EVIDENCE = {
-  keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines",
+  keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines", file: "Its file",
   label: "Speaker", graph: "Graph", period: "Period",
 };
 const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", rerank: "Reranked" };
