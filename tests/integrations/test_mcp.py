@@ -67,7 +67,10 @@ async def test_client_drives_every_tool(folder, transport, mode):
             "memory_forget",
             "memory_resolve",
         }
-        assert {name for name, hint in hints.items() if hint.idempotent_hint} == READING | {"memory_forget"}
+        assert {name for name, hint in hints.items() if hint.idempotent_hint} == READING | {
+            "memory_forget",
+            "memory_resolve",
+        }
 
         stored = await call(client, "remember", text="We cache with Redis.", user="an", type="decision")
         assert "We cache with Redis." in folder.read(stored["path"])
