@@ -63,6 +63,9 @@ _json_option = run_option("--json", "as_json", is_flag=True, help="Print the res
 quiet_option = run_option(
     "-q", "--quiet", setting="progress", flag_value=False, default=None, help="Show no progress."
 )
+llm_option = run_option(
+    "--llm-model", setting="llm.model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3."
+)
 model_option = run_option(
     "--embedding-model",
     setting="embedding.model",

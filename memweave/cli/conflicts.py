@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from memweave.cli import render
-from memweave.cli.app import command, run, run_option, show
-from memweave.cli.params import scope_options
+from memweave.cli.app import command, llm_option, run, show
+from memweave.cli.params import reason_option, scope_options
 from memweave.config import DEFAULT_CONFLICTS
 from memweave.core.limits import MAX_RESULTS
 from memweave.text.display import count, one_line
@@ -38,7 +38,7 @@ def conflicts(**options: Any) -> None:
 @click.argument("new")
 @click.option("--replace", is_flag=True, help="NEW makes OLD untrue, so forget OLD in its favour.")
 @click.option("--keep-both", is_flag=True, help="Both are true, so do not pair them again.")
-@click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
+@reason_option
 @scope_options
 def resolve(old: str, new: str, replace: bool, keep_both: bool, **options: Any) -> None:
     """Decide whether the memory NEW replaces the memory OLD."""
@@ -50,7 +50,7 @@ def resolve(old: str, new: str, replace: bool, keep_both: bool, **options: Any) 
 @command("mem tidy --llm-model ollama/qwen3", "mem tidy --user an --dry-run")
 @scope_options
 @_limit_option
-@run_option("--llm-model", setting="llm.model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
+@llm_option
 @click.option("--dry-run", is_flag=True, help="Show the decisions, and change nothing.")
 @click.option("--apply", is_flag=True, help="Carry the decisions out, instead of waiting for `mem approve`.")
 def tidy(**options: Any) -> None:

@@ -11,8 +11,8 @@ from memweave.cli import render
 from memweave.cli.app import (
     command,
     invocation,
+    llm_option,
     run,
-    run_option,
     show,
 )
 from memweave.cli.params import PATH, read_input, scope_options, search_options
@@ -27,7 +27,7 @@ from memweave.types import Graph, LearnResult, Relation
 @click.option(
     "--conversation", metavar="NAME", help="The conversation's name. Default: a hash of its first messages."
 )
-@run_option("--llm-model", setting="llm.model", metavar="NAME", help="Such as gpt-4o-mini or ollama/qwen3.")
+@llm_option
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--pending", is_flag=True, help="Let each change wait for `mem approve`.")
 def learn(file: str, **options: Any) -> None:

@@ -102,6 +102,7 @@ DURATION = _Duration()
 DAY = _Day()
 PATH = click.Path(readable=False)  # only for shell completion; the library reports bad paths itself
 FRACTION = Number(0, 1)
+reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
 scope_options = search_options("user", "agent", "namespace", "type", "all_scopes")
 
 

@@ -15,7 +15,15 @@ from memweave.cli.app import (
     run,
     show,
 )
-from memweave.cli.params import DURATION, FRACTION, as_table, read_input, scope_options, search_options
+from memweave.cli.params import (
+    DURATION,
+    FRACTION,
+    as_table,
+    read_input,
+    reason_option,
+    scope_options,
+    search_options,
+)
 from memweave.exceptions import ConfigError
 from memweave.text.display import count, one_line
 from memweave.text.encoding import split_lines
@@ -27,7 +35,6 @@ _importance_option = click.option(
 _ttl_option = click.option(
     "--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d, or never."
 )
-_reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
 _user_option = click.option(
     "--user", metavar="NAME", help="Whose preferences. Default: those that all users share."
@@ -44,7 +51,7 @@ _user_option = click.option(
 @scope_options
 @click.option("--shared", is_flag=True, help="With --agent: let the user's other agents see it.")
 @click.option("--replaces", metavar="ID", help="Forget this memory in favour of the new one.")
-@_reason_option
+@reason_option
 @click.option("--pin", "pinned", flag_value=True, default=None, help="Put it in every context.")
 @_importance_option
 @_ttl_option
@@ -67,7 +74,7 @@ def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
 @click.argument("id")
 @click.argument("text", nargs=-1, metavar="[TEXT]")
 @scope_options
-@_reason_option
+@reason_option
 @click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context, or stop that.")
 @_importance_option
 @_ttl_option
@@ -82,7 +89,7 @@ def update(id: str, text: tuple[str, ...], **options: Any) -> None:
 @command('mem forget k3v9x2ab --reason "no longer true"')
 @click.argument("id")
 @scope_options
-@_reason_option
+@reason_option
 def forget(id: str, **options: Any) -> None:
     """Stop recalling a memory. It stays in its file, struck through, until `mem purge`."""
     show(run(lambda memory: memory.forget(id, **options)), lambda m: f"Forgot {render.memory(m)}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import importlib
 import logging
+import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -77,11 +78,16 @@ def _blocked_for(path: Path) -> float:
     return now - first
 
 
-async def to_thread_whole(work: Callable[[], A]) -> A:
-    """Run `work` in a thread, and wait for it even if cancelled, so that locks are held until it ends."""
+async def to_thread_whole(work: Callable[[], A], stop: threading.Event | None = None) -> A:
+    """Run `work` in a thread, and wait for it even if cancelled, so that locks are held until it ends.
+
+    Cancelling sets `stop`, for work that can end early.
+    """
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
+        if stop:
+            stop.set()
         await asyncio.gather(running, return_exceptions=True)
         raise

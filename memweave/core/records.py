@@ -119,6 +119,10 @@ class Candidate:
         return self.date is not None and (not self.evergreen or self.facet.type == EPISODIC)
 
     @property
+    def is_question(self) -> bool:
+        return self.text.endswith(("?", "？"))
+
+    @property
     def is_turn(self) -> bool:
         """Whether someone said this in a conversation."""
         return self.context.startswith(SPEAKER_MARK)

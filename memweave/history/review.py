@@ -120,14 +120,8 @@ class Review:
                 log.warning("%s; the memories of %s are stored, but not committed", error, session.name)
 
     async def _with_git(self, work: Callable[[History], T]) -> T:
-        stop = threading.Event()
-        running = asyncio.ensure_future(to_thread_whole(lambda: self._open(work, stop)))
-        try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            stop.set()  # git has no terminal, so Ctrl-C does not reach it
-            await asyncio.gather(running, return_exceptions=True)
-            raise
+        stop = threading.Event()  # git has no terminal, so Ctrl-C does not reach it
+        return await to_thread_whole(lambda: self._open(work, stop), stop)
 
     def _open(self, work: Callable[[History], T], stop: threading.Event | None = None) -> T:
         return work(History(self._workspace, repositories(self._workspace, stop or threading.Event())))

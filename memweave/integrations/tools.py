@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
@@ -25,6 +25,7 @@ _FAULTS = {
 }
 
 Result = dict[str, Any]
+T = TypeVar("T")
 
 
 class MemoryTools:
@@ -106,13 +107,7 @@ class MemoryTools:
     async def _search(self, query: str, **options: Any) -> Result:
         validation.nonempty_text("query", query)
         hits = await self._memory.search(query, **options)
-        results, room = [], _MOST_CHARS
-        for hit in hits:
-            if room <= 0:
-                break
-            results.append(self._hit(hit))
-            room -= len(json.dumps(results[-1], ensure_ascii=False))
-        return {"results": results} | ({"left_out": left} if (left := len(hits) - len(results)) else {})
+        return _bounded("results", hits, self._hit)
 
     async def _get(self, path: str, **options: Any) -> Result:
         found = await self._memory.get(path, **options)
@@ -143,12 +138,7 @@ class MemoryTools:
         return _memory(await self._memory.forget(id, **options))
 
     async def _conflicts(self, **options: Any) -> Result:
-        found, shown, room = await self._memory.conflicts(**options), [], _MOST_CHARS
-        for conflict in found:
-            if room > 0:
-                shown.append(_pair(conflict) | {"likeness": round(conflict.likeness, 3)})
-                room -= len(json.dumps(shown[-1], ensure_ascii=False))
-        return {"conflicts": shown} | ({"left_out": left} if (left := len(found) - len(shown)) else {})
+        return _bounded("conflicts", await self._memory.conflicts(**options), _conflict)
 
     async def _resolve(self, **options: Any) -> Result:
         done = await self._memory.resolve(**options)
@@ -161,6 +151,21 @@ class MemoryTools:
         shown |= {"later": list(map(self._hit, hit.later))} if hit.later else {}
         is_own = hit.workspace == str(self._memory.config.workspace_dir)
         return shown if is_own else shown | {"workspace": hit.workspace}
+
+
+def _bounded(name: str, found: Sequence[T], show: Callable[[T], Result]) -> Result:
+    """Show items until the result is full, and say how many were left out."""
+    shown, room = [], _MOST_CHARS
+    for item in found:
+        if room <= 0:
+            break
+        shown.append(show(item))
+        room -= len(json.dumps(shown[-1], ensure_ascii=False))
+    return {name: shown} | ({"left_out": left} if (left := len(found) - len(shown)) else {})
+
+
+def _conflict(conflict: Conflict) -> Result:
+    return _pair(conflict) | {"likeness": round(conflict.likeness, 3)}
 
 
 def _pair(pair: Conflict | Resolution) -> Result:

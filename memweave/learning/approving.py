@@ -32,9 +32,10 @@ async def approve(
             raise ConfigError(
                 f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
             )
-        fields = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value.entry.fields
+        line = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value
+        fields = line.entry.fields
         if "pair" in fields:
-            return await Resolver(writer, catalog, indexer).approve(proposal, filters)
+            return await Resolver(writer, catalog, indexer).approve(line, filters)
         old = await _target(catalog, proposal, fields["of"]) if "of" in fields else []
         is_update = bool(old) and fields.get("op") == "update"
         drawn, outdated = (

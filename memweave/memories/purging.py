@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from memweave.core import places, validation
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
-from memweave.exceptions import MemoryNotFoundError, StorageError
+from memweave.exceptions import MemoryNotFoundError
 from memweave.indexer import Indexer
 from memweave.markdown.links import name_key
 from memweave.markdown.note import Note, Part
@@ -89,7 +89,8 @@ class Purger:
         self, edit: Edit, target: _Target, paths: list[str], outside: set[str], dry_run: bool
     ) -> Removal:
         notes = [edit.draft(path).note for path in paths]
-        untouched = list(self._read([*outside, *self._indexer.workspace.ignored_files()]))
+        workspace = self._indexer.workspace
+        untouched = workspace.readable_notes([*outside, *workspace.ignored_files()])
         found, editable = target.choose([*notes, *untouched]), set(paths)
         if target.memory_id and not found:
             raise not_found(target.memory_id)
@@ -109,12 +110,6 @@ class Purger:
         return Removal(
             tuple(part.memory for part in chosen), tuple(deleted), dry_run, hidden_notice(notes), unreached
         )
-
-    def _read(self, paths: Iterable[str]) -> Iterator[Note]:
-        workspace = self._indexer.workspace
-        for path in paths:
-            with contextlib.suppress(FileNotFoundError, StorageError):
-                yield workspace.note(path, workspace.read_file(path))
 
 
 def _updates(part: Part) -> str:

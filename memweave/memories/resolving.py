@@ -20,9 +20,9 @@ from memweave.exceptions import ConfigError, OutdatedError
 from memweave.indexer import Indexer
 from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
-from memweave.markdown.note import Owner, short_id
+from memweave.markdown.note import Owner, Part, short_id
 from memweave.memories import lines
-from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.catalog import Catalog
 from memweave.memories.request import changed_values, scope_opening
 from memweave.memories.writer import Writer
 from memweave.text.facts import fact_key
@@ -55,7 +55,9 @@ class Resolver:
         validation.boolean("replace", replaces)
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
-            return await self._decide(old_id, new_id, replaces, filters, self._cleaned(reason))
+            why = self._cleaned(reason)
+            olds, news = await self._pair(old_id, new_id, replaces, filters)
+            return await self._decide(olds, news, replaces, filters, why)
 
     async def settle(
         self, seen: Conflict, replaces: bool, filters: Filters, reason: str | None, *, pending: bool
@@ -63,43 +65,40 @@ class Resolver:
         """Record a model's decision, unless either memory has changed since the model saw it."""
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
-            old, new = await self._pair(seen.old.id, seen.new.id, replaces, filters)
-            if _wording(old[0], new) != _wording(seen.old, seen.new):
+            olds, news = await self._pair(seen.old.id, seen.new.id, replaces, filters)
+            old, new = olds[0], news[0]
+            if _wording(old, new) != _wording(seen.old, seen.new):
                 raise OutdatedError(f"{seen.old.id} or {new.id} changed while the model was deciding")
             why = self._cleaned(reason)
             if not pending:
-                return await self._decide(old[0].id, new.id, replaces, filters, why)
-            first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old[0], new))
+                return await self._decide(olds, news, replaces, filters, why)
+            first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
             text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
             values = {
                 "pending": True,
                 "op": "replace" if replaces else "both",
-                "of": _wording(old[0], new),
+                "of": _wording(old, new),
                 "why": why,
             }
-            written = await self._writer.apply(
-                lambda edit: self._add(edit, text, old[0], new, filters, values)
-            )
-            return Resolution(old[0], new, replaces, why, written.value)
+            written = await self._writer.apply(lambda edit: self._add(edit, text, old, new, filters, values))
+            return Resolution(old, new, replaces, why, written.value)
 
-    async def approve(self, proposal: Memory, filters: Filters) -> Memory:
+    async def approve(self, proposal: Part, filters: Filters) -> Memory:
         """Carry out a pending verdict, and return the later memory. The caller holds the write lock."""
-        draft = (await self._writer.apply(lambda edit: edit.draft(proposal.path), dry_run=True)).value
-        if not (found := draft.find(proposal.id)):
-            raise not_found(proposal.id)
-        fields, replaces = found[0].entry.fields, found[0].entry.fields.get("op") == "replace"
-        old, new = await self._pair(*found[0].pair, replaces, filters)
-        if _wording(old[0], new) != fields.get("of"):
+        fields, verdict = proposal.entry.fields, proposal.memory
+        replaces = fields.get("op") == "replace"
+        olds, news = await self._pair(*proposal.pair, replaces, filters)
+        if _wording(olds[0], news[0]) != fields.get("of"):
             raise ConfigError(
-                f"{old[0].id} or {new.id} has changed since {proposal.id} was proposed; forget it"
+                f"{olds[0].id} or {news[0].id} has changed since {verdict.id} was proposed; forget it"
             )
-        return (await self._decide(old[0].id, new.id, replaces, filters, proposal.reason)).new
+        return (await self._decide(olds, news, replaces, filters, verdict.reason)).new
 
     async def _decide(
-        self, old_id: str, new_id: str, replaces: bool, filters: Filters, why: str | None
+        self, olds: list[Memory], news: list[Memory], replaces: bool, filters: Filters, why: str | None
     ) -> Resolution:
-        copies, new = await self._pair(old_id, new_id, replaces, filters)
-        old, day = copies[0], new.date or self._config.now().date()
+        old, new = olds[0], news[0]
+        day = new.date or self._config.now().date()
         if old.status == "forgotten":  # it was decided the same way before
             return Resolution(old, new, True, old.reason)
         relations = await self._catalog.derived_from([old]) if replaces else []
@@ -107,7 +106,6 @@ class Resolver:
         verdicts = [
             record.memory for record in await self._catalog.records(replace(filters, type=None), earlier)
         ]
-        new_copies = await self._catalog.copies(new.id, filters)
 
         def change(edit: Edit) -> None:
             for verdict in verdicts:
@@ -115,29 +113,27 @@ class Resolver:
                     for part in edit.draft(verdict.path).find(verdict.id):
                         edit.draft(verdict.path).remove(part)
             if replaces:
-                lines.revise(edit, copies, struck=True, by=new.id, why=why)
+                lines.revise(edit, olds, struck=True, by=new.id, why=why)
                 lines.end_relations(edit, relations, day)
-                if filters.owns(
-                    new
-                ):  # a typed line's id must be written down, or an edit would break the chain
-                    lines.revise(edit, new_copies, id=new.id, pinned=old.pinned or new.pinned)
+                # A typed line's id must be written down, or an edit would break the chain.
+                if filters.owns(new):
+                    lines.revise(edit, news, id=new.id, pinned=old.pinned or new.pinned)
             elif not any(verdict.status == "active" for verdict in verdicts):
                 self._add(edit, f"{old.id} and {new.id} both hold.", old, new, filters, {"why": why})
 
         edit = (await self._writer.apply(change)).edit
         old, new = await asyncio.to_thread(
-            lambda: [
-                lines.as_written(edit, [c.path for c in found], found[0].id) for found in (copies, new_copies)
-            ]
+            lambda: [lines.as_written(edit, [c.path for c in found], found[0].id) for found in (olds, news)]
         )
         return Resolution(old, new, replaces, why)
 
     async def _pair(
         self, old_id: str, new_id: str, replaces: bool, filters: Filters
-    ) -> tuple[list[Memory], Memory]:
-        """The copies of the old memory, and the new one, if this decision can be made on them."""
-        copies = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
-        old, new = copies[0], (await self._catalog.copies(new_id, filters))[0]
+    ) -> tuple[list[Memory], list[Memory]]:
+        """The copies of the old memory and of the new one, if this decision can be made on them."""
+        olds = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
+        news = await self._catalog.copies(new_id, filters)
+        old, new = olds[0], news[0]
         if any((_seen.get() or {}).get(memory.id, memory.text) != memory.text for memory in (old, new)):
             raise OutdatedError(f"{old.id} or {new.id} has changed since it was shown; nothing was written")
         if old.id == new.id:
@@ -156,7 +152,7 @@ class Resolver:
             raise ConfigError(
                 f"{new.id} is more private than {old.id}, whose other readers would lose the fact"
             )
-        return copies, new
+        return olds, news
 
     def _add(
         self, edit: Edit, text: str, old: Memory, new: Memory, filters: Filters, values: Mapping[str, object]

@@ -67,10 +67,7 @@ def _nominate(
     notes = [
         hit
         for hit in pool
-        if hit.chunk.date
-        and hit.chunk.date <= today
-        and _is_current(hit)
-        and not hit.chunk.text.endswith(("?", "？"))
+        if hit.chunk.date and hit.chunk.date <= today and _is_current(hit) and not hit.chunk.is_question
     ]
     table = likenesses([hit.chunk for hit in hits], [note.chunk for note in notes], model)
     return [

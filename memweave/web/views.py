@@ -8,7 +8,7 @@ import datetime as dt
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -172,14 +172,7 @@ class Views:
 
     async def _notes(self, paths: Sequence[str]) -> list[Note]:
         """Read files that `_hashes` has just listed, with no further scan of the workspace."""
-
-        def read() -> Iterator[Note]:
-            workspace = Workspace(self._memory.config)
-            for path in paths:
-                with contextlib.suppress(FileNotFoundError, StorageError):  # it was deleted a moment ago
-                    yield workspace.note(path, workspace.read_file(path))
-
-        return await asyncio.to_thread(list, read())
+        return await asyncio.to_thread(lambda: Workspace(self._memory.config).readable_notes(paths))
 
     async def _shown(self, note: Note, hashes: dict[str, str], start: int, end: int) -> View:
         return {

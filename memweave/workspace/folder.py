@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,6 +77,14 @@ class Workspace:
     def note(self, path: str, data: bytes) -> Note:
         """Parse a file. The result is cached, so callers must not change it."""
         return self._notes(path, data)
+
+    def readable_notes(self, paths: Iterable[str]) -> list[Note]:
+        """Read and parse these files, leaving out those that are gone or cannot be read."""
+        notes = []
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError, StorageError):
+                notes.append(self.note(path, self.read_file(path)))
+        return notes
 
     def _read_note(self, path: str, data: bytes) -> Note:
         from memweave.markdown.note import read_note

@@ -8,6 +8,7 @@ from memweave.core.records import SPEAKER_MARK, Candidate
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
 from memweave.text.labels import label, roles
+from memweave.types import EPISODIC
 
 
 def role_of(chunk: Candidate) -> str:
@@ -15,7 +16,7 @@ def role_of(chunk: Candidate) -> str:
     if chunk.facet.type == "preference":
         return "user"
     # Outside a conversation, "Model:" or "Agent:" is more likely the label of a fact.
-    name = chunk.speaker or (" ".join(label(chunk.text)) if chunk.facet.type == "episodic" else "")
+    name = chunk.speaker or (" ".join(label(chunk.text)) if chunk.facet.type == EPISODIC else "")
     return roles().get(name, "") if name else ""
 
 
@@ -32,6 +33,6 @@ def weight_of_speaker(chunk: Candidate, question: Question, named: Collection[st
     if role == "assistant":
         is_asked = question.about == role or any(name in named for name in chunk.speaker.split())
         return 1.0 if is_asked else tuning.ASSISTANT_ON_REQUEST if question.about else tuning.ASSISTANT
-    if role == "user" and (question.about == "assistant" or chunk.text.endswith(("?", "？"))):
+    if role == "user" and (question.about == "assistant" or chunk.is_question):
         return tuning.USER_ASKING
     return tuning.USER_STATING if role == "user" else 1.0

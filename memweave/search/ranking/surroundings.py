@@ -72,7 +72,7 @@ def in_context(
 
 
 def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> float:
-    bonus = -tuning.IS_QUESTION if match.chunk.text.endswith(("?", "？")) else 0.0
+    bonus = -tuning.IS_QUESTION if match.chunk.is_question else 0.0
     if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
         bonus += tuning.AFTER_QUESTION * max(before.strength - noise / 2, 0)
     if match.gains and nearby:
