@@ -18,7 +18,7 @@ _CLOSING = "</memory>"
 _TAG = re.compile(r"[<＜﹤](?=(.{1,80}))", re.DOTALL)
 _LINE_BREAK = re.compile(r"\s*[\n\u2028\u2029]\s*")
 _MARGIN = 1.12  # dates and paths take more tokens than the estimate says
-_ID_TOKENS = 1  # and a random id takes this many more again
+_ID = re.compile(r"\b[2-9a-z]{8}(?=\)$| above$)", re.MULTILINE)  # and each random id takes one more again
 _FIRST_SHARE = 0.4  # of the budget: the most that a section takes before the others have had their turn
 
 
@@ -49,7 +49,7 @@ Sections = dict[str, list[Line]]
 
 def tokens(text: str) -> int:
     """Estimate tokens on the high side, so that the budget holds for most models' tokenizers."""
-    return math.ceil(max(_MARGIN * estimate_tokens(text), len(text) / 4))
+    return math.ceil(max(_MARGIN * estimate_tokens(text), len(text) / 4)) + len(_ID.findall(text))
 
 
 def fit(sections: Sections, max_tokens: int, *, filling: Collection[str] = ()) -> str:
@@ -87,8 +87,7 @@ class _Page:
 
     def _put(self, title: str, line: Line, text: str, reserve: float) -> bool:
         added = [text] if title in self.body else [f"{title}:", text]
-        cost = tokens("\n".join([*added, ""])) + _ID_TOKENS * bool(line.id)
-        if cost > self.room - reserve:
+        if (cost := tokens("\n".join([*added, ""]))) > self.room - reserve:
             return False
         self.room -= cost
         self.body.setdefault(title, []).extend(added)
