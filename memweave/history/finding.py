@@ -8,9 +8,9 @@ from pathlib import Path
 
 from memweave.exceptions import GitError
 from memweave.history.paths import MEMORY, PathMap
-from memweave.history.process import Git, GitFailedError
 from memweave.history.repository import Repository
 from memweave.workspace.folder import Workspace
+from memweave.workspace.git import Git, GitFailedError
 
 
 def repositories(workspace: Workspace, stop: threading.Event) -> list[Repository]:

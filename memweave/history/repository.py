@@ -13,8 +13,8 @@ from pathlib import Path
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import GitError
 from memweave.history.paths import MEMORY, PathMap
-from memweave.history.process import Git
 from memweave.types import Commit
+from memweave.workspace.git import Git
 
 UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
 _EVERYTHING = (MEMORY, "")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from memweave.exceptions import GitError
+
 _SECONDS = 20
 
 
@@ -34,20 +36,11 @@ def _listed(repository: Path, location: Path) -> str | None:
 
 
 def _git(repository: Path, *arguments: str) -> str | None:
-    import subprocess
+    from memweave.workspace.git import Git  # most searches never get here
 
-    command = ["git", "--git-dir=.git", "--work-tree=.", "-c", "core.fsmonitor=false", *arguments]
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     try:
-        done = subprocess.run(
-            command,
-            cwd=repository,
-            env=variables,
-            input=b"",
-            capture_output=True,
-            check=True,
-            timeout=_SECONDS,
+        return os.fsdecode(
+            Git(repository, timeout=_SECONDS).query("--git-dir=.git", "--work-tree=.", *arguments)
         )
-    except (OSError, subprocess.SubprocessError):
+    except GitError:
         return None
-    return os.fsdecode(done.stdout)

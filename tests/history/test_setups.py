@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from memweave import ConfigError, GitError, StorageError
-from memweave.history import finding, process
+from memweave.history import finding
+from memweave.workspace import git as process
 from tests.support import Folder, run_mem
 
 FACTS = "memory/facts.md"
@@ -251,7 +252,7 @@ def test_git_gets_neither_our_input_nor_our_terminal(folder, tmp_path):
     assert int(seen.read_text()) != os.getsid(0)  # a terminal belongs to a session
     requests.write_text("For the server.")
     folder.git("config", "alias.probe", "!cat")
-    code = "from memweave.history.process import Git; print(Git('.').query('probe'), input())"
+    code = "from memweave.workspace.git import Git; print(Git('.').query('probe'), input())"
     with requests.open() as given:
         out = subprocess.check_output([sys.executable, "-c", code], stdin=given, cwd=folder.root, text=True)
     assert out == "b'' For the server.\n"

@@ -42,6 +42,7 @@ class Git:
 
     folder: Path
     stop: threading.Event = field(default_factory=threading.Event)
+    timeout: float = field(default_factory=lambda: TIMEOUT_SECONDS)
 
     def query(
         self,
@@ -92,7 +93,7 @@ class Git:
         streams: list[bytes] = []
         reader = threading.Thread(target=lambda: streams.extend(process.communicate(given)), daemon=True)
         reader.start()
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + self.timeout
         while reader.is_alive() and not self.stop.is_set() and time.monotonic() < deadline:
             reader.join(_POLL_SECONDS)
         if not reader.is_alive():
@@ -101,7 +102,7 @@ class Git:
         if self.stop.is_set():
             raise GitError(f"git {arguments[0]} was cancelled")
         raise GitError(
-            f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS:g} seconds and was stopped; "
+            f"git {arguments[0]} did not finish in {self.timeout:g} seconds and was stopped; "
             "a hook, a filter or a signing program may be waiting for something"
         )
 
