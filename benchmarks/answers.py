@@ -21,7 +21,7 @@ from memweave import MemWeave, load_config
 from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.learning.asking import Asker
 from memweave.providers.chat import ChatModel
-from memweave.providers.hub import model_folder
+from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
 
@@ -42,7 +42,7 @@ Marks = dict[str, list[float]]
 async def measure(
     case: Case, references: dict[str, str], arguments: argparse.Namespace, marks: Marks
 ) -> None:
-    tokenizer = Tokenizer(model_folder(MINILM, progress=False) / "tokenizer.json")
+    tokenizer = Tokenizer(model_folder(MINILM, QUIETLY) / "tokenizer.json")
     whole = sum(len(tokenizer.ids(line)) for lines in case.files.values() for line in lines)
     with tempfile.TemporaryDirectory() as folder:
         config = load_config(folder, {"progress": False, "llm.model": arguments.model})

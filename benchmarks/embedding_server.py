@@ -11,9 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from memweave.config import DEFAULT_MODEL
+from memweave.providers.hub import QUIETLY
 from memweave.providers.onnx import OnnxEmbeddings
 
-_model = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+_model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
 
 
 class _Handler(BaseHTTPRequestHandler):

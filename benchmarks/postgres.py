@@ -22,6 +22,7 @@ from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
 from memweave.config import DEFAULT_MODEL
 from memweave.core.scope import Filters
+from memweave.providers.hub import QUIETLY
 from memweave.providers.onnx import OnnxEmbeddings
 
 _CLIENTS = 32
@@ -33,7 +34,7 @@ async def measure(server: PostgresServer, root: Path) -> None:
         return MemWeave(MemoryConfig(workspace_dir=root, **where, **more))
 
     queries = corpus.queries()
-    vectors = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False).embed(queries, query=True)
+    vectors = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(queries, query=True)
     async with client() as memory:
         seconds = (await memory.index()).duration_ms / 1000
         size = (await memory.status()).index_bytes / 1e6

@@ -13,7 +13,7 @@ from benchmarks import corpus
 from benchmarks.embedding_server import embedding_server
 from benchmarks.systems import QUIET
 from benchmarks.timing import in_turns, timed_row
-from memweave.providers.hub import model_folder
+from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM
 
 _BASELINE = """
@@ -31,9 +31,7 @@ async def cold(arguments: argparse.Namespace) -> None:
     mem = [sys.executable, "-m", "memweave", "-w", str(root)]
     _command([*mem, "index", "-q"], own)("--json")
     jobs = {
-        "baseline": _command(
-            [sys.executable, "-c", _BASELINE, str(model_folder(MINILM, progress=False))], own
-        ),
+        "baseline": _command([sys.executable, "-c", _BASELINE, str(model_folder(MINILM, QUIETLY))], own),
         "hybrid": _command([*mem, "search"], own),
         "keyword": _command([*mem, "search", "--strategy", "keyword"], own),
     }

@@ -19,7 +19,7 @@ from benchmarks import corpus
 from benchmarks.speed_warm import opened
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave
-from memweave.providers.hub import model_folder
+from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM, usable_cores
 from memweave.providers.tokenizer import Tokenizer
 
@@ -58,7 +58,7 @@ def _model_alone(texts: list[str]) -> Any:
     """Loaded beforehand, with ONNX Runtime's own threads on all cores, in padded batches of 32."""
     import onnxruntime
 
-    folder, options = model_folder(MINILM, progress=False), onnxruntime.SessionOptions()
+    folder, options = model_folder(MINILM, QUIETLY), onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
     session = onnxruntime.InferenceSession(folder / "onnx/model.onnx", options)
     tokenizer = Tokenizer(folder / "tokenizer.json")

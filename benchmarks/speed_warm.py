@@ -18,6 +18,7 @@ from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.config import DEFAULT_MODEL
 from memweave.core.records import QueryVector
 from memweave.core.scope import Filters
+from memweave.providers.hub import QUIETLY
 from memweave.providers.onnx import OnnxEmbeddings
 
 CHUNKS = 100_000
@@ -34,7 +35,7 @@ def opened(root: Path, *, watch: bool) -> MemWeave:
 async def warm(arguments: argparse.Namespace) -> None:
     root, queries = corpus.write_workspace(arguments.work / str(CHUNKS), CHUNKS), corpus.queries()
     with corpus.remembered_vectors(arguments.work / "vectors.npz"):
-        model = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+        model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
         vectors = model.embed(list(corpus.sentences(CHUNKS)), query=False)
         asked = dict(zip(queries, model.embed(queries, query=True), strict=True))
         plain = _plain_table(arguments.work / "plain.sqlite", vectors)

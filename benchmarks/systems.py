@@ -20,6 +20,7 @@ from benchmarks.embedding_server import embedding_server
 from benchmarks.recall_sets import Case, Hit
 from memweave import MemoryConfig, SyncMemWeave
 from memweave.config import DEFAULT_MODEL
+from memweave.providers.hub import QUIETLY
 from memweave.providers.onnx import OnnxEmbeddings
 from memweave.search.ranking import tuning
 
@@ -64,7 +65,7 @@ def rank_bm25(case: Case, folder: Path, options: dict[str, Any]) -> list[list[Hi
 
 def vectors_alone(case: Case, folder: Path, options: dict[str, Any]) -> list[list[Hit]]:
     places, texts = _lines(case)
-    model = OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+    model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
     asked = model.embed([question.text for question in case.questions], query=True)
     return [_best(places, scores, options) for scores in asked @ model.embed(texts, query=False).T]
 

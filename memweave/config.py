@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from memweave.core.limits import MAX_RESULTS
+from memweave.core.limits import MAX_RESULTS, MAX_TURN_CHARS
 from memweave.core.naming import DEFAULT_MODEL
 from memweave.core.scope import checked_name
 from memweave.core.validation import (
+    as_duration,
     between,
     boolean,
+    is_never,
     nonempty_text,
     positive,
     require,
@@ -27,6 +29,7 @@ from memweave.exceptions import ConfigError
 DEFAULT_RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEFAULT_CONTEXT_TOKENS = 1500
 DEFAULT_CONFLICTS = 20
+DEFAULT_DISTILLED = 10
 BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")
 SECRET_POLICIES = ("redact", "refuse")
@@ -232,6 +235,27 @@ class LanguageModelConfig(_Settings):
 
 
 @dataclass
+class CaptureConfig(_Settings):
+    """What the agents' hooks record. With no `retention`, such as "90d", captured turns are kept."""
+
+    enabled: bool = True
+    max_chars: int = 2000
+    retention: str | None = None
+
+    def __post_init__(self) -> None:
+        boolean("capture.enabled", self.enabled)
+        whole_number("capture.max_chars", self.max_chars, 1, MAX_TURN_CHARS)
+        if self.retention is not None and not is_never(self.retention):
+            as_duration("capture.retention", self.retention)
+
+    @property
+    def kept_for(self) -> dt.timedelta | None:
+        """`retention` as a length of time, or None if turns are kept for good."""
+        lasting = self.retention is None or is_never(self.retention)
+        return None if lasting else as_duration("capture.retention", self.retention)
+
+
+@dataclass
 class VectorConfig(_Settings):
     enabled: bool = True
     extension_path: str | None = None
@@ -289,6 +313,8 @@ class MemoryConfig(_Settings):
     inherit: bool = True
     trust: bool = False
     lock_timeout: float = 60.0
+    capture: CaptureConfig = field(default_factory=CaptureConfig)
+    unattended: bool = False  # as in a hook: no outside path without trust, no download, no long wait
 
     def __post_init__(self) -> None:
         self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
@@ -304,6 +330,7 @@ class MemoryConfig(_Settings):
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
         boolean("trust", self.trust)
+        boolean("unattended", self.unattended)
         positive("lock_timeout", self.lock_timeout)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
         require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)

@@ -14,6 +14,8 @@ DEFAULT_IMPORTANCE = 0.5
 
 Status = Literal["active", "forgotten", "pending"]
 Task = Literal["open", "done"]
+# How a line got here: an agent's tool call, capture by a hook, `import_history`, or a language model.
+Via = Literal["agent", "chat", "import", "model"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,8 @@ class SearchResult:
     later: tuple[SearchResult, ...] = ()  # up to three later notes that may update this one
     status: Literal["active", "replaced", "ended"] = "active"  # only a relation can have ended
     replaced_by: str | None = None  # the id of the memory that replaced it
+    via: Via | None = None  # None for what a person wrote
+    stale: bool = False  # the code that it cites has changed or gone
 
 
 class SearchResults(list[SearchResult]):
@@ -150,13 +154,16 @@ class Memory:
     replaced_by: str | None = None
     origin: str | None = None  # the memory or message that it came from
     reason: str | None = None
-    author: str | None = None  # the agent that shared it
+    author: str | None = None  # the agent that shared or signed it
     # These describe the call that returned the memory, and are not stored.
     effective_importance: float | None = field(default=None, compare=False)
     duplicate: bool = field(default=False, compare=False)
     related: tuple[Memory, ...] = field(default=(), compare=False)
     redacted: tuple[str, ...] = field(default=(), compare=False)
     indexed: bool = field(default=True, compare=False)  # False: saved, but not yet in the index
+    via: Via | None = None  # None for what a person wrote
+    cite: tuple[str, ...] = ()  # the code that it is about, each as PATH[:FIRST-LAST]@DIGEST
+    stale: bool = field(default=False, compare=False)  # some of that code has changed or gone
 
 
 @dataclass(frozen=True, slots=True)
@@ -293,6 +300,29 @@ class LearnResult:
     tokens_used: int = 0
     pending: bool = False
     diff: str | None = None  # of a dry run
+
+
+@dataclass(frozen=True, slots=True)
+class ImportResult:
+    """What `import_history` stored, or would store. `skipped` counts what it left out, by the reason."""
+
+    imported: int  # turns and facts
+    known: int  # those that were stored before
+    conversations: int
+    files: Mapping[str, int] = field(default_factory=dict, hash=False)  # how many of each format were read
+    skipped: Mapping[str, int] = field(default_factory=dict, hash=False)
+    failures: tuple[str, ...] = ()  # the files that could not be read to their end
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class DistillResult:
+    """The pending facts that a model drew from captured conversations."""
+
+    memories: tuple[Memory, ...]
+    conversations: int
+    failures: tuple[str, ...] = ()
+    tokens_used: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ LAYERS = [  # from the bottom up; two names in one row may not import each other
     "text core",
     "config",
     "markdown",
-    "workspace",
+    "workspace transcripts",
     "index providers",
     "indexer",
     "search",

@@ -130,6 +130,8 @@ class SyncMemWeave:
     start_watching = _blocking(MemWeave.start_watching)
     stop_watching = _blocking(MemWeave.stop_watching)
     learn = _blocking(MemWeave.learn)
+    import_history = _blocking(MemWeave.import_history)
+    distill = _blocking(MemWeave.distill)
     approve = _blocking(MemWeave.approve)
     flush = _blocking(MemWeave.flush)
     graph = _blocking(MemWeave.graph)

@@ -11,6 +11,7 @@ from memweave.api.runtime import Runtime
 from memweave.config import STATE_FOLDER
 from memweave.core.places import original_of
 from memweave.core.protocols import Index
+from memweave.core.records import EDITABLE, Selection
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, EmbeddingError
 from memweave.providers.embedder import Embedder
@@ -57,7 +58,7 @@ async def status(runtime: Runtime) -> StoreStatus:
 async def diagnose(runtime: Runtime) -> list[Finding]:
     if faults := await runtime.index.check():
         return [Finding("index", "error", f"damaged ({faults[0]}); run `mem rebuild-index`")]
-    return [finding for check in (_files, _model, _git) async for finding in check(runtime)]
+    return [finding for check in (_files, _citations, _model, _git) async for finding in check(runtime)]
 
 
 async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
@@ -92,6 +93,16 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
             continue  # named above
         advice = f"`mem update {memory_id} TEXT` keeps one"
         yield Finding("files", "warning", f"the id {memory_id} is used in {' and '.join(paths)}; {advice}")
+
+
+async def _citations(runtime: Runtime) -> AsyncIterator[Finding]:
+    catalog = (await runtime.operations()).catalog
+    cited = await catalog.records(Filters(all_scopes=True, cited_only=True), Selection(EDITABLE))
+    for memory in (record.memory for record in cited if record.memory.stale):
+        places = ", ".join(citation.rpartition("@")[0] or citation for citation in memory.cite)
+        advice = f"check it, then forget it or run `mem update {memory.id} --cite PATH:FIRST-LAST`"
+        where = f"{memory.id} ({memory.path}:{memory.start_line})"
+        yield Finding("stale", "warning", f"{where} cites {places}, which has changed or gone; {advice}")
 
 
 async def _model(runtime: Runtime) -> AsyncIterator[Finding]:

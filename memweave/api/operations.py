@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import datetime as dt
 from pathlib import Path
+from typing import Any
 
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
 from memweave.history.review import Review
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
+from memweave.learning.importing import import_history
 from memweave.memories.catalog import Catalog
+from memweave.memories.chats import Chats
 from memweave.memories.conflicts import find_conflicts
 from memweave.memories.context import Briefing, Search
 from memweave.memories.graph import neighbourhood
@@ -23,7 +26,7 @@ from memweave.memories.resolving import Resolver
 from memweave.memories.revising import Reviser
 from memweave.memories.writer import Writer
 from memweave.search.pipeline import Searcher
-from memweave.types import Conflict, Excerpt, Graph
+from memweave.types import Conflict, Excerpt, Graph, ImportResult
 from memweave.workspace.excerpt import excerpt
 from memweave.workspace.layout import initialize
 
@@ -39,6 +42,7 @@ class Operations:
         self.resolver = Resolver(self.writer, self.catalog, indexer)
         self.pruner = Pruner(self.writer, index, indexer)
         self.purger = Purger(self.writer, self.catalog, index, indexer)
+        self.chats = Chats(self.writer, self.catalog, indexer)
         self.review = Review(self.writer, self.catalog, index, indexer)
         self.preferences = Preferences(self.writer, self.catalog, indexer)
         self.briefing = Briefing(self.catalog, self.preferences, search, self.workspace)
@@ -52,6 +56,11 @@ class Operations:
 
     async def conflicts(self, filters: Filters, limit: int) -> list[Conflict]:
         return await find_conflicts(self.catalog, self.indexer, filters, limit)
+
+    async def import_history(
+        self, filters: Filters, paths: Any, format: str | None, project: str | Path | None, dry_run: bool
+    ) -> ImportResult:
+        return await import_history(self.chats, self.workspace, filters, paths, format, project, dry_run)
 
     async def init(self, union_merge: bool) -> list[str]:
         async with self.writer.locked(indexing=False):

@@ -18,6 +18,7 @@ from memweave.index.backends import make_index
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
 from memweave.providers.embedder import make_embedder
+from memweave.providers.hub import Downloads
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
@@ -48,7 +49,7 @@ class Runtime:
         self._extensions = extensions
         self.workspace = Workspace(config)
         self.embedder = make_embedder(config, extensions.embedding_provider)
-        self.reranker = Reranker(config.query.rerank.model, progress=config.progress)
+        self.reranker = Reranker(config.query.rerank.model, Downloads.of(config))
         self.workspace.create()
         self.index = make_index(self.workspace)
         self.indexer = Indexer(self.workspace, self.index, self.embedder)
@@ -136,6 +137,8 @@ class Runtime:
         async with self._opening_other:
             if root not in self._others:
                 overrides: dict[str, object] = {"progress": self.config.progress, "db_path": None}
+                if self.config.unattended:
+                    overrides |= {"unattended": True, "lock_timeout": self.config.lock_timeout}
                 if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):
                     overrides["workspace_id"] = None  # that variable names this workspace, not the other
                 config = await asyncio.to_thread(load_config, root, overrides)

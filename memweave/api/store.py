@@ -12,20 +12,22 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from memweave.api import health
 from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
-from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS
+from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
 from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
-from memweave.core.protocols import PostProcessor, SearchStrategy
+from memweave.core.protocols import LanguageModel, PostProcessor, SearchStrategy
 from memweave.core.scope import Filters, ScopeArguments, make_filters
 from memweave.search.options import OPTIONS
 from memweave.types import (
     Change,
     Commit,
     Conflict,
+    DistillResult,
     Excerpt,
     FileInfo,
     Finding,
     Graph,
+    ImportResult,
     IndexResult,
     LearnResult,
     Memory,
@@ -127,7 +129,7 @@ class MemWeave(Openable):
         The other options are those of `search`.
         """
         options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
-        return await parts.briefing.block(query, max_tokens, options)
+        return (await parts.briefing.block(query, max_tokens, options)).text
 
     @using(Runtime.operations)
     async def get(
@@ -177,7 +179,8 @@ class MemWeave(Openable):
         `replaces` is the id of a memory to strike in its favour. `ttl` ("7d") or `expires` ends its life.
         `at` dates it, and `file` names the Markdown file to append to. `shared` lets an agent write for all
         agents of its user. `pending` keeps it out of search until `approve`. The result's `related` lists
-        similar memories, which the new one may outdate.
+        similar memories, which the new one may outdate. `cite` lists the code that it is about, each as
+        "PATH" or "PATH:FIRST-LAST" from the repository's root. `author` and `via` say who wrote it, and how.
 
         Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
         """
@@ -211,7 +214,7 @@ class MemWeave(Openable):
         """Change a memory's text or other values in place. It keeps its id, and its `rev` goes up.
 
         `metadata` is merged into what the memory has. `ttl="never"` clears its expiry. `reason` is stored
-        for whoever reviews the change.
+        for whoever reviews the change. `cite` replaces its citations, and so ends its being stale.
 
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """
@@ -349,6 +352,42 @@ class MemWeave(Openable):
         return await learner.learn(
             messages, self._filters(scope), conversation, dry_run=dry_run, pending=pending
         )
+
+    @using(Runtime.operations)
+    async def import_history(
+        self,
+        parts: Operations,
+        paths: Sequence[str | Path] | str | Path | None = None,
+        *,
+        format: str | None = None,
+        project: str | Path | None = None,
+        dry_run: bool = False,
+        **scope: Unpack[ScopeArguments],
+    ) -> ImportResult:
+        """Store what was said in coding agents' logs, or in exports of ChatGPT, Claude.ai and Mem0.
+
+        `paths` are files, folders or zip archives. Without any, it reads the agents' logs of `project`, which
+        is the workspace's repository by default. `format` overrides detection. Nothing is stored twice, so
+        the same call resumes an interrupted import. Raises `ConfigError` if no turn is found.
+        """
+        return await parts.import_history(self._filters(scope), paths, format, project, dry_run)
+
+    @using(Runtime.learner)
+    async def distill(
+        self,
+        learner: Learner,
+        conversations: Sequence[str] | None = None,
+        *,
+        limit: int = DEFAULT_DISTILLED,
+        language_model: LanguageModel | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> DistillResult:
+        """Have a language model draw facts from captured turns that it has not read. They wait for `approve`.
+
+        It takes the newest `limit` conversations, among those with the ids `conversations` if given. Raises
+        `ConfigError` if there is no model, and `LanguageModelError` if it cannot be reached.
+        """
+        return await learner.distill(self._filters(scope), conversations, limit, language_model)
 
     @using(Runtime.learner)
     async def approve(self, learner: Learner, id: str, **scope: Unpack[ScopeArguments]) -> Memory:

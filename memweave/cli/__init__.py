@@ -6,10 +6,21 @@ import gc
 import io
 import sys
 
-from memweave.cli import conflicts, learning, maintenance, reading, review, serving, writing
+from memweave.cli import agents, conflicts, learning, maintenance, reading, review, serving, writing
 from memweave.cli.app import cli
 
-__all__ = ["cli", "conflicts", "learning", "main", "maintenance", "reading", "review", "serving", "writing"]
+__all__ = [
+    "agents",
+    "cli",
+    "conflicts",
+    "learning",
+    "main",
+    "maintenance",
+    "reading",
+    "review",
+    "serving",
+    "writing",
+]
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,12 +107,12 @@ for _option in _SHARED_OPTIONS:
 
 
 def command(
-    *shown: str, name: str | None = None, group: click.Group = cli, as_json: bool = True
+    *shown: str, name: str | None = None, group: click.Group = cli, as_json: bool = True, **traits: Any
 ) -> Decorator:
     """Register a command, with the examples `shown` in its help and the options that all commands have."""
 
     def register(function: Callable[..., Any]) -> click.Command:
-        created = group.command(name, epilog=examples(*shown))(function)
+        created = group.command(name, epilog=examples(*shown), **traits)(function)
         for option in (_json_option,) * as_json + _SHARED_OPTIONS:
             option(created)
         return created
@@ -141,6 +141,11 @@ def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False) -> T:
         async with MemWeave(load_config(root, invocation().settings)) as memory:
             return await work(memory)
 
+    return run_alone(opened())
+
+
+def run_alone(work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` with memweave's warnings on standard error."""
     log, handler = logging.getLogger("memweave"), _Warnings()
     level = log.level
     log.addHandler(handler)
@@ -148,7 +153,7 @@ def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False) -> T:
     try:
         # Windows' default loop cannot serve psycopg.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            return runner.run(opened())
+            return runner.run(work)
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +20,7 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import PATH, read_input, scope_options, search_options
 from memweave.core.limits import MAX_GRAPH_DEPTH
+from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import count, one_line, printable
 from memweave.types import Graph, LearnResult, Relation
 
@@ -31,10 +35,11 @@ from memweave.types import Graph, LearnResult, Relation
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--pending", is_flag=True, help="Let each change wait for `mem approve`.")
 def learn(file: str, **options: Any) -> None:
-    """Turn the messages in FILE (JSON or JSON Lines; "-" reads standard input) into memories."""
-    from memweave.learning.messages import read_transcript
+    """Turn the messages in FILE into memories.
 
-    messages = read_transcript(read_input(file), file)
+    FILE is JSON or JSON Lines of messages, or a log that `mem import` reads. "-" reads standard input.
+    """
+    messages = _messages(file)
     result = run(lambda memory: memory.learn(messages, **options))
     show(result, _learned)
     if result.failures:
@@ -62,6 +67,23 @@ def graph(entity: tuple[str, ...], mermaid: bool, **options: Any) -> None:
         raise click.UsageError("--mermaid and --json exclude each other")
     found = run(lambda memory: memory.graph(" ".join(entity) or None, **options))
     show(found, _mermaid if mermaid else _around if entity else _relations)
+
+
+def _messages(file: str) -> list[Any]:
+    from memweave.learning.messages import read_transcript
+    from memweave.transcripts.formats import read_file, read_log
+    from memweave.transcripts.log import Log
+
+    if os.path.isfile(file):
+        with contextlib.suppress(StorageError):  # the strict reader below names the line
+            name, turns = read_file(Path(file))
+            if name not in (None, "messages", "mem0"):
+                return [{"role": turn.role, "content": turn.text, "timestamp": turn.at} for turn in turns]
+    messages = read_transcript(read_input(file), file)
+    has_roles = any(isinstance(message, dict) and "role" in message for message in messages)
+    if messages and not has_roles and read_log(Log(iter(messages), ""))[0] is None:
+        raise ConfigError(f"{file}: no turn was found; its format is not known, and no message has a role")
+    return messages
 
 
 def _learned(result: LearnResult) -> str:

@@ -6,6 +6,7 @@ import asyncio
 import contextlib
 import os
 import time
+from pathlib import Path
 
 import click
 
@@ -23,6 +24,7 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import PATH, file_argument
 from memweave.text.display import one_line
+from memweave.types import Finding
 from memweave.workspace.folder import Workspace
 from memweave.workspace.settings import find_workspace, load_config
 from memweave.workspace.trust import Boundary
@@ -80,16 +82,14 @@ def watch() -> None:
 @command("mem trust", "mem trust --revoke")
 @click.option("--revoke", is_flag=True, help="Take back everything that was allowed for this workspace.")
 def trust(revoke: bool) -> None:
-    """Allow this workspace to use the outside paths that its tracked links and settings name."""
+    """Allow the outside paths that this workspace's links and settings name, and let hooks use it."""
     root = existing_workspace()
     boundary = Boundary(root)
     before = boundary.allowed()
-    if revoke:
-        boundary.allow([])
+    boundary.allow(None if revoke else before)
+    strictly = invocation().settings | {"trust": False, "unattended": True}  # as hooks see the workspace
     # A settings file that is behind a link can be read only after the link is allowed.
-    while not revoke and (
-        requests := Workspace(load_config(root, invocation().settings | {"trust": False})).requests()
-    ):
+    while not revoke and (requests := Workspace(load_config(root, strictly)).requests()):
         boundary.allow([*boundary.allowed(), *requests])
     allowed = boundary.allowed()
     added, revoked = sorted({*allowed} - {*before}), sorted({*before} - {*allowed})
@@ -104,8 +104,13 @@ def stats() -> None:
 
 @command("mem doctor")
 def doctor() -> None:
-    """Check the index, the files, the model and git."""
-    findings = run(MemWeave.doctor)
+    """Check the index, the files, the model, git, and the agents that were set up."""
+    from memweave.agents.diagnosis import check_agents
+
+    async def work(memory: MemWeave) -> list[Finding]:
+        return [*await memory.doctor(), *await check_agents(Path(memory.config.workspace_dir))]
+
+    findings = run(work)
     show(findings, render.findings)
     if any(finding.status == "error" for finding in findings):
         raise click.exceptions.Exit(1)

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from memweave.markdown.plain import without_bullet
 from memweave.search.question import Question, read_question
 from memweave.search.snippets import pieces
 from memweave.text.display import count, one_line, printable
@@ -55,6 +56,7 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
         style(str(hit.date or "evergreen"), dim=True),
         style(f"{hit.score:.2f}", fg="green"),
         *(style(one_line(label), dim=True) for label in (hit.id, *_owners(hit)) if label),
+        *[style("stale", fg="red")] * hit.stale,
     ]
     if hit.status != "active":
         head.append(
@@ -69,7 +71,7 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
     order = "later" if hit.date else "perhaps later"
     for note in hit.later:
         where = note.id or place(note.path, note.start_line, note.end_line)
-        text = printable(" ".join(note.snippet.removeprefix("- ").split()))
+        text = printable(" ".join(without_bullet(note.snippet).split()))
         lines.append(f"    {style(f'{order}, {note.date}, {where}:', dim=True)} {_highlighted(text, query)}")
     return "\n".join(["  ".join(head), *lines]) + "\n"
 
@@ -85,6 +87,7 @@ def _highlighted(text: str, query: Question, **rest: Any) -> str:
 def memory(found: Memory) -> str:
     facts = [str(found.date or "evergreen"), *_owners(found)]
     facts += ["pinned"] * found.pinned + [found.status] * (found.status != "active")
+    facts += ["stale"] * found.stale + [f"cites {cited.rpartition('@')[0] or cited}" for cited in found.cite]
     facts += [f"importance {found.importance:g}"] * (found.importance != DEFAULT_IMPORTANCE)
     facts += [f"expires {found.expires:%Y-%m-%d %H:%M}"] if found.expires else []
     facts += [f"{key}={value}" for key, value in found.metadata.items()]
@@ -104,7 +107,7 @@ def worded(found: Memory, indent: str = "  ") -> str:
 
 
 def _owners(found: Memory | SearchResult) -> list[str]:
-    named = {"user": found.user, "agent": found.agent, "namespace": found.namespace}
+    named = {"user": found.user, "agent": found.agent, "namespace": found.namespace, "via": found.via}
     return [f"{kind} {name}" for kind, name in named.items() if name]
 
 

@@ -7,23 +7,28 @@ import contextlib
 import logging
 import os
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 import click
 
 from memweave.api.store import MemWeave
+from memweave.cli.agents import enter_project, global_option, project_option
 from memweave.cli.app import (
     command,
     invocation,
     model_option,
     run,
 )
+from memweave.core.tools import AGENTS
 from memweave.exceptions import ConfigError, MemWeaveError
 
 log = logging.getLogger(__name__)
 
 _TOKEN_VARIABLE = "MEMWEAVE_MCP_TOKEN"
 _PORT = click.IntRange(0, 65535)
+
+Job = Callable[[MemWeave], Coroutine[Any, Any, None]]
 
 
 @command(
@@ -34,11 +39,19 @@ _PORT = click.IntRange(0, 65535)
 )
 @click.option("--user", metavar="NAME", help="Act as this user in every call.")
 @click.option("--agent", metavar="NAME", help="Act as this agent in every call.")
+@click.option("--author", metavar="NAME", help="Write shared memory, signed with this name.")
 @click.option("--namespace", metavar="NAME", help="Search and write in this project or topic.")
 @click.option("--read-only", is_flag=True, help="Leave out the tools that write.")
 @click.option("--http", is_flag=True, help=f"Serve streamable HTTP, with the token in {_TOKEN_VARIABLE}.")
 @click.option("--host", metavar="ADDRESS", help="With --http. Default: 127.0.0.1.")
 @click.option("--port", type=_PORT, metavar="N", help="With --http. Default: 8765; 0 takes a free one.")
+@project_option
+@global_option
+@click.option(
+    "--distill",
+    type=click.Choice(["agent", "model"]),
+    help="Have the agent named by --author, or llm.model, distil its finished conversations.",
+)
 @model_option
 def mcp(
     user: str | None,
@@ -48,15 +61,28 @@ def mcp(
     http: bool,
     host: str | None,
     port: int | None,
+    author: str | None,
+    project: str | None,
+    is_global: bool,
+    distill: str | None,
 ) -> None:
     """Serve the memory to agents through MCP, on standard input and output."""
     if not http and (host or port is not None):
         raise click.UsageError("--host and --port go with --http")
+    if author and agent:
+        raise click.UsageError("--author writes shared memory and --agent private memory; give one of them")
+    if distill and author not in AGENTS:
+        raise click.UsageError(f"--distill needs --author with one of {', '.join(AGENTS)}")
+    if author or project or is_global:
+        found = enter_project(project, is_global=is_global, unasked=True)
+        namespace = namespace or found
     from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
 
     async def work(memory: MemWeave) -> None:
-        tools = MemoryTools(memory, user=user, agent=agent, namespace=namespace, read_only=read_only)
+        tools = MemoryTools(
+            memory, user=user, agent=agent, namespace=namespace, read_only=read_only, author=author
+        )
         if not http:
             await mcp_server.serve_stdio(tools)
             return
@@ -78,7 +104,14 @@ def mcp(
                 )
             await listener.serve(mcp_server.http_app(tools, listener, token))
 
-    _keep_warm(work)
+    async def distilling(memory: MemWeave) -> None:
+        from memweave.agents.adapters import ADAPTERS
+        from memweave.agents.distilling import AgentModel, keep_distilling
+
+        model = AgentModel(ADAPTERS[str(author)], memory.config.llm.timeout) if distill == "agent" else None
+        await keep_distilling(memory, str(author), model)
+
+    _keep_warm(work, *[distilling] * bool(distill))
 
 
 @command("mem serve", "mem serve -w ~/notes --port 9000 --open", as_json=False)
@@ -104,8 +137,8 @@ def serve(port: int, launch: bool) -> None:
     _keep_warm(work)
 
 
-def _keep_warm(work: Callable[[MemWeave], Awaitable[None]]) -> None:
-    """Start `work` at once, and start the watcher and load the model in the background."""
+def _keep_warm(work: Job, *beside: Job) -> None:
+    """Start `work` at once, and in the background the watcher, the model and the jobs `beside` it."""
 
     async def warm_up(memory: MemWeave) -> None:
         try:
@@ -115,12 +148,13 @@ def _keep_warm(work: Callable[[MemWeave], Awaitable[None]]) -> None:
             log.warning("%s", error)
 
     async def both(memory: MemWeave) -> None:
-        warming = asyncio.create_task(warm_up(memory))
+        tasks = [asyncio.create_task(job(memory)) for job in (warm_up, *beside)]
         try:
             await work(memory)
         finally:
-            warming.cancel()
-            await asyncio.gather(warming, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     invocation().settings["progress"] = False
     with contextlib.suppress(KeyboardInterrupt):

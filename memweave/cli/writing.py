@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 import click
@@ -18,6 +19,7 @@ from memweave.cli.app import (
 from memweave.cli.params import (
     DURATION,
     FRACTION,
+    PATH,
     as_table,
     read_input,
     reason_option,
@@ -25,15 +27,25 @@ from memweave.cli.params import (
     search_options,
 )
 from memweave.exceptions import ConfigError
+from memweave.markdown.plain import without_bullet
 from memweave.text.display import count, one_line
 from memweave.text.encoding import split_lines
 from memweave.types import Memory, Removal
+from memweave.workspace.citations import split_place
 
 _importance_option = click.option(
     "--importance", type=FRACTION, metavar="X", help="From 0 to 1. Default: 0.5."
 )
 _ttl_option = click.option(
     "--ttl", type=DURATION, help="Expire after this long, such as 12h or 7d, or never."
+)
+_cite_option = click.option(
+    "--cite",
+    type=PATH,
+    multiple=True,
+    callback=lambda context, option, places: [*map(_from_here, places)] or None,
+    metavar="PATH[:FIRST-LAST]",
+    help="The code that it is about. It is marked stale when that text changes. Repeatable.",
 )
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
 _user_option = click.option(
@@ -45,6 +57,7 @@ _user_option = click.option(
     'mem remember "We cache with Valkey." --type decision',
     'mem remember "Prefers short answers." --user an --pin',
     'mem remember "The limit is 200 a minute." --replaces k3v9x2ab',
+    'mem remember "Retries back off for up to a minute." --cite src/retry.py:10-24',
     "mem remember --batch export.jsonl",
 )
 @click.argument("text", nargs=-1, metavar="TEXT")
@@ -55,6 +68,7 @@ _user_option = click.option(
 @click.option("--pin", "pinned", flag_value=True, default=None, help="Put it in every context.")
 @_importance_option
 @_ttl_option
+@_cite_option
 @search_options("metadata")
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
 @click.option("--batch", metavar="FILE", help="Store each line of FILE, which is text or JSON Lines.")
@@ -78,6 +92,7 @@ def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
 @click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context, or stop that.")
 @_importance_option
 @_ttl_option
+@_cite_option
 @search_options("metadata")
 def update(id: str, text: tuple[str, ...], **options: Any) -> None:
     """Rewrite a memory in place. It keeps its id."""
@@ -163,6 +178,11 @@ def unset_preference(key: str, user: str | None) -> None:
     show(run(lambda memory: memory.unset_preference(user, key)), _preferences)
 
 
+def _from_here(place: str) -> str:
+    """Take a cited path from the current folder if it exists there, or else from the repository."""
+    return os.path.join(os.getcwd(), place) if os.path.lexists(split_place(place)[0]) else place
+
+
 def _text(words: tuple[str, ...]) -> str:
     text = read_input("-") if words == ("-",) else " ".join(words)
     if not text.strip():
@@ -180,7 +200,7 @@ def _batch(name: str) -> list[Any]:
     is_json = any(line.startswith('{"') for line in lines)  # in JSON Lines, a line of plain text is an error
     for number, line in enumerate(lines, 1):
         try:
-            items += [json.loads(line) if is_json else line.removeprefix("- ")] if line else []
+            items += [json.loads(line) if is_json else without_bullet(line)] if line else []
         except (ValueError, RecursionError) as error:
             raise ConfigError(f"{name}:{number}: not valid JSON ({error}); nothing was stored") from None
     return items

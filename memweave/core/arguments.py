@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
 from memweave.core import validation
 from memweave.core.records import ANY_STATUS, Kind, Selection
-from memweave.types import Status, Task
+from memweave.types import Status, Task, Via
 
 
 class Changes(TypedDict, total=False):
@@ -21,6 +21,9 @@ class Changes(TypedDict, total=False):
     expires: dt.datetime | dt.date | str | None
     metadata: Mapping[str, Any] | None
     reason: str | None
+    cite: Sequence[str] | None
+    author: str | None
+    via: Via | None
 
 
 class RememberArguments(Changes, total=False):

@@ -11,6 +11,8 @@ MEMORY = "memory"
 PREFERENCES = f"{MEMORY}/preferences"
 ENTITIES = f"{MEMORY}/entities"
 CONVERSATIONS = f"{MEMORY}/conversations"
+CHATS = f"{MEMORY}/chats"
+CHAT_SUFFIX = ".chat.md"  # tells our files from those that a user keeps in the same folder
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
 NO_SUMMARY = "(none)"
 ENTITY_KEYS = frozenset({"title", "kind", "aliases", "user", "agent"})  # that `learn` writes
@@ -58,6 +60,21 @@ def entity_file(name: str, user: str | None, agent: str | None) -> str:
 
 def conversation_file(name: str, user: str | None, agent: str | None) -> str:
     return "/".join(filter(None, [CONVERSATIONS, scope_folder(user, agent), f"{file_name(name)}.md"]))
+
+
+def chat_file(day: dt.date, author: str, chat: str, user: str | None, agent: str | None) -> str:
+    name = f"{day}-{file_name(author)}-{chat}{CHAT_SUFFIX}"
+    return "/".join(filter(None, [CHATS, scope_folder(user, agent), name]))
+
+
+def imported_file(day: dt.date, source: str, user: str | None, agent: str | None) -> str:
+    return "/".join(
+        filter(None, [f"{MEMORY}/imported", scope_folder(user, agent), f"{source}-{day:%Y-%m}.md"])
+    )
+
+
+def is_chat_file(path: str) -> bool:
+    return path.startswith(f"{CHATS}/") and path.endswith(CHAT_SUFFIX)
 
 
 def scope_folder(user: str | None, agent: str | None) -> str:

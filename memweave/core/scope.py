@@ -12,9 +12,13 @@ from typing import Any, TypedDict
 from memweave.core import validation
 from memweave.core.limits import MAX_NAME_CHARS
 from memweave.exceptions import ConfigError
-from memweave.types import DEFAULT_TYPE, Memory
+from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, Via
 
 Pairs = tuple[tuple[str, str], ...]
+
+
+class Project(str):
+    """A namespace whose readers also see the memories that have none, which hold for every project."""
 
 
 class ScopeArguments(TypedDict, total=False):
@@ -38,6 +42,8 @@ class Facet:
     expires: float | None = None  # seconds since 1970
     metadata: Pairs = ()
     replaced: bool = False  # struck in favour of another memory, and indexed only to lead to that one
+    via: Via | None = None
+    cite: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +61,10 @@ class Filters:
     all_scopes: bool = False
     own_only: bool = False  # exactly this user, agent and namespace, with nothing shared
     replaced_too: bool = False
+    common_too: bool = False  # with a namespace: also the memories that have none
+    via: Via | None = None
+    chats: bool = True  # whether captured and imported turns pass
+    cited_only: bool = False
     now: float | None = None  # for expiry; None lets expired memories through
 
     def sees(self, user: str | None, agent: str | None) -> bool:
@@ -70,17 +80,30 @@ class Filters:
 
     def admits(self, facet: Facet) -> bool:
         """Apply the filters in Python, to rows that did not come from the index."""
-        narrowing = ((self.source, facet.source), (self.namespace, facet.namespace), (self.type, facet.type))
+        namespace = facet.namespace or (self.namespace if self.common_too else None)
+        narrowing = (
+            (self.source, facet.source),
+            (self.namespace, namespace),
+            (self.type, facet.type),
+            (self.via, facet.via),
+        )
         day, scope = facet.date, (facet.user, facet.agent, facet.namespace)
         return (
             ((self.since or day) <= day <= (self.until or day) if day else not (self.since or self.until))
             and self.sees(facet.user, facet.agent)
             and (self.replaced_too or not facet.replaced)
+            and (self.chats or not is_chat(facet))
+            and (bool(facet.cite) or not self.cited_only)
             and (not self.own_only or scope == (self.user, self.agent, self.namespace))
             and all(wanted in (None, value) for wanted, value in narrowing)
             and (self.now is None or facet.expires is None or facet.expires > self.now)
             and set(self.metadata) <= set(facet.metadata)
         )
+
+
+def is_chat(line: Facet | Memory | SearchResult) -> bool:
+    """Whether a line is a captured or imported turn: something once said, which nobody has reviewed."""
+    return line.via in ("chat", "import") and line.type == EPISODIC
 
 
 def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:
@@ -92,7 +115,8 @@ def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:
 def facet_of(memory: Memory, source: str) -> Facet:
     expires = memory.expires.timestamp() if memory.expires else None
     scope = (memory.user, memory.agent, memory.namespace)
-    return Facet(source, memory.date, *scope, memory.type, expires, metadata_pairs(memory.metadata))
+    pairs = metadata_pairs(memory.metadata)
+    return Facet(source, memory.date, *scope, memory.type, expires, pairs, via=memory.via, cite=memory.cite)
 
 
 def make_filters(
@@ -124,6 +148,7 @@ def make_filters(
         type=checked_name("type", type.lower() if isinstance(type, str) else type),
         metadata=metadata_pairs(validation.as_metadata(metadata)),
         all_scopes=all_scopes,
+        common_too=isinstance(namespace, Project),
         now=now.timestamp() + ((day or now.date()) - now.date()).total_seconds() if now else None,
     )
 
@@ -147,7 +172,7 @@ def is_name(name: str) -> bool:
 
 
 def canonical_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
+    return unicodedata.normalize("NFC", str(name)).strip()
 
 
 def metadata_pairs(metadata: Mapping[str, Any]) -> Pairs:

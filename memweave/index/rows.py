@@ -17,7 +17,7 @@ from memweave.core.records import Candidate, Chunk, FileRecord, Record
 from memweave.core.scope import Facet, Filters
 from memweave.markdown.links import name_key
 from memweave.text.display import storable
-from memweave.types import Memory, Relation
+from memweave.types import Memory, Relation, Via
 
 Row = tuple[Any, ...]
 
@@ -31,6 +31,8 @@ class FacetRow(NamedTuple):
     type: str
     expires: float | None
     replaced: bool
+    via: Via | None
+    cite: str | None
     metadata: str
 
 
@@ -80,6 +82,7 @@ CANDIDATE_COLUMNS = ", ".join(
 FOUND_RECORD_COLUMNS = "f.path, c.start_line, c.end_line, c.kind, c.fact, c.details"  # for `read_record`
 # A copy of a file, such as a sync tool's conflicted copy, must not bring back a memory that was forgotten.
 FORGOTTEN = "SELECT 1 FROM records s WHERE s.memory = c.memory AND s.status = 'forgotten'"
+_NOT_CHAT = "(x.via IS NULL OR x.via NOT IN ('chat', 'import') OR x.type <> 'episodic')"  # as `is_chat`
 _SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
 _FACET_WIDTH = len(FacetRow._fields)
 
@@ -157,17 +160,25 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
     `blank` is the backend's placeholder for a named value.
     """
     tests = ["true" if filters.replaced_too else "NOT x.replaced"]
+    tests += [] if filters.chats else [_NOT_CHAT]
+    tests += ["x.cite IS NOT NULL"] if filters.cited_only else []
     values: dict[str, Any] = {}
     for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
         values[name] = getattr(filters, name)
         tests.append(f"({column} IS NULL OR {column} = {blank.format(name)})")
     for name, column in _SCOPE.items() if filters.own_only else ():
         tests.append(f"{column} IS {'NULL' if getattr(filters, name) is None else 'NOT NULL'}")
+    in_namespace = "(x.namespace = {} OR x.namespace IS NULL)" if filters.common_too else "x.namespace = {}"
     for name, test, value in (
         ("source", "x.source = {}", filters.source),
         ("since", "x.date >= {}", _text(filters.since)),
         ("until", "x.date <= {}", _text(filters.until)),
-        ("namespace", "x.namespace = {}", filters.namespace),
+        (
+            "namespace",
+            in_namespace,
+            filters.namespace,
+        ),
+        ("via", "x.via = {}", filters.via),
         ("type", "x.type = {}", filters.type),
         ("now", "(x.expires IS NULL OR x.expires > {})", filters.now),
         ("metadata", has_metadata, json.dumps(dict(filters.metadata)) if filters.metadata else None),
@@ -200,6 +211,8 @@ def facet_row(facet: Facet) -> FacetRow:
         *scope,
         facet.expires,
         facet.replaced,
+        facet.via,
+        json.dumps(facet.cite) if facet.cite else None,
         json.dumps(dict(facet.metadata)),
     )
 
@@ -215,9 +228,8 @@ def read_file(row: Row) -> FileRecord:
 def read_facet(row: Row) -> Facet:
     x = FacetRow._make(row)
     pairs = tuple(sorted(json.loads(x.metadata).items()))
-    return Facet(
-        x.source, _day(x.date), x.user_name, x.agent, x.namespace, x.type, x.expires, pairs, bool(x.replaced)
-    )
+    scope, cite = (x.user_name, x.agent, x.namespace, x.type), tuple(json.loads(x.cite or "[]"))
+    return Facet(x.source, _day(x.date), *scope, x.expires, pairs, bool(x.replaced), x.via, cite)
 
 
 def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidate:
@@ -232,6 +244,7 @@ def read_record(row: Row) -> Record:
     path, first, last, kind, fact, details = row[:-_FACET_WIDTH]
     values, link = json.loads(details), None
     values |= {name: _TIMES[name].fromisoformat(values[name]) for name in _TIMES.keys() & values.keys()}
+    values["cite"] = tuple(values.get("cite", ()))
     if "link" in values:
         source, relation, target, since, until = values.pop("link")
         link = Relation(source, relation, target, _day(since), _day(until), values["id"], path, first)

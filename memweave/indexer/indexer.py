@@ -125,14 +125,15 @@ class Indexer:
         if not backlog.missing and not backlog.cached:
             return
         counts = VectorCounts(pending=backlog.missing)
-        large = counts.pending > _SMALL_BACKLOG and not all_of_it
+        small = _SHARE_OF_LARGE_BACKLOG if self._config.unattended else _SMALL_BACKLOG
+        large = counts.pending > small and not all_of_it
         try:
             if not (large and vectors.busy):
                 await vectors.fill(space, counts, most=_SHARE_OF_LARGE_BACKLOG if large else None)
         except EmbeddingError as error:
             _warn_of_pending(error, counts.pending)
             return
-        if large:
+        if large and not self._config.unattended:
             log.warning(
                 "%s can so far be found by keyword only; `mem index` finishes them", _chunks(counts.pending)
             )

@@ -11,14 +11,26 @@ from pydantic import ValidationError
 
 from memweave.api.store import MemWeave
 from memweave.core import validation
-from memweave.core.scope import checked_name
+from memweave.core.scope import Project, checked_name
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_specs import TOOLS, ToolSpec
 from memweave.types import Conflict, Memory, Resolution, SearchResult, to_json
 
 _MOST_CHARS = 20_000  # of the notes' text in one result
 _MEMORY_CHARS = 1500
-_SHOWN = ("id", "path", "start_line", "end_line", "type", "date", "user", "agent", "namespace")
+_SHOWN = (
+    "id",
+    "path",
+    "start_line",
+    "end_line",
+    "type",
+    "date",
+    "user",
+    "agent",
+    "namespace",
+    "via",
+    "stale",
+)
 _FAULTS = {
     "missing": "'{name}' is a required argument",
     "string_too_long": "{name}: longer than {max_length:,} characters",
@@ -32,7 +44,8 @@ class MemoryTools:
     """Function-calling tools for one memory.
 
     If `user` or `agent` is given, every call acts as them and cannot name another. Otherwise each call
-    names its own scope. `read_only` leaves out the tools that write.
+    names its own scope. With `author`, what it writes is shared and signed with that name. `read_only`
+    leaves out the tools that write.
     """
 
     def __init__(
@@ -43,11 +56,16 @@ class MemoryTools:
         agent: str | None = None,
         namespace: str | None = None,
         read_only: bool = False,
+        author: str | None = None,
     ) -> None:
+        if author and agent:
+            raise ConfigError("give author, for shared memory, or agent, for private memory; not both")
         self._memory = memory
+        self._signature: dict[str, Any] = {"via": "agent", "author": checked_name("author", author)}
         named = {"user": user, "agent": agent, "namespace": namespace}
         scope = {key: checked_name(key, name) for key, name in named.items()}
-        fixed = ["user", "agent"] * bool(user or agent) + ["namespace"] * bool(namespace)
+        scope |= {"namespace": namespace} if isinstance(namespace, Project) else {}
+        fixed = ["user", "agent"] * bool(user or agent or author) + ["namespace"] * bool(namespace)
         self._fixed = {key: scope[key] for key in fixed}
         self._originals = {spec.name: spec for spec in TOOLS if not (read_only and spec.writes)}
         self.specs = {
@@ -124,7 +142,7 @@ class MemoryTools:
 
     async def _remember(self, text: str, **options: Any) -> Result:
         validation.nonempty_text("text", text)
-        memory = await self._memory.remember(text, **options)
+        memory = await self._memory.remember(text, **options | self._signature)
         return _memory(memory) | {
             "duplicate": memory.duplicate,
             "related": list(map(_memory, memory.related)),
@@ -132,7 +150,7 @@ class MemoryTools:
 
     async def _update(self, id: str, text: str, **options: Any) -> Result:
         validation.nonempty_text("text", text)
-        return _memory(await self._memory.update(id, text, **options))
+        return _memory(await self._memory.update(id, text, **options | self._signature))
 
     async def _forget(self, id: str, **options: Any) -> Result:
         return _memory(await self._memory.forget(id, **options))

@@ -46,7 +46,7 @@ async def approve(
 
         def change(edit: Edit) -> None:
             if is_update:
-                lines.revise(edit, old, text=proposal.text, src=proposal.origin)
+                lines.revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via)
                 edit.draft(proposal.path).remove(_line(edit, proposal))
             else:
                 lines.revise(edit, [proposal], pending=None, op=None, of=None)

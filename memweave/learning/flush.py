@@ -56,7 +56,7 @@ async def flush(
         # Take only the text, so that the model's answer cannot set a scope or an id.
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
-        await rememberer.remember_many(facts, {"file": places.daily_file(today)})
+        await rememberer.remember_many(facts, {"file": places.daily_file(today), "via": "model"})
     except (LanguageModelError, StorageError) as error:
         raise FlushError(str(error)) from error
     finally:

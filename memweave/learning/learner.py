@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import difflib
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from memweave.indexer import Indexer
 from memweave.learning.approving import approve
 from memweave.learning.asking import Asker
 from memweave.learning.conversations import Conversation
+from memweave.learning.distilling import Distiller
 from memweave.learning.flush import flush
 from memweave.learning.messages import Exchange, exchanges, read_turns
 from memweave.learning.planning import Planner
@@ -30,7 +31,7 @@ from memweave.providers.chat import ChatModel
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
 from memweave.text.redaction import SecretFilter
-from memweave.types import Failure, LearnResult, Memory, Operation, Relation, TidyResult
+from memweave.types import DistillResult, Failure, LearnResult, Memory, Operation, Relation, TidyResult
 from memweave.workspace.edit import Edit
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,14 @@ class Learner:
             raise ConfigError("tidy needs a language model: set llm.model, or decide with `mem conflicts`")
         parts = (self._resolver, self._catalog, self._indexer)
         return await tidy(Asker(self._model), *parts, filters, limit, apply=apply, dry_run=dry_run)
+
+    async def distill(
+        self, filters: Filters, names: Collection[str] | None, limit: int, model: LanguageModel | None
+    ) -> DistillResult:
+        if (model := model or self._model) is None:
+            raise ConfigError("distill needs a language model: set llm.model, or name an agent with --with")
+        distiller = Distiller(self._writer, self._catalog, self._rememberer, self._indexer)
+        return await distiller.distill(Asker(model), filters, names, limit)
 
     async def flush(self, conversation: Any, model: str | None, system_prompt: str | None) -> str | None:
         return await flush(

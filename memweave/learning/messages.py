@@ -1,31 +1,27 @@
-"""Read OpenAI's and Anthropic's message formats into plain turns."""
+"""Read a program's messages, or the records of a log, into the turns that are learned."""
 
 from __future__ import annotations
 
 import datetime as dt
 import hashlib
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from memweave.exceptions import ConfigError
-from memweave.markdown.fields import read_moment
 from memweave.markdown.note import short_id
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.text.size import split_to_fit
+from memweave.transcripts.cleaning import own_words
+from memweave.transcripts.formats import read_log
+from memweave.transcripts.log import Log, dig, read_time, text_of
+from memweave.transcripts.messages import role_of, time_of, unwrapped
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
-_SILENT_ROLES = ("system", "developer", "tool", "function")
-_TEXT_BLOCKS = ("text", "input_text", "output_text")
-_TIMES = ("timestamp", "created_at", "time", "date")
 _TURN_TOKENS = 3000  # a longer message is read in pieces
-# A block that `context` put into the prompt must not be learned again.
-_RECALLED = re.compile(r"<memory>\s*Stored notes(?:(?!<memory>).)*?</memory>", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,27 +62,42 @@ def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> 
     """Extract what was said, without system prompts, tool calls and results, thinking, images or secrets."""
     if not isinstance(messages, Sequence | Mapping) or isinstance(messages, str | bytes):
         raise ConfigError("messages must be a list of objects with a role and content")
-    turns, at = [], None
-    for number, given in enumerate(_listed(messages)):
-        outer = given.model_dump() if hasattr(given, "model_dump") else given  # an SDK's own object
-        is_wrapped = isinstance(outer, Mapping) and isinstance(outer.get("message"), Mapping)
-        message = outer["message"] if is_wrapped else outer
-        if not isinstance(message, Mapping) or not isinstance(
-            message.get("role") or message.get("type"), str
-        ):
-            raise ConfigError(f"message {number} has no role; each must be an object with a role and content")
-        role = str(message.get("role") or message["type"]).lower()
-        if role in _SILENT_ROLES or not (message.get("role") or role in _ROLES):
-            continue
-        role, name = _ROLES.get(role, role), message.get("name")
-        speaker = (
-            " ".join(storable(name).split())[:60] if isinstance(name, str) and name.strip() else role.title()
-        )
-        text = secrets.clean(_RECALLED.sub("", storable(_text(message.get("content"), number))).strip())
-        at = _time({**outer, **message}, zone, number) or at  # often only the user's messages have one
+    given = [m.model_dump() if hasattr(m, "model_dump") else m for m in _listed(messages)]  # an SDK's objects
+    name, said = read_log(Log(iter(given), "", zone))
+    if name == "mem0":
+        raise ConfigError("these are Mem0's memories and not messages; `mem import` stores them")
+    plain = name in (None, "messages")
+    whole = (
+        _plain(given, zone) if plain else (Turn(s.number, s.role, s.role.title(), s.text, s.at) for s in said)
+    )
+    turns = []
+    for turn in whole:
+        text = secrets.clean(turn.text)
         pieces = (text[start:end].strip() for start, end in split_to_fit(text, _TURN_TOKENS))
-        turns += [Turn(number, role, speaker, piece, at) for piece in pieces if piece]
+        turns += [replace(turn, text=piece) for piece in pieces if piece]
     return turns
+
+
+def _plain(given: Sequence[Any], zone: dt.tzinfo | None) -> Iterator[Turn]:
+    """A program's own messages are checked strictly, unlike the records of a log."""
+    at = None
+    for number, record in enumerate(given):
+        message = unwrapped(record) if isinstance(record, Mapping) else {}
+        if not isinstance(message.get("role") or message.get("type"), str):
+            raise ConfigError(f"message {number} has no role; each must be an object with a role and content")
+        if (role := role_of(message)) is None:
+            continue
+        if not isinstance(content := message.get("content"), str | list | Mapping | None):
+            raise ConfigError(f"the content of message {number} must be a text or a list of blocks")
+        try:
+            at = read_time(time_of(message), zone) or at  # often only the user's messages have one
+        except ValueError:
+            wrong = time_of(message)
+            raise ConfigError(
+                f"the time of message {number} must be like 2026-04-10T09:30, not {wrong!r}"
+            ) from None
+        speaker = " ".join(storable(dig(message, str, "name")).split())[:60] or role.title()
+        yield Turn(number, role, speaker, own_words(text_of(content)), at)
 
 
 def exchanges(turns: Sequence[Turn], salt: str, size: int = 2) -> Iterator[Exchange]:
@@ -108,25 +119,3 @@ def _listed(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return list(value["messages"]) if isinstance(value.get("messages"), list) else [value]
     return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _text(content: Any, number: int) -> str:
-    if isinstance(content, str | None):
-        return content or ""
-    if not isinstance(content, list | Mapping):
-        raise ConfigError(f"the content of message {number} must be a text or a list of blocks")
-    blocks = ({"text": block} if isinstance(block, str) else block for block in _listed(content))
-    said = (b.get("text") for b in blocks if isinstance(b, Mapping) and b.get("type", "text") in _TEXT_BLOCKS)
-    return "\n".join(text for text in said if isinstance(text, str))
-
-
-def _time(message: Mapping[str, Any], zone: dt.tzinfo | None, number: int) -> dt.datetime | None:
-    value = next((message[key] for key in _TIMES if message.get(key)), None)
-    try:
-        if isinstance(value, int | float):  # seconds or milliseconds since 1970
-            return dt.datetime.fromtimestamp(value / 1000 if value > 1e11 else value, dt.UTC).astimezone(zone)
-        return None if value is None else read_moment(str(value).strip(), zone, dt.time.min).astimezone(zone)
-    except (ValueError, OverflowError, OSError):
-        raise ConfigError(
-            f"the time of message {number} must be like 2026-04-10T09:30, not {value!r}"
-        ) from None

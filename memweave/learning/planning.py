@@ -97,6 +97,7 @@ class Planner:
             user=filters.user, agent=filters.agent, namespace=filters.namespace, type=filters.type or kind
         )
         origin = f"{self._conversation}#{turn.number}"
+        scope["via"] = None if kind else "model"  # with a kind, the turn is stored as it was said
         return make_request(
             self._workspace, text, {**scope, "at": turn.at, "origin": origin, "pending": self._pending}
         )

@@ -73,7 +73,7 @@ def _write(edit: Edit, step: Step, pending: bool) -> Memory | None:
         return place(edit, [replace(request, values=proposal)])[0]
     if step.kind == "DELETE":
         return place(edit, [request], replaced={request.id: [target]})[0]
-    lines.revise(edit, [target], text=request.text, src=request.values["src"])
+    lines.revise(edit, [target], text=request.text, src=request.values["src"], via="model")
     return target
 
 

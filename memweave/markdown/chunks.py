@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from memweave.core.places import is_chat_file
 from memweave.core.records import SPEAKER_MARK, Chunk
-from memweave.core.scope import facet_of
+from memweave.core.scope import facet_of, is_chat
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
@@ -31,7 +32,8 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
     front = note.front
     title = storable(front.first("title") or "")
     tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
-    keywords = storable(" ".join([PurePosixPath(note.path).stem, *tags]))
+    name = "" if is_chat_file(note.path) else PurePosixPath(note.path).stem  # a chat's names no topic
+    keywords = storable(" ".join([name, *tags]))
     parts = [part for part in note.parts if _is_recalled(part) or _is_replaced(part)]
     if any(
         part.block.kind != "heading" for part in note.parts
@@ -53,7 +55,7 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
         ):
             above += (parent.block.text,)
         heading = " > ".join(headings)[:_KEYWORD_CONTEXT_CHARS]
-        speaker = [SPEAKER_MARK + name for name in names] if names in talking else []
+        speaker = [SPEAKER_MARK + name for name in names] if names in talking or is_chat(memory) else []
         facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
         text = storable(uncoloured(part.entry.shown())) if part.kind and block.marks else block.text
         facet = replace(facet, replaced=True) if part.entry.struck else facet

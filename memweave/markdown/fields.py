@@ -5,16 +5,19 @@ from __future__ import annotations
 import datetime as dt
 import json
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, get_args
+from urllib.parse import unquote
 
 from memweave.core import validation
-from memweave.core.scope import canonical_name, is_name
-from memweave.types import DEFAULT_IMPORTANCE
+from memweave.core.scope import canonical_name, checked_name, is_name
+from memweave.types import DEFAULT_IMPORTANCE, Via
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 META = "meta."
 END_OF_DAY = dt.time(23, 59, 59)
+_VIAS = get_args(Via)
+_ANY_VIA = " or ".join(_VIAS)
 
 
 class Field(NamedTuple):
@@ -24,7 +27,7 @@ class Field(NamedTuple):
     expected: str = ""  # what the warning about an unreadable value asks for
     write: Callable[[Any], str] = str
     default: Any = None  # left out of the mark
-    check: Callable[[str, Any], None] | None = None  # of an argument that sets the attribute as it is
+    check: Callable[[str, Any], object] | None = None  # of an argument that sets the attribute as it is
 
 
 def _flag(key: str, attribute: str | None = None) -> Field:
@@ -63,6 +66,18 @@ def _fraction(text: str, zone: object) -> float | None:
     return value if 0 <= (value := float(text.replace(",", "."))) <= 1 else None
 
 
+def _check_via(name: str, value: Any) -> None:
+    validation.require(value in _VIAS, name, _ANY_VIA, value)
+
+
+def _read_list(text: str, zone: object) -> tuple[str, ...] | None:
+    return tuple(unquote(item) for item in text.split(",") if item) or None
+
+
+def _write_list(items: Sequence[str]) -> str:
+    return ",".join(item.replace("%", "%25").replace(",", "%2C") for item in items)
+
+
 _TABLE = (  # in the order in which a mark is written
     Field("id", "id", lambda text, zone: text if ID.fullmatch(text) else None, "made of letters and digits"),
     _time("at", dt.time.min, lambda moment: "minutes"),
@@ -72,13 +87,16 @@ _TABLE = (  # in the order in which a mark is written
     Field("why", "reason"),
     Field("user"),  # `note` reads these two, because an unreadable one must hide the line
     Field("agent"),
-    Field("author", "author"),
+    Field("author", "author", check=checked_name),
+    Field("via", "via", lambda text, zone: text if text in _VIAS else None, _ANY_VIA, check=_check_via),
+    Field("cite", "cite", _read_list, "a list of citations", _write_list, ()),
     Field("ns", "namespace", lambda text, zone: canonical_name(text) if is_name(text) else None, "a name"),
     Field("importance", "importance", _fraction, "from 0 to 1", str, DEFAULT_IMPORTANCE, validation.between),
     _time("expires", END_OF_DAY, lambda moment: "seconds" if moment.second else "minutes"),
     _flag("pinned", "pinned"),
     _flag("pending"),
     _flag("exclusive"),
+    _flag("distilled"),  # on the last turn of a chat that a model has read
     *map(Field, ("op", "of", "pair", "learned", "unsummarised")),
 )
 FIELDS = {field.key: field for field in _TABLE}

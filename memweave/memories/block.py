@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from memweave.text.display import printable
 from memweave.text.facts import fact_key
@@ -30,6 +31,13 @@ class Line:
     number: int = 0
     id: str | None = None
     later: Sequence[Line] = ()
+    via: str | None = None
+    is_cut: bool = False  # only its start is given, so a search may still offer the rest
+
+    @property
+    def name(self) -> str:
+        """What a conversation remembers of a line that it was shown."""
+        return self.id or fact_key(self.text)
 
     @property
     def keys(self) -> set[object]:
@@ -40,11 +48,16 @@ class Line:
         """The place is left out once its file has been `named`, since the id is enough to find the line."""
         place = f"{self.path}:{self.number}" if self.path and not (self.id and self.path in named) else ""
         day = str(self.date) if self.date and str(self.date) not in place else ""
-        source = " ".join(filter(None, [day, place, self.id]))
+        source = " ".join(filter(None, [self.via and f"via {self.via}", day, place, self.id]))
         return _inert(f"{self.text} ({source})" if source else self.text)
 
 
 Sections = dict[str, list[Line]]
+
+
+class Block(NamedTuple):
+    text: str = ""
+    shown: frozenset[str] = frozenset()  # the names of the lines that it holds in full
 
 
 def tokens(text: str) -> int:
@@ -52,8 +65,16 @@ def tokens(text: str) -> int:
     return math.ceil(max(_MARGIN * estimate_tokens(text), len(text) / 4)) + len(_ID.findall(text))
 
 
-def fit(sections: Sections, max_tokens: int, *, filling: Collection[str] = ()) -> str:
-    """Fill the budget in the sections' order, once each that is not `filling` has had a share."""
+def fit(
+    sections: Sections, max_tokens: int, *, filling: Collection[str] = (), known: Collection[str] = ()
+) -> Block:
+    """Fill the budget in the sections' order, once each that is not `filling` has had a share.
+
+    Lines whose names are `known` are left out.
+    """
+    sections = {
+        title: [line for line in lines if line.name not in known] for title, lines in sections.items()
+    }
     page = _Page(max_tokens - tokens(f"{_OPENING}\n{_CLOSING}"))
     share, titles = page.room * _FIRST_SHARE, [title for title in sections if sections[title]]
     for title in titles:
@@ -62,13 +83,14 @@ def fit(sections: Sections, max_tokens: int, *, filling: Collection[str] = ()) -
     for title in titles:
         page.add(title, sections[title], 0)
     text = "\n".join(line for title in titles for line in page.body.get(title, ()))
-    return f"{_OPENING}\n{text}\n{_CLOSING}" if text else ""
+    return Block(f"{_OPENING}\n{text}\n{_CLOSING}", frozenset(page.shown)) if text else Block()
 
 
 class _Page:
     def __init__(self, room: int) -> None:
         self.room = room
         self.body: dict[str, list[str]] = {}
+        self.shown: set[str] = set()
         self._taken: set[object] = set()
         self._files: set[str] = set()
 
@@ -93,6 +115,7 @@ class _Page:
         self.body.setdefault(title, []).extend(added)
         self._taken |= line.keys
         self._files.add(line.path)
+        self.shown.update([] if line.is_cut else [line.name])
         return True
 
 

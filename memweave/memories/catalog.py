@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from memweave.indexer import Indexer
 from memweave.markdown.fields import ID
 from memweave.search.ranking.importance import importance_on
 from memweave.types import Memory
+from memweave.workspace.citations import is_stale
 
 
 class Catalog:
@@ -24,7 +26,18 @@ class Catalog:
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
         """Read records from the index as it is. The caller decides whether to index changed files first."""
         async with self.view(filters) as view:
-            return await view.records(selection)
+            found = await view.records(selection)
+        checked = await self.checked([record.memory for record in found])
+        return [r if r.memory is m else replace(r, memory=m) for r, m in zip(found, checked, strict=True)]
+
+    async def checked(self, memories: list[Memory]) -> list[Memory]:
+        """Mark as stale those whose cited code has changed."""
+        if not any(memory.cite for memory in memories):
+            return memories
+        root = self._indexer.workspace.root
+        return await asyncio.to_thread(
+            lambda: [replace(m, stale=True) if is_stale(root, m.cite) else m for m in memories]
+        )
 
     async def listed(self, filters: Filters, selection: Selection, today: dt.date) -> list[Memory]:
         """The oldest first. A limit keeps the newest."""

@@ -45,18 +45,16 @@ async def find_conflicts(
     model = await indexer.query_vector(await indexer.prepare_search(vectors=True), "any words")
     verdicts = await catalog.records(replace(filters, type=None), Selection(("verdict",), decided))
     settled = {record.fact for record in verdicts}
-    async with catalog.view(filters) as view:
+    async with catalog.view(replace(filters, chats=False)) as view:
         chunks = await view.load(await view.newest(_COMPARED), model.space if model else None)
         pairs = await asyncio.to_thread(lambda: list(_nominated(chunks, model)))
         if changeable and not filters.all_scopes:
             own = {c.memory for c in chunks if (c.facet.user, c.facet.agent) == (filters.user, filters.agent)}
             pairs = [pair for pair in pairs if pair[1] in own]
         best = heapq.nlargest(limit, (pair for pair in pairs if pair_key(*pair[1:]) not in settled))
-        ids = tuple(memory_id for pair in best for memory_id in pair[1:])
-        found = {
-            record.memory.id: record.memory for record in await view.records(Selection(EDITABLE, ids=ids))
-        }
-    return [Conflict(found[old], found[new], alike) for alike, old, new in best]
+    ids = tuple(memory_id for pair in best for memory_id in pair[1:])
+    found = {r.memory.id: r.memory for r in await catalog.records(filters, Selection(EDITABLE, ids=ids))}
+    return [Conflict(found[old], found[new], alike) for alike, old, new in best if {old, new} <= found.keys()]
 
 
 def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> Iterator[tuple[float, str, str]]:

@@ -5,31 +5,31 @@ from __future__ import annotations
 import asyncio
 import datetime as dt
 import json
-import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from memweave.config import QueryConfig
 from memweave.core import validation
 from memweave.core.records import Selection
-from memweave.core.scope import Filters
-from memweave.memories.block import Line, Sections, fit
+from memweave.core.scope import Filters, is_chat
+from memweave.markdown.plain import without_bullet
+from memweave.memories.block import Block, Line, Sections, fit
 from memweave.memories.catalog import Catalog
 from memweave.memories.preferences import Preferences
 from memweave.search.options import SearchOptions
 from memweave.search.ranking import tuning
-from memweave.types import DEFAULT_TYPE, Memory, SearchResult, SearchResults
+from memweave.search.ranking.likeness import content_terms
+from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, SearchResults
 from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import shown_path
-
-_BULLET = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])\s+")
 
 _TOKENS_A_LINE = 12  # the fewest that a line with its source takes; this limits how many are fetched
 
 _LONGEST_CHARS = 1500
 _RULE_TYPES = ("procedural", "rule")
 _LATER_UNDER = 2  # hits; further down, the budget is better spent on other hits
+_SAID_DAYS, _SAID_LINES, _SAID_CHARS, _SAID_TERMS = 7, 5, 200, 3  # of the user's turns in a briefing
 _TEXTS = Selection(("memory", "prose"))
 
 Search = Callable[[str, Mapping[str, Any]], Awaitable[SearchResults]]
@@ -42,7 +42,9 @@ class Briefing:
         self._catalog, self._preferences = catalog, preferences
         self._search, self._workspace = search, workspace
 
-    async def block(self, query: str | None, max_tokens: int, keywords: Mapping[str, Any]) -> str:
+    async def block(
+        self, query: str | None, max_tokens: int, keywords: Mapping[str, Any], known: Collection[str] = ()
+    ) -> Block:
         """`keywords` are search options. With no `query`, the block briefs an agent that is starting."""
         validation.require(isinstance(query, str | None), "the query", "a text", query)
         validation.whole_number("max_tokens", max_tokens, 1)
@@ -67,7 +69,9 @@ class Briefing:
                 | sections
                 | await self._recent(filters, options.as_of or now.date(), most)
             )
-        return await asyncio.to_thread(fit, sections, max_tokens, filling=("Latest", "Other notes"))
+        return await asyncio.to_thread(
+            fit, sections, max_tokens, filling=("Latest", "Other notes"), known=known
+        )
 
     async def _relevant(self, query: str, keywords: dict[str, Any], threshold: float) -> list[Line]:
         if keywords.get("min_score") is None and threshold == QueryConfig.min_score:
@@ -78,7 +82,7 @@ class Briefing:
         hits[_LATER_UNDER:] = [
             replace(hit, later=hit.later[:1] * (hit.score >= threshold)) for hit in hits[_LATER_UNDER:]
         ]
-        return [_hit_line(hit, str(self._workspace.root)) for hit in hits]
+        return [hit_line(hit, str(self._workspace.root)) for hit in hits]
 
     async def _standing(self, filters: Filters) -> Sections:
         kinds = [kind for kind in _RULE_TYPES if filters.type in (None, kind)]
@@ -96,13 +100,23 @@ class Briefing:
         }
 
     async def _recent(self, filters: Filters, today: dt.date, most: int) -> Sections:
+        said, filters = await self._said_lately(filters, today), replace(filters, chats=False)
         latest = await self._memories(replace(filters, until=today), replace(_TEXTS, limit=most))
         rest = await self._memories(filters, replace(_TEXTS, limit=2 * most)) if len(latest) < most else []
         return {
             "Open tasks": _memory_lines(await self._memories(filters, Selection(task="open", limit=most))),
             "Latest": _memory_lines(latest),
             "Other notes": _memory_lines(memory for memory in rest if not memory.date and not memory.task),
+            "Said lately, and not reviewed": said,
         }
+
+    async def _said_lately(self, filters: Filters, today: dt.date) -> list[Line]:
+        recent = replace(filters, via="chat").between(today - dt.timedelta(_SAID_DAYS), today)
+        turns = await self._memories(recent, Selection(limit=10 * _SAID_LINES))
+        own = [m for m in turns if m.text.startswith("User: ") and len(content_terms(m.text)) > _SAID_TERMS]
+        return _memory_lines(
+            (replace(memory, type=DEFAULT_TYPE) for memory in own[:_SAID_LINES]), _SAID_CHARS
+        )
 
     async def _memories(self, filters: Filters, selection: Selection) -> list[Memory]:
         return [record.memory for record in await self._catalog.records(filters, selection)]
@@ -113,23 +127,25 @@ def _preference_lines(values: Mapping[str, Any]) -> list[Line]:
     return [Line(f"{key}: {text}") for key, text in shown.items()]
 
 
-def _memory_lines(memories: Iterable[Memory]) -> list[Line]:
+def _memory_lines(memories: Iterable[Memory], most: int = _LONGEST_CHARS) -> list[Line]:
     lines = []
     for m in memories:
-        text = m.text if len(m.text) <= _LONGEST_CHARS else f"{m.text[:_LONGEST_CHARS]}…"
-        labels = "".join(f"[{label}] " for label in (m.task, m.type) if label not in (None, DEFAULT_TYPE))
-        lines.append(Line(labels + text, m.date, m.path, m.start_line, m.id))
+        is_cut = len(m.text) > most
+        text = _labels(m.stale and "stale", m.task, m.type) + m.text[:most] + "…" * is_cut
+        lines.append(Line(text, m.date, m.path, m.start_line, m.id, via=m.via, is_cut=is_cut))
     return lines
 
 
-def _hit_line(hit: SearchResult, workspace: str) -> Line:
+def hit_line(hit: SearchResult, workspace: str) -> Line:
     path = hit.path if hit.workspace == workspace else f"{hit.workspace}/{hit.path}"
-    bullet = _BULLET.match(hit.snippet)
     topic = hit.heading.rpartition(" > ")[2]
-    lead = ("" if hit.status == "active" else f"[{hit.status}] ") + (
+    lead = _labels(hit.stale and "stale", hit.status != "active" and hit.status) + (
         f"{topic}: " if topic and topic != str(hit.date) else ""
     )
-    text = lead + hit.snippet[bullet.end() if bullet else 0 :]
-    return Line(
-        text, hit.date, path, hit.start_line, hit.id, [_hit_line(note, workspace) for note in hit.later]
-    )
+    text = without_bullet(hit.snippet).removeprefix(f"[{EPISODIC}] " if is_chat(hit) else "")
+    later = [hit_line(note, workspace) for note in hit.later]
+    return Line(lead + text, hit.date, path, hit.start_line, hit.id, later, hit.via)
+
+
+def _labels(*labels: object) -> str:
+    return "".join(f"[{label}] " for label in labels if label and label != DEFAULT_TYPE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from memweave.core.scope import is_chat
 from memweave.memories.request import Request
 from memweave.types import EPISODIC, Memory
 
@@ -16,7 +17,9 @@ def may_repeat(request: Request, memory: Memory, now: float) -> bool:
     """
     if (memory.user, memory.agent, memory.namespace) != (*request.owner, request.filters.namespace):
         return False
-    if memory.status == "forgotten" or memory.task or (memory.expires and memory.expires.timestamp() <= now):
+    if is_chat(memory) or memory.status == "forgotten" or memory.task:
+        return False
+    if memory.expires and memory.expires.timestamp() <= now:
         return False
     if memory.status == "pending" and not request.values.get("pending"):
         return False
@@ -39,6 +42,8 @@ def additions(request: Request, memory: Memory) -> dict[str, Any]:
         added["pinned"] = True
     if asked.get("importance", 0) > memory.importance:
         added["importance"] = asked["importance"]
+    if asked.get("cite") and asked["cite"] != memory.cite:
+        added["cite"] = asked["cite"]
     if memory.expires and (not asked.get("expires") or asked["expires"] > memory.expires):
         added["expires"] = asked.get("expires")
     if asked.get("metadata", {}).keys() - memory.metadata.keys():

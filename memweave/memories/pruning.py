@@ -14,6 +14,7 @@ from memweave.core.records import EDITABLE
 from memweave.core.scope import Filters, facet_of
 from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
+from memweave.memories.chats import delete_emptied, is_past_retention
 from memweave.memories.writer import Writer
 from memweave.text.display import count
 from memweave.text.facts import fact_key
@@ -33,7 +34,7 @@ class Pruner:
         validation.require(
             isinstance(max_age, Mapping | None), "max_age", "a table of types and ages", max_age
         )
-        now = filters.now or 0.0
+        now, config = filters.now or 0.0, self._indexer.workspace.config
         oldest = {
             kind.lower(): now - validation.as_duration(f"max_age of {kind}", age).total_seconds()
             for kind, age in (max_age or {}).items()
@@ -43,7 +44,8 @@ class Pruner:
             kept = []
             for part in within(notes, filters):
                 if part.kind in EDITABLE and filters.owns(part.memory):
-                    if _is_over(part.memory, now, oldest) or (duplicates and part.outdated):
+                    over = _is_over(part.memory, now, oldest) or is_past_retention(part.memory, now, config)
+                    if over or (duplicates and part.outdated):
                         yield part
                     elif part.kind == "memory" and part.counts and part.memory.status == "active":
                         kept.append(part)
@@ -55,7 +57,8 @@ class Pruner:
             chosen = list(choose(notes))
             for part in chosen:
                 edit.draft(part.memory.path).remove(part)
-            return Removal(tuple(part.memory for part in chosen), (), dry_run, hidden_notice(notes))
+            deleted = delete_emptied(edit, {part.memory.path for part in chosen})
+            return Removal(tuple(part.memory for part in chosen), deleted, dry_run, hidden_notice(notes))
 
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)

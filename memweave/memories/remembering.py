@@ -64,7 +64,7 @@ class Rememberer:
         self, text: str, caller: Filters, limit: int, min_score: float
     ) -> list[tuple[Memory, float]]:
         """The memories nearest to `text` that the caller may see, each with its cosine."""
-        filters = replace(caller, type=None, all_scopes=False)
+        filters = replace(caller, type=None, all_scopes=False, chats=False)
         options = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
         options |= {"decay": False, "rerank": False}
         query = await asyncio.to_thread(
@@ -121,11 +121,10 @@ class Rememberer:
             with contextlib.suppress(StorageError):  # the next search embeds it
                 await self._indexer.embed_new(all_of_it=len(requests) > 1)
         stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
+        memories = await self._catalog.checked([stored[memory.id] for memory in written.value])
         return [
-            replace(
-                stored[memory.id], duplicate=memory.id != r.id, redacted=r.redacted, indexed=written.indexed
-            )
-            for r, memory in zip(requests, written.value, strict=True)
+            replace(memory, duplicate=memory.id != r.id, redacted=r.redacted, indexed=written.indexed)
+            for r, memory in zip(requests, memories, strict=True)
         ]
 
 

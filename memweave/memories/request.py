@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
@@ -21,6 +22,7 @@ from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, EPISODIC
+from memweave.workspace.citations import cite
 from memweave.workspace.folder import Workspace
 
 log = logging.getLogger(__name__)
@@ -53,12 +55,14 @@ class Request:
     def entry(self) -> Entry:
         user, agent = self.owner
         scope = {"user": user, "agent": agent, "ns": self.filters.namespace}
-        author = None if agent else self.filters.agent
-        fields = with_values({}, id=self.id, at=self.at, author=author, **scope, **self.values)
+        values = {"author": None if agent else self.filters.agent, **self.values}
+        fields = with_values({}, id=self.id, at=self.at, **scope, **values)
         return Entry(self.text, "" if self.type == DEFAULT_TYPE else self.type, fields=fields)
 
 
-def make_request(workspace: Workspace, text: str, arguments: RememberArguments) -> Request:
+def make_request(
+    workspace: Workspace, text: str, arguments: RememberArguments, *, quiet: bool = False
+) -> Request:
     """Validate `remember`'s arguments. This reads the disk, so call it in a thread."""
     validation.known_names("remember", arguments, RememberArguments.__annotations__)
     config = workspace.config
@@ -71,6 +75,7 @@ def make_request(workspace: Workspace, text: str, arguments: RememberArguments) 
         raise ConfigError(f"type must be a word such as decision or episodic, not {filters.type!r}")
     at = _moment("at", given("at"), config, dt.time.min) or now
     values = changed_values(arguments, config, secrets)
+    check_author(values, filters)
     values |= {"src": _remark("origin", given("origin"), secrets), "pending": bool(given("pending"))}
     text = checked_text(text, secrets)
     file = given("file")
@@ -82,14 +87,14 @@ def make_request(workspace: Workspace, text: str, arguments: RememberArguments) 
         values=values,
         file=None if file is None else workspace.writable_path(file),
         replaces=given("replaces"),
-        redacted=announce(secrets),
+        redacted=tuple(secrets.found) if quiet else announce(secrets),
     )
 
 
 def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter) -> dict[str, Any]:
     """Validate the values that were given, and return them under the keys of a mark."""
     given: Mapping[str, Any] = changes
-    values, ttl = {}, changes.get("ttl")
+    values, ttl, cited = {}, changes.get("ttl"), changes.get("cite")
     for key, known in FIELDS.items():
         if known.check and known.attribute and given.get(known.attribute) is not None:
             values[key] = given[known.attribute]
@@ -104,9 +109,16 @@ def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter
         "expires": expires,
         "metadata": secrets.clean(validation.as_metadata(changes.get("metadata"))) or None,
         "why": _remark("reason", changes.get("reason"), secrets),
+        "cite": None if cited is None else cite(Path(config.workspace_dir), cited),
     }
     cleared = {"expires": None} if validation.is_never(ttl) else {}
     return {key: value for key, value in values.items() if value is not None} | cleared
+
+
+def check_author(values: Mapping[str, Any], filters: Filters) -> None:
+    """The author of a shared line may change it, so an agent must not sign with another's name."""
+    if filters.agent and values.get("author", filters.agent) != filters.agent:
+        raise ConfigError(f"the agent {filters.agent} signs with its own name; leave out author")
 
 
 def checked_text(text: Any, secrets: SecretFilter) -> str:

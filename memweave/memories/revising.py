@@ -14,7 +14,7 @@ from memweave.exceptions import ConfigError, StorageError
 from memweave.indexer import Indexer
 from memweave.memories import lines
 from memweave.memories.catalog import Catalog
-from memweave.memories.request import announce, changed_values, checked_text
+from memweave.memories.request import announce, changed_values, check_author, checked_text
 from memweave.memories.writer import Writer
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
@@ -32,6 +32,7 @@ class Reviser:
         if text is not None:
             text = await asyncio.to_thread(checked_text, text, secrets)
         values = await asyncio.to_thread(changed_values, changes, self._config, secrets)
+        check_author(values, filters)
         if text is None and not values:
             raise ConfigError("update needs a new text or another value to change")
         memory = await self._revise(memory_id, filters, text=text, **values)
@@ -70,4 +71,4 @@ class Reviser:
         memory = await asyncio.to_thread(
             lines.as_written, written.edit, [copy.path for copy in copies], latest.id
         )
-        return replace(memory, indexed=written.indexed)
+        return replace((await self._catalog.checked([memory]))[0], indexed=written.indexed)

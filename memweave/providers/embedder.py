@@ -16,6 +16,7 @@ from memweave.core.records import VectorSpace
 from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, ModelUnavailableError
 from memweave.providers import vectors
 from memweave.providers.base import BuiltinProvider
+from memweave.providers.hub import Downloads
 from memweave.providers.onnx import MINILM_TOKENS, OnnxEmbeddings
 from memweave.providers.remote import RemoteEmbeddings
 from memweave.providers.sentence_transformer import SentenceTransformerEmbeddings
@@ -155,7 +156,7 @@ def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedd
     if choice.address:
         provider = RemoteEmbeddings(choice.model, choice.address, config.embedding)
     elif choice.provider == "onnx":
-        provider = OnnxEmbeddings(choice.model, choice.folder, progress=config.progress)
+        provider = OnnxEmbeddings(choice.model, choice.folder, Downloads.of(config))
     else:
-        provider = SentenceTransformerEmbeddings(str(choice.folder or choice.model))
+        provider = SentenceTransformerEmbeddings(str(choice.folder or choice.model), Downloads.of(config))
     return Embedder(provider, choice.provider, choice.model, config)

@@ -11,7 +11,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from memweave.config import MemoryConfig
 from memweave.exceptions import ModelUnavailableError
 from memweave.text.display import count
 from memweave.workspace.state import cache_folder
@@ -28,16 +30,33 @@ class HubModel:
     megabytes: int
 
 
-def model_folder(model: HubModel, *, progress: bool) -> Path:
+class Downloads(NamedTuple):
+    allowed: bool
+    progress: bool
+
+    @classmethod
+    def of(cls, config: MemoryConfig) -> Downloads:
+        return cls(not config.unattended, config.progress)
+
+    def require(self, name: str) -> None:
+        if not self.allowed:
+            raise ModelUnavailableError(f"the model {name} is not downloaded yet; `mem index` does that")
+
+
+QUIETLY = Downloads(allowed=True, progress=False)
+
+
+def model_folder(model: HubModel, downloads: Downloads) -> Path:
     # The hub's client is slow to import and asks the network, so look in its cache first.
     cached = _cache() / f"models--{model.repository.replace('/', '--')}" / "snapshots" / model.revision
     if all((cached / name).is_file() for name in model.files):
         return cached
+    downloads.require(model.repository)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    if not (progress and sys.stderr.isatty()):
+    if not (downloads.progress and sys.stderr.isatty()):
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     require_hub(model.repository, model.files[0], model.revision)
-    if progress:
+    if downloads.progress:
         print(f"Downloading {model.repository} ({model.megabytes} MB, once)", file=sys.stderr, flush=True)
     from huggingface_hub import hf_hub_download
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from memweave.core.naming import onnx_file
 from memweave.providers.base import BuiltinProvider
 from memweave.providers.cores import usable_cores
-from memweave.providers.hub import HubModel, model_folder
+from memweave.providers.hub import Downloads, HubModel, model_folder
 from memweave.providers.pooling import pooled, pooling_modes
 from memweave.providers.tokenizer import Tokenizer
 
@@ -42,9 +42,9 @@ class _Model:
 
 
 class OnnxEmbeddings(BuiltinProvider[_Model]):
-    def __init__(self, name: str, folder: Path | None, *, progress: bool) -> None:
+    def __init__(self, name: str, folder: Path | None, downloads: Downloads) -> None:
         super().__init__(name)
-        self._folder, self._progress = folder, progress
+        self._folder, self._downloads = folder, downloads
 
     def reads_only_english(self) -> bool:
         return self.loaded().english
@@ -81,7 +81,7 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
     def _load(self) -> _Model:
         from memweave.providers.sessions import open_session
 
-        folder = self._folder or model_folder(MINILM, progress=self._progress)
+        folder = self._folder or model_folder(MINILM, self._downloads)
         return _Model(
             Tokenizer(folder / "tokenizer.json"),
             open_session(

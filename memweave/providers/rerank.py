@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from memweave.config import DEFAULT_RERANKER
 from memweave.providers.base import LazyModel
-from memweave.providers.hub import HubModel, model_folder
+from memweave.providers.hub import Downloads, HubModel, model_folder
 from memweave.providers.sentence_transformer import load_with_extra
 from memweave.providers.tokenizer import Tokenizer
 
@@ -24,10 +24,10 @@ Scorer = Callable[[str, Sequence[str]], list[float]]
 
 
 class Reranker(LazyModel[Scorer]):
-    def __init__(self, name: str, *, progress: bool) -> None:
+    def __init__(self, name: str, downloads: Downloads) -> None:
         super().__init__(name)
         self.english_only = "ms-marco" in name
-        self._progress = progress
+        self._downloads = downloads
 
     def logits(self, query: str, passages: Sequence[str]) -> list[float]:
         """Score each passage; above 0 means that it answers the query. This blocks."""
@@ -35,13 +35,13 @@ class Reranker(LazyModel[Scorer]):
 
     def _load(self) -> Scorer:
         if self.name != DEFAULT_RERANKER:
-            model = load_with_extra("CrossEncoder", self.name)
+            model = load_with_extra("CrossEncoder", self.name, self._downloads)
             return lambda query, passages: model.predict(
                 [(query, passage) for passage in passages], activation_fn=lambda x: x, show_progress_bar=False
             ).tolist()
         from memweave.providers.bert import BertScorer
 
-        folder = model_folder(MS_MARCO, progress=self._progress)
+        folder = model_folder(MS_MARCO, self._downloads)
         bert, tokenizer = BertScorer(folder), Tokenizer(folder / "tokenizer.json")
 
         def score(query: str, passages: Sequence[str]) -> list[float]:

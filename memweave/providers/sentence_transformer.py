@@ -10,14 +10,15 @@ from typing import Any
 
 from memweave.exceptions import ConfigError
 from memweave.providers.base import BuiltinProvider
-from memweave.providers.hub import require_hub
+from memweave.providers.hub import Downloads, require_hub
 from memweave.providers.onnx import ENGLISH_VOCABULARY
 from memweave.text.size import estimate_tokens, split_to_fit
 
 
 class SentenceTransformerEmbeddings(BuiltinProvider[Any]):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, downloads: Downloads) -> None:
         super().__init__(name)
+        self._downloads = downloads
         self._running = threading.Lock()  # its tokenizer changes its own settings on each call
 
     def reads_only_english(self) -> bool:
@@ -40,10 +41,10 @@ class SentenceTransformerEmbeddings(BuiltinProvider[Any]):
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
     def _load(self) -> Any:
-        return load_with_extra("SentenceTransformer", self.name)
+        return load_with_extra("SentenceTransformer", self.name, self._downloads)
 
 
-def load_with_extra(kind: str, name: str) -> Any:
+def load_with_extra(kind: str, name: str, downloads: Downloads) -> Any:
     if importlib.util.find_spec("sentence_transformers") is None:
         raise ConfigError(
             f"the model {name} needs the sentence-transformers extra: "
@@ -56,6 +57,7 @@ def load_with_extra(kind: str, name: str) -> Any:
         return load(name, local_files_only=True)  # no network once it is here
     except (OSError, ValueError):
         if not os.path.isdir(name):
+            downloads.require(name)
             require_hub(name, "config.json")
         return load(name)
 

@@ -10,6 +10,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from memweave.core.protocols import Index, IndexView
 from memweave.core.records import QueryVector
@@ -29,6 +30,7 @@ from memweave.search.ranking.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
 from memweave.types import SearchResult, SearchResults
+from memweave.workspace.citations import is_stale
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +119,8 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         later=tuple(_present(note, query, workspace) for note in hit.later),
         status="replaced" if hit.replaced_by else "ended" if hit.ended else "active",
         replaced_by=hit.replaced_by,
+        via=chunk.facet.via,
+        stale=is_stale(Path(workspace), chunk.facet.cite),
         explanation={name: round(part, DIGITS) for name, part in hit.parts.items()}
         if query.options.explain
         else None,

@@ -27,11 +27,20 @@ class Decoded(NamedTuple):
         return f"not UTF-8; read as {self.encoding} (save it as UTF-8 if that is wrong)"
 
 
-def decode(data: bytes) -> Decoded:
+def _detected(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS, compat_names=False)
-    encoding = found["encoding"] or "utf-8"  # the detector names none for text with a terminal's colour codes
+    return found["encoding"] or "utf-8"  # the detector names none for text with a terminal's colour codes
+
+
+def encoding_of(head: bytes) -> str:
+    """The encoding of a stream that starts with these bytes. What follows plain ASCII is taken for UTF-8."""
+    return "utf-8" if _PLAIN.fullmatch(head) or (found := _detected(head)) == "ascii" else found
+
+
+def decode(data: bytes) -> Decoded:
+    encoding = _detected(data)
     try:
         return Decoded(data.decode(encoding), encoding)
     except UnicodeDecodeError as error:

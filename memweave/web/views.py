@@ -16,6 +16,7 @@ from memweave.api.store import MemWeave
 from memweave.core import places
 from memweave.exceptions import GitError, StorageError
 from memweave.markdown.note import Note
+from memweave.markdown.plain import without_bullet
 from memweave.search.question import read_question
 from memweave.search.snippets import pieces
 from memweave.types import Change, SearchResult, to_json
@@ -57,7 +58,7 @@ class Views:
         question = read_question(q, dt.date.today())
 
         def shown(hit: SearchResult) -> View:
-            marked = pieces(hit.snippet.removeprefix("- "), question)
+            marked = pieces(without_bullet(hit.snippet), question)
             return {**to_json(hit), "pieces": marked, "later": list(map(shown, hit.later))}
 
         return {

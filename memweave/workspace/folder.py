@@ -55,7 +55,7 @@ class Workspace:
                 raise StorageError(f"cannot create the workspace {folder}: {error.strerror}") from error
 
     def state_folder(self) -> Path:
-        if os.path.islink(self.state) and self.boundary.is_foreign(self.state):
+        if os.path.islink(self.state) and self.boundary.needs_trust(self.state):
             raise StorageError(f"{self.state} has become a link, which is not followed; delete it")
         return make_state_folder(self.state)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from memweave.core.programs import find_program
 from memweave.exceptions import GitError
 
 TIMEOUT_SECONDS = 600.0  # hooks may run a whole test suite
@@ -108,11 +108,8 @@ class Git:
 
 
 def _program() -> str:
-    """Find git on PATH. Windows would try the current folder first, which may be a stranger's clone."""
-    name = "git.exe" if sys.platform == "win32" else "git"
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        if found := shutil.which(os.path.join(folder, name)):
-            return found
+    if found := find_program("git"):
+        return found
     raise GitError("git is not installed, or not on PATH; reviewing changes needs it")
 
 

@@ -27,7 +27,7 @@ VENDORED = NEVER_NOTES | {"vendor", "third_party", "bower_components", "venv"}
 
 
 def boundary_of(config: MemoryConfig) -> Boundary:
-    return Boundary(config.workspace_dir, trust_all=config.trust)
+    return Boundary(config.workspace_dir, trust_all=config.trust, strict=config.unattended)
 
 
 def is_markdown(name: str) -> bool:

@@ -30,6 +30,7 @@ _NOT_IN_FILE = (
     "database_url",
     "postgres.checkout",
     "trust",
+    "unattended",
 )
 _PATH_LISTS = ("extra_paths", "also", "bootstrap_files")
 _MODELS = ("embedding.model", "query.rerank.model")  # each may name a folder
@@ -45,18 +46,32 @@ def find_workspace(named: str | os.PathLike[str] | None = None, *, upward: bool 
     """Find the workspace: `named`, else MEMWEAVE_WORKSPACE, else the nearest parent with .memweave/ or
     memweave.toml, else the current folder.
     """
-    named = named or os.environ.get("MEMWEAVE_WORKSPACE")
-    if named:
-        return Path(os.path.abspath(os.path.expanduser(named)))
-    here, home = Path.cwd(), Path(os.path.realpath(os.path.expanduser("~")))
-    if here == home:
+    if given := named_workspace(named):
+        return given
+    if (here := Path.cwd()) == home_folder():
         raise ConfigError("the home folder is never used as a workspace by default; name one with -w DIR")
-    for folder in (here, *here.parents) if upward else ():
-        if folder != home and (
-            os.path.isdir(folder / STATE_FOLDER) or os.path.isfile(folder / SETTINGS_FILE)
-        ):
-            return folder
-    return here
+    return (nearest_workspace(here) if upward else None) or here
+
+
+def named_workspace(named: str | os.PathLike[str] | None) -> Path | None:
+    named = named or os.environ.get("MEMWEAVE_WORKSPACE")
+    return Path(os.path.abspath(os.path.expanduser(named))) if named else None
+
+
+def nearest_workspace(start: Path) -> Path | None:
+    """The nearest workspace from `start` upward. The home folder is never one."""
+    home = home_folder()
+    return next(
+        (folder for folder in (start, *start.parents) if folder != home and is_workspace(folder)), None
+    )
+
+
+def is_workspace(folder: Path) -> bool:
+    return os.path.isdir(folder / STATE_FOLDER) or os.path.isfile(folder / SETTINGS_FILE)
+
+
+def home_folder() -> Path:
+    return Path(os.path.realpath(os.path.expanduser("~")))
 
 
 def load_config(
@@ -68,7 +83,7 @@ def load_config(
     """
     root = find_workspace(workspace)
     given = _from_environment() | dict(overrides or {})
-    boundary = Boundary(root, trust_all=given.get("trust") is True)
+    boundary = Boundary(root, trust_all=given.get("trust") is True, strict=given.get("unattended") is True)
     stored = _from_file(boundary, root / SETTINGS_FILE)
     _refuse_remote_models(stored, given, boundary)
     # The two weights sum to 1, so they come from one source.
@@ -89,11 +104,14 @@ def _refuse_remote_models(stored: Settings, given: Settings, boundary: Boundary)
     file = boundary.root / SETTINGS_FILE
     for section, server in (("embedding", "embedding"), ("llm", "llm"), ("flush", "llm")):
         name = f"{section}.model"
-        if name not in stored or name in given or f"{server}.api_base" in given:
+        is_unused = boundary.strict and section != "embedding"  # a hook asks no language model
+        if is_unused or name not in stored or name in given or f"{server}.api_base" in given:
             continue
         is_openais = is_remote(stored[name]) if section == "embedding" else not is_ollama(stored[name])
         # Version 1.0 took flush.model from a user's own file, so only a clone's is refused.
-        if is_openais and (section != "flush" or boundary.withheld(name, *_with_target(file))):
+        if is_openais and (
+            section != "flush" or (not boundary.strict and boundary.withheld(name, *_with_target(file)))
+        ):
             raise ConfigError(
                 f"{file}: the model {stored[name]} would send notes to OpenAI, which this file cannot ask "
                 f"for; to agree, set {variable(name)}={stored[name]}"

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def choose_state_folder(root: Path, boundary: Boundary) -> Path:
     """Return the workspace's .memweave, or a folder in the user's cache if that has links in it."""
     usual = root / STATE_FOLDER
-    link = usual if os.path.islink(usual) and boundary.is_foreign(usual) else _link_in(usual)
+    link = usual if os.path.islink(usual) and boundary.needs_trust(usual) else _link_in(usual)
     if link is None:
         return usual
     elsewhere = _private_folder(usual / "index.sqlite")

@@ -1,7 +1,8 @@
 """The trust boundary: the one place that decides whether a path outside the workspace may be used.
 
 A workspace may arrive with `git clone`. Its tracked links and settings lead outside only once the user has
-allowed that with `mem trust`. Links and settings that the user made are followed as they are.
+allowed that with `mem trust`. Links and settings that the user made are followed as they are,
+except by hooks: those run unasked, and a folder can also arrive without git.
 """
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ _MOST_NAMED = 5
 class Boundary:
     """A request is an outside path with its links resolved, or a setting written as `name = value`."""
 
-    def __init__(self, root: str | Path, *, trust_all: bool = False) -> None:
-        self.root, self._trust_all = Path(os.path.realpath(root)), trust_all
+    def __init__(self, root: str | Path, *, trust_all: bool = False, strict: bool = False) -> None:
+        self.root, self._trust_all, self.strict = Path(os.path.realpath(root)), trust_all, strict
         self._verdicts: dict[tuple[Path, int], bool] = {}
 
     def blocked(self, path: str | Path, named_in: Path | None = None) -> str | None:
@@ -42,7 +43,7 @@ class Boundary:
 
     def withheld(self, request: str, *causes: Path) -> str | None:
         """Return `request` if one of the files that cause it came with a clone, and it is not trusted."""
-        if self._trust_all or not any(map(self.is_foreign, causes)):
+        if self._trust_all or not any(map(self.needs_trust, causes)):
             return None
         allowed = self.allowed()
         inside = os.path.isabs(request) and any(Path(request).is_relative_to(known) for known in allowed)
@@ -59,6 +60,10 @@ class Boundary:
         usable = os.path.isfile(self.root / name) and not self.blocked(name)
         return (self.root / name).read_bytes() if usable else None
 
+    def needs_trust(self, file: Path) -> bool:
+        """Whether this link or settings file may lead outside only after `mem trust`."""
+        return self.strict or self.is_foreign(file)
+
     def is_foreign(self, file: Path) -> bool:
         """Whether this file came with a clone. For a link, that is about the link and not its target."""
         try:
@@ -73,8 +78,9 @@ class Boundary:
     def advice(self, requests: Iterable[str]) -> str:
         listed = sorted(requests)
         more = f" and {len(listed) - _MOST_NAMED:,} more" if len(listed) > _MOST_NAMED else ""
+        kind = "workspace" if self.strict else "cloned workspace"
         return one_line(
-            f"this cloned workspace asks to use {', '.join(listed[:_MOST_NAMED])}{more}, outside its own "
+            f"this {kind} asks to use {', '.join(listed[:_MOST_NAMED])}{more}, outside its own "
             f"folder; to allow that, run `mem trust` in {self.root}"
         )
 
@@ -84,29 +90,45 @@ class Boundary:
             return [request for request in json.loads(self._record().read_bytes())["allowed"] if request]
         return []
 
-    def allow(self, requests: Iterable[str]) -> None:
-        """Replace what the user has trusted with `requests`."""
-        from memweave.workspace.saving import Save, contents, save
+    @property
+    def is_trusted(self) -> bool:
+        """Whether the user has run `mem trust` here, even if there was nothing to allow."""
+        return self._record().is_file()
 
-        record, allowed = self._record(), sorted(set(requests))
-        new = json.dumps({"workspace": str(self.root), "allowed": allowed}, indent=2).encode()
-        try:
-            old = contents(record)
-        except OSError as error:
-            raise StorageError(f"cannot read {record}: {error.strerror}") from error
-        if allowed or old is not None:
-            save([Save(record, old, new if allowed else None)])
+    def allow(self, requests: Iterable[str] | None) -> None:
+        """Replace what the user has trusted with `requests`. None takes all trust back."""
+        trusted = (
+            None if requests is None else {"workspace": str(self.root), "allowed": sorted(set(requests))}
+        )
+        save_record(self._record(), trusted)
 
     def _record(self) -> Path:
-        from platformdirs import user_config_path
-
-        name = hashlib.sha256(os.fsencode(self.root)).hexdigest()[:32]
-        return user_config_path("memweave", appauthor=False) / "trusted" / f"{name}.json"
+        return user_record("trusted", self.root)
 
     def _stays_home(self, link: Path, target: Path) -> bool:
         """A link within some other repository, such as the user's notes, is not this workspace's doing."""
         home = repository_of(link)
         return bool(home and target.is_relative_to(home) and not self.root.is_relative_to(home))
+
+
+def user_record(kind: str, about: Path | str) -> Path:
+    """A file in the user's own configuration folder, where no clone can put one."""
+    from platformdirs import user_config_path
+
+    name = hashlib.sha256(os.fsencode(about)).hexdigest()[:32]
+    return user_config_path("memweave", appauthor=False) / kind / f"{name}.json"
+
+
+def save_record(file: Path, value: object) -> None:
+    """Write a record as JSON, or delete it if `value` is None."""
+    from memweave.workspace.saving import Save, contents, save
+
+    try:
+        old = contents(file)
+    except OSError as error:
+        raise StorageError(f"cannot read {file}: {error.strerror}") from error
+    if old != (new := None if value is None else json.dumps(value, indent=2).encode()):
+        save([Save(file, old, new)])
 
 
 def _links_along(location: Path, seen: set[Path]) -> Iterator[Path]:

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from memweave.memories.block import tokens
-from memweave.providers.hub import model_folder
+from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
 from tests.support import TODAY, Folder
@@ -39,7 +39,7 @@ async def test_budget_holds_by_a_real_tokenizer_and_leaves_room_for_answers(keyw
     ]
     await keyword_memory.remember_many([*lines, *({"text": f"Rule {n}.", "pinned": True} for n in range(50))])
     block = await keyword_memory.context("kiln", max_tokens=budget)
-    assert len(Tokenizer(model_folder(MINILM, progress=False) / "tokenizer.json").ids(block)) <= budget
+    assert len(Tokenizer(model_folder(MINILM, QUIETLY) / "tokenizer.json").ids(block)) <= budget
     assert ("Kiln" in block) == (budget > 1) and ("Rule" in block or budget < 250)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from memweave import ConfigError
 from memweave.config import DEFAULT_MODEL
-from memweave.providers.hub import model_folder
+from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM, OnnxEmbeddings
 from tests.servers import scripted_server
 from tests.support import SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
@@ -18,7 +18,7 @@ SAMPLES = [*SOFTWARE_NOTES, "Văn phòng ở Đà Nẵng", "用Valkey做缓存",
 
 @pytest.fixture(scope="module")
 def model():
-    return OnnxEmbeddings(DEFAULT_MODEL, None, progress=False)
+    return OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
 
 
 @pytest.mark.extra
@@ -52,7 +52,7 @@ def test_text_past_the_models_limit_still_counts(model):
 
 
 async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
-    shutil.copytree(model_folder(MINILM, progress=False), tmp_path / "model")
+    shutil.copytree(model_folder(MINILM, QUIETLY), tmp_path / "model")
     folder.note("MEMORY.md", "Dana is allergic to peanuts.")
     memory = await open_memory(embedding__model=str(tmp_path / "model"))
     assert texts(await memory.search("nut intolerance")) == ["Dana is allergic to peanuts."]
@@ -64,7 +64,7 @@ async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
 def model_copy(tmp_path):
     (tmp_path / "model/onnx").mkdir(parents=True)
     for name in MINILM.files:
-        os.symlink(model_folder(MINILM, progress=False) / name, tmp_path / "model" / name)
+        os.symlink(model_folder(MINILM, QUIETLY) / name, tmp_path / "model" / name)
     return Folder(tmp_path / "model")
 
 
@@ -86,7 +86,7 @@ def test_folder_is_pooled_as_its_configuration_says(model, model_copy, config, e
     ids = np.array([[*tokenizer.start, *tokenizer.ids(SAMPLES[0]), *tokenizer.end]])
     inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     wanted = expected(model.loaded().session.run(None, inputs)[0][0])
-    [vector] = OnnxEmbeddings("own", model_copy.root, progress=False).embed(SAMPLES[:1], query=False)
+    [vector] = OnnxEmbeddings("own", model_copy.root, QUIETLY).embed(SAMPLES[:1], query=False)
     np.testing.assert_allclose(vector, wanted / np.linalg.norm(wanted), atol=1e-4)
 
 
@@ -94,7 +94,7 @@ def test_unknown_pooling_is_named_wherever_the_folder_keeps_it(model_copy):
     model_copy.write("modules.json", '[{"path": "2_Pool", "type": "sentence_transformers.models.Pooling"}]')
     model_copy.write("2_Pool/config.json", '{"pooling_mode": "median"}')
     with pytest.raises(ConfigError, match=r"2_Pool.*'median' is none of cls"):
-        OnnxEmbeddings("own", model_copy.root, progress=False).loaded()
+        OnnxEmbeddings("own", model_copy.root, QUIETLY).loaded()
 
 
 def test_failed_download_gives_keyword_results_and_vectors_come_later(folder, tmp_path):

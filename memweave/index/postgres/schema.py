@@ -85,6 +85,7 @@ MIGRATIONS = (
     );
     """,
     "ALTER TABLE facets ADD COLUMN replaced boolean NOT NULL DEFAULT false",
+    "ALTER TABLE facets ADD COLUMN via text, ADD COLUMN cite text",
 )
 
 _ENABLE = "CREATE EXTENSION IF NOT EXISTS vector"

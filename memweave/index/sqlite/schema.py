@@ -10,7 +10,7 @@ import apsw
 from memweave.text.words import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
-VERSION = 2  # an earlier index is migrated, and a later one is rebuilt
+VERSION = 3  # an earlier index is migrated, and a later one is rebuilt
 
 _TABLES = f"""
 CREATE TABLE state (
@@ -49,7 +49,9 @@ CREATE TABLE facets (
     type TEXT NOT NULL,
     expires REAL,
     metadata TEXT NOT NULL,
-    replaced INTEGER NOT NULL DEFAULT 0
+    replaced INTEGER NOT NULL DEFAULT 0,
+    via TEXT,
+    cite TEXT
 );
 CREATE INDEX facets_by_file ON facets (file);
 
@@ -143,7 +145,10 @@ CREATE TABLE sketches (
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
-_MIGRATIONS = {1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0"}  # from each version
+_MIGRATIONS = {  # from each version
+    1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0",
+    2: "ALTER TABLE facets ADD COLUMN via TEXT; ALTER TABLE facets ADD COLUMN cite TEXT",
+}
 _TABLE_NAME = re.compile(r"TABLE (\w+)")
 _VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 from collections.abc import Sequence
 
+from memweave.core.scope import is_chat
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
 from memweave.search.ranking.hits import Hit, best_first
@@ -30,5 +31,6 @@ def weigh_by_importance(hits: Sequence[Hit], query: Query) -> list[Hit]:
             query.today, chunk.importance, chunk.facet.type, chunk.date if wears else None
         )
         factor = 1 + tuning.IMPORTANCE * (importance - DEFAULT_IMPORTANCE)
-        weighed.append(hit if factor == 1 else hit.strengthened("importance", factor))
+        hit = hit if factor == 1 else hit.strengthened("importance", factor)
+        weighed.append(hit.strengthened("chat", tuning.CHAT) if is_chat(chunk.facet) else hit)
     return best_first(weighed)

@@ -79,6 +79,7 @@ CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budg
 
 # Importance
 IMPORTANCE = 0.3  # from 0 to 1 it spans this share of a line's strength: it reorders good matches only
+CHAT = 0.75  # factor on a captured turn: it outweighs USER_STATING, so a reviewed line of equal worth leads
 EPISODE_FRESH_DAYS = 7  # after which an episodic memory's importance halves...
 EPISODE_HALF_LIFE_DAYS = 90.0  # ...in this many days
 

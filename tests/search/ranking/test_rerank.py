@@ -2,6 +2,7 @@ import pytest
 
 from memweave.config import DEFAULT_RERANKER
 from memweave.exceptions import ModelUnavailableError
+from memweave.providers.hub import QUIETLY
 from memweave.providers.rerank import Reranker
 from tests.support import SOFTWARE_NOTES, texts
 
@@ -40,9 +41,7 @@ def test_logits_match_sentence_transformers():
 
     passages = [ECHO, ANSWER, *SOFTWARE_NOTES, "Berlin is large. " * 300]
     expected = CrossEncoder(DEFAULT_RERANKER).predict([(QUESTION, passage) for passage in passages])
-    assert Reranker(DEFAULT_RERANKER, progress=False).logits(QUESTION, passages) == pytest.approx(
-        expected, abs=0.03
-    )
+    assert Reranker(DEFAULT_RERANKER, QUIETLY).logits(QUESTION, passages) == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.extra

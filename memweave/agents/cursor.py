@@ -1,0 +1,42 @@
+"""Cursor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from memweave.agents.adapter import Adapter, Event, Kind, OneShot
+from memweave.transcripts.cursor import home
+
+
+class Cursor(Adapter):
+    name, title, turn_key = "cursor", "Cursor", "generation_id"
+    approval = "Cursor runs a project's hooks only in a folder that you trust, and asks about the MCP server."
+    events: ClassVar[Mapping[str, Kind]] = {
+        "sessionStart": "start",
+        "beforeSubmitPrompt": "prompt",
+        "afterAgentResponse": "answer",
+        "stop": "stop",
+        "preCompact": "compact",
+        "sessionEnd": "end",
+    }
+    unregistered = ()
+    hooks_header: ClassVar[Mapping[str, Any]] = {"version": 1}
+
+    def files(self, project: Path | None) -> tuple[Path, Path]:
+        folder = project / ".cursor" if project else home()
+        return folder / "hooks.json", folder / "mcp.json"
+
+    def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
+        return {"command": command, "timeout": seconds}
+
+    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+        # It does not start a server in the project's folder.
+        return super().server_entry([*command, "--project", str(project or "${workspaceFolder}")], project)
+
+    def reply(self, event: Event, context: str) -> dict[str, Any]:
+        return ({"continue": True} if event.kind == "prompt" else {}) | {"additional_context": context}
+
+    def one_shot(self, prompt: str) -> OneShot:
+        return OneShot(["agent", "-p", prompt, "--trust"])

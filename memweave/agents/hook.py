@@ -1,0 +1,102 @@
+"""One run of `mem hook`. Whatever happens, it ends in time and prints nothing but a valid reply."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+from typing import IO, Literal
+
+from memweave.agents.adapter import LIMITS, NO_HOOKS, Adapter, Event
+from memweave.agents.adapters import ADAPTERS
+from memweave.agents.faults import note_fault
+from memweave.agents.locating import Enrolment, Place, locate, ready
+from memweave.exceptions import ConfigError, MemWeaveError, StorageError
+
+Level = Literal["project", "global", "plugin"]
+
+_INPUT_SECONDS = 2.0
+_INPUT_BYTES = 32 << 20
+_POLL_SECONDS = 0.05
+
+
+class Hook(logging.Handler):
+    """It is also the handler that sends memweave's warnings to the log of faults."""
+
+    def __init__(self, agent: str, level: Level, named: Path | None) -> None:
+        super().__init__(logging.WARNING)
+        self._agent, self._level, self._named = agent, level, named
+        self._allowed = _INPUT_SECONDS
+        self._event: Event | None = None
+        self._workspace: Path | None = None
+        self._context: list[str] = []
+
+    def run(self, given: IO[bytes]) -> None:
+        if os.environ.get(NO_HOOKS):
+            return
+        log, started = logging.getLogger("memweave"), time.monotonic()
+        log.addHandler(self)
+        worker = threading.Thread(target=self._work, args=[given], daemon=True)
+        worker.start()
+        while worker.is_alive() and time.monotonic() - started < self._allowed:
+            worker.join(_POLL_SECONDS)
+        try:
+            if self._event and (context := "\n".join(filter(None, self._context))):
+                print(json.dumps(ADAPTERS[self._agent].reply(self._event, context)), flush=True)
+        except OSError:  # the agent has stopped listening
+            os._exit(0)
+        if worker.is_alive():
+            self._note(f"gave up after {self._allowed:g} s{'' if self._event else ' with no input'}")
+            os._exit(0)  # an ordinary exit would wait for the threads; every write survives being killed
+        log.removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._note(record.getMessage())
+
+    def _work(self, given: IO[bytes]) -> None:
+        try:
+            if self._agent not in ADAPTERS:
+                raise ConfigError(f"the agent must be one of {', '.join(ADAPTERS)}")
+            adapter = ADAPTERS[self._agent]
+            self._event = event = adapter.event(_payload(given))
+            if event is None:
+                return
+            self._allowed = LIMITS[event.kind][1]
+            if place := self._place(adapter, event):
+                from memweave.agents.handling import handle
+
+                with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+                    runner.run(handle(adapter, event, place, self._context.append))
+        except Exception as error:
+            self._note(str(error) if isinstance(error, MemWeaveError | OSError) else repr(error))
+
+    def _place(self, adapter: Adapter, event: Event) -> Place | None:
+        """Where to work, or None if there is nowhere or another of our hooks does this work."""
+        if not os.path.isdir(folder := event.folder or os.getcwd()):
+            raise StorageError(f"the agent's folder {folder} does not exist")
+        place = locate(Path(folder), self._named, is_global=self._level != "project")
+        if place is None or (self._level != "project" and adapter.name in place.served):
+            return None
+        if self._level == "plugin" and (enrolled := Enrolment.of(None)) and adapter.name in enrolled.agents:
+            return None
+        self._workspace = place.workspace
+        return ready(place, named=self._named is not None)
+
+    def _note(self, message: str) -> None:
+        note_fault(self._agent, self._workspace, f"{self._event.name}: {message}" if self._event else message)
+
+
+def _payload(given: IO[bytes]) -> dict[str, object]:
+    if len(data := given.read(_INPUT_BYTES + 1)) > _INPUT_BYTES:
+        raise ConfigError(f"the event is larger than the limit of {_INPUT_BYTES >> 20} MiB")
+    try:
+        payload = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"the event is not valid JSON ({error})") from None
+    if not isinstance(payload, dict):
+        raise ConfigError("the event is not a JSON object")
+    return payload

@@ -1,0 +1,78 @@
+"""The exports of ChatGPT, Claude.ai and Mem0. Each record is a whole conversation, or one fact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from memweave.transcripts.log import ABANDONED, ASSISTANT, FACT, INJECTED, USER, Log, Said, dig, text_of
+
+Record = Mapping[str, Any]
+
+_SENDERS = {"human": USER, "assistant": ASSISTANT}
+
+
+def is_chatgpt(record: Record) -> bool:
+    return isinstance(record.get("mapping"), Mapping)
+
+
+def read_chatgpt(log: Log) -> Iterator[Said]:
+    for record in filter(is_chatgpt, log):
+        log.enter(
+            record.get("id") or record.get("conversation_id") or f"#{log.number}", record.get("create_time")
+        )
+        for node in _branch(log, record["mapping"], dig(record, str, "current_node"), "parent"):
+            message = dig(node, dict, "message")
+            role = dig(message, str, "author", "role")
+            if (
+                role in (USER, ASSISTANT)
+                and dig(message, str, "recipient") in ("", "all")
+                and dig(message, str, "content", "content_type") in ("text", "multimodal_text")
+                and not dig(message, bool, "metadata", "is_visually_hidden_from_conversation")
+            ):
+                parts = [part for part in dig(message, list, "content", "parts") if isinstance(part, str)]
+                yield log.said(role, parts, message.get("create_time"))
+            elif message:
+                log.skipped[INJECTED] += 1
+
+
+def is_claude_ai(record: Record) -> bool:
+    return isinstance(record.get("chat_messages"), list)
+
+
+def read_claude_ai(log: Log) -> Iterator[Said]:
+    for record in filter(is_claude_ai, log):
+        log.enter(record.get("uuid") or f"#{log.number}", record.get("created_at"))
+        messages = record["chat_messages"]
+        by_id = {dig(message, str, "uuid"): message for message in messages}
+        if by_id.keys() & {dig(message, str, "parent_message_uuid") for message in messages} - {""}:
+            messages = _branch(
+                log, by_id, dig(record, str, "current_leaf_message_uuid"), "parent_message_uuid"
+            )
+        for message in messages:
+            if role := _SENDERS.get(dig(message, str, "sender")):
+                # The flat text also holds thinking and placeholders for tools.
+                content = dig(message, list, "content") or message.get("text")
+                yield log.said(role, text_of(content), message.get("created_at"))
+
+
+def is_mem0(record: Record) -> bool:
+    return isinstance(record.get("memory"), str)
+
+
+def read_mem0(log: Log) -> Iterator[Said]:
+    for record in filter(is_mem0, log):
+        run = {"run_id": record["run_id"]} if record.get("run_id") else {}
+        scope = {key: str(name) for key in ("user", "agent") if (name := record.get(f"{key}_id")) is not None}
+        said = log.said(FACT, record["memory"], record.get("created_at") or record.get("updated_at"))
+        yield said._replace(arguments=scope | {"metadata": dig(record, dict, "metadata") | run})
+
+
+def _branch(log: Log, nodes: Mapping[str, Any], last: str, parent_key: str) -> list[Any]:
+    """The nodes from the first to `last`, or to the one that was added last if there is no such node."""
+    name, chain = last if last in nodes else next(reversed(list(nodes)), ""), {}
+    while name in nodes and name not in chain:
+        chain[name] = nodes[name]
+        name = dig(nodes[name], str, parent_key)
+    log.skipped[ABANDONED] += len(nodes) - len(chain)
+    return list(chain.values())[::-1]

@@ -1,0 +1,51 @@
+"""The formats that can be read, and how to tell them apart."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memweave.transcripts import claude, codex, cursor, exports, gemini, messages
+from memweave.transcripts.files import Reading, Source
+from memweave.transcripts.log import Log, Said, whole_turns
+
+_TRIED_RECORDS = 2000  # a log may open with many records of bookkeeping
+
+
+class Format(NamedTuple):
+    recognises: Callable[[Mapping[str, Any]], bool]
+    read: Callable[[Log], Iterator[Said]]
+    logs_of: Callable[[Path], Iterator[Path]] = lambda project: iter(())
+
+
+FORMATS = {  # in the order in which they are tried on a record
+    "claude": Format(claude.recognises, claude.read, claude.logs_of),
+    "codex": Format(codex.recognises, codex.read, codex.logs_of),
+    "gemini": Format(gemini.recognises, gemini.read, gemini.logs_of),
+    "cursor": Format(cursor.recognises, cursor.read, cursor.logs_of),
+    "chatgpt": Format(exports.is_chatgpt, exports.read_chatgpt),
+    "claude-ai": Format(exports.is_claude_ai, exports.read_claude_ai),
+    "mem0": Format(exports.is_mem0, exports.read_mem0),
+    "messages": Format(messages.recognises, messages.read),
+}
+
+
+def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Said]]:
+    """Return the log's format, which is detected unless it has a `name`, and its turns or facts."""
+    for record in () if name else itertools.islice(log, _TRIED_RECORDS):
+        if name := next((key for key, known in FORMATS.items() if known.recognises(record)), None):
+            log = dataclasses.replace(
+                log, records=itertools.chain([record], log.records), number=log.number - 1
+            )
+            break
+    return name, whole_turns(FORMATS[name].read(log)) if name else iter(())
+
+
+def read_file(path: Path, name: str | None = None) -> tuple[str | None, Iterator[Said]]:
+    """Like `read_log`, for a caller that does not report what was skipped."""
+    source = Source(path, 0)
+    return read_log(Log(iter(Reading(source, Counter())), source.stem), name)

@@ -1,0 +1,135 @@
+"""Citations of code: make one from a place in the repository, and tell when its text has changed.
+
+A citation is `PATH[:FIRST-LAST]@DIGEST`. The line numbers are for the reader. Only the digest decides.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import os
+import re
+import textwrap
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from memweave.core import validation
+from memweave.core.limits import MAX_CITATIONS
+from memweave.exceptions import ConfigError, StorageError
+from memweave.text.display import storable
+from memweave.text.encoding import NotTextError, decode_settings, split_lines
+from memweave.workspace.folder import read_bytes
+from memweave.workspace.tracking import repository_of
+
+_PLACE = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?", re.DOTALL)
+
+
+def split_place(place: str) -> tuple[str, tuple[int, int] | None]:
+    """Split `PATH[:FIRST-LAST]` into the path and the range of lines, if it has one."""
+    found = _PLACE.fullmatch(place)
+    if not found or not found[2]:
+        return place, None
+    return found[1], (int(found[2]), int(found[3] or found[2]))
+
+
+def code_root(workspace: Path) -> Path:
+    """The folder that cited paths start from: the workspace's git repository, or else the workspace."""
+    real = Path(os.path.realpath(workspace))
+    return repository_of(real / "memory") or real
+
+
+def cite(workspace: Path, places: Any) -> tuple[str, ...]:
+    """Turn each `PATH[:FIRST-LAST]` into a citation of the text that stands there now."""
+    places = [places] if isinstance(places, str | Path) else places
+    listed = isinstance(places, list | tuple) and all(isinstance(place, str | Path) for place in places)
+    validation.require(
+        listed and len(places) <= MAX_CITATIONS, "cite", f"up to {MAX_CITATIONS} paths", places
+    )
+    root = code_root(workspace)
+    return tuple(dict.fromkeys(_citation(root, str(place)) for place in places))
+
+
+def is_stale(workspace: Path, citations: Iterable[str]) -> bool:
+    """Whether some cited text is no longer anywhere in its file."""
+    return not all(_holds(code_root(workspace), citation) for citation in citations)
+
+
+def _citation(root: Path, place: str) -> str:
+    written, span = split_place(place)
+    file = _inside(root, written)
+    path = file.relative_to(root).as_posix()
+    try:
+        lines = _lines(file)
+    except (FileNotFoundError, StorageError) as error:
+        raise ConfigError(f"cannot cite {path}: {error}") from None
+    if span is None:
+        return f"{path}@{_digest(lines)}"
+    first, last = span
+    if not 1 <= first <= last <= len(lines):
+        raise ConfigError(f"cannot cite lines {first}-{last} of {path}, which has the lines 1-{len(lines)}")
+    if not any(lines[first - 1 : last]):
+        raise ConfigError(f"cannot cite lines {first}-{last} of {path}, which are blank")
+    return f"{path}:{first}-{last}@{_digest(lines[first - 1 : last])}"
+
+
+def _holds(root: Path, citation: str) -> bool:
+    place, _, digest = citation.rpartition("@")
+    path, span = split_place(place or citation)
+    try:
+        file = _inside(root, path)
+        status = file.stat()
+        version = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        # A citation that was typed without a digest holds while its file exists.
+        return not place or _is_in(file, version, abs(span[1] - span[0]) + 1 if span else None, digest)
+    except (OSError, ConfigError, StorageError):
+        return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_in(file: Path, version: object, length: int | None, digest: str) -> bool:
+    lines = _lines(file)
+    if length is None:
+        return _digest(lines) == digest
+    # The digest starts with the sum of its lines' checksums, which can slide over the file in one pass.
+    sums = [0, *itertools.accumulate(map(_checksum, lines))]
+    return any(
+        digest.startswith(_short(sums[end] - sums[end - length]))
+        and _digest(lines[end - length : end]) == digest
+        for end in range(length, len(lines) + 1)
+    )
+
+
+def _inside(root: Path, path: str) -> Path:
+    if storable(path) != path:
+        raise ConfigError(f"cannot cite {path!r}: it is not a path")
+    file = Path(os.path.realpath(root / path))
+    if not file.is_relative_to(root) or ".git" in map(str.lower, file.relative_to(root).parts):
+        raise ConfigError(f"cannot cite {path}: it is outside the repository {root}")
+    if not os.path.isfile(file):
+        raise ConfigError(f"cannot cite {path}: there is no such file in {root}")
+    return file
+
+
+def _lines(file: Path) -> list[str]:
+    try:
+        text = decode_settings(read_bytes(file.name, str(file))).text
+    except NotTextError as error:
+        raise StorageError(str(error)) from None
+    return [line.rstrip() for line in split_lines(text)]
+
+
+def _digest(lines: Sequence[str]) -> str:
+    """Code that was moved into a class or a block is indented as a whole, and keeps its digest."""
+    text = textwrap.dedent("\n".join(lines)).encode(errors="replace")
+    return _short(sum(map(_checksum, lines))) + hashlib.sha256(text).hexdigest()[:8]
+
+
+def _checksum(line: str) -> int:
+    return zlib.crc32(line.lstrip().encode(errors="replace"))
+
+
+def _short(total: int) -> str:
+    return f"{total & 0xFFFF:04x}"
