@@ -71,7 +71,7 @@ def main() -> None:
             print(
                 "noisy" if prompt in noisy else "missed",
                 repr(prompt),
-                *context.splitlines()[2:-1],
+                *context.splitlines()[3:-1],
                 sep="\n    ",
             )
 

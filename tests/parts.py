@@ -10,6 +10,8 @@ ADVICE = {
     "PostgreSQL": "`micromamba create -p DIR -c conda-forge postgresql pgvector`; set POSTGRES_BIN=DIR/bin",
     "llama-server": "`micromamba create -p DIR -c conda-forge llama.cpp`; set LLAMA_BIN=DIR/bin",
     "chromium": "install your system's package, such as with `apt-get install chromium`",
+    "codex": "`npm install --prefix DIR @openai/codex`; set AGENTS_BIN=DIR/node_modules/.bin",
+    "gemini": "`npm install --prefix DIR @google/gemini-cli`; set AGENTS_BIN=DIR/node_modules/.bin",
     "setpriv": "install util-linux",
 }
 SKIPPED = "Tests that need "

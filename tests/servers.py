@@ -25,7 +25,11 @@ class Handler(BaseHTTPRequestHandler):
     def reply(self, status, body, *headers):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
-        for name, value in [("Content-Type", "application/json"), ("Content-Length", len(data)), *headers]:
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(data),
+            **dict(headers),
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else data)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -80,7 +81,11 @@ class _HookMemory(Openable):
     @using(Runtime.itself)
     async def recall(self, runtime: Runtime, prompt: str, place: Place, talk: Conversation) -> Block:
         return await recall(
-            runtime.search, prompt, place.namespace, set(talk.shown), str(runtime.workspace.root)
+            functools.partial(runtime.search, is_prompt=True),
+            prompt,
+            place.namespace,
+            set(talk.shown),
+            str(runtime.workspace.root),
         )
 
     @using(Runtime.operations)

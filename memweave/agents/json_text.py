@@ -11,7 +11,6 @@ Keys = tuple[str | int, ...]
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"|(//[^\r\n]*|/\*.*?\*/)', re.DOTALL)
 _SPACE = re.compile(r"\s*")
 _SEPARATORS = re.compile(r"[\s,:]*")
-_INDENT = re.compile(r"[ \t]*")
 _skip = json.JSONDecoder().raw_decode
 
 
@@ -43,12 +42,8 @@ class JsonText:
     def add(self, keys: Keys, name: str | None, value: Any) -> None:
         """Add a member to the object under `keys`, or with no `name` an item to the array there."""
         opener, items, closer = self._container(keys)
-        outer = self._indent_at(opener)
-        inner = (
-            self._indent_at(items[-1].start)
-            if items and "\n" in self.text[opener : items[-1].start]
-            else outer + self._step
-        )
+        outer = self._indent_of(keys)
+        inner = (self._indent_of((*keys, items[-1].key)) if items else "") or outer + self._step
         new = self._newline + inner + (f"{json.dumps(name)}: " if name else "") + self._written(value, inner)
         place = len(self.text[:closer].rstrip())  # after any comment
         if items:
@@ -61,9 +56,7 @@ class JsonText:
     def replace(self, keys: Keys, value: Any) -> None:
         item = self._item(keys)
         self._take(
-            self.text[: item.value]
-            + self._written(value, self._indent_at(item.start))
-            + self.text[item.end :]
+            self.text[: item.value] + self._written(value, self._indent_of(keys)) + self.text[item.end :]
         )
 
     def remove(self, keys: Keys) -> None:
@@ -77,7 +70,7 @@ class JsonText:
             comma = self._bare.index(",", items[-2].end)
             before = before[:comma] + before[comma + 1 :]
         elif len(before) == opener + 1:
-            after = after.removeprefix(self._newline + self._indent_at(opener))
+            after = after.removeprefix(self._newline + self._indent_of(keys[:-1]))
         self._take(before + after)
 
     def _take(self, text: str) -> None:
@@ -110,10 +103,10 @@ class JsonText:
         assert found
         return found.end()
 
-    def _indent_at(self, place: int) -> str:
-        found = _INDENT.match(self.text, self.text.rfind("\n", 0, place) + 1)
-        assert found
-        return found[0]
+    def _indent_of(self, keys: Keys) -> str:
+        """The indent of an item that starts a line, or else none."""
+        lead = self.text[: self._item(keys).start].rpartition("\n")[2] if keys else ""
+        return lead if lead.isspace() else ""
 
     def _written(self, value: Any, indent: str) -> str:
         return json.dumps(value, indent=self._step).replace("\n", self._newline + indent)

@@ -110,9 +110,12 @@ class Runtime:
             )
         return self._learner
 
-    async def search(self, text: str, keywords: Mapping[str, Any]) -> SearchResults:
+    async def search(
+        self, text: str, keywords: Mapping[str, Any], *, is_prompt: bool = False
+    ) -> SearchResults:
         """Search this workspace, and those that the option or the setting `also` names."""
         query = await asyncio.to_thread(make_query, text, keywords, self.config)
+        query = query.as_prompt() if is_prompt else query
         found, also = [await self.searcher.search(query)], query.options.also
         for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
             other = await self._other(root)

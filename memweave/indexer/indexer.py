@@ -43,6 +43,7 @@ class Indexer:
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
         self._vectors = VectorIndexer(index, embedder, config) if embedder else None
+        self._fixed: dict[tuple[str, ...], list[bytes]] = {}
         # Set by a watcher: it calls the given scan only if a file may have changed.
         self.gate: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
 
@@ -117,6 +118,16 @@ class Indexer:
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
         return await _unless_down(self._vectors.query(space, text)) if space and self._vectors else None
+
+    async def vectors_of(self, texts: tuple[str, ...]) -> list[bytes]:
+        """The vectors of some fixed sentences, which are computed once. The list is empty without a model."""
+        if (
+            self.embedder
+            and texts not in self._fixed
+            and (found := await _unless_down(self.embedder.documents(texts)))
+        ):
+            self._fixed[texts] = [vector for vector in found if isinstance(vector, bytes)]
+        return self._fixed.get(texts, [])
 
     async def _embed_backlog(
         self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False

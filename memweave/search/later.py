@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from memweave.core.protocols import IndexView
 from memweave.core.records import Candidate, QueryVector, Selection, pair_key
-from memweave.core.scope import share_a_reader
+from memweave.core.scope import is_chat, share_a_reader
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
 from memweave.search.ranking.hits import DIGITS, Hit
@@ -82,7 +82,8 @@ def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float], is_first: bool
     weighed = [
         (value + tuning.LATER_RELEVANCE * min(note.strength, hit.strength), note)
         for note, value in zip(notes, alike, strict=True)
-        if value >= least and _may_update(note.chunk, old)
+        if value >= max(least, tuning.LATER_IN_CHAT * is_chat(note.chunk.facet))
+        and _may_update(note.chunk, old)
     ]
     weighed.sort(key=lambda pair: (-round(pair[0], DIGITS), pair[1].chunk.path, pair[1].chunk.position))
     best = (note for evidence, note in weighed if evidence >= tuning.LATER_EVIDENCE[not is_first])

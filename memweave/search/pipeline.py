@@ -19,6 +19,7 @@ from memweave.providers.rerank import Reranker
 from memweave.search.later import with_later_notes
 from memweave.search.plugins import Plugins
 from memweave.search.query import Query
+from memweave.search.ranking.bearing import SHOP_TALK, bearing
 from memweave.search.ranking.certainty import calibrated
 from memweave.search.ranking.hits import DIGITS, Hit
 from memweave.search.ranking.importance import weigh_by_importance
@@ -45,13 +46,17 @@ class Searcher:
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
         async with self._found(query) as (view, found, vector):
+            pool = found
+            if query.is_prompt:
+                shop_talk = await self._indexer.vectors_of(SHOP_TALK) if vector else []
+                found = await asyncio.to_thread(bearing, found, query.question, vector, shop_talk)
             if query.options.rerank:
                 found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
             if query.options.strategy not in self._plugins.strategies:
                 found = calibrated(found)
             most = len(found) if self._plugins.postprocessors else query.options.max_results
             hits = await asyncio.to_thread(_rank, found, query, vector, most)
-            hits = await with_later_notes(view, hits, found, query, vector)
+            hits = await with_later_notes(view, hits, pool if query.is_prompt else found, query, vector)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
         results = await asyncio.to_thread(

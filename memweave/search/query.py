@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from memweave.config import MemoryConfig, QueryConfig
@@ -25,6 +25,7 @@ class Query:
     today: dt.date
     settings: QueryConfig
     extra: Mapping[str, Any]  # keywords that are no option; post-processors get them
+    is_prompt: bool = False  # nobody asked for a search, so only what bears on it is wanted
 
     @property
     def text(self) -> str:
@@ -33,6 +34,11 @@ class Query:
     @property
     def candidates(self) -> int:
         return self.options.max_results * self.settings.hybrid.candidate_multiplier
+
+    def as_prompt(self) -> Query:
+        """Nearly every prompt is a request, so that is no reason to be content with weaker hits."""
+        about = "" if self.question.about == "user" else self.question.about
+        return replace(self, question=replace(self.question, about=about), is_prompt=True)
 
 
 def make_query(

@@ -1,4 +1,4 @@
-"""What a query's grammar says about who and what it asks for, in English, Vietnamese and Chinese."""
+"""What the grammar of a query or a turn says about its purpose, in English, Vietnamese and Chinese."""
 
 from __future__ import annotations
 
@@ -22,6 +22,24 @@ _ANYTHING = re.compile(
     r"|发生|發生|做|事情?|笔记|总结|工作",
     re.IGNORECASE,
 )
+
+
+# An order has no subject and no auxiliary, unless it is meant to last.
+_STATES = re.compile(
+    r"\b(?:is|are|was|were|am|has|have|must|should|will|we|i|our|my|always|never|only|don't|do not|remember"
+    r"|là|đã|phải|luôn|đừng|nhớ|tôi|mình|chúng ta)\b|[是我叫]|必须|必須|不要|记住|記住",
+    re.IGNORECASE,
+)
+_POINTS = re.compile(r"\b(?:this|these|that's|it|here|again|này|đó|lại)\b|[这這那]", re.IGNORECASE)
+
+
+def states_something(sentence: str) -> bool:
+    return _STATES.search(sentence) is not None
+
+
+def points_at_something(sentence: str) -> bool:
+    """Whether it leans on what the speakers had in front of them."""
+    return _POINTS.search(sentence) is not None
 
 
 def is_request(query: str) -> bool:

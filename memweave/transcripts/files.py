@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import io
 import json
@@ -13,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 from memweave.core.limits import MAX_LOG_LINE_CHARS
@@ -23,6 +23,9 @@ from memweave.transcripts.log import SUBAGENTS
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip")
 _HEAD_BYTES = 1 << 16
 _LISTS = ("results", "memories", "conversations")  # keys under which an export may wrap its items
+_SHAPE_CHARS = 2000
+_DEEPEST = 500
+_DEPTH_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _INDENTED = re.compile(r"\{\s*\n")
 
 
@@ -88,13 +91,10 @@ class Reading:
             with self._opened() as file:
                 head = file.read(_HEAD_BYTES)
             encoding = encoding_of(head)
-            prefix = _prefix_of_items(head.decode(encoding, "ignore").lstrip())
+            is_document = _is_document(head.decode(encoding, "ignore").lstrip()[:_SHAPE_CHARS])
             with self._opened() as file:
-                if prefix is None:
-                    yield from self._lines(io.TextIOWrapper(file, encoding, "replace"))
-                else:
-                    recoded = codecs.EncodedFile(file, "utf-8", encoding, "replace")
-                    yield from ijson.items(recoded, prefix, use_float=True, multiple_values=True)
+                text = io.TextIOWrapper(file, encoding, "replace")
+                yield from _items(text) if is_document else self._lines(text)
         except (ijson.JSONError, UnicodeError) as error:
             cause = " ".join(str(error).partition("\n")[0].split())[:80]
             raise StorageError(f"{self._source}: the JSON is damaged or cut off ({cause})") from None
@@ -128,14 +128,39 @@ class Reading:
                     self._skipped["lines that are not valid JSON"] += 1
 
 
-def _prefix_of_items(head: str) -> str | None:
-    """Where ijson finds the records of a JSON document, or None if the file holds one on each line."""
+def _is_document(head: str) -> bool:
+    """Whether a file is one JSON value, as against one on each line."""
     import ijson
 
-    if head.startswith("["):
-        return "item"
+    if head.startswith("[") or _INDENTED.match(head):
+        return True
     with contextlib.suppress(ijson.JSONError, UnicodeError):  # the head ends anywhere
-        for prefix, event, _ in ijson.parse(head.encode(errors="replace"), buf_size=256):
+        for prefix, event, _ in ijson.parse(head.encode(errors="replace"), buf_size=64):
             if event == "start_array" and prefix in _LISTS:
-                return f"{prefix}.item"
-    return "" if _INDENTED.match(head) else None
+                return True
+    return False
+
+
+def _items(text: IO[str]) -> Iterator[Any]:
+    """The items of an array or of an export's list, or else the whole object.
+
+    `ijson.items` would do this, but it takes gigabytes for a file of opening brackets.
+    """
+    import ijson
+
+    recoded = SimpleNamespace(read=lambda size: text.read(size).encode())
+    depth, level, key, builder = 0, 0, None, ijson.ObjectBuilder()  # items stand at the depth `level`
+    for event, value in ijson.basic_parse(recoded, use_float=True, multiple_values=True):
+        depth += _DEPTH_STEPS.get(event, 0)
+        if depth > _DEEPEST:
+            raise ijson.JSONError(f"it is nested more than {_DEEPEST} deep")
+        if event == "start_array" and level == 0 and (depth == 1 or (depth == 2 and key in _LISTS)):
+            level, builder = depth, ijson.ObjectBuilder()
+        elif depth < level:
+            return
+        else:
+            builder.event(event, value)
+            key = value if event == "map_key" else None
+            if depth == level:
+                yield builder.value
+                builder = ijson.ObjectBuilder()

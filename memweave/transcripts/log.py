@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from memweave.exceptions import StorageError
 from memweave.markdown.fields import read_moment
 from memweave.transcripts.cleaning import own_words
 
@@ -98,14 +99,17 @@ def whole_turns(messages: Iterable[Said]) -> Iterator[Said]:
     A user's message with no text starts a turn that no person asked for.
     """
     answer: Said | None = None
-    for said in messages:
-        ends_turn = said.role != ASSISTANT and not said.mid_turn
-        if answer and (ends_turn or said.conversation != answer.conversation):
-            yield answer
-            answer = None
-        if said.text and said.role == ASSISTANT:
-            answer = said
-        elif said.text:
-            yield said
-    if answer:
-        yield answer
+    try:
+        for said in messages:
+            ends_turn = said.role != ASSISTANT and not said.mid_turn
+            if answer and (ends_turn or said.conversation != answer.conversation):
+                yield answer
+                answer = None
+            if said.text and said.role == ASSISTANT:
+                answer = said
+            elif said.text:
+                yield said
+    except StorageError:  # the file is damaged from here on
+        yield from filter(None, [answer])
+        raise
+    yield from filter(None, [answer])

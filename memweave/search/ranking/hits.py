@@ -21,6 +21,7 @@ class Hit:
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
     previous_turn: str = ""
     coverage: float = 0.0  # the share of the query's words that the line holds, weighed by their rarity
+    noise: float = 1.0  # the strength that chance gives in its workspace
     ended: bool = False  # a relation that no longer holds
     replaced_by: str | None = None
     later: Sequence[Hit] = ()

@@ -66,7 +66,16 @@ def in_context(
         vector_score = None if match.cosine is None else min(max(match.cosine, 0), 1)
         prompt = nearby[-1].chunk.text if chunk.is_turn and -1 in nearby else ""
         hits.append(
-            Hit(chunk, score, vector_score, text_score, parts | {"relevance": score}, prompt, match.coverage)
+            Hit(
+                chunk,
+                score,
+                vector_score,
+                text_score,
+                parts | {"relevance": score},
+                prompt,
+                match.coverage,
+                noise,
+            )
         )
     return hits
 

@@ -73,9 +73,22 @@ LATER_LIKENESS = 0.2  # the least likeness of a later note to the hit
 LATER_RELEVANCE = 0.13  # weight of the later note's own strength, in noise levels, when these are ordered
 LATER_EVIDENCE = (0.25, 0.4)  # the least sum of the two: under the first hit, and under the others
 LATER_IN_TALK = 0.7  # the least likeness between turns, since talk returns to a topic without changing it
+LATER_IN_CHAT = 0.45  # the least likeness of a captured turn, since most of those only use a fact
 RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
 CONFLICT_LIKENESS = 0.3
 CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budget down to this
+
+# Recall on a prompt. These were fitted to benchmarks/prompts/shop.toml.
+BEARING = 1.05  # of the noise level: the evidence that a line needs...
+SHOP_TALK = 0.6  # ...less this share of how much it and the prompt resemble any talk about software...
+BEARING_WORDS = 0.1  # ...and with this share of its keyword score
+BEARING_BY_WORDS = 1.5  # of the noise level: the strength that it needs where no cosine can be believed
+BEARING_SHARED = 3  # words that are evidence enough if they are most of the prompt; for a question, one fewer
+BEARING_DOUBT = {"user": 0.03, "assistant": 0.15}  # what a captured turn needs on top
+LASTING_STATEMENT = 2  # content words that a sentence of the user's needs to be of use later...
+LASTING_ORDER = 6  # ...or if it is an order or a question...
+LASTING_POINTING = 2  # ...and how many more if it asks, or points at "this"
+LASTING_REPORT = 9  # the same for an assistant's whole answer
 
 # Importance
 IMPORTANCE = 0.3  # from 0 to 1 it spans this share of a line's strength: it reorders good matches only

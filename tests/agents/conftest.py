@@ -1,0 +1,128 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from memweave.providers.hub import _cache
+from memweave.workspace.state import cache_folder
+from tests.support import Folder, run_cli
+
+EVENTS = {
+    "claude": {"start": "SessionStart", "prompt": "UserPromptSubmit", "answer": "Stop", "end": "SessionEnd"},
+    "gemini": {"start": "SessionStart", "prompt": "BeforeAgent", "answer": "AfterAgent", "end": "SessionEnd"},
+    "cursor": {
+        "start": "sessionStart",
+        "prompt": "beforeSubmitPrompt",
+        "answer": "afterAgentResponse",
+        "end": "sessionEnd",
+    },
+}
+EVENTS["codex"] = EVENTS["claude"]
+ANSWER_KEYS = {"gemini": "prompt_response", "cursor": "text"}
+TURN_KEYS = {"claude": "prompt_id", "codex": "turn_id", "cursor": "generation_id", "gemini": "unused"}
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch, clean_environment):
+    """An empty home, so that no test meets this machine's own agents. Only the models stay where they are."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(_cache()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    folder = Folder(tmp_path / "home")
+    monkeypatch.setenv("HOME", str(folder.root))
+    return folder
+
+
+@pytest.fixture
+def no_model(monkeypatch):
+    monkeypatch.setenv("MEMWEAVE_EMBEDDING_MODEL", "none")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    folder = Project(tmp_path / "my shop")
+    monkeypatch.chdir(folder.root)
+    return folder
+
+
+class Project(Folder):
+    def __init__(self, root):
+        super().__init__(root)
+        self.git("init", "-q")
+        self.write("README.md", "# Shop\n\nThe walrus sells teapots.\n")
+
+    def chats(self):
+        return [m["text"] for m in run_cli("list", "--json", "-w", self.root).json() if m["via"] == "chat"]
+
+
+class Talk:
+    """One conversation, as an agent reports it to its hooks."""
+
+    def __init__(self, agent, folder, name="talk-1", *flags):
+        self.agent, self.folder, self.name, self.flags, self.turn = agent, Path(folder), name, flags, 0
+
+    def payload(self, event, **fields):
+        if self.agent == "cursor":
+            where = {
+                "conversation_id": self.name,
+                "workspace_roots": [str(self.folder)],
+                "cursor_version": "3",
+            }
+        else:
+            where = {"session_id": self.name, "cwd": str(self.folder)}
+        named = {
+            "hook_event_name": EVENTS[self.agent].get(event, event),
+            TURN_KEYS[self.agent]: f"t{self.turn}",
+        }
+        return json.dumps({**named, "transcript_path": None, **where, **fields})
+
+    def send(self, event, **fields):
+        """The context that the agent would add, after checking that the reply keeps to its protocol."""
+        printed = run_cli("hook", self.agent, *self.flags, input=self.payload(event, **fields))
+        assert printed.stderr == "" and len(printed.stdout) < 30_000
+        if not printed.stdout:
+            return ""
+        reply = printed.json()
+        if self.agent == "cursor":
+            assert reply.pop("continue", None) is (True if event == "prompt" else None)
+            [(key, context)] = reply.items()
+            assert key == "additional_context"
+        else:
+            context = reply["hookSpecificOutput"].pop("additionalContext")
+            assert reply == {"hookSpecificOutput": {"hookEventName": EVENTS[self.agent][event]}}
+        assert 0 < len(context.encode()) < 10_000
+        return context
+
+    def start(self, source="startup"):
+        return self.send("start", source=source)
+
+    def ask(self, prompt, **fields):
+        self.turn += 1
+        return self.send("prompt", prompt=prompt, **fields)
+
+    def answer(self, text, **fields):
+        assert (
+            self.send("answer", **{ANSWER_KEYS.get(self.agent, "last_assistant_message"): text}, **fields)
+            == ""
+        )
+
+    def exchange(self, prompt, answer="OK"):
+        context = self.ask(prompt)
+        self.answer(answer)
+        return context
+
+
+def through_shell(command, given, folder, **variables):
+    return subprocess.run(
+        command,
+        shell=True,
+        input=given,
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
