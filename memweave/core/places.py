@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import datetime as dt
 import hashlib
+import itertools
 import re
 import unicodedata
+from collections.abc import Iterator
 
 MEMORY = "memory"
 PREFERENCES = f"{MEMORY}/preferences"
@@ -71,6 +73,13 @@ def imported_file(day: dt.date, source: str, user: str | None, agent: str | None
     return "/".join(
         filter(None, [f"{MEMORY}/imported", scope_folder(user, agent), f"{source}-{day:%Y-%m}.md"])
     )
+
+
+def series_of(path: str) -> Iterator[str]:
+    """`path`, and the names under which it goes on. They sort in this order."""
+    suffix = CHAT_SUFFIX if path.endswith(CHAT_SUFFIX) else ".md"
+    yield path
+    yield from (f"{path.removesuffix(suffix)}_{number:03}{suffix}" for number in itertools.count(2))
 
 
 def is_chat_file(path: str) -> bool:

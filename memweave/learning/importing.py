@@ -30,7 +30,7 @@ from memweave.workspace.folder import Workspace, file_hash
 from memweave.workspace.saving import Save, contents, save
 
 _BATCH_LINES = 2000
-_BATCH_CHARS = 1_000_000
+_BATCH_CHARS = 500_000
 _UNKNOWN = "files in no known format"
 
 

@@ -14,7 +14,7 @@ from memweave.core.records import SPEAKER_MARK, Chunk
 from memweave.core.scope import facet_of, is_chat
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
-from memweave.markdown.sizes import CONTEXT_TOKENS, ChunkSize
+from memweave.markdown.sizes import CACHED_CHARS, CONTEXT_TOKENS, ChunkSize
 from memweave.text.display import storable, uncoloured
 from memweave.text.labels import label, speakers
 from memweave.text.size import clip, split_to_fit
@@ -124,7 +124,7 @@ def _pieces(whole: str, kind: str, memory_type: str, size: ChunkSize) -> list[_P
         text = _without_blank_first_lines(piece)
         start += len(piece) - len(text)
         line, counted = line + whole.count("\n", counted, start), start
-        own_terms, plain = _analysed(text)
+        own_terms, plain = (_analysed if len(text) <= CACHED_CHARS else _analysed.__wrapped__)(text)
         if own_terms and (kind != "heading" or _topic(text)):
             pieces.append(_Piece(line, text, plain.removeprefix(f"[{memory_type}] "), own_terms))
     return pieces

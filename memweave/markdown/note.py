@@ -21,6 +21,7 @@ from memweave.markdown.fields import is_set, read_fields
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
 from memweave.markdown.links import read_relation
 from memweave.markdown.marks import UnreadableMarkError
+from memweave.markdown.sizes import CACHED_CHARS
 from memweave.text.display import storable, uncoloured
 from memweave.text.encoding import split_lines
 from memweave.types import DEFAULT_TYPE, Memory, Relation
@@ -202,7 +203,8 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None
         if block.parent is not None:
             _, values, _, hidden, _ = read[block.parent]
             setting = top._replace(hidden=hidden, owner=(values["user"], values["agent"]))
-        read.append(_read_block(block, setting))
+        reader = _read_block if len(block.text) <= CACHED_CHARS else _read_block.__wrapped__
+        read.append(reader(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
     is_entity = note.path.startswith(f"{ENTITIES}/")
     original = original_of(note.path)  # a typed line has the same id in a conflicted copy of its file

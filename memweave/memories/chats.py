@@ -36,6 +36,7 @@ from memweave.workspace.saving import Save, contents, save
 _FENCED = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _LONGEST_CODE = 500  # characters; longer code is a file's contents, which the repository holds anyway
 _SECRET_REACH = 8000  # characters past the limit that are checked, so that a cut never leaves half a key
+_FILE_BYTES, _MARK_BYTES = 200_000, 120
 _IGNORE_RULE = f"# Conversations that memweave recorded stay on this machine.\n*{places.CHAT_SUFFIX}\n"
 
 
@@ -104,8 +105,10 @@ class Chats:
 
             def change(edit: Edit) -> None:
                 _remove(edit, outdated)
+                sizes: dict[str, int] = {}
                 for request in new:
-                    draft = edit.findable(request.place()[0], scope_opening(request.owner))
+                    path = self._with_room(request, sizes)
+                    draft = edit.findable(path, scope_opening(request.owner))
                     draft.add(request.entry(), request.owner)
 
             if new and not dry_run:
@@ -131,6 +134,17 @@ class Chats:
                 delete_emptied(edit, {memory.path for memory in over})
 
             await self._writer.apply(change)
+
+    def _with_room(self, request: Request, sizes: dict[str, int]) -> str:
+        """The request's file, or the next in its series once that is full: each write reads a whole file."""
+        for path in places.series_of(request.place()[0]):
+            if path not in sizes:
+                file = self._workspace.root / path
+                sizes[path] = os.path.getsize(file) if os.path.isfile(file) else 0
+            if sizes[path] < _FILE_BYTES:
+                break
+        sizes[path] += len(request.text) + _MARK_BYTES
+        return path
 
     async def _unknown(self, requests: Sequence[Request]) -> list[Request]:
         facts = await asyncio.to_thread(lambda: [fact_key(request.text) for request in requests])

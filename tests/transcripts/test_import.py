@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from memweave import ConfigError, StorageError
 from memweave.learning import importing
+from memweave.memories import chats
 from memweave.memories.chats import Chats
 from memweave.transcripts import files
 from memweave.transcripts.cleaning import own_words
@@ -219,6 +220,12 @@ def test_reading_holds_one_record_at_a_time(saved, name):
         assert tracemalloc.get_traced_memory()[1] < 20_000_000
     finally:
         tracemalloc.stop()
+
+
+async def test_long_conversation_goes_on_in_further_files_in_order(mw, saved, monkeypatch):
+    monkeypatch.setattr(chats, "_FILE_BYTES", 200)
+    await mw.import_history(saved(SAMPLES["claude"]))
+    assert await texts(mw) == SAID and len(await mw.files()) == 2
 
 
 async def test_line_past_the_limit_is_skipped_and_reported(mw, saved, monkeypatch):

@@ -7,7 +7,7 @@ const EVIDENCE = {
   keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines", file: "Its file",
   label: "Speaker", graph: "Graph", period: "Period",
 };
-const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", rerank: "Reranked" };
+const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", chat: "Only said", rerank: "Reranked" };
 
 export async function search({ q = "" }) {
   if (!q.trim()) return welcome(await read("overview"));
