@@ -81,7 +81,7 @@ def test_every_setting_and_method_is_documented():
 
 @pytest.mark.parametrize(("name", "command"), list(commands()), ids=dict(commands()))
 def test_help_has_examples_that_parse(name, command):
-    examples = re.findall(rf"(?m)^  mem {name}\b([^>\n]*)", command.epilog)
+    examples = re.findall(rf"(?m)^  mem {name}\b([^<>\n]*)", command.epilog)
     assert examples
     for arguments in examples:
         command.parse_args(click.Context(command), shlex.split(arguments))

@@ -32,7 +32,7 @@ _BRIEFING_BYTES = 6500  # with a prompt's recall, this stays under the 10,000 th
 
 
 def hook_config(place: Place) -> MemoryConfig:
-    return load_config(place.workspace, _SETTINGS)
+    return load_config(place.workspace, _SETTINGS | ({} if place.capture else {"capture.enabled": False}))
 
 
 async def handle(adapter: Adapter, event: Event, place: Place, say: Callable[[str], None]) -> None:
@@ -110,7 +110,7 @@ class _HookMemory(Openable):
 
 async def _capture(parts: Operations, talk: Conversation) -> None:
     filters = make_filters(None, namespace=talk.namespace)
-    waiting = talk.waiting if parts.workspace.config.capture.enabled else []
+    waiting = talk.waiting
     requests = [
         turn_request(
             Said(talk.id, role, text, None, 0), dt.datetime.fromisoformat(at), talk.agent, "chat", filters

@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import json
 import os
+import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.core.scope import Project
 from memweave.exceptions import StorageError
 from memweave.text.display import one_line
+from memweave.text.encoding import decode_settings
+from memweave.transcripts.log import dig
 from memweave.workspace.settings import home_folder, is_workspace, nearest_workspace
 from memweave.workspace.trust import Boundary, save_record, user_record
 
@@ -59,6 +62,7 @@ class Place(NamedTuple):
     workspace: Path
     namespace: Project | None = None  # keeps projects apart in the user's own workspace
     served: tuple[str, ...] = ()  # the agents whose project hooks serve this folder
+    capture: bool = True  # False if the project forbids it, whatever the workspace allows
 
 
 def locate(folder: Path, named: Path | None, *, is_global: bool) -> Place | None:
@@ -72,7 +76,7 @@ def locate(folder: Path, named: Path | None, *, is_global: bool) -> Place | None
     if nearest and Boundary(nearest).is_trusted:
         return Place(nearest)
     if is_global or Enrolment.of(None):
-        return Place(named or own_workspace(), namespace_of(project_of(folder)))
+        return Place(named or own_workspace(), namespace_of(project_of(folder)), (), _allows_capture(nearest))
     return Place(nearest) if nearest else None
 
 
@@ -107,3 +111,16 @@ def project_of(folder: Path) -> Path:
 def namespace_of(project: Path) -> Project:
     digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:6]
     return Project(f"{'-'.join(one_line(project.name).split())[:60]}-{digest}")
+
+
+def _allows_capture(workspace: Path | None) -> bool:
+    """This one setting is honoured even in a workspace that is not trusted, since it can only forbid."""
+    if workspace is None:
+        return True
+    try:
+        settings = tomllib.loads(
+            decode_settings(Boundary(workspace, strict=True).contents(SETTINGS_FILE) or b"").text
+        )
+    except (OSError, ValueError, RecursionError):
+        return False
+    return dig(settings, dict, "capture").get("enabled") is not False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -118,8 +119,7 @@ def import_history(paths: tuple[str, ...], project: str | None, is_global: bool,
         project = project or str(project_of(Path.cwd()))
     result = run(lambda memory: memory.import_history(paths, project=project, **options))
     show(result, _imported)
-    if result.failures:
-        raise click.exceptions.Exit(1)
+    _fail_on(result.failures, "not read to its end")
 
 
 @command("mem distill --with claude", "mem distill --llm-model ollama/qwen3 -n 3")
@@ -146,8 +146,7 @@ def distill(helper: str | None, **options: Any) -> None:
         return await memory.distill(language_model=model, **options)
 
     show(result := run(work), _distilled)
-    if result.failures:
-        raise click.exceptions.Exit(1)
+    _fail_on(result.failures, "not distilled")
 
 
 def enter_project(project: str | None, *, is_global: bool, unasked: bool) -> str | None:
@@ -164,6 +163,11 @@ def enter_project(project: str | None, *, is_global: bool, unasked: bool) -> str
         return None
     invocation().workspace = str(ready(place, named=named is not None).workspace)
     return place.namespace
+
+
+def _fail_on(failures: Sequence[str], outcome: str) -> None:
+    if failures:
+        raise click.ClickException("\n".join(one_line(f"{outcome}: {failure}") for failure in failures))
 
 
 def _set_up(done: Report, title: str) -> list[str]:
@@ -207,7 +211,6 @@ def _imported(done: ImportResult) -> str:
     verb = "Would import" if done.dry_run else "Imported"
     lines = [f"{verb} {count(done.imported, 'line')} from {files}{held}; {done.known:,} already known."]
     lines += [f"Skipped {reason}: {number:,}" for reason, number in done.skipped.items()]
-    lines += [f"Not read to its end: {failure}" for failure in done.failures]
     if done.imported and not done.dry_run:
         lines.append(
             "They are found by keyword now, and by meaning after `mem index` or an agent's next start."
@@ -218,5 +221,4 @@ def _imported(done: ImportResult) -> str:
 def _distilled(done: DistillResult) -> str:
     total = f"{count(len(done.memories), 'pending fact')} from {count(done.conversations, 'conversation')}."
     advice = " `mem approve ID` keeps one, and `mem forget ID` rejects it." * bool(done.memories)
-    failures = (one_line(f"Not distilled: {failure}") for failure in done.failures)
-    return "\n".join([*map(render.memory, done.memories), *failures, total + advice])
+    return "\n".join([*map(render.memory, done.memories), total + advice])

@@ -21,7 +21,7 @@ from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
 from memweave.memories.chats import Chats, keepable, stable_id, turn_request
 from memweave.memories.request import Request, make_request
-from memweave.transcripts.files import Reading, Source, sources_in
+from memweave.transcripts.files import INVALID, Reading, Source, sources_in
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.log import FACT, Log, Said
 from memweave.types import ImportResult
@@ -31,7 +31,7 @@ from memweave.workspace.saving import Save, contents, save
 
 _BATCH_LINES = 2000
 _BATCH_CHARS = 500_000
-_UNKNOWN = "files in no known format"
+_UNKNOWN, _NOT_JSON = "files in no known format", "files that are not valid JSON"
 
 
 async def import_history(
@@ -137,7 +137,7 @@ class _Job:
             except (StorageError, OSError) as error:  # what came before the fault is kept
                 self.failures.append(str(error))
             else:
-                skipped = skipped if name else Counter([_UNKNOWN])
+                skipped = skipped if name else Counter([_NOT_JSON if skipped[INVALID] else _UNKNOWN])
             self.skipped += skipped
             self._finished, self._reading = self._finished + source.size, None
 
@@ -157,6 +157,8 @@ class _Job:
             return f"no turn was found: {self.failures[0]}"
         if self.files:
             return f"no turn was found in {self._searched}, read as {' and '.join(self.files)}"
+        if self.skipped[_NOT_JSON]:
+            return f"no turn was found in {self._searched}: the format is not known, and is not valid JSON"
         known = ", ".join(FORMATS)
         return f"no turn was found in {self._searched}: the format is not known ({known} are)"
 

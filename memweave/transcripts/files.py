@@ -20,6 +20,8 @@ from memweave.exceptions import StorageError
 from memweave.text.encoding import encoding_of
 from memweave.transcripts.log import SUBAGENTS
 
+INVALID = "lines that are not valid JSON"
+
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip")
 _HEAD_BYTES = 1 << 16
 _LISTS = ("results", "memories", "conversations")  # keys under which an export may wrap its items
@@ -125,7 +127,7 @@ class Reading:
                 try:
                     yield json.loads(line)
                 except (ValueError, RecursionError):
-                    self._skipped["lines that are not valid JSON"] += 1
+                    self._skipped[INVALID] += 1
 
 
 def _is_document(head: str) -> bool:

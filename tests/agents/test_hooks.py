@@ -239,6 +239,13 @@ class TestGlobal:
         run_cli("trust", "--revoke")
         assert talk.start() == ""
 
+    def test_project_can_forbid_capture_without_being_trusted(self, home, project):
+        project.write("memweave.toml", "[capture]\nenabled = false\n")
+        Talk("claude", project.root, "a", "--global").exchange(FACT)
+        assert not any(
+            b"tortoise" in data for data in Folder(home.root / ".memweave/default").snapshot().values()
+        )
+
     def test_only_one_of_several_hooks_does_the_work(self, project):
         def briefed():
             levels = ("--global", "--plugin")

@@ -123,7 +123,7 @@ def test_unknown_format_is_an_error(folder, mem, saved, command, content):
     ("content", "flags", "cause"),
     [
         ("", [], "format is not known"),
-        ("Just prose.", [], "format is not known"),
+        ("Just prose.", [], "not valid JSON"),
         (bytes(range(256)), [], "no turn was found"),
         (SAMPLES["codex"], ["--from", "claude"], "read as claude"),
         (SAMPLES["chatgpt"][:200], [], "damaged or cut off"),
@@ -137,7 +137,7 @@ def test_file_with_no_turn_says_why(mem, saved, content, flags, cause):
 
 def test_export_that_is_cut_off_keeps_what_came_before(mem, saved):
     whole = json.dumps([*DOCUMENTS["chatgpt"], *DOCUMENTS["chatgpt"]])
-    said = mem("import", saved(whole[:-50]), status=1).stdout
+    said = mem("import", saved(whole[:-50]), status=1).output
     assert "Imported 4 lines from 1 chatgpt file" in said and "damaged or cut off" in said
     assert "Skipped messages that were edited away or undone: 2" in said
     assert "no such file" in mem("import", "nowhere.json", status=1).stderr

@@ -54,6 +54,8 @@ export function badges(memory) {
     memory.status === "ended" && "ended",
     memory.expires && `expires ${memory.expires.slice(0, 10)}`,
     memory.namespace,
+    memory.via && `via ${memory.via}`,
+    memory.stale && "stale: its code has changed",
   ];
   const owners = ["user", "agent"].filter((kind) => memory[kind]).map((kind) => `${kind} ${memory[kind]}`);
   return [
