@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from memweave.core.limits import MAX_RESULTS, MAX_TURN_CHARS
-from memweave.core.naming import DEFAULT_MODEL
+from memweave.core.naming import AUTO_MODEL
+from memweave.core.naming import DEFAULT_MODEL as DEFAULT_MODEL
 from memweave.core.scope import checked_name
 from memweave.core.validation import (
     as_duration,
@@ -57,7 +58,7 @@ class _Settings:
 
 @dataclass
 class EmbeddingConfig(_Settings):
-    model: str = DEFAULT_MODEL
+    model: str = AUTO_MODEL
     api_base: str | None = None
     api_key: str | None = field(default=None, repr=False)
     timeout: float = 60.0
@@ -65,10 +66,12 @@ class EmbeddingConfig(_Settings):
     max_retries: int = 2
     query_prefix: str | None = None
     document_prefix: str | None = None
+    background_download: bool = True  # whether "auto" may fetch its second model without a call of `index`
 
     def __post_init__(self) -> None:
         nonempty_text("embedding.model", self.model)
         _check_server("embedding", self)
+        boolean("embedding.background_download", self.background_download)
         whole_number("embedding.batch_size", self.batch_size, 1)
         for name in ("query_prefix", "document_prefix"):
             value = getattr(self, name)

@@ -1,3 +1,5 @@
+import contextlib
+import functools
 import os
 from contextlib import AsyncExitStack
 
@@ -6,6 +8,10 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
+from memweave.core.naming import MULTILINGUAL_MODEL
+from memweave.exceptions import ModelUnavailableError
+from memweave.providers import onnx
+from memweave.providers.hub import Downloads
 from tests.parts import SKIPPED, started
 from tests.support import Folder, run_cli
 
@@ -13,6 +19,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart(session):
+    """Whether the multilingual model is at hand changes results, so it is fetched before any test runs."""
+    if not hasattr(session.config, "workerinput") and not onnx.is_at_hand(onnx.MULTILINGUAL, built=True):
+        with contextlib.suppress(ModelUnavailableError):  # the tests that need it then say so
+            onnx.OnnxEmbeddings(MULTILINGUAL_MODEL, None, Downloads(allowed=True, progress=True)).loaded()
+    onnx.Tokenizer = functools.lru_cache(2)(onnx.Tokenizer)  # its vocabulary takes over a second to load
 
 
 def pytest_collection_modifyitems(config, items):

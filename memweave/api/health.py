@@ -10,17 +10,12 @@ from collections.abc import AsyncIterator
 from memweave.api.runtime import Runtime
 from memweave.config import STATE_FOLDER
 from memweave.core.places import original_of
-from memweave.core.protocols import Index
 from memweave.core.records import EDITABLE, Selection
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, EmbeddingError
-from memweave.providers.embedder import Embedder
+from memweave.indexer.choosing import foreign_share
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
-
-_SAMPLE = 500
-_MUCH = 0.25  # share of foreign chunks from which a multilingual model is worth advising
-_MULTILINGUAL_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
 
 
 async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> list[FileInfo]:
@@ -31,7 +26,8 @@ async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> lis
 
 
 async def status(runtime: Runtime) -> StoreStatus:
-    config, embedder = runtime.config, runtime.embedder
+    pending = await runtime.indexer.pending()  # this also learns which model the index uses
+    config, embedder = runtime.config, runtime.indexer.embedder
     totals, state = await runtime.index.totals(), await runtime.index.state()
     stale = not state.read_only and (await runtime.indexer.files.stale())[0]
     capacity = config.cache.capacity
@@ -49,7 +45,7 @@ async def status(runtime: Runtime) -> StoreStatus:
         cache_entries=totals.vectors if capacity is None else min(totals.vectors, capacity),
         cache_max_entries=config.cache.max_entries,
         watcher_active=runtime.watching,
-        embeddings_pending=await runtime.indexer.pending(),
+        embeddings_pending=pending,
         tokens_used=totals.tokens_used,
         index_bytes=totals.size,
     )
@@ -106,37 +102,25 @@ async def _citations(runtime: Runtime) -> AsyncIterator[Finding]:
 
 
 async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
-    if runtime.embedder is None:
+    if (models := runtime.indexer.models) is None:
         yield Finding("model", "ok", "none: search uses keywords only")
         return
     started = time.monotonic()
     try:
-        vector = await runtime.embedder.query("Is the model there?")
+        await models.require()
+        embedder = models.current.embedder
+        vector = await embedder.query("Is the model there?")
     except (ConfigError, EmbeddingError) as error:
         yield Finding("model", "error", str(error))
         return
     seconds = time.monotonic() - started
-    yield Finding(
-        "model", "ok", f"{runtime.embedder.name} gave {len(vector) // 4} dimensions in {seconds:.1f} s"
-    )
+    yield Finding("model", "ok", f"{embedder.name} gave {len(vector) // 4} dimensions in {seconds:.1f} s")
     if pending := await runtime.indexer.pending():
         yield Finding("model", "warning", f"no vector yet for {count(pending, 'chunk')}; run `mem index`")
-    unread = await _unreadable_share(runtime.index, runtime.embedder)
-    if unread >= _MUCH:
-        advice = (
-            "those notes are found by keyword only; to find them by meaning and across languages, install "
-            f"the sentence-transformers extra and set embedding.model to {_MULTILINGUAL_MODEL}"
-        )
-        yield Finding(
-            "language", "warning", f"the model cannot read about {unread:.0%} of the text: {advice}"
-        )
-
-
-async def _unreadable_share(index: Index, embedder: Embedder) -> float:
-    async with index.view(Filters(all_scopes=True)) as view:
-        texts = [chunk.text for chunk in await view.load(await view.sample(_SAMPLE))]
-    shares = await asyncio.to_thread(lambda: [embedder.readable_share(text) for text in texts])
-    return sum(share is not None and share < 0.5 for share in shares) / max(len(shares), 1)
+    if embedder.readable_share("") is not None and (share := await foreign_share(runtime.index)):
+        step = "run `mem index`" if models.may_move else 'set embedding.model to "auto" and run `mem index`'
+        fault = f"{share:.0%} of this memory is not in English, and is found by keyword only"
+        yield Finding("language", "warning", f"{fault}; {step} to get the multilingual model")
 
 
 async def _git(runtime: Runtime) -> AsyncIterator[Finding]:

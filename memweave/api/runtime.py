@@ -17,7 +17,7 @@ from memweave.exceptions import StorageError
 from memweave.index.backends import make_index
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
-from memweave.providers.embedder import make_embedder
+from memweave.providers.embedder import make_embedder, make_multilingual
 from memweave.providers.hub import Downloads
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
@@ -48,11 +48,11 @@ class Runtime:
         self.config = config = with_inherited(config)
         self._extensions = extensions
         self.workspace = Workspace(config)
-        self.embedder = make_embedder(config, extensions.embedding_provider)
+        embedder = make_embedder(config, extensions.embedding_provider)
         self.reranker = Reranker(config.query.rerank.model, Downloads.of(config))
         self.workspace.create()
         self.index = make_index(self.workspace)
-        self.indexer = Indexer(self.workspace, self.index, self.embedder)
+        self.indexer = Indexer(self.workspace, self.index, embedder, make_multilingual(config, embedder))
         self.searcher = Searcher(self.index, self.indexer, extensions.plugins, self.reranker)
         self._operations: Operations | None = None
         self._learner: Learner | None = None
@@ -80,10 +80,10 @@ class Runtime:
             await other.close()
         if self._operations:
             await self._operations.watcher.stop()
+        if self.indexer.models:
+            await self.indexer.models.close()
         await self.index.close()
         self.reranker.close()
-        if self.embedder:
-            await asyncio.to_thread(self.embedder.close)
 
     @property
     def watching(self) -> bool:
@@ -140,6 +140,8 @@ class Runtime:
         async with self._opening_other:
             if root not in self._others:
                 overrides: dict[str, object] = {"progress": self.config.progress, "db_path": None}
+                if not self.config.embedding.background_download:
+                    overrides["embedding.background_download"] = False
                 if self.config.unattended:
                     overrides |= {"unattended": True, "lock_timeout": self.config.lock_timeout}
                 if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):

@@ -133,12 +133,16 @@ def existing_workspace() -> Path:
     return root
 
 
-def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False) -> T:
-    """Open the workspace and run `work`. With `create`, the workspace need not exist yet."""
+def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False, lasting: bool = False) -> T:
+    """Open the workspace and run `work`. With `create`, the workspace need not exist yet.
+
+    Only work that is `lasting` would live to see the end of a download in the background.
+    """
+    settings = invocation().settings | ({} if lasting else {"embedding.background_download": False})
     root = find_workspace(invocation().workspace) if create else existing_workspace()
 
     async def opened() -> T:
-        async with MemWeave(load_config(root, invocation().settings)) as memory:
+        async with MemWeave(load_config(root, settings)) as memory:
             return await work(memory)
 
     return run_alone(opened())

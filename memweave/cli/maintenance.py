@@ -76,7 +76,7 @@ def watch() -> None:
         await asyncio.Event().wait()
 
     with contextlib.suppress(KeyboardInterrupt):
-        run(work)
+        run(work, lasting=True)
 
 
 @command("mem trust", "mem trust --revoke")

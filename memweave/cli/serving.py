@@ -158,4 +158,4 @@ def _keep_warm(work: Job, *beside: Job) -> None:
 
     invocation().settings["progress"] = False
     with contextlib.suppress(KeyboardInterrupt):
-        run(both)
+        run(both, lasting=True)

@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -91,3 +92,18 @@ async def to_thread_whole(work: Callable[[], A], stop: threading.Event | None = 
             stop.set()
         await asyncio.gather(running, return_exceptions=True)
         raise
+
+
+async def in_daemon_thread(work: Callable[[], A]) -> A:
+    """Run long work that cannot be interrupted, such as a download, so that it never holds up an exit."""
+    outcome: Future[A] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="memweave-download", daemon=True).start()
+    return await asyncio.wrap_future(outcome)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +13,17 @@ from urllib.parse import urlsplit
 from memweave.exceptions import ConfigError
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
+AUTO_MODEL = "auto"
 NO_MODEL = "none"
 OPENAI_ADDRESS = "https://api.openai.com/v1"
 
 _OLLAMA_PORT = 11434
-_DEFAULT_NAMES = (DEFAULT_MODEL, f"sentence-transformers/{DEFAULT_MODEL}", f"Xenova/{DEFAULT_MODEL}")
+_BUILT_IN = {
+    publisher + name: name
+    for name in (DEFAULT_MODEL, MULTILINGUAL_MODEL)
+    for publisher in ("", "sentence-transformers/", "Xenova/")
+}
 _LITELLM_PREFIXES = frozenset(
     """azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface
     infinity jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim openrouter sagemaker together_ai
@@ -53,6 +61,7 @@ def is_ollama(model: str) -> bool:
 
 def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     """Decide what runs the embedding model `name`. `base` is the setting embedding.api_base."""
+    name = DEFAULT_MODEL if name.lower() == AUTO_MODEL else name  # the indexer moves on from there
     prefix, _, rest = name.partition("/")
     if name.lower() == NO_MODEL:
         return ModelChoice("none", NO_MODEL)
@@ -65,12 +74,14 @@ def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     ):
         model, address = served(name, base, "embedding")
         return ModelChoice("openai", model, address=address)
-    if name in _DEFAULT_NAMES:
-        return ModelChoice("onnx", DEFAULT_MODEL)
+    if name in _BUILT_IN:
+        return ModelChoice("onnx", _BUILT_IN[name])
     written = Path(os.path.expanduser(name))
     folder = next((path for path in (workspace / written, written.absolute()) if path.is_dir()), None)
     if folder:
-        return ModelChoice("onnx" if onnx_file(folder) else "sentence-transformers", name, folder)
+        # The extra goes first where it is installed, since that is what made such a folder's earlier vectors.
+        is_built = is_plain_bert(folder) and importlib.util.find_spec("sentence_transformers") is None
+        return ModelChoice("onnx" if onnx_file(folder) or is_built else "sentence-transformers", name, folder)
     if written.is_absolute() or name.startswith("."):
         raise ConfigError(f"the model folder {name} does not exist")
     return ModelChoice("sentence-transformers", name)
@@ -116,4 +127,26 @@ def _ollama_address() -> str:
 def onnx_file(folder: Path) -> Path | None:
     return next(
         (path for path in (folder / "onnx/model.onnx", folder / "model.onnx") if path.is_file()), None
+    )
+
+
+def is_plain_bert(folder: Path) -> bool:
+    """Whether a folder holds a model of which `providers/graph.py` can build the whole graph."""
+    try:
+        config, modules = (
+            json.loads((folder / name).read_bytes()) for name in ("config.json", "modules.json")
+        )
+        traits = (
+            config["model_type"],
+            config["hidden_act"],
+            config.get("position_embedding_type", "absolute"),
+        )
+        kinds = {module["type"].rpartition(".")[2] for module in modules}
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return False
+    has_files = all((folder / name).is_file() for name in ("model.safetensors", "tokenizer.json"))
+    return (
+        has_files
+        and traits == ("bert", "gelu", "absolute")
+        and kinds <= {"Transformer", "Pooling", "Normalize"}
     )

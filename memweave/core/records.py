@@ -14,6 +14,7 @@ Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary",
 EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
+FOREIGN_MARK = "@foreign"  # a keyword of every line that is not English, so that the index counts them
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 
 
@@ -180,7 +181,8 @@ class QueryVector:
     space: VectorSpace
     vector: bytes  # float32, of unit length
     english_only: bool = False
-    readable: float = 1.0  # the share of the query that an English-only model can read
+    readable: float = 1.0  # the share of the query that the model can read
+    emptiness: bytes | None = None  # of the multilingual model: the vector of sentences that say nothing
 
 
 @dataclass(frozen=True, slots=True)

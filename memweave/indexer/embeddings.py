@@ -14,6 +14,7 @@ from memweave.core.records import Passage, QueryVector, VectorSpace
 from memweave.exceptions import EmbeddingError, IndexUnavailableError
 from memweave.providers.embedder import Embedder
 from memweave.text.display import count
+from memweave.text.language import accented_share
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class VectorCounts:
 
 class VectorIndexer:
     def __init__(self, index: Index, embedder: Embedder, config: MemoryConfig) -> None:
-        self._index, self._embedder, self._config = index, embedder, config
+        self._index, self.embedder, self._config = index, embedder, config
         self._filling = asyncio.Lock()
         self._identifying = asyncio.Lock()
 
@@ -35,11 +36,16 @@ class VectorIndexer:
     def busy(self) -> bool:
         return self._filling.locked()
 
-    async def space(self) -> VectorSpace:
-        """Identify the model's vector space. This loads the model, and raises EmbeddingError if it cannot."""
+    async def space(self, known: list[VectorSpace]) -> VectorSpace:
+        """Make the model's vector space the index's, whose spaces were `known` when this model was chosen.
+
+        This loads the model, and raises EmbeddingError if it cannot.
+        """
         async with self._identifying:
-            known = await self._index.spaces()
-            space = await self._embedder.identify(known)
+            space = await self.embedder.identify(known)
+            if known[:1] != [space]:  # another call may have registered it while the model loaded
+                known = await self._index.spaces()
+                space = await self.embedder.identify(known)
             if known[:1] != [space] and (await self._index.state()).read_only:
                 if known:
                     raise EmbeddingError(
@@ -55,15 +61,18 @@ class VectorIndexer:
             return space
 
     async def query(self, space: VectorSpace, text: str) -> QueryVector:
-        vector = await self._embedder.query(text)
+        vector = await self.embedder.query(text)
         with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
             await self.record_tokens()
-        readable = await asyncio.to_thread(self._embedder.readable_share, text)
-        return QueryVector(space, vector, readable is not None, 1.0 if readable is None else readable)
+        readable = await asyncio.to_thread(self.embedder.readable_share, text)
+        if readable is not None:
+            return QueryVector(space, vector, True, readable)
+        emptiness = await self.embedder.emptiness()
+        return QueryVector(space, vector, False, accented_share(text) if emptiness else 1.0, emptiness)
 
     async def pending(self) -> int:
         """Count the chunks that lack a vector, without loading the model."""
-        named = (space for space in await self._index.spaces() if space.name == self._embedder.name)
+        named = (space for space in await self._index.spaces() if space.name == self.embedder.name)
         if space := next(named, None):
             return (await self._index.backlog(space)).missing
         return (await self._index.totals()).chunks
@@ -89,8 +98,30 @@ class VectorIndexer:
             counts.pending = (await self._index.backlog(space)).missing
             counts.cached += max(0, backlog.missing - counts.computed - counts.pending)  # repeated texts
 
+    async def take_over(self, counts: VectorCounts, *, announce: bool) -> None:
+        """Become the index's model once all vectors are there. Until then, searches use the old ones."""
+        known = await self._index.spaces()
+        space = await self.embedder.identify(known)
+        if known:
+            await self.fill_aside(space, counts, announce=announce)
+        await self._index.use_space(space)
+        await self._index.mark_embedded(space)
+
+    async def fill_aside(
+        self, space: VectorSpace, counts: VectorCounts, *, most: int | None = None, announce: bool = False
+    ) -> bool:
+        """Like `fill`, for a model that is not the index's. True if `most` was enough."""
+        async with self._filling:
+            missing = (await self._index.backlog(space)).missing
+            goal = min(missing, most or missing)
+            with Progress(
+                "Embedding chunks", goal, shown=self._config.progress, announce=announce
+            ) as progress:
+                await self._embed_missing(space, counts, most, progress)
+        return goal == missing
+
     async def record_tokens(self) -> None:
-        if tokens := self._embedder.take_tokens_used():
+        if tokens := self.embedder.take_tokens_used():
             await self._index.count_tokens(tokens)
 
     async def _embed_missing(
@@ -99,7 +130,7 @@ class VectorIndexer:
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
         while most is None or tried < most:
-            size = min(self._embedder.batch_size, most - tried if most else self._embedder.batch_size)
+            size = min(self.embedder.batch_size, most - tried if most else self.embedder.batch_size)
             passages = await self._index.passages(space, before, size)
             if not passages:
                 break
@@ -114,7 +145,7 @@ class VectorIndexer:
     ) -> list[EmbeddingError]:
         distinct = list({passage.hash: passage for passage in reversed(passages)}.values())
         try:
-            answers = await self._embedder.documents([passage.text for passage in distinct])
+            answers = await self.embedder.documents([passage.text for passage in distinct])
         finally:
             await self.record_tokens()
         vectors = {

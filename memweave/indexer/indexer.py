@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -14,6 +15,7 @@ from memweave.core.concurrency import both
 from memweave.core.protocols import Index
 from memweave.core.records import QueryVector, VectorSpace
 from memweave.exceptions import CorruptIndexError, EmbeddingError, IndexUnavailableError, ReadOnlyError
+from memweave.indexer.choosing import Chooser
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
 from memweave.markdown.sizes import ChunkSize
@@ -33,19 +35,33 @@ _REBUILD_ATTEMPTS = 10
 
 
 class Indexer:
-    def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
-        self.workspace, self._index, self.embedder = workspace, index, embedder
+    def __init__(
+        self,
+        workspace: Workspace,
+        index: Index,
+        embedder: Embedder | None,
+        multilingual: Embedder | None = None,
+    ) -> None:
+        self.workspace, self._index, self._embedders = workspace, index, (embedder, multilingual)
         self._said_read_only = workspace.config.postgres.read_only  # no warning if the user chose it
-        self.model = embedder.name if embedder else None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
         self.files = FileIndexer(
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
-        self._vectors = VectorIndexer(index, embedder, config) if embedder else None
-        self._fixed: dict[tuple[str, ...], list[bytes]] = {}
+        self.models = Chooser(index, config, embedder, multilingual) if embedder else None
+        self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
+        self._fixed: dict[object, list[bytes]] = {}
         # Set by a watcher: it calls the given scan only if a file may have changed.
         self.gate: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
+
+    @property
+    def embedder(self) -> Embedder | None:
+        return self.models.current.embedder if self.models else None
+
+    @property
+    def model(self) -> str | None:
+        return self.embedder.name if self.embedder else None
 
     async def index(self, *, force: bool = False, quiet: bool = False) -> IndexResult:
         started = time.monotonic()
@@ -63,7 +79,12 @@ class Indexer:
     async def rebuild(self, *, take_over: bool = False, attempts: int = _REBUILD_ATTEMPTS) -> IndexResult:
         try:
             async with self._index.rebuilding(take_over=take_over) as fresh:
-                return await Indexer(self.workspace, fresh, self.embedder).index()
+                indexer = Indexer(self.workspace, fresh, *self._embedders)
+                if indexer.models and self.models:
+                    with contextlib.suppress(CorruptIndexError):  # then the text decides again
+                        await self.models.follow()
+                    indexer.models.keep_choice_of(self.models)
+                return await indexer.index()
         except CorruptIndexError:
             if attempts == 1:
                 raise
@@ -71,7 +92,10 @@ class Indexer:
         return await self.rebuild(take_over=take_over, attempts=attempts - 1)
 
     async def pending(self) -> int:
-        return await self._vectors.pending() if self._vectors else 0
+        if self.models is None:
+            return 0
+        await self.models.follow()
+        return await self.models.current.pending()
 
     async def catch_up(self, *, always: bool = False) -> bool:
         """Index changed files.
@@ -99,35 +123,50 @@ class Indexer:
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
         """Embed what was just written. If the model is unavailable, a later call does it."""
-        if self._vectors and (space := await _unless_down(self._vectors.space())):
-            await self._embed_backlog(self._vectors, space, all_of_it=all_of_it)
+        if self.models:
+            await self.models.reconsider(self._most_embedded)
+            if space := await _unless_down(self.models.space()):
+                await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
 
     async def _refresh(self) -> None:
         if (await self.files.refresh()).deleted:
             await self._trim_cache()
 
-    async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
-        """Index changed files while the model loads. Returns None if the search must use keywords alone."""
-        if not vectors or self._vectors is None:
+    async def prepare_search(self, *, vectors: bool, foreign: bool = False) -> VectorSpace | None:
+        """Index changed files while the model loads. Returns None if the search must use keywords alone.
+
+        `foreign` says that the query is not in English.
+        """
+        if not vectors or (models := self.models) is None:
             await self.catch_up()
             return None
-        current, space = await both(self.catch_up(), _unless_down(self._vectors.space()))
+        if models.may_move and (not await models.follow() or foreign):  # which model to load is still open
+            current = await self.catch_up()
+            await models.reconsider(self._most_embedded)
+            if foreign and (borrowed := await _unless_down(models.borrow(self._most_embedded))):
+                return borrowed
+            space = await _unless_down(models.space())
+        else:
+            current, space = await both(self.catch_up(), _unless_down(models.space()))
+            if models.may_move and await models.reconsider(self._most_embedded):
+                space = await _unless_down(models.space())
         if space and current:
-            await _unless_down(self._embed_backlog(self._vectors, space))
+            await _unless_down(self._embed_backlog(models.maker_of(space), space))
         return space
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
-        return await _unless_down(self._vectors.query(space, text)) if space and self._vectors else None
+        return (
+            await _unless_down(self.models.maker_of(space).query(space, text))
+            if space and self.models
+            else None
+        )
 
-    async def vectors_of(self, texts: tuple[str, ...]) -> list[bytes]:
-        """The vectors of some fixed sentences, which are computed once. The list is empty without a model."""
-        if (
-            self.embedder
-            and texts not in self._fixed
-            and (found := await _unless_down(self.embedder.documents(texts)))
-        ):
-            self._fixed[texts] = [vector for vector in found if isinstance(vector, bytes)]
-        return self._fixed.get(texts, [])
+    async def vectors_of(self, space: VectorSpace, texts: tuple[str, ...]) -> list[bytes]:
+        """The vectors of some fixed sentences, which are computed once. It is empty if the model fails."""
+        if self.models and (space.key, texts) not in self._fixed:
+            found = await _unless_down(self.models.maker_of(space).embedder.documents(texts))
+            self._fixed |= {(space.key, texts): [v for v in found if isinstance(v, bytes)]} if found else {}
+        return self._fixed.get((space.key, texts), [])
 
     async def _embed_backlog(
         self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False
@@ -136,8 +175,7 @@ class Indexer:
         if not backlog.missing and not backlog.cached:
             return
         counts = VectorCounts(pending=backlog.missing)
-        small = _SHARE_OF_LARGE_BACKLOG if self._config.unattended else _SMALL_BACKLOG
-        large = counts.pending > small and not all_of_it
+        large = counts.pending > self._most_embedded and not all_of_it
         try:
             if not (large and vectors.busy):
                 await vectors.fill(space, counts, most=_SHARE_OF_LARGE_BACKLOG if large else None)
@@ -153,13 +191,16 @@ class Indexer:
 
     async def _with_vectors(self, files: FileCounts, started: float, quiet: bool = False) -> IndexResult:
         vectors = VectorCounts()
-        if self._vectors and (await self._index.totals()).chunks:
+        if (models := self.models) and (await self._index.totals()).chunks:
+            # A watcher indexes quietly, and must not stop for a download.
+            await (models.reconsider(self._most_embedded) if quiet else models.settle(vectors, announce=True))
             try:
-                await self._vectors.fill(await self._vectors.space(), vectors, announce=not quiet)
+                space = await models.space()
+                await models.maker_of(space).fill(space, vectors, announce=not quiet)
             except EmbeddingError as error:
-                vectors = replace(vectors, pending=await self._vectors.pending())
+                vectors = replace(vectors, pending=await models.current.pending())
                 _warn_of_pending(error, vectors.pending)
-            await self._vectors.record_tokens()
+            await models.current.record_tokens()
         await self._trim_cache()
         kept = files.chunks - vectors.computed - vectors.pending  # a changed file's other lines
         log.debug("indexed: %s, %s", files, vectors)
@@ -169,7 +210,7 @@ class Indexer:
             files_skipped=files.scanned - files.indexed,
             files_deleted=files.deleted,
             chunks_created=files.chunks,
-            embeddings_cached=max(vectors.cached, kept if self._vectors else 0),
+            embeddings_cached=max(vectors.cached, kept if self.models else 0),
             embeddings_computed=vectors.computed,
             duration_ms=round((time.monotonic() - started) * 1000, 1),
             embeddings_pending=vectors.pending,

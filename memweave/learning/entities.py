@@ -84,10 +84,11 @@ class Names:
     async def _embed(self, embedder: Embedder, names: list[str]) -> None:
         new = [name for name in names if name not in self._vectors]
         answers = await embedder.documents(new) if new else []
-        english_only = embedder.readable_share("") is not None
+        # The built-in models give "Nguyễn Văn An" and "Nguyễn Văn Bình" nearly the same vector.
+        ascii_only = embedder.is_multilingual_minilm or embedder.readable_share("") is not None
         for name, answer in zip(new, answers, strict=True):
             self._vectors[name] = (
-                answer if isinstance(answer, bytes) and (name.isascii() or not english_only) else None
+                answer if isinstance(answer, bytes) and (name.isascii() or not ascii_only) else None
             )
 
 

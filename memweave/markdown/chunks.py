@@ -10,13 +10,14 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from memweave.core.places import is_chat_file
-from memweave.core.records import SPEAKER_MARK, Chunk
+from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk
 from memweave.core.scope import facet_of, is_chat
 from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.plain import plain_text
 from memweave.markdown.sizes import CACHED_CHARS, CONTEXT_TOKENS, ChunkSize
 from memweave.text.display import storable, uncoloured
 from memweave.text.labels import label, speakers
+from memweave.text.language import is_foreign
 from memweave.text.size import clip, split_to_fit
 from memweave.text.words import normalize, terms
 from memweave.types import Relation
@@ -79,7 +80,16 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
                 heading,
                 lead + piece.plain,
                 piece.terms,
-                " ".join([*speaker, context]).strip(),
+                " ".join(
+                    filter(
+                        None,
+                        [
+                            *speaker,
+                            context,
+                            FOREIGN_MARK * (block.kind != "code" and is_foreign(piece.plain)),
+                        ],
+                    )
+                ),
                 facet,
                 memory.id if part.kind else None,
                 memory.importance,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
-from memweave.core.naming import choose_model
+from memweave.core.naming import AUTO_MODEL, MULTILINGUAL_MODEL, choose_model
 from memweave.core.protocols import EmbeddingProvider
 from memweave.core.records import VectorSpace
 from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, ModelUnavailableError
@@ -30,7 +30,13 @@ _PROBES = (
     "Interest accrues monthly on unpaid balances.",
     "A violin has four strings tuned in fifths.",
 )
+_EMPTY = (  # see `meanings` in search/ranking/scales.py
+    *("What is that?", "So what?", "That is how it is.", "There is this and that."),
+    *("Cái đó là gì?", "Vậy thì sao?", "Đó là như vậy.", "Có những cái này và cái kia."),
+    *("那是什么？", "然后呢？", "就是这样。", "有这个也有那个。"),
+)
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
+_SAME_QUANTISED_COSINE = 0.98  # its rounding differs between processors, and from the original weights
 _USELESS_BASELINE = 0.95  # a mean cosine above this says nothing about unrelated text
 _ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
 _SHORTEST_HALF = 16
@@ -52,6 +58,7 @@ class Embedder:
             provider if isinstance(provider, BuiltinProvider) else None
         )
         self._probe: bytes | None = None
+        self._emptiness: bytes | None = None
         self._tokens_reported = 0
 
     @property
@@ -65,8 +72,9 @@ class Embedder:
     async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
         """The space that this model's vectors belong to: one of `known`, or a new one."""
         probe = self._probe = self._probe or await self.query(_PROBES[0])
+        least = _SAME_QUANTISED_COSINE if self.is_multilingual_minilm else _SAME_MODEL_COSINE
         for space in known:
-            alike = space.probe == probe or vectors.cosine(space.probe, probe) > _SAME_MODEL_COSINE
+            alike = space.probe == probe or vectors.cosine(space.probe, probe) > least
             if space.name == self.name and alike:
                 return space
         baseline = vectors.mean_cosine([probe, *[await self.query(text) for text in _PROBES[1:]]])
@@ -92,6 +100,20 @@ class Embedder:
         except EmbeddingError as error:
             await self._embed([_PROBES[0]], query=False)
             return await self._in_halves(texts, error)
+
+    @property
+    def is_multilingual_minilm(self) -> bool:
+        return self.name.startswith(MULTILINGUAL_MODEL)
+
+    async def emptiness(self) -> bytes | None:
+        if self._emptiness is None and self.is_multilingual_minilm:
+            self._emptiness = vectors.mean(await self._embed(list(_EMPTY), query=False))
+        return self._emptiness
+
+    def load(self) -> None:
+        """Download and load a built-in model now. This blocks."""
+        if self._builtin:
+            self._builtin.loaded()
 
     def readable_share(self, text: str) -> float | None:
         """For an English-only model, return the share of `text` that it can read. For others, None."""
@@ -160,3 +182,11 @@ def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedd
     else:
         provider = SentenceTransformerEmbeddings(str(choice.folder or choice.model), Downloads.of(config))
     return Embedder(provider, choice.provider, choice.model, config)
+
+
+def make_multilingual(config: MemoryConfig, first: Embedder | None) -> Embedder | None:
+    """Build the model to which "auto" may move from `first`, or return None if the model is fixed."""
+    if first is None or first.kind != "onnx" or config.embedding.model.lower() != AUTO_MODEL:
+        return None
+    provider = OnnxEmbeddings(MULTILINGUAL_MODEL, None, Downloads.of(config))
+    return Embedder(provider, "onnx", MULTILINGUAL_MODEL, config)

@@ -29,6 +29,18 @@ class HubModel:
     files: Sequence[str]
     megabytes: int
 
+    @property
+    def folder(self) -> Path:
+        return _cache() / f"models--{self.repository.replace('/', '--')}" / "snapshots" / self.revision
+
+    @property
+    def is_downloaded(self) -> bool:
+        return all((self.folder / name).is_file() for name in self.files)
+
+    @property
+    def cache_name(self) -> str:
+        return f"{self.repository.rpartition('/')[2]}-{self.revision[:8]}"
+
 
 class Downloads(NamedTuple):
     allowed: bool
@@ -48,9 +60,8 @@ QUIETLY = Downloads(allowed=True, progress=False)
 
 def model_folder(model: HubModel, downloads: Downloads) -> Path:
     # The hub's client is slow to import and asks the network, so look in its cache first.
-    cached = _cache() / f"models--{model.repository.replace('/', '--')}" / "snapshots" / model.revision
-    if all((cached / name).is_file() for name in model.files):
-        return cached
+    if model.is_downloaded:
+        return model.folder
     downloads.require(model.repository)
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     if not (downloads.progress and sys.stderr.isatty()):
@@ -65,7 +76,7 @@ def model_folder(model: HubModel, downloads: Downloads) -> Path:
             hf_hub_download(model.repository, name, revision=model.revision, cache_dir=_cache())
     except Exception as error:  # the client raises those of whichever HTTP library it uses
         raise _remembered(model.repository, error) from error
-    return cached
+    return model.folder
 
 
 def require_hub(repository: str, file: str, revision: str | None = None) -> None:

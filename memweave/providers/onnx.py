@@ -1,17 +1,16 @@
-"""Sentence embeddings on ONNX Runtime: the default model, or one in a folder."""
+"""Sentence embeddings on ONNX Runtime: a built-in model, or one in a folder."""
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from memweave.core.naming import onnx_file
+from memweave.core.naming import MULTILINGUAL_MODEL, onnx_file
 from memweave.providers.base import BuiltinProvider
-from memweave.providers.cores import usable_cores
 from memweave.providers.hub import Downloads, HubModel, model_folder
 from memweave.providers.pooling import pooled, pooling_modes
 from memweave.providers.tokenizer import Tokenizer
@@ -25,6 +24,12 @@ MINILM = HubModel(
     "751bff37182d3f1213fa05d7196b954e230abad9",
     ("tokenizer.json", "onnx/model.onnx"),
     90,
+)
+MULTILINGUAL = HubModel(
+    f"sentence-transformers/{MULTILINGUAL_MODEL}",
+    "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
+    ("config.json", "sentence_bert_config.json", "tokenizer.json", "model.safetensors"),
+    480,
 )
 MINILM_TOKENS = 256
 ENGLISH_VOCABULARY = 35_000  # English models know about 30,000 tokens, multilingual ones over 100,000
@@ -55,6 +60,8 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
     def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
         import numpy as np
 
+        from memweave.providers.sessions import run_each
+
         model = self.loaded()
         by_length: dict[int, list[tuple[int, list[int]]]] = {}
         for row, text in enumerate(texts):
@@ -67,11 +74,7 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
             for size in [max(1, _BATCH_TOKENS // length)]
             for start in range(0, len(group), size)
         ]
-        if len(batches) > 1:
-            with ThreadPoolExecutor(usable_cores(), "memweave-model") as threads:
-                results = list(threads.map(lambda batch: _pool(model, batch), batches))
-        else:
-            results = [_pool(model, batch) for batch in batches]
+        results = run_each(lambda batch: _pool(model, batch), batches)
         vectors = np.zeros((len(texts), results[0].shape[1] if results else 0), np.float32)
         for batch, sums in zip(batches, results, strict=True):
             np.add.at(vectors, [row for row, _ in batch], sums)
@@ -79,18 +82,34 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         return vectors
 
     def _load(self) -> _Model:
-        from memweave.providers.sessions import open_session
+        from memweave.providers.sessions import open_built, open_session
 
-        folder = self._folder or model_folder(MINILM, self._downloads)
+        hub = None if self._folder else MULTILINGUAL if self.name == MULTILINGUAL_MODEL else MINILM
+        folder = model_folder(hub, self._downloads) if hub else Path(str(self._folder))
+        if hub is MULTILINGUAL or not onnx_file(folder):
+            session = open_built(folder, hub.cache_name if hub else _cache_name(folder))
+        else:
+            session = open_session(onnx_file(folder), cache_as=hub.cache_name if hub else None)
         return _Model(
             Tokenizer(folder / "tokenizer.json"),
-            open_session(
-                onnx_file(folder), cache_as=None if self._folder else f"minilm-{MINILM.revision[:8]}"
-            ),
+            session,
             _setting(folder / "sentence_bert_config.json", "max_seq_length", MINILM_TOKENS),
             pooling_modes(folder),
-            english=self._folder is None or _vocabulary(folder) < ENGLISH_VOCABULARY,
+            english=hub is MINILM if hub else _vocabulary(folder) < ENGLISH_VOCABULARY,
         )
+
+
+def is_at_hand(model: HubModel, *, built: bool) -> bool:
+    """Whether a model loads with no download and, with `built`, without building its graph first."""
+    from memweave.providers.sessions import built_folder
+
+    return model.is_downloaded and (not built or built_folder(model.cache_name).is_dir())
+
+
+def _cache_name(folder: Path) -> str:
+    weights = (folder / "model.safetensors").resolve()
+    version = ascii([weights, weights.stat().st_size, weights.stat().st_mtime_ns])
+    return f"folder-{hashlib.sha256(version.encode()).hexdigest()[:16]}"
 
 
 def _windows(model: _Model, text: str) -> Iterator[list[int]]:
@@ -102,13 +121,12 @@ def _windows(model: _Model, text: str) -> Iterator[list[int]]:
 
 
 def _pool(model: _Model, batch: list[tuple[int, list[int]]]) -> NDArray[np.float32]:
-    import numpy as np
+    from memweave.providers.sessions import run
 
-    ids = np.array([window for _, window in batch], np.int64)
-    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-    states = model.session.run(None, {item.name: inputs[item.name] for item in model.session.get_inputs()})[0]
+    ids = [window for _, window in batch]
+    states = run(model.session, ids)
     # Some exports hold their pooling, and give one vector for each text.
-    sums: NDArray[np.float32] = states * ids.shape[1] if states.ndim == 2 else pooled(states, model.pooling)
+    sums: NDArray[np.float32] = states * len(ids[0]) if states.ndim == 2 else pooled(states, model.pooling)
     return sums
 
 

@@ -18,7 +18,7 @@ MS_MARCO = HubModel(
 )
 
 _QUERY_TOKENS = 128
-_BATCH = 16
+_PAIR_TOKENS = 512
 
 Scorer = Callable[[str, Sequence[str]], list[float]]
 
@@ -39,17 +39,18 @@ class Reranker(LazyModel[Scorer]):
             return lambda query, passages: model.predict(
                 [(query, passage) for passage in passages], activation_fn=lambda x: x, show_progress_bar=False
             ).tolist()
-        from memweave.providers.bert import BertScorer
+        from memweave.providers.sessions import open_built, run, run_each
 
         folder = model_folder(MS_MARCO, self._downloads)
-        bert, tokenizer = BertScorer(folder), Tokenizer(folder / "tokenizer.json")
+        session, tokenizer = open_built(folder, MS_MARCO.cache_name), Tokenizer(folder / "tokenizer.json")
 
         def score(query: str, passages: Sequence[str]) -> list[float]:
             first = [*tokenizer.start, *tokenizer.ids(query)[:_QUERY_TOKENS], *tokenizer.end]
-            room = bert.max_tokens - len(first) - 1
-            pairs = [(first, [*tokenizer.ids(passage)[:room], *tokenizer.end]) for passage in passages]
-            return [
-                logit for n in range(0, len(pairs), _BATCH) for logit in bert.logits(pairs[n : n + _BATCH])
-            ]
+
+            def logit(second: list[int]) -> float:
+                return float(run(session, [first + second], [[0] * len(first) + [1] * len(second)])[0, 0])
+
+            room = _PAIR_TOKENS - len(first) - 1
+            return run_each(logit, [[*tokenizer.ids(passage)[:room], *tokenizer.end] for passage in passages])
 
         return score

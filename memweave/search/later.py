@@ -30,12 +30,12 @@ async def with_later_notes(
     first, known = hits[0].chunk, {hit.chunk.id for hit in pool}
     if (since := first.date or dt.date.min) <= query.today:
         after = view.between(since, query.today)
-        if model and (vector := believable(first, model)):
-            near = await after.by_vector(replace(model, vector=vector), _NEIGHBOURS)
-        else:
-            near = await after.by_keyword(
-                sorted(content_terms(first.text))[: tuning.MAX_QUERY_TERMS], _NEIGHBOURS
-            )
+        vector, near = believable(first, model) if model else None, []
+        if model and vector:
+            near += await after.by_vector(replace(model, vector=vector), _NEIGHBOURS)
+        if not (model and vector) or model.emptiness:
+            terms = sorted(content_terms(first.text))[: tuning.MAX_QUERY_TERMS]
+            near += await after.by_keyword(terms, _NEIGHBOURS)
         chunks = await view.load({*near} - known, model.space if model else None)
         pool = [*pool, *(Hit(chunk, 0.0) for chunk in chunks)]
     nominated = await asyncio.to_thread(_nominate, hits[:_MOST_HITS], pool, query.today, model)

@@ -30,6 +30,7 @@ from memweave.search.ranking.repeats import without_repeats
 from memweave.search.ranking.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
+from memweave.text.language import is_foreign
 from memweave.types import SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
 
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 
 class Searcher:
     def __init__(self, index: Index, indexer: Indexer, plugins: Plugins, reranker: Reranker) -> None:
-        self._reranker, self._workspace, self._model = reranker, str(indexer.workspace.root), indexer.model
+        self._reranker, self._workspace = reranker, str(indexer.workspace.root)
         self._index, self._indexer, self._plugins = index, indexer, plugins
 
     async def search(self, query: Query) -> SearchResults:
@@ -48,7 +49,7 @@ class Searcher:
         async with self._found(query) as (view, found, vector):
             pool = found
             if query.is_prompt:
-                shop_talk = await self._indexer.vectors_of(SHOP_TALK) if vector else []
+                shop_talk = await self._indexer.vectors_of(vector.space, SHOP_TALK) if vector else []
                 found = await asyncio.to_thread(bearing, found, query.question, vector, shop_talk)
             if query.options.rerank:
                 found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
@@ -74,14 +75,17 @@ class Searcher:
     @asynccontextmanager
     async def _found(self, query: Query) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
         custom = query.options.strategy in self._plugins.strategies
-        if query.options.strategy == "vector" and self._model is None and not custom:
+        if query.options.strategy == "vector" and self._indexer.model is None and not custom:
             log.warning("no embedding model is set; searching by keyword")
-        space = await self._indexer.prepare_search(vectors=custom or query.options.strategy != "keyword")
+        space = await self._indexer.prepare_search(
+            vectors=custom or query.options.strategy != "keyword",
+            foreign=not custom and not query.text.isascii() and is_foreign(query.text),
+        )
         embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(replace(query.filters, replaced_too=not custom)) as view:
             if custom:
                 vector = await embed(query.text)
-                yield view, await self._plugins.find(view, query, vector, self._model or ""), vector
+                yield view, await self._plugins.find(view, query, vector, self._indexer.model or ""), vector
             else:
                 yield view, *await find(view, query, embed)
 

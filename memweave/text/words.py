@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import Stemmer
 
+from memweave.text.chinese import simplified
 from memweave.text.irregular import BASE_FORMS
 from memweave.text.scripts import EMOJI, OPTIONAL_MARKS, UNSPACED, WORD_MARKS, pattern_for
 
@@ -85,12 +86,14 @@ def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
         start, written = token.start(), token[0]
         if token.lastgroup == "word":
             yield start, token.end(), _analyse(written)
-        elif len(written) == 1:
-            yield start, token.end(), Word(written, written)
-        else:
-            for offset in range(len(written) - 1):
-                pair = written[offset : offset + 2]
-                yield start + offset, start + offset + 2, Word(pair, pair, (pair[0], pair[1]), "pair")
+            continue
+        folded = "".join(map(simplified, written))
+        if len(written) == 1:
+            yield start, token.end(), Word(written, folded)
+        for offset in range(len(written) - 1):
+            pair = folded[offset : offset + 2]
+            word = Word(written[offset : offset + 2], pair, (pair[0], pair[1]), "pair")
+            yield start + offset, start + offset + 2, word
 
 
 def terms(text: str) -> list[str]:

@@ -174,7 +174,8 @@ async def test_index_of_version_1_is_migrated_and_keeps_its_vectors(folder, open
     memory = await open_memory(model := WordCounts())
     await memory.index()
     await memory.close()
-    earlier = "ALTER TABLE facets DROP COLUMN replaced; UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
+    earlier = "".join(f"ALTER TABLE facets DROP {column};" for column in ("replaced", "via", "cite"))
+    earlier += "UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
     apsw.Connection(str(folder.root / INDEX)).execute(f"UPDATE state SET scan = NULL; {earlier}")
     assert texts(await memory.search("Valkey")) == [SOFTWARE_NOTES[1]]
     assert len(model.embedded) == 3 and caplog.text == ""

@@ -38,4 +38,4 @@ async def test_update_passes_never_on(keyword_memory, monkeypatch):
 
     monkeypatch.setattr(keyword_memory, "update", update)
     await MemoryTools(keyword_memory).call("memory_update", {"id": stored.id, "text": "Hot.", "ttl": "never"})
-    assert passed == [{"ttl": "never"}]
+    assert [options["ttl"] for options in passed] == ["never"]

@@ -2,16 +2,18 @@ import json
 import os
 import shutil
 import sys
+import tomllib
 
 import numpy as np
 import pytest
 
 from memweave import ConfigError
 from memweave.config import DEFAULT_MODEL
+from memweave.core.naming import MULTILINGUAL_MODEL, choose_model
 from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM, OnnxEmbeddings
+from memweave.providers.onnx import MINILM, MULTILINGUAL, OnnxEmbeddings
 from tests.servers import scripted_server
-from tests.support import SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
+from tests.support import REPOSITORY, SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
 
 SAMPLES = [*SOFTWARE_NOTES, "Văn phòng ở Đà Nẵng", "用Valkey做缓存", "x", "Many words here. " * 60]
 
@@ -30,6 +32,36 @@ def test_default_vectors_match_sentence_transformers(model):
 
 
 @pytest.mark.extra
+def test_multilingual_vectors_match_sentence_transformers():
+    from sentence_transformers import SentenceTransformer
+
+    asked = tomllib.loads((REPOSITORY / "benchmarks/off_topic.toml").read_text("utf-8"))
+    samples = [
+        *SAMPLES[:-1],
+        "Nhiều chữ ở đây. " * 20,
+        *(text for listed in asked.values() for text in listed),
+    ]
+    expected = SentenceTransformer(f"sentence-transformers/{MULTILINGUAL_MODEL}").encode(
+        samples, normalize_embeddings=True
+    )
+    cosines = (OnnxEmbeddings(MULTILINGUAL_MODEL, None, QUIETLY).embed(samples, query=False) * expected).sum(
+        axis=1
+    )
+    print(f"cosines: least {cosines.min():.4f}, mean {cosines.mean():.4f}")
+    assert cosines.min() >= 0.98
+
+
+@pytest.mark.extra
+async def test_vectors_that_the_extra_made_in_version_1_are_kept(folder, open_memory, monkeypatch):
+    folder.note("MEMORY.md", *SAMPLES)
+    with monkeypatch.context() as patch:
+        patch.setattr("memweave.core.naming._BUILT_IN", {})
+        earlier = await open_memory(embedding__model=MULTILINGUAL_MODEL)
+        assert (await earlier.index()).embeddings_computed and (await earlier.status()).provider != "onnx"
+    assert (await (await open_memory()).index()).embeddings_computed == 0
+
+
+@pytest.mark.extra
 async def test_model_with_prefixes_runs_through_the_extra(folder, open_memory):
     folder.note("MEMORY.md", *SOFTWARE_NOTES, "Dana is allergic to peanuts.")
     memory = await open_memory(embedding__model="intfloat/e5-small-v2")
@@ -38,7 +70,9 @@ async def test_model_with_prefixes_runs_through_the_extra(folder, open_memory):
     assert (await memory.status()).provider == "sentence-transformers"
 
 
-def test_vector_does_not_depend_on_its_batch(model):
+@pytest.mark.parametrize("name", [DEFAULT_MODEL, MULTILINGUAL_MODEL])
+def test_vector_does_not_depend_on_its_batch(name):
+    model = OnnxEmbeddings(name, None, QUIETLY)
     alone = [model.embed([text], query=False)[0] for text in SAMPLES]
     np.testing.assert_allclose(model.embed(SAMPLES, query=False), alone, atol=1e-6)
 
@@ -58,6 +92,27 @@ async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
     assert texts(await memory.search("nut intolerance")) == ["Dana is allergic to peanuts."]
     with pytest.raises(ConfigError, match="does not exist"):
         await open_memory(embedding__model=str(tmp_path / "absent"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cache", ["new", "damaged", "unwritable"])
+def test_folder_of_plain_weights_runs_without_the_extra(folder, tmp_path, monkeypatch, cache):
+    copy = Folder(tmp_path / "model")
+    for name in MULTILINGUAL.files:
+        os.symlink(MULTILINGUAL.folder / name, copy.root / name)
+    copy.write("modules.json", '[{"path": "", "type": "models.Transformer"}]')
+    expected = OnnxEmbeddings(MULTILINGUAL_MODEL, None, QUIETLY).embed(SAMPLES, query=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert choose_model(str(copy.root), None, folder.root).provider == "onnx"
+    if cache == "unwritable":
+        (tmp_path / "cache").write_text("a file is in the way")
+    elif cache == "damaged":
+        OnnxEmbeddings("own", copy.root, QUIETLY).loaded()
+        os.truncate(next(tmp_path.rglob("weights")), 100)
+    np.testing.assert_allclose(
+        OnnxEmbeddings("own", copy.root, QUIETLY).embed(SAMPLES, query=False), expected
+    )
 
 
 @pytest.fixture

@@ -2,7 +2,11 @@ import unicodedata
 
 import pytest
 
-from tests.support import SOFTWARE_NOTES, texts
+from memweave import Entity
+from memweave.core.naming import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from memweave.learning.entities import Names
+from memweave.learning.extract import Triple
+from tests.support import texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -42,24 +46,47 @@ async def test_word_without_accents_finds_every_form(folder, memory):
     assert set(texts(await memory.search("ban"))[:2]) == {NOTES[3], NOTES[4]}
 
 
-@pytest.mark.parametrize("query", ["恐龙为什么灭绝", "cách nấu bún chả"])
-async def test_model_adds_no_noise_in_a_language_that_it_cannot_read(folder, memory, query):
-    folder.note("MEMORY.md", *NOTES)
-    assert await memory.search(query) == []
+@pytest.mark.parametrize("model", ["auto", DEFAULT_MODEL])
+async def test_question_off_the_topic_finds_nothing(folder, open_memory, model):
+    folder.note("MEMORY.md", *NOTES, "Khach hang khong thich cho doi lau.")
+    memory = await open_memory(embedding__model=model)
+    for query in (
+        "恐龙为什么灭绝",
+        "Khủng long tuyệt chủng vì sao?",
+        "ai phat minh ra bong den",
+        "photosynthesis in ferns",
+    ):
+        assert await memory.search(query) == []
 
 
-@pytest.mark.parametrize(("notes", "advised"), [(NOTES, True), ((*SOFTWARE_NOTES * 2, NOTES[0]), False)])
-async def test_doctor_suggests_a_multilingual_model_for_much_foreign_text(folder, memory, notes, advised):
-    folder.note("MEMORY.md", *notes)
-    assert any("multilingual" in finding.message for finding in await memory.doctor()) == advised
+async def test_other_words_and_other_languages_find_a_note(folder, memory):
+    folder.note("MEMORY.md", *NOTES, "Dana is allergic to peanuts.", "Mỗi tối thứ Ba deploy lên staging.")
+    queries = {
+        "Which customers like to pay in cash?": 7, "Has next quarter's budget been approved?": 0,
+        "哪些顾客喜欢付现金？": 7, "Trụ sở công ty nằm chỗ nào?": 5, "Ai bị dị ứng đậu phộng?": 14, "谁对花生过敏？": 14,
+        "什么时候 deploy？": 15, "khi nao deploy len staging": 15,
+    }  # fmt: skip
+    firsts = {q: [hit.start_line - 1 for hit in await memory.search(q, max_results=1)] for q in queries}
+    assert firsts == {query: [line] for query, line in queries.items()}
 
 
-@pytest.mark.extra
-async def test_multilingual_model_answers_english_from_other_languages(folder, open_memory):
-    folder.note("MEMORY.md", *NOTES)
-    memory = await open_memory(embedding__model="paraphrase-multilingual-MiniLM-L12-v2")
-    assert texts(await memory.search("Which customers like to pay in cash?"))[0] == NOTES[7]
-    assert texts(await memory.search("Has next quarter's budget been approved?"))[0] == NOTES[0]
-    assert await memory.search("photosynthesis in ferns") == []
-    findings = {finding.check: finding.status for finding in await memory.doctor()}
-    assert findings["model"] == "ok" and "language" not in findings
+@pytest.mark.parametrize("order", [1, -1])
+async def test_traditional_and_simplified_chinese_find_each_other(folder, keyword_memory, order):
+    pairs = [
+        ("數據庫的備份", "数据库的备份"),
+        ("這裡的頭髮", "这里的头发"),
+        ("衞生看著辦", "卫生看着办"),
+        ("麵", "面"),
+    ]
+    written, asked = zip(*(pair[::order] for pair in pairs), strict=True)
+    folder.note("MEMORY.md", *written)
+    for note, query in zip(written, asked, strict=True):
+        [hit] = await keyword_memory.search(query, max_results=1)
+        assert hit.snippet == f"- {note}" and hit.score == (await keyword_memory.search(note))[0].score
+
+
+async def test_names_that_only_look_alike_stay_two_people(open_memory):
+    memory = await open_memory(embedding__model=MULTILINGUAL_MODEL)
+    names = Names([], (None, None), (await memory._opened()).indexer.embedder, 0.85)
+    people = Triple(Entity("Nguyễn Văn An"), "knows", Entity("Nguyễn Văn Bình"), False, False, None)
+    assert await names.resolved(people) == people

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.core.scope import is_chat
-from memweave.providers.vectors import cosines
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
 from memweave.search.ranking.hits import Hit
 from memweave.search.ranking.likeness import believable, content_terms
+from memweave.search.ranking.scales import meanings
 from memweave.search.ranking.speakers import role_of
 from memweave.text.cues import points_at_something, states_something
 
@@ -49,9 +49,8 @@ def _lead(hit: Hit, vector: QueryVector | None, shop_talk: Sequence[bytes]) -> f
     doubt = tuning.BEARING_DOUBT.get(role_of(hit.chunk), 0.0) if is_chat(hit.chunk.facet) else 0.0
     if not (vector and own and shop_talk):
         return hit.parts["keyword"] + hit.parts["meaning"] - tuning.BEARING_BY_WORDS * hit.noise - doubt
-    baseline = vector.space.baseline
-    likeness = (sum(filter(None, cosines(one, shop_talk))) / len(shop_talk) for one in (vector.vector, own))
-    generic = sum(max(value - baseline, 0) / (1 - baseline) for value in likeness)
+    likeness = (sum(filter(None, meanings(one, shop_talk, vector))) for one in (vector.vector, own))
+    generic = sum(max(total / len(shop_talk), 0) for total in likeness)
     evidence = (
         hit.parts["meaning"] - tuning.SHOP_TALK * generic + tuning.BEARING_WORDS * (hit.text_score or 0)
     )

@@ -11,7 +11,7 @@ from memweave.providers.vectors import cosines
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
 from memweave.search.ranking.keywords import KeywordScorer
-from memweave.text.language import english_share
+from memweave.search.ranking.scales import legibility, meanings
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +44,16 @@ def fuse(
     vector_share: float,
     question: Question,
 ) -> list[Match]:
-    similarities = (
-        cosines(vector.vector, [chunk.vector for chunk in chunks]) if vector else [None] * len(chunks)
-    )
+    vectors, blank = [chunk.vector for chunk in chunks], [None] * len(chunks)
+    similarities = cosines(vector.vector, vectors) if vector else blank
+    alike = meanings(vector.vector, vectors, vector) if vector else blank
     matches, knee = [], tuning.REQUEST_KNEE if question.about == "user" else tuning.KEYWORD_KNEE
-    for chunk, cosine in zip(chunks, similarities, strict=True):
+    for chunk, cosine, likeness in zip(chunks, similarities, alike, strict=True):
         trust = meaning = 0.0
-        if vector and cosine is not None:
-            trust = _trust(vector, chunk) * min(1, 2 * vector_share) if keywords else 1.0
-            meaning = trust * max(cosine - vector.space.baseline, 0) / (1 - vector.space.baseline)
+        if vector and likeness is not None:
+            legible = min(vector.readable, legibility(chunk.text, vector))
+            trust = legible * min(1, 2 * vector_share) if keywords else 1.0
+            meaning = trust * max(likeness, 0)
         gains = keywords.gains(chunk) if keywords else None
         words = sum(gains or ())
         beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
@@ -68,8 +69,3 @@ def fuse(
             )
         )
     return matches
-
-
-def _trust(vector: QueryVector, chunk: Candidate) -> float:
-    """How far the cosine can be trusted. An English model finds all Vietnamese alike, and all Chinese too."""
-    return min(vector.readable, english_share(chunk.text)) if vector.english_only else 1.0

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.markdown.plain import plain_text
-from memweave.providers.vectors import cosines
 from memweave.search.ranking import tuning
+from memweave.search.ranking.scales import legibility, meanings
 from memweave.text.function_words import is_function_word
-from memweave.text.language import english_share
 from memweave.text.words import words
 
 
@@ -24,18 +23,22 @@ def likenesses(
 ) -> list[list[float]]:
     """Compare each of `some` with each of `others`, by cosine or, if the model cannot read one, by words."""
     vectors = [believable(other, model) if model else None for other in others]
-    baseline, table = model.space.baseline if model else 0, []
+    table, by_words = [], tuning.MULTILINGUAL_WORDS if model and model.emptiness else 0.0
     for one in some:
         vector = believable(one, model) if model else None
-        row = zip(others, cosines(vector, vectors) if vector else [None] * len(others), strict=True)
-        table.append(
-            [_shared_words(one, o) if c is None else (c - baseline) / (1 - baseline) for o, c in row]
-        )
+        row = meanings(vector, vectors, model) if vector and model else [None] * len(others)
+        table.append([_blended(m, one, o, by_words) for o, m in zip(others, row, strict=True)])
     return table
 
 
 def believable(chunk: Candidate, model: QueryVector) -> bytes | None:
-    return None if model.english_only and english_share(chunk.text) < 1 else chunk.vector
+    return None if legibility(chunk.text, model) < 1 else chunk.vector
+
+
+def _blended(meaning: float | None, one: Candidate, other: Candidate, by_words: float) -> float:
+    if meaning is None:
+        return _shared_words(one, other)
+    return meaning + by_words * (1 - meaning) * _shared_words(one, other) if by_words else meaning
 
 
 def _shared_words(one: Candidate, other: Candidate) -> float:

@@ -15,6 +15,11 @@ LOOSE_MATCH = 0.6  # other accents, or an identifier's parts, against the exact 
 PHRASE = 0.4  # two words of the query side by side, against one more word
 MAX_QUERY_TERMS = 64  # the rarest are looked up
 
+# The multilingual model, fitted so that unrelated and right lines score as they do with the English one
+EMPTINESS = 0.5  # the share of each text's likeness to empty sentences that is taken off a cosine
+MULTILINGUAL_SCALE = (0.03, 1.0)  # what is left is then raised by the first, after a factor of the second
+MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are also alike by shared words
+
 # Candidates
 MIN_CANDIDATES = 50  # from each side, however few results are asked for
 MIN_EXPANDED = 15  # the best candidates, whose neighbours become candidates too

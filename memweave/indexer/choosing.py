@@ -1,0 +1,182 @@
+"""Choose the embedding model. With "auto", a workspace moves once from the English to the multilingual one.
+
+The choice is the index's own list of vector spaces, so all processes and machines that share it agree.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from memweave.config import MemoryConfig
+from memweave.core.concurrency import in_daemon_thread
+from memweave.core.protocols import Index
+from memweave.core.records import FOREIGN_MARK, VectorSpace
+from memweave.core.scope import Filters
+from memweave.exceptions import MemWeaveError, ModelUnavailableError
+from memweave.indexer.embeddings import VectorCounts, VectorIndexer
+from memweave.providers.embedder import Embedder
+from memweave.providers.onnx import MULTILINGUAL, is_at_hand
+
+log = logging.getLogger(__name__)
+
+_SHARE, _LEAST_LINES = 0.2, 20  # of foreign lines; more than half is enough with any number
+_RETRY_SECONDS = 300
+_MOST_BORROWED = 2000  # chunks; more would keep a query waiting for long
+
+
+async def foreign_share(index: Index) -> float:
+    """The share of lines that are not English, or 0 if those are too few to need a multilingual model."""
+    async with index.view(Filters(all_scopes=True)) as view:
+        statistics = await view.statistics([FOREIGN_MARK])
+    foreign = statistics.frequency.get(FOREIGN_MARK, 0)
+    share = foreign / max(statistics.chunks, 1)
+    return share if share > 0.5 or (share >= _SHARE and foreign >= _LEAST_LINES) else 0.0
+
+
+class Chooser:
+    def __init__(self, index: Index, config: MemoryConfig, first: Embedder, second: Embedder | None) -> None:
+        """`second` is the multilingual model, if the settings allow a move to it."""
+        self._index, self._config = index, config
+        self.current = self._first = VectorIndexer(index, first, config)
+        self._second = VectorIndexer(index, second, config) if second else None
+        self._moving = asyncio.Lock()
+        self._background: asyncio.Task[None] | None = None
+        self._not_before, self._announced, self._loaded = 0.0, False, False
+
+    @property
+    def may_move(self) -> bool:
+        return self._second not in (None, self.current)
+
+    def maker_of(self, space: VectorSpace) -> VectorIndexer:
+        return self._second if self._second and space.name == self._second.embedder.name else self._first
+
+    def keep_choice_of(self, other: Chooser) -> None:
+        self.current = self._second if self._second and not other.may_move else self._first
+
+    async def follow(self) -> list[VectorSpace]:
+        """Take the model that the index last used, and return the index's spaces."""
+        known = await self._index.spaces()
+        ours = (self.maker_of(space) for space in known if self.maker_of(space).embedder.name == space.name)
+        self.current = next(ours, self.current)
+        return known
+
+    async def require(self) -> list[VectorSpace]:
+        """Like `follow`, but raises ModelUnavailableError if the index's model is yet to be downloaded."""
+        known = await self.follow()
+        if self.current is self._second and not await self._is_at_hand():
+            advice = "it is being downloaded" if self._start(self._load) else "`mem index` downloads it"
+            name = self.current.embedder.name
+            raise ModelUnavailableError(f"this workspace uses {name} ({MULTILINGUAL.megabytes} MB); {advice}")
+        return known
+
+    async def space(self) -> VectorSpace:
+        """The chosen model's space. Raises EmbeddingError if that model cannot be used now."""
+        known = await self.require()
+        return await self.current.space(known)
+
+    async def settle(self, counts: VectorCounts, *, announce: bool) -> None:
+        """Download the model that the text calls for and move to it, however long that takes."""
+        await self.follow()
+        try:
+            if self.current is self._second:
+                await self._load()
+            elif share := await self._need():
+                await self._move(share, counts, announce=announce)
+        except ModelUnavailableError as error:
+            log.warning("%s; other languages are found by keyword only until then", error)
+
+    async def reconsider(self, most: int) -> bool:
+        """Move now if that takes no download and at most `most` embeddings. True if it has moved."""
+        known = await self.follow()
+        if self._moving.locked() or not (share := await self._need()):
+            return False
+        assert self._second
+        if await self._is_at_hand() and (not known or await self._second.pending() <= most):
+            if time.monotonic() >= self._not_before:
+                await self._guarded(lambda: self._move(share, VectorCounts()))
+        elif not self._start(lambda: self._move(share, VectorCounts())) and not self._announced:
+            self._announced = True
+            log.warning(
+                "%s; `mem index` would let it be found by meaning%s", _described(share), await self._cost()
+            )
+        return not self.may_move
+
+    async def borrow(self, most: int) -> VectorSpace | None:
+        """For a foreign query over English notes: the multilingual model's space, if that comes cheaply.
+
+        The workspace keeps its model. Machines that share an index must rank alike, so they never borrow.
+        """
+        config = self._config
+        if not (
+            self._second and self.may_move and config.backend == "sqlite" and config.cache.capacity is None
+        ):
+            return None
+        if self._moving.locked() or not await self._is_at_hand():
+            return None
+        if not 0 < (await self._index.totals()).chunks <= _MOST_BORROWED:
+            return None
+        space = await self._second.embedder.identify(await self._index.spaces())
+        return space if await self._second.fill_aside(space, VectorCounts(), most=most) else None
+
+    async def close(self) -> None:
+        if self._background:
+            self._background.cancel()
+            await asyncio.gather(self._background, return_exceptions=True)
+        for model in filter(None, (self._first, self._second)):
+            await asyncio.to_thread(model.embedder.close)
+
+    async def _need(self) -> float:
+        share = await foreign_share(self._index) if self.may_move else 0.0
+        return 0.0 if not share or (await self._index.state()).read_only else share
+
+    async def _move(self, share: float, counts: VectorCounts, *, announce: bool = False) -> None:
+        assert self._second
+        async with self._moving:
+            if self.may_move:
+                self._announced = True
+                log.warning(
+                    "%s; moving to the model %s%s",
+                    _described(share),
+                    self._second.embedder.name,
+                    await self._cost(),
+                )
+                await self._load()
+                await self._second.take_over(counts, announce=announce)
+                self.current = self._second
+                self._first.embedder.close()
+
+    async def _load(self) -> None:
+        assert self._second
+        await in_daemon_thread(self._second.embedder.load)
+        self._loaded = True
+
+    def _start(self, work: Callable[[], Awaitable[None]]) -> bool:
+        """Run `work` in the background unless it runs or has just failed. False if that is not allowed."""
+        if self._config.unattended or not self._config.embedding.background_download:
+            return False
+        if (self._background is None or self._background.done()) and time.monotonic() >= self._not_before:
+            self._background = asyncio.create_task(self._guarded(work))
+        return True
+
+    async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await work()
+        except MemWeaveError as error:
+            self._not_before = time.monotonic() + _RETRY_SECONDS
+            log.warning("%s; other languages are found by keyword only until then", error)
+
+    async def _is_at_hand(self) -> bool:
+        return self._loaded or await asyncio.to_thread(
+            is_at_hand, MULTILINGUAL, built=self._config.unattended
+        )
+
+    async def _cost(self) -> str:
+        is_here = await asyncio.to_thread(is_at_hand, MULTILINGUAL, built=False)
+        return "" if is_here else f" (a download of {MULTILINGUAL.megabytes} MB, once)"
+
+
+def _described(share: float) -> str:
+    return f"{share:.0%} of this memory is not in English"
