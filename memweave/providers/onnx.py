@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -86,12 +87,14 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
 
         hub = None if self._folder else MULTILINGUAL if self.name == MULTILINGUAL_MODEL else MINILM
         folder = model_folder(hub, self._downloads) if hub else Path(str(self._folder))
-        if hub is MULTILINGUAL or not onnx_file(folder):
-            session = open_built(folder, hub.cache_name if hub else _cache_name(folder))
-        else:
-            session = open_session(onnx_file(folder), cache_as=hub.cache_name if hub else None)
+        with ThreadPoolExecutor(1, "memweave-tokenizer") as thread:  # a large vocabulary takes a second
+            tokenizer = thread.submit(Tokenizer, folder / "tokenizer.json")
+            if hub is MULTILINGUAL or not onnx_file(folder):
+                session = open_built(folder, hub.cache_name if hub else _cache_name(folder))
+            else:
+                session = open_session(onnx_file(folder), cache_as=hub.cache_name if hub else None)
         return _Model(
-            Tokenizer(folder / "tokenizer.json"),
+            tokenizer.result(),
             session,
             _setting(folder / "sentence_bert_config.json", "max_seq_length", MINILM_TOKENS),
             pooling_modes(folder),

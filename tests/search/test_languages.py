@@ -63,8 +63,9 @@ async def test_other_words_and_other_languages_find_a_note(folder, memory):
     folder.note("MEMORY.md", *NOTES, "Dana is allergic to peanuts.", "Mỗi tối thứ Ba deploy lên staging.")
     queries = {
         "Which customers like to pay in cash?": 7, "Has next quarter's budget been approved?": 0,
-        "哪些顾客喜欢付现金？": 7, "Trụ sở công ty nằm chỗ nào?": 5, "Ai bị dị ứng đậu phộng?": 14, "谁对花生过敏？": 14,
-        "什么时候 deploy？": 15, "khi nao deploy len staging": 15,
+        "哪些顾客喜欢付现金？": 7, "Trụ sở công ty nằm chỗ nào?": 5,
+        "Ai bị dị ứng đậu phộng?": 14, "谁对花生过敏？": 14, "什么时候 deploy？": 15,
+        "khi nao deploy len staging": 15,
     }  # fmt: skip
     firsts = {q: [hit.start_line - 1 for hit in await memory.search(q, max_results=1)] for q in queries}
     assert firsts == {query: [line] for query, line in queries.items()}

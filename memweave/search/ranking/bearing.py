@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.core.scope import is_chat
@@ -49,7 +50,8 @@ def _lead(hit: Hit, vector: QueryVector | None, shop_talk: Sequence[bytes]) -> f
     doubt = tuning.BEARING_DOUBT.get(role_of(hit.chunk), 0.0) if is_chat(hit.chunk.facet) else 0.0
     if not (vector and own and shop_talk):
         return hit.parts["keyword"] + hit.parts["meaning"] - tuning.BEARING_BY_WORDS * hit.noise - doubt
-    likeness = (sum(filter(None, meanings(one, shop_talk, vector))) for one in (vector.vector, own))
+    plain = replace(vector, emptiness=None)  # shop talk is rather empty itself, so that would cancel it
+    likeness = (sum(filter(None, meanings(one, shop_talk, plain))) for one in (vector.vector, own))
     generic = sum(max(total / len(shop_talk), 0) for total in likeness)
     evidence = (
         hit.parts["meaning"] - tuning.SHOP_TALK * generic + tuning.BEARING_WORDS * (hit.text_score or 0)
