@@ -21,6 +21,7 @@ from memweave.core.naming import MULTILINGUAL_MODEL
 from memweave.text.words import fold
 
 OFF_TOPIC = Path(__file__).with_name("off_topic.toml")
+_TUNED = 40
 
 Marks = Iterator[tuple[str, float]]
 
@@ -36,7 +37,7 @@ def off_topic(arguments: argparse.Namespace) -> Marks:
         with tempfile.TemporaryDirectory() as root, _opened(changes.as_daily_logs(case), root) as memory:
             for language, asked in questions.items():
                 name = "its own language" if language == case["language"] else "another language"
-                for question in asked[not arguments.tuning :: 2]:
+                for question in asked[:_TUNED] if arguments.tuning else asked[_TUNED:]:
                     yield (
                         f"off-topic over {case['language']} notes, in {name}: nothing",
                         not memory.search(question),

@@ -23,11 +23,11 @@ def likenesses(
 ) -> list[list[float]]:
     """Compare each of `some` with each of `others`, by cosine or, if the model cannot read one, by words."""
     vectors = [believable(other, model) if model else None for other in others]
-    table, by_words = [], tuning.MULTILINGUAL_WORDS if model and model.emptiness else 0.0
+    table, is_multilingual = [], bool(model and model.emptiness)
     for one in some:
         vector = believable(one, model) if model else None
         row = meanings(vector, vectors, model) if vector and model else [None] * len(others)
-        table.append([_blended(m, one, o, by_words) for o, m in zip(others, row, strict=True)])
+        table.append([_blended(m, one, o, is_multilingual) for o, m in zip(others, row, strict=True)])
     return table
 
 
@@ -35,10 +35,13 @@ def believable(chunk: Candidate, model: QueryVector) -> bytes | None:
     return None if legibility(chunk.text, model) < 1 else chunk.vector
 
 
-def _blended(meaning: float | None, one: Candidate, other: Candidate, by_words: float) -> float:
+def _blended(meaning: float | None, one: Candidate, other: Candidate, is_multilingual: bool) -> float:
     if meaning is None:
         return _shared_words(one, other)
-    return meaning + by_words * (1 - meaning) * _shared_words(one, other) if by_words else meaning
+    if not is_multilingual:
+        return meaning
+    words = tuning.MULTILINGUAL_WORDS * _shared_words(one, other)
+    return meaning + (1 - meaning) * (words + tuning.MULTILINGUAL_LIFT)
 
 
 def _shared_words(one: Candidate, other: Candidate) -> float:

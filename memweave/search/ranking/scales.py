@@ -20,10 +20,9 @@ def meanings(one: bytes, others: Sequence[bytes | None], model: QueryVector) -> 
     found, baseline = cosines(one, others), model.space.baseline
     if model.emptiness is None:
         return [None if cosine is None else (cosine - baseline) / (1 - baseline) for cosine in found]
-    floor, gain = tuning.MULTILINGUAL_SCALE
     own, *empty = (cosine or 0.0 for cosine in cosines(model.emptiness, [one, *others]))
     return [
-        None if cosine is None else min(floor + gain * (cosine - tuning.EMPTINESS * (own + other)), 1)
+        None if cosine is None else min(cosine - tuning.EMPTINESS * (own + other), 1)
         for cosine, other in zip(found, empty, strict=True)
     ]
 

@@ -17,8 +17,8 @@ MAX_QUERY_TERMS = 64  # the rarest are looked up
 
 # The multilingual model, fitted so that unrelated and right lines score as they do with the English one
 EMPTINESS = 0.5  # the share of each text's likeness to empty sentences that is taken off a cosine
-MULTILINGUAL_SCALE = (0.03, 1.0)  # what is left is then raised by the first, after a factor of the second
-MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are also alike by shared words
+MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are also alike by their shared words
+MULTILINGUAL_LIFT = 0.03  # and by this much more, which gives unrelated notes the English model's likeness
 
 # Candidates
 MIN_CANDIDATES = 50  # from each side, however few results are asked for
