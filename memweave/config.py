@@ -318,6 +318,8 @@ class MemoryConfig(_Settings):
     lock_timeout: float = 60.0
     capture: CaptureConfig = field(default_factory=CaptureConfig)
     unattended: bool = False  # as in a hook: no outside path without trust, no download, no long wait
+    separate_files: bool = True  # in git, checkouts and branches that would collide append to different files
+    commit_private: bool = True
 
     def __post_init__(self) -> None:
         self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
@@ -332,8 +334,8 @@ class MemoryConfig(_Settings):
         for name, kind in _sections(MemoryConfig).items():
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
-        boolean("trust", self.trust)
-        boolean("unattended", self.unattended)
+        for name in ("trust", "unattended", "separate_files", "commit_private"):
+            boolean(name, getattr(self, name))
         positive("lock_timeout", self.lock_timeout)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
         require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)

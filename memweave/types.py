@@ -343,6 +343,17 @@ class Finding:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """Something that `check` found, and that should stop a merge. `id` is set if several lines share one."""
+
+    path: str
+    line: int
+    kind: Literal["conflict", "secret", "id", "scope", "unreadable"]
+    message: str
+    id: str | None = None
+
+
 def to_json(value: Any) -> Any:
     """Turn results into the plain values that `json.dumps` takes."""
     if dataclasses.is_dataclass(value):

@@ -114,6 +114,8 @@ class SyncMemWeave:
     forget = _blocking(MemWeave.forget)
     conflicts = _blocking(MemWeave.conflicts)
     resolve = _blocking(MemWeave.resolve)
+    versions = _blocking(MemWeave.versions)
+    check = _blocking(MemWeave.check)
     tidy = _blocking(MemWeave.tidy)
     prune = _blocking(MemWeave.prune)
     purge = _blocking(MemWeave.purge)

@@ -87,7 +87,7 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
     for memory_id, paths in (await runtime.index.repeated_ids()).items():
         if len(set(map(original_of, paths))) == 1:
             continue  # named above
-        advice = f"`mem update {memory_id} TEXT` keeps one"
+        advice = f"`mem resolve {memory_id}` shows both"
         yield Finding("files", "warning", f"the id {memory_id} is used in {' and '.join(paths)}; {advice}")
 
 

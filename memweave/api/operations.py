@@ -18,6 +18,7 @@ from memweave.memories.chats import Chats
 from memweave.memories.conflicts import find_conflicts
 from memweave.memories.context import Briefing, Search
 from memweave.memories.graph import neighbourhood
+from memweave.memories.merging import Merger
 from memweave.memories.preferences import Preferences
 from memweave.memories.pruning import Pruner
 from memweave.memories.purging import Purger
@@ -40,6 +41,7 @@ class Operations:
         self.rememberer = Rememberer(self.writer, self.catalog, indexer, searcher)
         self.reviser = Reviser(self.writer, self.catalog, indexer)
         self.resolver = Resolver(self.writer, self.catalog, indexer)
+        self.merger = Merger(self.writer, self.catalog, indexer)
         self.pruner = Pruner(self.writer, index, indexer)
         self.purger = Purger(self.writer, self.catalog, index, indexer)
         self.chats = Chats(self.writer, self.catalog, indexer)

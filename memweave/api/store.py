@@ -17,6 +17,7 @@ from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
 from memweave.core.protocols import LanguageModel, PostProcessor, SearchStrategy
 from memweave.core.scope import Filters, ScopeArguments, make_filters
+from memweave.exceptions import ConfigError
 from memweave.search.options import OPTIONS
 from memweave.types import (
     Change,
@@ -24,6 +25,7 @@ from memweave.types import (
     Conflict,
     DistillResult,
     Excerpt,
+    Fault,
     FileInfo,
     Finding,
     Graph,
@@ -32,7 +34,6 @@ from memweave.types import (
     LearnResult,
     Memory,
     Removal,
-    Resolution,
     SearchResults,
     Session,
     Status,
@@ -209,24 +210,37 @@ class MemWeave(Openable):
         namespace: str | None = None,
         type: str | None = None,
         all_scopes: bool = False,
+        pending: bool = False,
         **changes: Unpack[Changes],
     ) -> Memory:
         """Change a memory's text or other values in place. It keeps its id, and its `rev` goes up.
 
         `metadata` is merged into what the memory has. `ttl="never"` clears its expiry. `reason` is stored
         for whoever reviews the change. `cite` replaces its citations, and so ends its being stale.
+        With `pending`, it returns a proposal that waits for `approve`. Any reader may make one.
 
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """
         scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
-        return await parts.reviser.update(id, text, self._filters(scope), changes)
+        return await parts.reviser.update(id, text, self._filters(scope), changes, pending=pending)
 
     @using(Runtime.operations)
     async def forget(
-        self, parts: Operations, id: str, *, reason: str | None = None, **scope: Unpack[ScopeArguments]
+        self,
+        parts: Operations,
+        id: str,
+        *,
+        reason: str | None = None,
+        pending: bool = False,
+        revive: bool = False,
+        **scope: Unpack[ScopeArguments],
     ) -> Memory:
-        """Strike a memory through. It is no longer recalled, but stays in its file until `purge`."""
-        return await parts.reviser.forget(id, self._filters(scope), reason)
+        """Strike a memory through. It is no longer recalled, but stays in its file until `purge`.
+
+        The result's `related` lists the memories that it had replaced, and `revive` brings those back.
+        `pending` only proposes this, as in `update`.
+        """
+        return await parts.reviser.forget(id, self._filters(scope), reason, pending=pending, revive=revive)
 
     @using(Runtime.operations)
     async def conflicts(
@@ -243,19 +257,41 @@ class MemWeave(Openable):
         self,
         parts: Operations,
         old: str,
-        new: str,
-        replace: bool,
+        new: str | None = None,
+        replace: bool | None = None,
         *,
+        take: int | None = None,
         reason: str | None = None,
+        pending: bool = False,
         **scope: Unpack[ScopeArguments],
-    ) -> Resolution:
+    ) -> Any:
         """Decide on two memories, given by their ids. The decision is stored in Markdown.
 
         With `replace=True`, `old` is struck, and a search in its words leads to `new`. With `replace=False`,
         both hold. Raises `ConfigError` if either is not active, or if `new` is more private than the memory
-        that it would replace.
+        that it would replace. It returns a `Resolution`, which with `pending` waits for `approve`.
+
+        With one id and `take`, it settles a merge that left that id on several lines: of the `versions`,
+        counted from 1, only that one stays. It is returned as a `Memory`.
         """
-        return await parts.resolver.resolve(old, new, replace, self._filters(scope), reason)
+        if take is not None and new is None and replace is None and not pending:
+            return await parts.merger.take(old, take, self._filters(scope))
+        if take is not None or new is None or replace is None:
+            raise ConfigError("resolve takes two ids and `replace`, or one id and `take`")
+        return await parts.resolver.resolve(old, new, replace, self._filters(scope), reason, pending=pending)
+
+    @using(Runtime.operations)
+    async def versions(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> list[Memory]:
+        """List the lines that have this id, in the files' order. Only a merge or a copy leaves several."""
+        return await parts.merger.versions(id, self._filters(scope))
+
+    @using(Runtime.operations)
+    async def check(self, parts: Operations, *, staged: bool = False) -> list[Fault]:
+        """List what should stop a merge: conflict markers, secrets, repeated ids and unreadable scopes.
+
+        `staged` reads the files as git's next commit would have them. It needs no model and takes no lock.
+        """
+        return await parts.review.check(staged)
 
     @using(Runtime.learner)
     async def tidy(
@@ -435,17 +471,21 @@ class MemWeave(Openable):
     async def diff(self, parts: Operations, rev: str | None = None) -> list[Change]:
         """List the memories added, changed and forgotten since the git revision `rev`, or the last commit.
 
+        "A..B" compares two revisions, and "A...B" lists what B has changed since it parted from A.
         This and the other methods that use git cover all scopes, and raise `GitError` outside a repository.
         """
         return await parts.review.diff(rev)
 
     @using(Runtime.operations)
-    async def commit(self, parts: Operations, message: str | None = None) -> Commit | None:
-        """Commit the changed memory files and nothing else. Returns None if none has changed.
+    async def commit(
+        self, parts: Operations, message: str | None = None, *, ids: Sequence[str] | None = None
+    ) -> Commit | None:
+        """Commit the changed memory files and memweave's settings. Returns None if none has changed.
 
-        The default message sums up the changes. Raises `GitError` if git or one of its hooks fails.
+        With `ids`, it commits only those of `diff`'s changes, and the others wait. The default message
+        sums up the changes. Raises `GitError` if git or one of its hooks fails.
         """
-        return await parts.review.commit(message)
+        return await parts.review.commit(message, ids)
 
     @using(Runtime.operations)
     async def log(self, parts: Operations, limit: int = 20) -> list[Commit]:
@@ -467,9 +507,12 @@ class MemWeave(Openable):
         return await parts.review.revert(rev)
 
     @using(Runtime.operations)
-    async def restore(self, parts: Operations, id: str) -> Memory:
-        """Return one memory to its last committed state. Raises `ConfigError` if it is in that state."""
-        return await parts.review.restore(id)
+    async def restore(self, parts: Operations, id: str, *, rev: str | None = None) -> Memory:
+        """Return one memory to its state in the commit `rev`, or in the last one.
+
+        Raises `ConfigError` if it is in that state, or did not exist then.
+        """
+        return await parts.review.restore(id, rev)
 
     @asynccontextmanager
     async def session(self, name: str) -> AsyncIterator[Session]:

@@ -33,18 +33,38 @@ def conflicts(**options: Any) -> None:
     show(run(lambda memory: memory.conflicts(**options)), _conflicts)
 
 
-@command("mem resolve p7d2m4qe k3v9x2ab --replace", "mem resolve p7d2m4qe k3v9x2ab --keep-both")
+@command(
+    "mem resolve p7d2m4qe k3v9x2ab --replace",
+    "mem resolve p7d2m4qe k3v9x2ab --keep-both",
+    "mem resolve k3v9x2ab --take 2",
+)
 @click.argument("old")
-@click.argument("new")
+@click.argument("new", required=False)
 @click.option("--replace", is_flag=True, help="NEW makes OLD untrue, so forget OLD in its favour.")
 @click.option("--keep-both", is_flag=True, help="Both are true, so do not pair them again.")
+@click.option("--take", type=click.IntRange(1), metavar="N", help="With one id: keep only its Nth version.")
 @reason_option
 @scope_options
-def resolve(old: str, new: str, replace: bool, keep_both: bool, **options: Any) -> None:
-    """Decide whether the memory NEW replaces the memory OLD."""
-    if replace == keep_both:
-        raise click.UsageError("give either --replace or --keep-both")
-    show(run(lambda memory: memory.resolve(old, new, replace, **options)), _resolution)
+def resolve(
+    old: str, new: str | None, replace: bool, keep_both: bool, take: int | None, **options: Any
+) -> None:
+    """Decide whether the memory NEW replaces the memory OLD.
+
+    With one id, list the versions of it that a merge has left, or keep one of them with --take.
+    """
+    if new is None and not (replace or keep_both):
+        del options["reason"]
+        if take:
+            show(
+                run(lambda memory: memory.resolve(old, take=take, **options)),
+                lambda m: f"Kept {render.memory(m)}",
+            )
+        else:
+            show(run(lambda memory: memory.versions(old, **options)), _versions)
+    elif new is None or take or replace == keep_both:
+        raise click.UsageError("give two ids with either --replace or --keep-both, or one id with --take")
+    else:
+        show(run(lambda memory: memory.resolve(old, new, replace, **options)), _resolution)
 
 
 @command("mem tidy --llm-model ollama/qwen3", "mem tidy --user an --dry-run")
@@ -68,6 +88,16 @@ def _conflicts(found: Sequence[Conflict]) -> str:
         f"{render.style(f'Likeness {c.likeness:.2f}', fg='green')}\n{_both(c.old, c.new)}" for c in found
     )
     return "\n\n".join([*pairs, "Decide each with `mem resolve OLD NEW --replace` or `--keep-both`."])
+
+
+def _versions(found: Sequence[Memory]) -> str:
+    lines = [f"{number}. {render.memory(version)}" for number, version in enumerate(found, 1)]
+    advice = (
+        f"`mem resolve {found[0].id} --take N` keeps one."
+        if len(found) > 1
+        else "There is nothing to settle."
+    )
+    return "\n".join([*lines, advice])
 
 
 def _resolution(done: Resolution) -> str:

@@ -20,6 +20,7 @@ from memweave.cli.app import (
     model_option,
     quiet_option,
     run,
+    run_option,
     show,
 )
 from memweave.cli.params import PATH, file_argument
@@ -121,6 +122,12 @@ def doctor() -> None:
     "--union-merge/--no-union-merge",
     default=True,
     help="Have git keep both sides when branches add memories. Default: yes.",
+)
+@run_option(
+    "--layout",
+    setting="layout",
+    type=click.Choice(["memory", "tree"]),
+    help="Only memory/ and MEMORY.md, or all Markdown. Default: the first in a code repository.",
 )
 def init(union_merge: bool) -> None:
     """Make this folder a workspace. No file is overwritten."""

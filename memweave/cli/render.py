@@ -131,18 +131,19 @@ def _change(change: Change) -> str:
         f"{style(f'{sign} {change.id}', fg=colour)}  {worded(latest, '    ')}  "
         f"{style(one_line(about), dim=True)}"
     ]
-    remarks = []
+    notes = (printable(f"{name}: {text}").replace("\n", "\n    ") for name, text in remarks(change))
+    return "\n".join([*lines, *(style(f"    {note}", dim=True) for note in notes)])
+
+
+def remarks(change: Change) -> list[tuple[str, str]]:
+    """What a reviewer needs to know of a change besides its text, each with its label."""
+    before, after, found = change.before, change.after, []
     if before and after and change.kind == "changed":
-        remarks += [f"was: {worded(before, '    ')}"] * (worded(before) != worded(after))
+        found += [("was", worded(before, ""))] * (worded(before) != worded(after))
         differing = ((name, getattr(before, name), getattr(after, name)) for name in _REVIEWED)
-        remarks += [one_line(f"{name}: {old} → {new}") for name, old, new in differing if old != new]
-    if after:
-        remarks += [
-            one_line(f"{name}: {text}")
-            for name, text in (("replaced by", after.replaced_by), ("reason", after.reason))
-            if text
-        ]
-    return "\n".join([*lines, *(style(f"    {remark}", dim=True) for remark in remarks)])
+        found += [(name, one_line(f"{old} → {new}")) for name, old, new in differing if old != new]
+    named = (("replaced by", after.replaced_by), ("reason", after.reason)) if after else ()
+    return found + [(name, one_line(text)) for name, text in named if text]
 
 
 def commits(found: Sequence[Commit]) -> str:

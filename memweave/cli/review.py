@@ -9,26 +9,57 @@ import click
 from memweave.cli import render
 from memweave.cli.app import (
     command,
+    invocation,
     run,
     show,
 )
 from memweave.cli.params import scope_options
+from memweave.cli.pull_request import as_markdown
+from memweave.text.display import one_line
 
 
-@command("mem diff", "mem diff HEAD~3 --json")
+@command("mem diff", "mem diff HEAD~3 --json", "mem diff origin/main...HEAD --format markdown")
 @click.argument("rev", required=False)
-def diff(rev: str | None) -> None:
-    """List the memories added, changed and forgotten since REV, or since the last commit."""
+@click.option(
+    "--format", type=click.Choice(["text", "markdown"]), help="Markdown suits a pull request's comment."
+)
+def diff(rev: str | None, format: str | None) -> None:
+    """List the memories added, changed and forgotten since REV, or since the last commit.
+
+    REV may also be A..B, to compare two commits, or A...B, for what B has changed since it parted from A.
+    """
+    if format == "markdown" and invocation().as_json:
+        raise click.UsageError("--format markdown and --json exclude each other")
     found = run(lambda memory: memory.diff(rev))
-    show(found, lambda found: render.changes(found) or "No memory has changed.")
+    show(
+        found,
+        lambda found: (
+            (as_markdown if format == "markdown" else render.changes)(found) or "No memory has changed."
+        ),
+    )
 
 
-@command("mem commit", 'mem commit -m "Notes from the planning call"')
+@command("mem commit", 'mem commit -m "Notes from the planning call"', "mem commit k3v9x2ab p7d2m4qe")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("-m", "--message", metavar="TEXT", help="Default: a summary of the changes.")
-def commit(message: str | None) -> None:
-    """Commit the memory files, and leave all other work as it is."""
-    done = run(lambda memory: memory.commit(message))
+def commit(ids: tuple[str, ...], message: str | None) -> None:
+    """Commit the memory files, or only the changes with these IDs. All other work stays as it is."""
+    done = run(lambda memory: memory.commit(message, ids=ids or None))
     show(done, lambda made: render.commits([made]) if made else "Nothing to commit.")
+
+
+@command("mem check", "mem check --staged")
+@click.option("--staged", is_flag=True, help="Check the files as the next commit would have them.")
+def check(staged: bool) -> None:
+    """Exit 1 if the memory has a fault that should stop a merge. It needs no model."""
+    invocation().settings |= {"embedding.model": "none", "backend": "sqlite"}  # CI may reach neither
+    faults = run(lambda memory: memory.check(staged=staged))
+    show(
+        faults,
+        lambda found: "\n".join(one_line(f"{f.path}:{f.line}: {f.message}") for f in found) or "No faults.",
+    )
+    if faults:
+        raise click.exceptions.Exit(1)
 
 
 @command("mem log", "mem log -n 5 --json")
@@ -48,11 +79,12 @@ def history(id: str, **scope: Any) -> None:
     show(found, lambda found: render.commits(found) or "git has no record of it.")
 
 
-@command("mem restore k3v9x2ab")
+@command("mem restore k3v9x2ab", "mem restore k3v9x2ab --rev 3f2a9c1b")
 @click.argument("id")
-def restore(id: str) -> None:
-    """Bring a changed or forgotten memory back to how it was last committed."""
-    show(run(lambda memory: memory.restore(id)), lambda m: f"Restored {render.memory(m)}")
+@click.option("--rev", metavar="REV", help="The commit whose version to take. Default: the last one.")
+def restore(id: str, rev: str | None) -> None:
+    """Bring a changed or forgotten memory back to how it was committed."""
+    show(run(lambda memory: memory.restore(id, rev=rev)), lambda m: f"Restored {render.memory(m)}")
 
 
 @command("mem revert HEAD", "mem revert 3f2a9c1b")

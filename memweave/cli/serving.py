@@ -42,6 +42,7 @@ Job = Callable[[MemWeave], Coroutine[Any, Any, None]]
 @click.option("--author", metavar="NAME", help="Write shared memory, signed with this name.")
 @click.option("--namespace", metavar="NAME", help="Search and write in this project or topic.")
 @click.option("--read-only", is_flag=True, help="Leave out the tools that write.")
+@click.option("--pending", is_flag=True, help="Let all that is written wait for `mem approve`.")
 @click.option("--http", is_flag=True, help=f"Serve streamable HTTP, with the token in {_TOKEN_VARIABLE}.")
 @click.option("--host", metavar="ADDRESS", help="With --http. Default: 127.0.0.1.")
 @click.option("--port", type=_PORT, metavar="N", help="With --http. Default: 8765; 0 takes a free one.")
@@ -58,6 +59,7 @@ def mcp(
     agent: str | None,
     namespace: str | None,
     read_only: bool,
+    pending: bool,
     http: bool,
     host: str | None,
     port: int | None,
@@ -81,7 +83,13 @@ def mcp(
 
     async def work(memory: MemWeave) -> None:
         tools = MemoryTools(
-            memory, user=user, agent=agent, namespace=namespace, read_only=read_only, author=author
+            memory,
+            user=user,
+            agent=agent,
+            namespace=namespace,
+            read_only=read_only,
+            author=author,
+            pending=pending,
         )
         if not http:
             await mcp_server.serve_stdio(tools)

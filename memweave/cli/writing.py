@@ -47,6 +47,7 @@ _cite_option = click.option(
     metavar="PATH[:FIRST-LAST]",
     help="The code that it is about. It is marked stale when that text changes. Repeatable.",
 )
+_pending_option = click.option("--pending", is_flag=True, help="Only propose it, until `mem approve`.")
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
 _user_option = click.option(
     "--user", metavar="NAME", help="Whose preferences. Default: those that all users share."
@@ -69,6 +70,7 @@ _user_option = click.option(
 @_importance_option
 @_ttl_option
 @_cite_option
+@_pending_option
 @search_options("metadata")
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
 @click.option("--batch", metavar="FILE", help="Store each line of FILE, which is text or JSON Lines.")
@@ -93,21 +95,24 @@ def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
 @_importance_option
 @_ttl_option
 @_cite_option
+@_pending_option
 @search_options("metadata")
 def update(id: str, text: tuple[str, ...], **options: Any) -> None:
     """Rewrite a memory in place. It keeps its id."""
     words = _text(text) if text else None
     done = run(lambda memory: memory.update(id, words, **options))
-    show(done, lambda m: f"Updated {render.memory(m)}")
+    show(done, lambda m: f"{'Updated' if m.id == id.strip() else 'Proposed'} {render.memory(m)}")
 
 
 @command('mem forget k3v9x2ab --reason "no longer true"')
 @click.argument("id")
 @scope_options
 @reason_option
+@_pending_option
+@click.option("--revive", is_flag=True, help="Bring back the memory that this one replaced.")
 def forget(id: str, **options: Any) -> None:
     """Stop recalling a memory. It stays in its file, struck through, until `mem purge`."""
-    show(run(lambda memory: memory.forget(id, **options)), lambda m: f"Forgot {render.memory(m)}")
+    show(run(lambda memory: memory.forget(id, **options)), _forgotten)
 
 
 @command("mem prune --all-scopes --dry-run", "mem prune --max-age episodic=90d --duplicates")
@@ -211,6 +216,16 @@ def _remembered(memory: Memory) -> str:
     if memory.related:
         lines += ["", f"Related (if this outdates one, run `mem resolve ID {memory.id} --replace`):"]
         lines += map(render.memory, memory.related)
+    return "\n".join(lines)
+
+
+def _forgotten(memory: Memory) -> str:
+    if memory.status == "pending":
+        return f"Proposed to forget it, as {render.memory(memory)}"
+    lines = [f"Forgot {render.memory(memory)}"]
+    for old in memory.related:
+        advice = f"It had replaced this, which `mem forget {memory.id} --revive` brings back:"
+        lines += ["Brought back:" if old.status == "active" else advice, render.memory(old)]
     return "\n".join(lines)
 
 

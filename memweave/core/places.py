@@ -48,6 +48,10 @@ def daily_file(day: dt.date) -> str:
     return f"{MEMORY}/{day}.md"
 
 
+def private_daily_file(day: dt.date, user: str | None, agent: str | None) -> str:
+    return f"{MEMORY}/{scope_folder(user, agent)}/{day}.md"
+
+
 def preferences_file(user: str | None) -> str:
     return f"{PREFERENCES}/{file_name(user)}.md" if user else SHARED_PREFERENCES
 

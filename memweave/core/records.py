@@ -14,6 +14,7 @@ Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary",
 EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
+PROPOSED = ("revise", "forget", "supersede")  # the `op` of a pending change that a caller asked for
 FOREIGN_MARK = "@foreign"  # a keyword of every line that is not English, so that the index counts them
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from memweave.history.changes import Pair, describe
+from memweave.history.changes import Pair, describe, is_private
 from memweave.text.display import count, one_line
 from memweave.types import Change, Commit
 
@@ -59,7 +59,7 @@ def _is_public(pair: Pair, filtered: Collection[str]) -> bool:
     after = pair[1]
     if after is None or after.memory.status != "active" or after.memory.path in filtered:
         return False
-    return not any(part and (part.hidden or any(part.owner)) for part in pair)
+    return after.block.kind != "heading" and not is_private(pair)
 
 
 def _repeats(text: str, others: Collection[str]) -> bool:

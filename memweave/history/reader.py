@@ -1,4 +1,4 @@
-"""Read memory changes from git history, and commit them."""
+"""Read memory changes from git history."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ import heapq
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
-from memweave.history.changes import Pair, describe, pairs
-from memweave.history.messages import commit_message
+from memweave.history.changes import Pair, describe, is_private, pairs
 from memweave.history.paths import MEMORY
 from memweave.history.repository import EDITED, UNTRACKED, Repository
 from memweave.markdown.note import Note
@@ -23,6 +23,8 @@ from memweave.workspace.rules import membership, shown_path
 
 log = logging.getLogger(__name__)
 
+_RANGE = re.compile(r"(?!:/)(.*?)(\.\.\.?)(.*)", re.DOTALL)
+
 
 class History:
     """All methods block, so async callers run them in a thread.
@@ -31,11 +33,11 @@ class History:
     """
 
     def __init__(self, workspace: Workspace, repositories: Sequence[Repository]) -> None:
-        self._workspace, self._repositories = workspace, repositories
+        self.workspace, self.repositories = workspace, repositories
         self._is_memory = membership(workspace.config)
 
     def resolve(self, rev: str) -> tuple[Repository, str]:
-        for git in self._repositories:
+        for git in self.repositories:
             if found := git.resolve(rev):
                 return git, found
         raise ConfigError(f"git has no commit {rev!r}; `mem log` lists them")
@@ -45,45 +47,64 @@ class History:
         return git.describe(found)
 
     def uncommitted(self) -> list[str]:
-        return [path for git in self._repositories for path in self._uncommitted_in(git)]
+        return [path for git in self.repositories for path in self.uncommitted_in(git)]
+
+    def since(self, rev: str | None) -> tuple[list[Note], list[Note]]:
+        """The files that differ from `rev` or the last commit: as they were, and as they are on the disk."""
+        revs = {git: git.head() for git in self.repositories} | (
+            self._commits_at(rev) if rev is not None else {}
+        )
+        before: list[Note] = []
+        after: list[Note] = []
+        for git, start in revs.items():
+            head = git.head()
+            later = git.changed_between(start, head) if head and start != head else []
+            paths = sorted({*self.uncommitted_in(git), *filter(self._is_memory, later)})
+            before += self.notes_at(git, start, paths)
+            after += self.notes_on_disk(paths)
+        return before, after
 
     def uncommitted_pairs(self) -> list[Pair]:
-        return self._against_disk({git: git.head() for git in self._repositories})
+        return pairs(*self.since(None))
 
     def diff(self, rev: str | None) -> list[Change]:
-        since = {git: git.head() for git in self._repositories}
-        if rev is not None:
-            git, found = self.resolve(rev)
-            since[git] = found
-            first = self._repositories[0]
-            if git is not first and (recorded := git.memory_submodule(found)):
-                since[first] = self.resolve(recorded)[1]
-        changed = self._against_disk(since)
-        self._warn_if_unseen(changed=any(p and p.memory.path.startswith(MEMORY) for c in changed for p in c))
+        if rev is not None and (ends := _RANGE.fullmatch(rev)):
+            return list(
+                map(describe, self._between(ends[1] or "HEAD", ends[3] or "HEAD", forked=ends[2] == "..."))
+            )
+        changed = list(filter(self.is_for_git, pairs(*self.since(rev))))
+        self.warn_if_unseen(changed=any(p and p.memory.path.startswith(MEMORY) for c in changed for p in c))
         return list(map(describe, changed))
 
-    def commit(
-        self, message: str | None, title: str | None = None, among: Iterable[str] | None = None
-    ) -> Commit | None:
-        """Make a commit in each repository that has changes. Return the first, with the changes of all."""
-        allowed = None if among is None else set(among)
-        made: list[Commit] = []
-        changes: list[Change] = []
-        for git in self._repositories:
-            paths = [path for path in self._uncommitted_in(git) if allowed is None or path in allowed]
-            if not paths:
-                continue
-            changed = pairs(self._notes_at(git, git.head(), paths), self._notes_on_disk(paths))
-            rev = git.commit(paths, message or commit_message(changed, title, git.filtered(paths)))
-            made.append(git.describe(rev))
-            changes += map(describe, changed)
-            if not git.holds("") and git.is_detached():  # as `git submodule update` leaves it
-                log.warning("%s is on no branch; run `git switch -c NAME` there to keep it", git.folder)
-        self._warn_if_unseen(changed=any(change.path.startswith(MEMORY) for change in changes))
-        return replace(made[0], changes=tuple(changes)) if made else None
+    def is_for_git(self, change: Pair) -> bool:
+        """Taking a private line out of git is always allowed."""
+        after = change[1]
+        return self.workspace.config.commit_private or after is None or not is_private((None, after))
+
+    def _commits_at(self, rev: str) -> dict[Repository, str]:
+        git, found = self.resolve(rev)
+        first = self.repositories[0]
+        recorded = git.memory_submodule(found) if git is not first else None
+        return {git: found} | ({first: self.resolve(recorded)[1]} if recorded else {})
+
+    def _between(self, start: str, end: str, *, forked: bool) -> list[Pair]:
+        """With `forked`, only what `end` has changed since the two parted, as a pull request shows it."""
+        olds, news = self._commits_at(start), self._commits_at(end)
+        before: list[Note] = []
+        after: list[Note] = []
+        for git, new in news.items():
+            old = git.merge_base(olds[git], new) if forked and git in olds else olds.get(git)
+            if old is None:
+                raise ConfigError(
+                    f"{start} and {end} share no commit; in a shallow clone, fetch more history"
+                )
+            paths = list(filter(self._is_memory, git.changed_between(old, new)))
+            before += self.notes_at(git, old, paths)
+            after += self.notes_at(git, new, paths)
+        return pairs(before, after)
 
     def log(self, limit: int) -> list[Commit]:
-        return list(itertools.islice(_newest_first(map(self._log_of, self._repositories)), limit))
+        return list(itertools.islice(_newest_first(map(self._log_of, self.repositories)), limit))
 
     def of_memory(self, memory_id: str, paths: Sequence[str], filters: Filters) -> list[Commit]:
         """List the commits that changed one memory, the newest first, with only the versions that the
@@ -110,18 +131,18 @@ class History:
                     break  # this commit created the memory
 
         waiting = list(take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs()))
-        return [*waiting, *_newest_first(map(committed, self._repositories))]
+        return [*waiting, *_newest_first(map(committed, self.repositories))]
 
     def paths_in(self, git: Repository, rev: str) -> list[str]:
         return list(filter(self._is_memory, git.changed_between(git.parent(rev), rev)))
 
     def pairs_in(self, git: Repository, rev: str, paths: Sequence[str]) -> list[Pair]:
-        return pairs(self._notes_at(git, git.parent(rev), paths), self._notes_at(git, rev, paths))
+        return pairs(self.notes_at(git, git.parent(rev), paths), self.notes_at(git, rev, paths))
 
     def _log_of(self, git: Repository) -> Iterator[Commit]:
-        config = self._workspace.config
+        config = self.workspace.config
         places = [MEMORY, "MEMORY.md", "memory.md", ".memsearch", *config.bootstrap_files]
-        inside = [p for p in (shown_path(self._workspace.root, p) for p in places) if not os.path.isabs(p)]
+        inside = [p for p in (shown_path(self.workspace.root, p) for p in places) if not os.path.isabs(p)]
         narrow = not self._is_memory("any.md") and not config.extra_paths
         for rev in git.commits(inside) if narrow else git.commits():
             if paths := self.paths_in(git, rev):
@@ -146,11 +167,11 @@ class History:
             if not all(mark.encode() in versions.get(path, b"") for path in compared):
                 yield rev, compared
 
-    def _warn_if_unseen(self, *, changed: bool) -> None:
+    def warn_if_unseen(self, *, changed: bool) -> None:
         """Say why git shows no change in memory/, if it cannot see that folder."""
         if changed:
             return
-        git = self._repositories[0]
+        git = self.repositories[0]
         if not git.holds(MEMORY):
             cause = "the memory folder is a link that leads to no usable git repository"
         elif git.holds("") and git.memory_submodule(git.head()):
@@ -161,8 +182,8 @@ class History:
             return
         log.warning("%s, so new memories cannot be reviewed or committed", cause)
 
-    def _uncommitted_in(self, git: Repository) -> list[str]:
-        listed = [(code, path) for code, path in git.status() if self._is_memory(path)]
+    def uncommitted_in(self, git: Repository, also: Collection[str] = ()) -> list[str]:
+        listed = [(code, path) for code, path in git.status() if path in also or self._is_memory(path)]
         # A change that is staged may have been taken back on the disk since.
         staged = [path for code, path in listed if code not in (EDITED, UNTRACKED)]
         committed = git.read(git.head(), staged) if staged else {}
@@ -171,37 +192,26 @@ class History:
 
     def _is_as_committed(self, path: str, committed: bytes | None) -> bool:
         if committed is None:
-            return not os.path.lexists(self._workspace.root / path)
-        return same_lines(self._on_disk(path), committed)
+            return not os.path.lexists(self.workspace.root / path)
+        return same_lines(self.on_disk(path), committed)
 
-    def _against_disk(self, since: Mapping[Repository, str | None]) -> list[Pair]:
-        before: list[Note] = []
-        after: list[Note] = []
-        for git, rev in since.items():
-            head = git.head()
-            later = git.changed_between(rev, head) if head and rev != head else []
-            paths = sorted({*self._uncommitted_in(git), *filter(self._is_memory, later)})
-            before += self._notes_at(git, rev, paths)
-            after += self._notes_on_disk(paths)
-        return pairs(before, after)
+    def notes_at(self, git: Repository, rev: str | None, paths: Sequence[str]) -> list[Note]:
+        return self.notes(sorted(git.read(rev, paths).items()))
 
-    def _notes_at(self, git: Repository, rev: str | None, paths: Sequence[str]) -> list[Note]:
-        return self._notes(sorted(git.read(rev, paths).items()))
+    def notes_on_disk(self, paths: Sequence[str]) -> list[Note]:
+        return self.notes((path, self.on_disk(path)) for path in paths)
 
-    def _notes_on_disk(self, paths: Sequence[str]) -> list[Note]:
-        return self._notes((path, self._on_disk(path)) for path in paths)
-
-    def _notes(self, files: Iterable[tuple[str, bytes | None]]) -> list[Note]:
+    def notes(self, files: Iterable[tuple[str, bytes | None]]) -> list[Note]:
         notes = []
         for path, data in files:
             with contextlib.suppress(StorageError):  # indexing names such a file
-                notes.append(self._workspace.note(path, data or b""))
+                notes.append(self.workspace.note(path, data or b""))
         return notes
 
-    def _on_disk(self, path: str) -> bytes | None:
-        if not os.path.islink(self._workspace.root / path):  # git stores a link, not the text behind it
+    def on_disk(self, path: str) -> bytes | None:
+        if not os.path.islink(self.workspace.root / path):  # git stores a link, not the text behind it
             with contextlib.suppress(FileNotFoundError, StorageError):
-                return self._workspace.read_file(path)
+                return self.workspace.read_file(path)
         return None
 
 

@@ -6,8 +6,9 @@ import contextlib
 import datetime as dt
 import io
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from memweave.core.limits import MAX_FILE_BYTES
@@ -68,6 +69,32 @@ class Repository:
     def ignores(self, path: str) -> bool:
         return bool(self._text("check-ignore", "--no-index", "--", f"./{self._map.to_git(path)}", no=(1,)))
 
+    def ignored(self, paths: Iterable[str]) -> set[str]:
+        listing = b"".join(os.fsencode(f"./{path}") + b"\0" for path in self._theirs(paths))
+        found = self._git.query("check-ignore", "-z", "--stdin", given=listing, no=(1,)) if listing else b""
+        return set(self._ours(name.removeprefix("./") for name in os.fsdecode(found).split("\0") if name))
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        return self._text("merge-base", one, other, no=(1,)) or None
+
+    def staged(self, wanted: Callable[[str], bool]) -> dict[str, bytes | None]:
+        """Read the files as the next commit would have them. One that is not merged yet gives None."""
+        # While `git commit -a` runs its hooks, that commit's files are listed in another index.
+        index = Path(os.environ.get("GIT_INDEX_FILE", "")).absolute()
+        is_own = index.is_file() and self._git_folder() in index.resolve().parents
+        variables = {"GIT_INDEX_FILE": str(index)} if is_own else {}
+        places = self._pathspecs(_EVERYTHING)
+        blobs, unmerged = {}, set()
+        for entry in self._git.query("ls-files", "--stage", "-z", "--", *places, variables=variables).split(
+            b"\0"
+        )[:-1]:
+            about, _, name = os.fsdecode(entry).partition("\t")
+            (mode, blob, stage), path = about.split(), self._map.from_git(name)
+            if path and wanted(path) and mode.startswith("100"):
+                blobs[path] = blob
+                unmerged.update([path] if stage != "0" else [])
+        return {**self._contents(blobs, "the index"), **dict.fromkeys(unmerged)}
+
     def status(self) -> list[tuple[str, str]]:
         """List the code and the path of each file that is staged, edited or untracked."""
         options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=all")
@@ -93,7 +120,9 @@ class Repository:
 
     def read(self, rev: str | None, paths: Sequence[str]) -> dict[str, bytes]:
         """Read those of the files that `rev` has. Line ends may differ from those of a checkout."""
-        blobs = self._blobs(rev, paths)
+        return self._contents(self._blobs(rev, paths), rev)
+
+    def _contents(self, blobs: dict[str, str], rev: str | None) -> dict[str, bytes]:
         # One by one, because a batch gives each file's size from before the filter.
         found = {path: self._smudged(path, blobs.pop(path)) for path in self.filtered(blobs)}
         if blobs:
@@ -149,6 +178,47 @@ class Repository:
                 raise
         return self._text("rev-parse", "--verify", "HEAD")
 
+    def commit_contents(self, files: Mapping[str, bytes | None], message: str) -> str:
+        """Commit these contents, whatever the files hold by now. None deletes. The files stay as they are."""
+        for state in ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"):
+            if self._commit_id(state):
+                raise GitError("git is in the middle of a merge; finish it with `git commit` first")
+        head, real = self.head(), self._git_folder() / "index"
+        modes = {self._map.from_git(name): about[:6] for about, name in self._entries(head, list(files))}
+        entries = b""
+        for path, data in files.items():
+            name = str(self._map.to_git(path))
+            blob = self._git.query(
+                "hash-object", "-w", "--stdin", f"--path={name}", given=data or b""
+            ).strip()
+            mode = "0" if data is None else modes.get(path, "100644")
+            entries += b"%s %s\t%s\0" % (mode.encode(), blob, os.fsencode(name))
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            (folder / "message").write_bytes(self._encoded(message))
+            if real.is_file():  # its timestamps spare git from reading every file of the project
+                shutil.copy2(real, folder / "index")
+            index = {"GIT_INDEX_FILE": str(folder / "index")}
+            self._git.query("read-tree", *(("--reset", head) if head else ("--empty",)), variables=index)
+            self._git.query("update-index", "-z", "--index-info", given=entries, variables=index)
+            options = ("--quiet", "--cleanup=whitespace", f"--file={folder / 'message'}")
+            self._git.change("commit", *options, variables=self._identity() | index)
+            Git(self.folder).change("reset", "--quiet", *self._listed(files, folder))  # also when cancelled
+        return self._text("rev-parse", "--verify", "HEAD")
+
+    def take_back(self, rev: str) -> None:
+        """Undo the commit that was just made, and leave its changes in the files."""
+        if self.head() != rev or self._text("for-each-ref", "--contains", rev, "refs/remotes"):
+            raise GitError(f"{rev[:8]} is no longer the last commit, or has been pushed; use `mem revert`")
+        parent = self.parent(rev)
+        paths = self.changed_between(parent, rev)
+        self._git.change("update-ref", *(("HEAD", parent) if parent else ("-d", "HEAD")), rev)
+        with tempfile.TemporaryDirectory() as scratch:
+            self._git.change("reset", "--quiet", *self._listed(paths, Path(scratch)))
+
+    def _git_folder(self) -> Path:
+        return Path(self._text("rev-parse", "--absolute-git-dir")).resolve()
+
     def _unstage(self, paths: set[str], folder: Path) -> None:
         # A commit that was stopped in its last hook has been made, and its files must stay.
         if left := [path for code, path in self.status() if code == _INTENDED and path in paths]:
@@ -171,18 +241,24 @@ class Repository:
         return f"--pathspec-from-file={folder / 'paths'}", "--pathspec-file-nul"
 
     def _blobs(self, rev: str | None, paths: Sequence[str]) -> dict[str, str]:
-        wanted = set(filter(self.holds, paths))
-        if not rev or not wanted:
-            return {}
-        places = self._pathspecs(wanted if len(wanted) <= _MOST_PATHS else _EVERYTHING)
-        blobs = {}
-        for entry in self._fields("ls-tree", "-r", "-z", "--long", rev, "--", *places):
-            about, _, name = entry.partition("\t")
+        wanted, blobs = set(paths), {}
+        for about, name in self._entries(rev, paths):
             mode, _, blob, size = about.split()
             path, too_large = self._map.from_git(name), size.isdigit() and int(size) > MAX_FILE_BYTES
             if path and path in wanted and mode.startswith("100") and not too_large:  # no link or submodule
                 blobs[path] = blob
         return blobs
+
+    def _entries(self, rev: str | None, paths: Sequence[str]) -> list[list[str]]:
+        """What `rev` says about these files and perhaps others, each with its name."""
+        wanted = set(filter(self.holds, paths))
+        if not rev or not wanted:
+            return []
+        places = self._pathspecs(wanted if len(wanted) <= _MOST_PATHS else _EVERYTHING)
+        return [
+            entry.split("\t", 1)
+            for entry in self._fields("ls-tree", "-r", "-z", "--long", rev, "--", *places)
+        ]
 
     def _smudged(self, path: str, blob: str) -> bytes:
         return self._git.query("cat-file", "--filters", f"--path={self._map.to_git(path)}", blob)

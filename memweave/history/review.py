@@ -5,29 +5,29 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from memweave.core import validation
 from memweave.core.concurrency import to_thread_whole
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
-from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, StorageError
-from memweave.history.changes import Pair, describe, pairs
+from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, OutdatedError, StorageError
+from memweave.history.changes import Pair, describe, fingerprint, names_of, pairs
+from memweave.history.checking import check
+from memweave.history.committing import Choice, commit
 from memweave.history.finding import repositories
 from memweave.history.messages import revert_message
 from memweave.history.reader import History, same_lines
 from memweave.history.repository import Repository
+from memweave.history.undoing import undo
 from memweave.indexer import Indexer
-from memweave.markdown.escaping import escape
 from memweave.markdown.fields import ID
-from memweave.markdown.note import Part
-from memweave.memories.catalog import Catalog, not_found
-from memweave.memories.request import scope_opening
+from memweave.memories.catalog import Catalog, not_found, require_wording
 from memweave.memories.writer import Writer
-from memweave.types import Change, Commit, Memory, Session
+from memweave.types import Change, Commit, Fault, Memory, Session
 from memweave.workspace.edit import Edit
+from memweave.workspace.saving import Save
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -45,11 +45,59 @@ class Review:
         validation.whole_number("limit", limit, 1)
         return await self._with_git(lambda history: history.log(limit))
 
-    async def commit(self, message: str | None) -> Commit | None:
+    async def commit(self, message: str | None, ids: Sequence[str] | None = None) -> Commit | None:
+        ids = [ids] if isinstance(ids, str) else ids
+        listed = isinstance(ids, list | tuple | set) and all(isinstance(name, str) for name in ids)
+        validation.require(ids is None or listed, "ids", "a list of ids", ids)
+
+        def choose(changes: Sequence[Pair]) -> list[Pair]:
+            wanted = set(ids or ())
+            if missing := sorted(wanted.difference(*map(names_of, changes))):
+                raise MemoryNotFoundError(
+                    f"{missing[0][:70]} has no change to commit; `mem diff` lists those"
+                )
+            return [change for change in changes if not wanted.isdisjoint(names_of(change))]
+
+        return await self._commit(message, None if ids is None else choose)
+
+    async def commit_shown(self, message: str | None, fingerprints: Collection[str]) -> Commit | None:
+        """Commit these changes, and no other. They are compared under the lock."""
+
+        def choose(changes: Sequence[Pair]) -> list[Pair]:
+            found = [(fingerprint(describe(change)), change) for change in changes]
+            if not {mark for mark, _ in found}.issuperset(fingerprints):
+                raise OutdatedError("a memory has changed since it was shown; nothing was committed")
+            return [change for mark, change in found if mark in fingerprints]
+
+        return await self._commit(message, choose, rest_if_all=True)
+
+    async def _commit(
+        self, message: str | None, choose: Choice | None, *, rest_if_all: bool = False
+    ) -> Commit | None:
         if message is not None:
             validation.nonempty_text("the message", message)
         async with self._writer.locked(indexing=False):
-            return await self._with_git(lambda history: history.commit(message))
+            return await self._with_git(lambda h: commit(h, message, choose=choose, rest_if_all=rest_if_all))
+
+    async def take_back(self, rev: str) -> None:
+        def undo_commit(history: History) -> None:
+            git, found = history.resolve(rev)
+            git.take_back(found)
+
+        async with self._writer.locked(indexing=False):
+            await self._with_git(undo_commit)
+
+    async def check(self, staged: bool) -> list[Fault]:
+        def faults() -> list[Fault]:
+            try:
+                found = repositories(self._workspace, threading.Event())
+            except GitError:
+                if staged:
+                    raise
+                found = []
+            return check(self._workspace, found, staged=staged)
+
+        return await asyncio.to_thread(faults)
 
     async def history(self, memory_id: str, filters: Filters) -> list[Commit]:
         validation.nonempty_text("the id", memory_id)
@@ -84,24 +132,51 @@ class Review:
             message = revert_message(target, changes)
             clean = set(dirty).isdisjoint(paths)
             done = (
-                await self._with_git(lambda history: history.commit(message, among=paths)) if clean else None
+                await self._with_git(lambda history: commit(history, message, among=paths)) if clean else None
             )
             return done or Commit(None, None, None, message, tuple(changes))
 
-    async def restore(self, memory_id: str) -> Memory:
+    async def restore(self, memory_id: str, rev: str | None = None) -> Memory:
         validation.nonempty_text("the id", memory_id)
+        if rev is not None:
+            validation.nonempty_text("the commit", rev)
 
         def change(edit: Edit) -> Memory:
-            for before, after in self._open(History.uncommitted_pairs):
-                if before and memory_id in (before.memory.id, after and after.memory.id):
-                    _undo_one(edit, (before, after))
-                    return before.memory
-            raise ConfigError(
-                f"{memory_id[:70]} has no committed version that differs; `mem diff` lists those"
-            )
+            before, after = self._open(lambda history: history.since(rev))
+            own = [pair for pair in pairs(before, after) if memory_id in names_of(pair)]
+            if not (earlier := next((old for old, _ in own if old), None)):
+                when = f"no version in {rev}" if rev else "no committed version"
+                raise ConfigError(
+                    f"{memory_id[:70]} has {when} that differs; `mem history` lists its versions"
+                )
+            require_wording(memory_id, [(new or earlier).memory for _, new in own])
+            undo(self._workspace, edit, own, {note.path: note for note in before}, "run this again")
+            return earlier.memory
 
         async with self._writer.locked():
             return (await self._writer.apply(change)).value
+
+    async def undo_saves(self, saves: Sequence[tuple[str, Save]]) -> None:
+        """Undo writes of this process, given with their files' paths, the earliest first."""
+
+        def change(edit: Edit) -> None:
+            old, new = (
+                {path: save.old for path, save in reversed(saves)},
+                {path: save.new for path, save in saves},
+            )
+            before, after = (
+                {p: self._workspace.note(p, data or b"") for p, data in d.items()} for d in (old, new)
+            )
+            if all(edit.draft(path).data == data for path, data in new.items()):
+                for path, data in old.items():
+                    edit.draft(path).whole = (data,)
+            else:
+                undo(
+                    self._workspace, edit, pairs(before.values(), after.values()), before, "it was not undone"
+                )
+
+        async with self._writer.locked():
+            await self._writer.apply(change)
 
     async def fingerprints(self) -> dict[str, str]:
         await self._indexer.catch_up(always=True)
@@ -114,7 +189,7 @@ class Review:
             try:
                 if touched:
                     session.commit = await self._with_git(
-                        lambda history: history.commit(None, session.name, touched)
+                        lambda history: commit(history, None, title=session.name, among=touched)
                     )
             except GitError as error:
                 log.warning("%s; the memories of %s are stored, but not committed", error, session.name)
@@ -145,43 +220,11 @@ def _undo(edit: Edit, history: History, git: Repository, rev: str) -> None:
         for path in paths:
             edit.draft(path).whole = (earlier.get(path),)
     else:
-        for pair in history.pairs_in(git, rev, paths):
-            _undo_one(edit, pair)
-
-
-def _undo_one(edit: Edit, pair: Pair) -> None:
-    before, after = pair
-    if after is None:
-        assert before
-        draft = edit.draft(before.memory.path)
-        if not draft.find(before.memory.id):
-            named = {key: name for key, name in zip(("user", "agent"), before.owner, strict=True) if name}
-            inherited = before.block.parent is not None or draft.note.owner != before.owner
-            if not draft.data:
-                draft.opening = [] if before.entry.fields.keys() & named else scope_opening(before.owner)
-            fields = {**before.entry.fields, **(named if inherited else {})}
-            _require_line(before)
-            draft.add(replace(before.entry, bullet="- ", fields=fields), before.owner)
-        return
-    draft = edit.draft(after.memory.path)
-    present = [part for part in draft.find(after.memory.id) if part.counts]
-    if (before is None and not present) or (before and any(part.entry == before.entry for part in present)):
-        return
-    if [part.entry for part in present] != [after.entry] or (before and before.owner != after.owner):
-        raise StorageError(
-            f"{after.memory.id} in {draft.path} has changed since; revert the later commit first"
-        )
-    if before:
-        _require_line(before)
-        draft.replace(present[0], before.entry)
-    else:
-        draft.remove(present[0])
-
-
-def _require_line(part: Part) -> None:
-    """Refuse to rewrite a line unless it will read the same afterwards, as memweave's own lines do."""
-    plain = part.entry.fields or part.kind == "preference" or escape(part.entry.text) == part.entry.text
-    if part.hidden or not part.kind or not plain:
-        raise StorageError(
-            f"{part.memory.path} has changed since, and line {part.memory.start_line} needs `git revert`"
+        before = {note.path: note for note in history.notes_at(git, parent, paths)}
+        undo(
+            history.workspace,
+            edit,
+            history.pairs_in(git, rev, paths),
+            before,
+            "revert the later commit first",
         )

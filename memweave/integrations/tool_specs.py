@@ -86,6 +86,10 @@ class Context(_Scope):
 
 class _Change(_Scope):
     reason: str | None = _text("Why, for the person who reviews the change.", None, 1000)
+    pending: bool | None = Field(
+        None,
+        description="Only propose it, for a person to approve. Use it for a memory you may not change.",
+    )
 
 
 class _Weighted(_Change):

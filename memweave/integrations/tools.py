@@ -45,7 +45,7 @@ class MemoryTools:
 
     If `user` or `agent` is given, every call acts as them and cannot name another. Otherwise each call
     names its own scope. With `author`, what it writes is shared and signed with that name. `read_only`
-    leaves out the tools that write.
+    leaves out the tools that write, and with `pending` all that they write waits for approval.
     """
 
     def __init__(
@@ -57,10 +57,11 @@ class MemoryTools:
         namespace: str | None = None,
         read_only: bool = False,
         author: str | None = None,
+        pending: bool = False,
     ) -> None:
         if author and agent:
             raise ConfigError("give author, for shared memory, or agent, for private memory; not both")
-        self._memory = memory
+        self._memory, self._waits = memory, pending
         self._signature: dict[str, Any] = {"via": "agent", "author": checked_name("author", author)}
         named = {"user": user, "agent": agent, "namespace": namespace}
         scope = {key: checked_name(key, name) for key, name in named.items()}
@@ -94,6 +95,8 @@ class MemoryTools:
             raise ConfigError(f"there is no tool {name[:70]!r}; there are {', '.join(self.specs)}")
         values = self._checked(self.specs[name], arguments)
         values |= {key: fixed for key, fixed in self._fixed.items() if key in self._originals[name].arguments}
+        if self._waits and self.specs[name].writes:
+            values["pending"] = True
         result: Result = await getattr(self, name.removeprefix("memory"))(**values)
         return result
 
@@ -160,7 +163,9 @@ class MemoryTools:
 
     async def _resolve(self, **options: Any) -> Result:
         done = await self._memory.resolve(**options)
-        return _pair(done) | {"replace": done.replace}
+        return (
+            _pair(done) | {"replace": done.replace} | ({"proposal": done.proposal} if done.proposal else {})
+        )
 
     def _hit(self, hit: SearchResult) -> Result:
         shown: Result = {"snippet": hit.snippet[:_MEMORY_CHARS], "score": round(hit.score, 3)}

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
-from memweave.core.records import Record
+from memweave.core.records import PROPOSED, Record
 from memweave.core.scope import Filters
-from memweave.exceptions import ConfigError, MemoryNotFoundError
+from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
 from memweave.indexer import Indexer
 from memweave.learning.entities import settle
 from memweave.markdown.fields import is_set
-from memweave.markdown.links import name_key, write_relation
+from memweave.markdown.links import name_key, names_in, write_relation
 from memweave.markdown.note import Part
 from memweave.memories import lines
 from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.proposing import carried
 from memweave.memories.resolving import Resolver
 from memweave.memories.writer import Writer
+from memweave.text.facts import fact_key
 from memweave.types import Memory
 from memweave.workspace.edit import Edit
 
@@ -36,24 +39,32 @@ async def approve(
         fields = line.entry.fields
         if "pair" in fields:
             return await Resolver(writer, catalog, indexer).approve(line, filters)
-        old = await _target(catalog, proposal, fields["of"]) if "of" in fields else []
-        is_update = bool(old) and fields.get("op") == "update"
-        drawn, outdated = (
-            await catalog.derived_from([proposal]),
-            await catalog.derived_from(old[:1]),
-        )
-        holder = old[0] if is_update else proposal
+        old = await _target(catalog, proposal, fields["of"]) if "op" in fields and "of" in fields else []
+        op = fields.get("op") if old else None
+        if op in PROPOSED and not filters.owns(old[0]):
+            raise ScopeError(
+                f"{proposal.id} would change {old[0].id}, so only that one's scope may approve it"
+            )
+        drawn, outdated = await catalog.derived_from([proposal]), await catalog.derived_from(old[:1])
+        holder = old[0] if op in ("update", "revise", "forget") else proposal
 
         def change(edit: Edit) -> None:
-            if is_update:
+            if op == "forget":
+                for copies in (old, *([record.memory] for record in outdated)):
+                    lines.revise(edit, copies, struck=True, pending=None, why=proposal.reason)
+            elif op == "revise":
+                signed: dict[str, Any] = {"via": proposal.via, "why": proposal.reason}
+                lines.revise(edit, old, text=proposal.text, **carried(proposal), **signed)
+            elif op == "update":
                 lines.revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via)
-                edit.draft(proposal.path).remove(_line(edit, proposal))
-            else:
-                lines.revise(edit, [proposal], pending=None, op=None, of=None)
-            if old and not is_update:
-                lines.revise(edit, old, struck=True, by=proposal.id)
+            elif old:
+                lines.revise(edit, old, struck=True, by=proposal.id, why=proposal.reason)
                 lines.end_relations(edit, outdated, proposal.date or indexer.workspace.config.now().date())
-            _release(edit, drawn, holder)
+            if holder is proposal:
+                lines.revise(edit, [proposal], pending=None, op=None, of=None)
+            else:
+                edit.draft(proposal.path).remove(_line(edit, proposal))
+            _release(edit, drawn, holder, proposal.text)
 
         written = await writer.apply(change)
     await indexer.embed_new()
@@ -75,18 +86,27 @@ async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory
     return copies
 
 
-def _release(edit: Edit, drawn: Sequence[Record], holder: Memory) -> None:
+def _release(edit: Edit, drawn: Sequence[Record], holder: Memory, fact: str) -> None:
     for record in drawn:
         if not (link := record.link) or record.memory.status != "pending":
             continue
         part = _line(edit, record.memory)
         exclusive = is_set(part.entry.fields, "exclusive")
-        _, new = settle(edit, link, holder, {name_key(link.target)}, exclusive=exclusive)
+        # If the fact was corrected since, a relation holds only while the fact still names both of its ends.
+        is_as_drawn = part.entry.fields.get("of", fact_key(fact)) == fact_key(fact)
+        is_said = is_as_drawn or (names_in(fact, link.source) and names_in(fact, link.target))
+        new = settle(edit, link, holder, {name_key(link.target)}, exclusive=exclusive)[1] if is_said else None
         if new is None:
             edit.draft(link.path).remove(part)
         else:
             lines.revise(
-                edit, [record.memory], text=write_relation(new), pending=None, exclusive=None, src=holder.id
+                edit,
+                [record.memory],
+                text=write_relation(new),
+                pending=None,
+                exclusive=None,
+                of=None,
+                src=holder.id,
             )
 
 

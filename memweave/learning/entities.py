@@ -22,6 +22,7 @@ from memweave.memories.graph import as_entities
 from memweave.providers.embedder import Embedder
 from memweave.providers.vectors import cosines
 from memweave.search.links import links
+from memweave.text.facts import fact_key
 from memweave.types import Entity, Memory, Relation
 from memweave.workspace.edit import Draft, Edit
 
@@ -123,7 +124,13 @@ def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> l
         link = settled
     scope = {"user": fact.user, "agent": fact.agent, "ns": fact.namespace}
     fields = with_values(
-        {}, id=link.id, src=fact.id, pending=pending, exclusive=pending and triple.exclusive, **scope
+        {},
+        id=link.id,
+        src=fact.id,
+        pending=pending,
+        exclusive=pending and triple.exclusive,
+        of=fact_key(fact.text) if pending else None,
+        **scope,
     )
     draft.add(Entry(write_relation(link), fields=fields), owner)
     return [*changed, link]

@@ -67,6 +67,8 @@ def _write(edit: Edit, step: Step, pending: bool) -> Memory | None:
         return target
     if target is None:
         return place(edit, [request])[0]
+    if target.start_line == 0:  # only planned so far, so its file was not chosen yet
+        target = replace(target, path=edit.appendable(target.path).path)
     require_unchanged(edit, target)
     if pending:
         proposal = {**request.values, "op": step.kind.lower(), "of": f"{target.id}.{target.rev}"}

@@ -45,13 +45,16 @@ def _revision(text: str, zone: object) -> int | None:
 
 
 def read_value(text: str) -> Any:
-    """Parse `text` as JSON if it is valid JSON, and otherwise return it unchanged."""
+    """Parse `text` as JSON if it is valid JSON, and otherwise return it unchanged.
+
+    A number that would be written back in another way, such as the version 3.10, stays a text.
+    """
     try:
         value = json.loads(text)
-        json.dumps(value, allow_nan=False)  # NaN and 1e999 are words, not numbers
+        written = json.dumps(value, allow_nan=False)  # NaN and 1e999 are words, not numbers
     except (ValueError, RecursionError):
         return text
-    return value
+    return text if isinstance(value, int | float) and written != text.strip() else value
 
 
 def write_value(value: Any) -> str:

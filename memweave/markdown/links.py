@@ -59,6 +59,10 @@ def linkable(name: str) -> str:
     return " ".join(_NOT_IN_NAME.sub(" ", name.replace("C#", "C♯").replace("/", "∕")).split())[:100].strip()
 
 
+def names_in(text: str, name: str) -> bool:
+    return name_key(name) in name_key(text)
+
+
 def name_key(name: str) -> str:
     """Make a key that is equal for spellings of one name that differ in case, spacing or punctuation."""
     return "".join(

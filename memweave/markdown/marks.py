@@ -19,6 +19,9 @@ _MARK = re.compile(
 _ENCODED = re.compile(r"[\s%<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|^['\"“]")
 _ENCODED_IN_KEY = re.compile(_ENCODED.pattern + "|=")
 _ENCODED_IN_JSON = re.compile(_ENCODED.pattern.rpartition("|")[0])
+# A reason is a sentence, so it stands in quotes and keeps its single spaces.
+_TOKEN = re.compile(r'why="(?P<reason>[^"]*)"(?!\S)|\S+')
+_ENCODED_IN_REASON = re.compile(r'[%"<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|[^\S ]|(?<!\S) | (?!\S)')
 
 
 class UnreadableMarkError(ValueError):
@@ -42,8 +45,9 @@ def read_mark(mark: str) -> dict[str, str]:
     if not found or not found["closer"]:
         raise UnreadableMarkError("its mem comment is not closed by -->")
     fields: dict[str, str] = {}
-    for token in found["body"].split():
+    for token, reason in ((match[0], match["reason"]) for match in _TOKEN.finditer(found["body"])):
         key, equals, value = token.partition("=")
+        value = value if reason is None else " ".join(reason.split())  # a formatter may have wrapped it
         key = key.lower() if key.lower() in FIELDS else key
         if not key or (not equals and key not in FLAGS):
             raise UnreadableMarkError(f"{token[:40]!r} in its mem comment is not KEY=VALUE")
@@ -64,6 +68,9 @@ def write_mark(fields: Mapping[str, str]) -> str:
     keys = [*(key for key in FIELDS if key in fields), *(key for key in fields if key not in FIELDS)]
     tokens = []
     for key in keys:
+        if key == "why" and " " in fields[key]:
+            tokens.append(f'why="{_ENCODED_IN_REASON.sub(_percent, fields[key])}"')
+            continue
         special = _ENCODED_IN_JSON if key.startswith(META) else _ENCODED
         tokens.append(f"{_ENCODED_IN_KEY.sub(_percent, key)}={special.sub(_percent, fields[key])}")
     return f"{OPENER}{' '.join(tokens)} -->"

@@ -29,7 +29,7 @@ from memweave.types import DEFAULT_TYPE, Memory, Relation
 _DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
 _TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
 _ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # without those that are easily confused
-_CONFLICT = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
+CONFLICT_MARKER = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
 
@@ -43,7 +43,7 @@ class Part:
     memory: Memory
     kind: Kind | None
     hidden: bool = False  # its scope cannot be read
-    outdated: bool = False  # a merge left it beside a later revision
+    outdated: bool = False  # a merge left it beside the same line, or beside a changed version of it
     link: Relation | None = None
 
     @property
@@ -71,6 +71,7 @@ class Note:
     hidden: bool = False
     parts: list[Part] = field(default_factory=list)  # one for each block
     warnings: list[str] = field(default_factory=list)
+    lines: list[str] = field(default_factory=list)  # as they are in the file
 
     @property
     def title(self) -> str:
@@ -85,11 +86,12 @@ class Note:
 
 def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
     """Parse a note's text. `zone` applies to times that have no offset."""
-    lines = split_lines(storable(uncoloured(text)))
+    written = split_lines(text)
+    lines = written if (clean := storable(uncoloured(text))) == text else split_lines(clean)
     conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
     if conflict:
-        lines = ["" if _CONFLICT.fullmatch(line) else line for line in lines]
-    note = Note(path, read_front_matter(lines))
+        lines = ["" if CONFLICT_MARKER.fullmatch(line) else line for line in lines]
+    note = Note(path, read_front_matter(lines), lines=written)
     if conflict:
         note.warnings.append(f"{path}:{conflict}: a merge conflict is not resolved; both sides are read")
     _read_front(note)
@@ -230,22 +232,28 @@ def _scope(fields: Mapping[str, str], key: str) -> str | None:
 
 
 def _settle_revisions(note: Note) -> None:
-    """If a merge left several lines with one id, mark all but the highest revision as outdated."""
-    latest: dict[str, Part] = {}
-    for part in note.parts:
-        if part.memory.rev > latest.setdefault(part.memory.id, part).memory.rev:
-            latest[part.memory.id] = part
+    """If a merge left several lines with one id, mark as outdated those that nobody can have meant.
+
+    A higher revision does not make a line the right one: both sides may have changed it.
+    """
+    versions: dict[str, list[int]] = {}
     for number, part in enumerate(note.parts):
-        memory, winner = part.memory, latest[part.memory.id]
-        if winner is part:
-            continue
-        if memory.rev < winner.memory.rev or part.entry == winner.entry:
-            note.parts[number] = replace(part, outdated=True)
-        else:
+        versions.setdefault(part.memory.id, []).append(number)
+    for numbers in (numbers for numbers in versions.values() if len(numbers) > 1):
+        kept: list[Part] = []
+        was_changed = any(note.parts[number].memory.rev > 1 for number in numbers)
+        for number in numbers:
+            part = note.parts[number]
+            is_original = was_changed and part.memory.rev == 1 and not part.entry.struck
+            if is_original or any(part.entry == other.entry for other in kept):
+                note.parts[number] = replace(part, outdated=True)
+            else:
+                kept.append(part)
+        if len(kept) > 1:
+            name, first, second = kept[0].memory.id, *(part.memory.start_line for part in kept[:2])
+            advice = f"`mem resolve {name}` shows both"
             note.warnings.append(
-                f"{note.path}:{memory.start_line}: {memory.id} has the same revision on line "
-                f"{winner.memory.start_line}; both are recalled until `mem update {memory.id} TEXT` "
-                f"settles it"
+                f"{note.path}:{first}: {name} has another version on line {second}; {advice}"
             )
 
 

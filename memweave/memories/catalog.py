@@ -3,20 +3,39 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 
 from memweave.core import validation
 from memweave.core.protocols import Index
 from memweave.core.records import ANY_STATUS, EDITABLE, Record, Selection
 from memweave.core.scope import Filters
-from memweave.exceptions import MemoryNotFoundError, ScopeError
+from memweave.exceptions import MemoryNotFoundError, OutdatedError, ScopeError
 from memweave.indexer import Indexer
 from memweave.markdown.fields import ID
 from memweave.search.ranking.importance import importance_on
 from memweave.types import Memory
 from memweave.workspace.citations import is_stale
+
+_seen: ContextVar[Mapping[str, str] | None] = ContextVar("seen", default=None)
+
+
+@contextlib.contextmanager
+def only_if_worded(texts: Mapping[str, str]) -> Iterator[None]:
+    """Refuse a change inside this block unless the memories with these ids still have these texts."""
+    token = _seen.set(texts)
+    try:
+        yield
+    finally:
+        _seen.reset(token)
+
+
+def require_wording(name: str, versions: Sequence[Memory]) -> None:
+    if (shown := (_seen.get() or {}).get(name)) is not None and all(m.text != shown for m in versions):
+        raise OutdatedError(f"{name} has changed since it was shown; nothing was written")
 
 
 class Catalog:
@@ -56,6 +75,7 @@ class Catalog:
         validation.nonempty_text("the id", memory_id)
         ids = (memory_id.strip(),) if ID.fullmatch(memory_id.strip()) else ()
         found = await self.records(filters, Selection(EDITABLE, ANY_STATUS, ids))
+        require_wording(memory_id, [record.memory for record in found])  # an edit changes a typed line's id
         if not found:
             raise not_found(memory_id)
         return sorted((record.memory for record in found), key=lambda memory: -memory.rev)
@@ -74,7 +94,10 @@ class Catalog:
         if own := [memory for memory in found if filters.owns(memory)]:
             return own
         whose = "everyone" if not (found[0].user or found[0].agent) else "a wider scope"
-        raise ScopeError(f"{found[0].id} is shared with {whose}; only a call in its own scope may change it")
+        raise ScopeError(
+            f"{found[0].id} is shared with {whose}; only a call in its own scope may change it, "
+            "but any may propose a change by adding pending=true"
+        )
 
 
 def not_found(memory_id: str) -> MemoryNotFoundError:

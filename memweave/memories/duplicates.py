@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from memweave.core.records import PROPOSED
 from memweave.core.scope import is_chat
 from memweave.memories.request import Request
 from memweave.types import EPISODIC, Memory
@@ -23,6 +24,8 @@ def may_repeat(request: Request, memory: Memory, now: float) -> bool:
         return False
     if memory.status == "pending" and not request.values.get("pending"):
         return False
+    if request.values.get("op") in PROPOSED:  # about one memory, whose words it may well repeat
+        return False
     # The same words on another day tell of another event, and an event does not stand in for a fact.
     if memory.type == EPISODIC and (request.type != EPISODIC or memory.date != request.at.date()):
         return False
@@ -36,6 +39,8 @@ def additions(request: Request, memory: Memory) -> dict[str, Any]:
     """Return what a repeat adds to the stored memory, such as a pin, so that it is not lost."""
     asked = request.values
     added: dict[str, Any] = {}
+    if asked.get("pending") and memory.status != "pending":  # nothing takes effect unapproved
+        return added
     if request.filters.type not in (None, EPISODIC, memory.type):
         added["type"] = request.type
     if asked.get("pinned") and not memory.pinned:

@@ -8,9 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from memweave.core.records import Record
+from memweave.exceptions import ConfigError
 from memweave.markdown.entries import Entry
 from memweave.markdown.fields import with_values
 from memweave.markdown.links import write_relation
+from memweave.markdown.note import Part
 from memweave.memories.catalog import not_found
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.edit import Edit
@@ -34,6 +36,8 @@ def revise(
     ]
     if not found:  # an editor took it out a moment ago
         raise not_found(wanted.id)
+    if text is None and not struck and len({_wording(part) for _, part in found if part.counts}) > 1:
+        raise unsettled(wanted.id)
     draft, latest = max(found, key=lambda item: item[1].memory.rev)
     old = draft.replaced.get(latest.block.start) or latest.entry
     new = _revised(old, text, struck, values)
@@ -43,6 +47,14 @@ def revise(
         other_draft.remove(part)
     fields = with_values(new.fields, id=wanted.id, rev=latest.memory.rev + 1, why=values.get("why"))
     draft.replace(latest, replace(new, fields=fields))
+
+
+def unsettled(memory_id: str) -> ConfigError:
+    return ConfigError(f"a merge left several versions of {memory_id}; `mem resolve {memory_id}` shows them")
+
+
+def _wording(part: Part) -> tuple[str, bool]:
+    return part.entry.text, part.entry.struck
 
 
 def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list[Relation]:

@@ -27,11 +27,16 @@ def place(
     Repeats are looked for in the requests' own files and in `paths`, by their facts and by those in `near`.
     `replaced` has, by a request's id, the copies of the memory that it takes the place of.
     """
-    targets = [edit.findable(*request.place()).path for request in requests]
+    targets = [request.draft_in(edit).path for request in requests]
     known: dict[str, list[Memory]] = defaultdict(list)
     for draft in map(edit.draft, dict.fromkeys([*targets, *paths])):
+        struck = {part.memory.id for part in draft.note.parts if part.entry.struck}  # perhaps by a merge
         for part in draft.note.memories():
-            if part.kind == "memory" and part.block.start not in draft.replaced:
+            if (
+                part.kind == "memory"
+                and part.block.start not in draft.replaced
+                and part.memory.id not in struck
+            ):
                 known[fact_key(part.memory.text)].append(part.memory)
     placed, now = [], time.time()
     for request in requests:
@@ -50,7 +55,7 @@ def place(
 
 
 def _add(edit: Edit, request: Request) -> Memory:
-    path, entry = request.place()[0], request.entry()
+    path, entry = request.draft_in(edit).path, request.entry()
     if request.replaces:  # the reason explains the replacement, so it goes on the old line
         entry = replace(entry, fields={key: value for key, value in entry.fields.items() if key != "why"})
     edit.draft(path).add(entry, request.owner)

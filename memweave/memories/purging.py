@@ -114,7 +114,9 @@ class Purger:
 
 def _updates(part: Part) -> str:
     fields = part.entry.fields
-    return fields.get("of", "").partition(".")[0] if fields.get("op") == "update" else ""
+    return (
+        fields.get("of", "").partition(".")[0] if fields.get("op") in ("update", "revise", "forget") else ""
+    )
 
 
 def _clear_summaries(edit: Edit, chosen: Sequence[Part], paths: set[str]) -> None:

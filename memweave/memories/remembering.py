@@ -13,7 +13,7 @@ from memweave.core.records import Selection
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.indexer import Indexer
-from memweave.memories import duplicates, lines
+from memweave.memories import duplicates, lines, proposing
 from memweave.memories.catalog import Catalog
 from memweave.memories.placing import place
 from memweave.memories.request import Request, make_request
@@ -80,6 +80,13 @@ class Rememberer:
         found = {record.memory.id: record.memory for record in records}
         return [(found[name], cosine) for name, cosine in cosines.items() if name in found][:limit]
 
+    async def _as_proposal(self, request: Request) -> Request:
+        """The old memory stays as it is until its replacement is approved."""
+        old = (await self._catalog.copies(request.replaces or "", replace(request.filters, type=None)))[0]
+        return proposing.about(
+            request, old, "supersede", {"pinned": old.pinned, "importance": old.importance}
+        )
+
     def _request(self, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
         own: dict[str, Any] = dict(item) if isinstance(item, Mapping) else {"text": item}
         try:
@@ -99,6 +106,9 @@ class Rememberer:
                 paths = [
                     r.memory.path for r in await self._catalog.records(Filters(all_scopes=True), repeats)
                 ]
+            requests = [
+                await self._as_proposal(r) if r.replaces and r.values.get("pending") else r for r in requests
+            ]
             replaced = {
                 request.id: await self._catalog.own_copies(
                     request.replaces, replace(request.filters, type=None)

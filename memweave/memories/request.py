@@ -23,6 +23,7 @@ from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, EPISODIC
 from memweave.workspace.citations import cite
+from memweave.workspace.edit import Draft, Edit
 from memweave.workspace.folder import Workspace
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,10 @@ class Request:
             return places.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
         return places.facts_file(*self.owner), scope_opening(self.owner)
 
+    def draft_in(self, edit: Edit) -> Draft:
+        """A file that the caller named is taken as it is."""
+        return (edit.findable if self.file else edit.appendable)(*self.place())
+
     def entry(self) -> Entry:
         user, agent = self.owner
         scope = {"user": user, "agent": agent, "ns": self.filters.namespace}
@@ -78,11 +83,13 @@ def make_request(
     check_author(values, filters)
     values |= {"src": _remark("origin", given("origin"), secrets), "pending": bool(given("pending"))}
     text = checked_text(text, secrets)
-    file = given("file")
+    file, owner = given("file"), (filters.user, None if given("shared") else filters.agent)
+    if file is None and filters.type == EPISODIC and any(owner) and not config.commit_private:
+        file = places.private_daily_file(at.date(), *owner)  # the day's own file goes into git
     return Request(
         text=text,
         filters=filters,
-        owner=(filters.user, None if given("shared") else filters.agent),
+        owner=owner,
         at=at,
         values=values,
         file=None if file is None else workspace.writable_path(file),

@@ -7,10 +7,8 @@ merge with any edit of the two memories. A decision that waits for approval is a
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
-from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
+from collections.abc import Mapping
 from dataclasses import replace
 
 from memweave.core import places, validation
@@ -31,17 +29,6 @@ from memweave.types import Conflict, Memory, Resolution
 from memweave.workspace.edit import Edit
 
 _QUOTED_CHARS = 200
-_seen: ContextVar[Mapping[str, str] | None] = ContextVar("seen", default=None)
-
-
-@contextlib.contextmanager
-def only_if_worded(texts: Mapping[str, str]) -> Iterator[None]:
-    """Refuse a decision inside this block unless the memories with these ids still have these texts."""
-    token = _seen.set(texts)
-    try:
-        yield
-    finally:
-        _seen.reset(token)
 
 
 class Resolver:
@@ -50,13 +37,22 @@ class Resolver:
         self._config = indexer.workspace.config
 
     async def resolve(
-        self, old_id: str, new_id: str, replaces: bool, filters: Filters, reason: str | None
+        self,
+        old_id: str,
+        new_id: str,
+        replaces: bool,
+        filters: Filters,
+        reason: str | None,
+        *,
+        pending: bool = False,
     ) -> Resolution:
         validation.boolean("replace", replaces)
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
             why = self._cleaned(reason)
             olds, news = await self._pair(old_id, new_id, replaces, filters)
+            if pending:
+                return await self._propose(olds[0], news[0], replaces, filters, why)
             return await self._decide(olds, news, replaces, filters, why)
 
     async def settle(
@@ -70,18 +66,23 @@ class Resolver:
             if _wording(old, new) != _wording(seen.old, seen.new):
                 raise OutdatedError(f"{seen.old.id} or {new.id} changed while the model was deciding")
             why = self._cleaned(reason)
-            if not pending:
-                return await self._decide(olds, news, replaces, filters, why)
-            first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
-            text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
-            values = {
-                "pending": True,
-                "op": "replace" if replaces else "both",
-                "of": _wording(old, new),
-                "why": why,
-            }
-            written = await self._writer.apply(lambda edit: self._add(edit, text, old, new, filters, values))
-            return Resolution(old, new, replaces, why, written.value)
+            if pending:
+                return await self._propose(old, new, replaces, filters, why)
+            return await self._decide(olds, news, replaces, filters, why)
+
+    async def _propose(
+        self, old: Memory, new: Memory, replaces: bool, filters: Filters, why: str | None
+    ) -> Resolution:
+        first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
+        text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
+        values = {
+            "pending": True,
+            "op": "replace" if replaces else "both",
+            "of": _wording(old, new),
+            "why": why,
+        }
+        written = await self._writer.apply(lambda edit: self._add(edit, text, old, new, filters, values))
+        return Resolution(old, new, replaces, why, written.value)
 
     async def approve(self, proposal: Part, filters: Filters) -> Memory:
         """Carry out a pending verdict, and return the later memory. The caller holds the write lock."""
@@ -134,8 +135,6 @@ class Resolver:
         olds = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
         news = await self._catalog.copies(new_id, filters)
         old, new = olds[0], news[0]
-        if any((_seen.get() or {}).get(memory.id, memory.text) != memory.text for memory in (old, new)):
-            raise OutdatedError(f"{old.id} or {new.id} has changed since it was shown; nothing was written")
         if old.id == new.id:
             raise ConfigError(f"a conflict is between two memories, but {old.id} was named twice")
         for memory in (new,) if replaces and old.replaced_by == new.id else (old, new):
@@ -164,7 +163,7 @@ class Resolver:
         fields = with_values(
             {}, id=verdict_id, at=self._config.now(), pair=f"{old.id},{new.id}", **scope, **values
         )
-        edit.findable(places.verdicts_file(*owner), scope_opening(owner)).add(
+        edit.appendable(places.verdicts_file(*owner), scope_opening(owner)).add(
             Entry(text, "verdict", fields=fields), owner
         )
         return verdict_id

@@ -9,12 +9,15 @@ from typing import Any
 
 from memweave.core import validation
 from memweave.core.arguments import Changes
+from memweave.core.records import EDITABLE, Record, Selection
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
 from memweave.indexer import Indexer
-from memweave.memories import lines
+from memweave.markdown.links import names_in, write_relation
+from memweave.memories import lines, proposing
 from memweave.memories.catalog import Catalog
-from memweave.memories.request import announce, changed_values, check_author, checked_text
+from memweave.memories.placing import place
+from memweave.memories.request import Request, announce, changed_values, check_author, checked_text
 from memweave.memories.writer import Writer
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
@@ -26,7 +29,9 @@ class Reviser:
         self._writer, self._catalog, self._indexer = writer, catalog, indexer
         self._config = indexer.workspace.config
 
-    async def update(self, memory_id: str, text: str | None, filters: Filters, changes: Changes) -> Memory:
+    async def update(
+        self, memory_id: str, text: str | None, filters: Filters, changes: Changes, *, pending: bool = False
+    ) -> Memory:
         validation.known_names("update", changes, Changes.__annotations__)
         secrets = SecretFilter(self._config.secrets)
         if text is not None:
@@ -35,40 +40,111 @@ class Reviser:
         check_author(values, filters)
         if text is None and not values:
             raise ConfigError("update needs a new text or another value to change")
-        memory = await self._revise(memory_id, filters, text=text, **values)
+        proposal = await self._propose(memory_id, filters, "revise", text, values) if pending else None
+        memory = proposal or await self._revise(memory_id, filters, text=text, **values)
         with contextlib.suppress(StorageError):  # the next search embeds it
             await self._indexer.embed_new()
         return replace(memory, redacted=announce(secrets))
 
-    async def forget(self, memory_id: str, filters: Filters, reason: str | None) -> Memory:
+    async def forget(
+        self,
+        memory_id: str,
+        filters: Filters,
+        reason: str | None,
+        *,
+        pending: bool = False,
+        revive: bool = False,
+    ) -> Memory:
+        if pending and revive:
+            raise ConfigError("give pending or revive, not both")
         secrets = SecretFilter(self._config.secrets)
         values = await asyncio.to_thread(changed_values, {"reason": reason}, self._config, secrets)
-        memory = await self._revise(memory_id, filters, struck=True, pending=None, **values)
+        proposal = await self._propose(memory_id, filters, "forget", None, values) if pending else None
+        memory = proposal or await self._revise(
+            memory_id, filters, struck=True, revive=revive, pending=None, **values
+        )
         return replace(memory, redacted=announce(secrets))
 
-    async def _revise(self, memory_id: str, filters: Filters, **revision: Any) -> Memory:
+    async def _propose(
+        self, memory_id: str, filters: Filters, op: str, text: str | None, values: dict[str, Any]
+    ) -> Memory | None:
+        """None means that no approval is needed, since the memory is the caller's and still pending."""
+        async with self._writer.locked():
+            await self._indexer.catch_up(always=True)
+            target = (await self._catalog.copies(memory_id, replace(filters, now=None)))[0]
+            if (
+                target.status == "pending"
+                and filters.owns(target)
+                and values.get("author") in (None, target.author)
+            ):
+                return None
+            values = values | {"metadata": {**target.metadata, **values.get("metadata", {})}}
+            request = Request(
+                text or target.text, filters, (None, None), self._config.now(), values, None, None, ()
+            )
+            request = proposing.about(request, target, op, proposing.carried(target))
+            written = await self._writer.apply(lambda edit: place(edit, [request])[0])
+        return await asyncio.to_thread(lines.as_written, written.edit, [written.value.path], written.value.id)
+
+    async def _revise(
+        self, memory_id: str, filters: Filters, *, revive: bool = False, **revision: Any
+    ) -> Memory:
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
             copies = await self._catalog.own_copies(memory_id, filters)
-            latest = copies[0]
-            if all(copy.status == "forgotten" for copy in copies if copy.rev == latest.rev):
-                if revision.get("struck"):
-                    return latest
-                successor = (
-                    f"; {latest.replaced_by} replaced it"
-                    if latest.replaced_by
-                    else "; remember it again to bring it back"
-                )
-                raise ConfigError(f"{latest.id} was forgotten{successor}")
-            derived = await self._catalog.derived_from([latest]) if revision.get("struck") else []
+            latest, is_forgetting = copies[0], bool(revision.get("struck"))
+            if not is_forgetting and (struck := [copy for copy in copies if copy.status == "forgotten"]):
+                raise lines.unsettled(latest.id) if len(struck) < len(copies) else _forgotten(latest)
+            derived = await self._catalog.derived_from([latest])
+            ended = [
+                record
+                for record in derived
+                if is_forgetting or _is_unsaid(record, latest, revision.get("text"))
+            ]
+            replaced = await self._replaced_by(latest, filters) if is_forgetting else []
+            reopened = await self._catalog.derived_from(replaced) if revive else []
+            if revive and not replaced:
+                raise ConfigError(f"{latest.id} replaced no memory, so there is none to bring back")
 
             def change(edit: Edit) -> None:
-                lines.revise(edit, copies, **revision)
-                for record in derived:
+                if any(copy.status != "forgotten" for copy in copies if copy.rev == latest.rev):
+                    lines.revise(edit, copies, **revision)
+                for record in ended:
                     lines.revise(edit, [record.memory], struck=True, pending=None)
+                for old in replaced if revive else ():
+                    lines.revise(edit, [old], by=None)
+                for record in reopened:
+                    if record.link and record.link.until and record.link.until == latest.date:
+                        lines.revise(
+                            edit, [record.memory], text=write_relation(replace(record.link, until=None))
+                        )
 
             written = await self._writer.apply(change)
         memory = await asyncio.to_thread(
             lines.as_written, written.edit, [copy.path for copy in copies], latest.id
         )
-        return replace((await self._catalog.checked([memory]))[0], indexed=written.indexed)
+        related = await asyncio.to_thread(
+            lambda: [lines.as_written(written.edit, [m.path], m.id) for m in replaced]
+        )
+        return replace(
+            (await self._catalog.checked([memory]))[0], indexed=written.indexed, related=tuple(related)
+        )
+
+    async def _replaced_by(self, memory: Memory, filters: Filters) -> list[Memory]:
+        forgotten = await self._catalog.records(
+            replace(filters, type=None), Selection(EDITABLE, ("forgotten",))
+        )
+        return [r.memory for r in forgotten if r.memory.replaced_by == memory.id and filters.owns(r.memory)]
+
+
+def _forgotten(memory: Memory) -> ConfigError:
+    advice = (
+        f"{memory.replaced_by} replaced it" if memory.replaced_by else "remember it again to bring it back"
+    )
+    return ConfigError(f"{memory.id} was forgotten; {advice}")
+
+
+def _is_unsaid(relation: Record, fact: Memory, text: str | None) -> bool:
+    """Whether a fact's new text drops a name of a relation that was drawn from it."""
+    names = (relation.link.source, relation.link.target) if relation.link and text else ()
+    return any(names_in(fact.text, name) and not names_in(text or "", name) for name in names)

@@ -19,13 +19,14 @@ from memweave.indexer.erasure import Erasure
 from memweave.workspace.edit import Edit
 from memweave.workspace.folder import file_hash
 from memweave.workspace.journal import finish_interrupted
-from memweave.workspace.saving import FileChangedError
+from memweave.workspace.saving import FileChangedError, Save
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
 _expected: ContextVar[tuple[str, str] | None] = ContextVar("expected", default=None)
+_recorded: ContextVar[list[tuple[str, Save]] | None] = ContextVar("recorded", default=None)
 
 
 @contextlib.contextmanager
@@ -36,6 +37,17 @@ def only_if_unchanged(path: str, expected_hash: str) -> Iterator[None]:
         yield
     finally:
         _expected.reset(token)
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[tuple[str, Save]]]:
+    """Collect what the writes inside this block save, with each file's path, so that they can be undone."""
+    saves: list[tuple[str, Save]] = []
+    token = _recorded.set(saves)
+    try:
+        yield saves
+    finally:
+        _recorded.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +85,8 @@ class Writer:
         `change` runs in a thread, perhaps several times.
         """
         value, edit = await to_thread_whole(lambda: self._save(change, dry_run))
+        if not dry_run and (recorded := _recorded.get()) is not None:
+            recorded += edit.saves.items()
         try:
             if edit.saves and not dry_run:
                 # Recover here: if the caller did, it would make its change a second time.

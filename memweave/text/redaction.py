@@ -9,18 +9,25 @@ from memweave.text.secret_places import by_place
 from memweave.text.secret_shapes import by_shape
 
 
+def secrets_in(text: str) -> list[tuple[int, int, str]]:
+    """The start, end and kind of each secret, in order."""
+    found: list[tuple[int, int, str]] = []
+    # Findings that overlap become one, of the kind of the first. A shape names the kind best.
+    for start, end, kind in sorted([*by_shape(text), *by_place(text)], key=lambda secret: secret[0]):
+        if found and start < found[-1][1]:
+            found[-1] = (found[-1][0], max(found[-1][1], end), found[-1][2])
+        else:
+            found.append((start, end, kind))
+    return found
+
+
 def redact(text: str) -> tuple[str, list[str]]:
     """The text with a placeholder for each secret, and the kinds that were found."""
-    pieces: list[str] = []
-    kinds: list[str] = []
-    done = 0
-    # Findings that overlap become one, of the kind of the first. A shape names the kind best.
-    for start, end, kind in sorted([*by_shape(text), *by_place(text)], key=lambda found: found[0]):
-        if start >= done:
-            pieces += text[done:start], f"[REDACTED {kind}]"
-            kinds.append(kind)
-        done = max(done, end)
-    return "".join([*pieces, text[done:]]), kinds
+    pieces, done, found = [], 0, secrets_in(text)
+    for start, end, kind in found:
+        pieces += [text[done:start], f"[REDACTED {kind}]"]
+        done = end
+    return "".join([*pieces, text[done:]]), [kind for _, _, kind in found]
 
 
 class SecretFilter:

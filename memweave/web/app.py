@@ -18,10 +18,12 @@ from starlette.types import ASGIApp
 from memweave.api.store import MemWeave
 from memweave.core import validation
 from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
+from memweave.memories.writer import recording
 from memweave.types import to_json
 from memweave.web.actions import Actions
 from memweave.web.guard import Guard
 from memweave.web.hosting import Listener
+from memweave.web.undo import Undoable
 from memweave.web.views import Views
 
 log = logging.getLogger(__name__)
@@ -41,7 +43,8 @@ _STATUS = ((OutdatedError, 409), (MemoryNotFoundError, 404), (MemWeaveError, 400
 
 def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
     assets = {file.name: file.read_bytes() for file in (resources.files(__package__) / "static").iterdir()}
-    views, actions = Views(memory), Actions(memory)
+    undoable = Undoable()
+    views, actions = Views(memory), Actions(memory, undoable)
 
     async def asset(request: Request) -> Response:
         name = request.path_params.get("name", "index.html")
@@ -53,7 +56,11 @@ def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
         name = request.path_params["name"]
         try:
             if request.method == "POST":
-                return _json(await _call(actions, name, await _body(request)))
+                with recording() as saves:
+                    response = _json(await _call(actions, name, await _body(request)))
+                if saves:
+                    response.headers["Memweave-Undo"] = undoable.keep(saves)
+                return response
             return _json(await _call(views, name, request.query_params))
         except Exception as error:
             status = next((status for kind, status in _STATUS if isinstance(error, kind)), 500)

@@ -5,23 +5,23 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import datetime as dt
-import hashlib
 import itertools
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from memweave.api.store import MemWeave
-from memweave.core import places
+from memweave.core import places, validation
 from memweave.exceptions import GitError, StorageError
+from memweave.history.changes import fingerprint
 from memweave.markdown.note import Note
 from memweave.markdown.plain import without_bullet
 from memweave.search.question import read_question
 from memweave.search.snippets import pieces
-from memweave.types import Change, SearchResult, to_json
+from memweave.types import SearchResult, to_json
 from memweave.web.rendering import blocks, to_html
-from memweave.workspace.folder import Workspace, file_hash
+from memweave.web.reviewing import cards, digest, group_of, matching
+from memweave.workspace.folder import Workspace
 
 View = dict[str, Any]
 
@@ -103,18 +103,31 @@ class Views:
             shown.append({"date": day, "files": notes})
         return {"days": shown, "more": len(days) > _DAYS_A_PAGE}
 
-    async def changes(self) -> View:
+    async def changes(self, q: str = "", by: str = "file", start: int = 0, limit: int = _MOST_LISTED) -> View:
         hashes = await self._hashes()
         try:
             found = await self._memory.diff()
         except GitError as error:
             return {"unavailable": str(error)}
-        shown = await asyncio.to_thread(lambda: [_change(c, hashes) for c in found[:_MOST_LISTED]])
-        return {"changes": shown, "total": len(found), "digest": digest(found), "log": await self._log()}
+        listed = matching(found, q, by)
+        start = _page_start(start, limit, len(listed))
+        page = listed[start : start + limit]
+        notes = await self._notes(sorted({change.path for change in page if change.path in hashes}))
+        return {
+            "changes": await asyncio.to_thread(cards, page, found, notes, hashes, by),
+            "start": start,
+            "total": len(found),
+            "digest": digest(found),
+            "digests": list(map(fingerprint, found)),
+            "matching": [(fingerprint(change), group_of(change, by)) for change in listed],
+            "log": await self._log(),
+        }
 
-    async def pending(self) -> View:
+    async def pending(self, start: int = 0, limit: int = _MOST_LISTED) -> View:
         hashes = await self._hashes()
-        waiting = await self._memory.list_memories(status="pending", all_scopes=True, limit=_MOST_LISTED)
+        every = await self._memory.list_memories(status="pending", all_scopes=True)
+        start = _page_start(start, limit, len(every))
+        waiting = every[start : start + limit]
         notes = await self._notes(sorted({memory.path for memory in waiting}))
         parts = {part.memory.id: part for note in notes for part in note.memories()}
         proposals = []
@@ -130,10 +143,16 @@ class Views:
                     "old": parts[old].memory.text if old in parts else old,
                 }
             )
-        return {"proposals": proposals}
+        return {"proposals": proposals, "start": start, "total": len(every)}
 
     async def conflicts(self) -> View:
-        return {"conflicts": await self._memory.conflicts(_CONFLICTS, all_scopes=True)}
+        repeated = dict.fromkeys(fault.id for fault in await self._memory.check() if fault.id)
+        return {
+            "conflicts": await self._memory.conflicts(_CONFLICTS, all_scopes=True),
+            "merges": [
+                await self._memory.versions(name, all_scopes=True) for name in [*repeated][:_CONFLICTS]
+            ],
+        }
 
     async def history(self, id: str) -> View:
         return {"commits": await self._memory.history(id, all_scopes=True)}
@@ -147,7 +166,8 @@ class Views:
                 if part.kind == "preference" and not part.entry.struck:
                     line = {"key": part.entry.type, "value": part.entry.text, "path": note.path}
                     users.setdefault(part.memory.user, {})[part.entry.type] = line | {
-                        "hash": hashes[note.path]
+                        "id": part.memory.id,
+                        "hash": hashes[note.path],
                     }
         return {"users": [{"user": user, "values": list(values.values())} for user, values in users.items()]}
 
@@ -189,15 +209,7 @@ class Views:
         }
 
 
-def digest(changes: Sequence[Change]) -> str:
-    """Hash the content of these changes, ignoring their line numbers."""
-    said = [
-        (c.kind, c.path, c.text, to_json(c.after) | {"start_line": 0, "end_line": 0} if c.after else None)
-        for c in changes
-    ]
-    return hashlib.sha256(json.dumps(said).encode()).hexdigest()
-
-
-def _change(change: Change, hashes: dict[str, str]) -> View:
-    shown = {"html": to_html(change.text, change.path), "hash": hashes.get(change.path, file_hash(b""))}
-    return {**to_json(change), **shown, "digest": digest([change])}
+def _page_start(wanted: int, size: int, total: int) -> int:
+    """A page that has emptied gives way to the last one."""
+    validation.whole_number("limit", size, 1, _MOST_LISTED)
+    return min(wanted, max(total - 1, 0) // size * size)

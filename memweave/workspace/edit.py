@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.saving import Save
+from memweave.workspace.tails import Tails
 
 
 @dataclass(slots=True)
@@ -31,6 +33,7 @@ class Draft:
     replaced: dict[int, Entry | None] = field(default_factory=dict)  # by the part's first line
     added: list[Entry] = field(default_factory=list)
     front: Sequence[str] = ()  # new front matter
+    dropped: set[int] = field(default_factory=set)  # lines outside any part, such as conflict markers
     whole: tuple[bytes | None] | None = None  # set to write exactly this instead
 
     def find(self, memory_id: str) -> list[Part]:
@@ -66,7 +69,12 @@ class Edit:
         self._workspace = workspace
         self._drafts: dict[str, Draft] = {}
         self._findable: set[str] = set()
+        self._appended: dict[str, str] = {}
         self.saves: dict[str, Save] = {}
+
+    @functools.cached_property
+    def _tails(self) -> Tails:
+        return Tails(self._workspace)
 
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
@@ -93,9 +101,16 @@ class Edit:
         self._findable.add(path)
         return self.draft(path, opening)
 
+    def appendable(self, path: str, opening: Sequence[str] = ()) -> Draft:
+        """Like `findable`, but may take a file beside `path` that no other branch appends to."""
+        if path not in self._appended:
+            drafts = map(self.findable, self._tails.candidates(path))
+            self._appended[path] = next(draft.path for draft in drafts if self._tails.is_free(draft.note))
+        return self.findable(self._appended[path], opening)
+
     def render(self) -> None:
         for path, draft in self._drafts.items():
-            if draft.whole or draft.replaced or draft.added or draft.front:
+            if draft.whole or draft.replaced or draft.added or draft.front or draft.dropped:
                 new = draft.whole[0] if draft.whole else self._rendered(draft)
                 if new != draft.data:
                     self.saves[path] = Save(self._workspace.root / path, draft.data, new)
@@ -106,6 +121,8 @@ class Edit:
             self._workspace,
             [*(keep_whole_tree(self._workspace) if makes_memory else ()), *self.saves.values()],
         )
+        ours = (path for path in self.saves if path in self._appended.values() or self._tails.follows(path))
+        self._tails.record([self.note_after(p) for p in ours if self._tails.is_free(self._drafts[p].note)])
 
     def note_after(self, path: str) -> Note:
         saved = self.saves.get(path)
@@ -121,6 +138,7 @@ class Edit:
             if part.block.start in replaced
             for entry in [replaced[part.block.start]]
         }
+        splices |= {(line, line + 1): [] for line in draft.dropped}
         if draft.front:
             splices[0, draft.note.front.end] = list(draft.front)
         added = [line for entry in draft.added for line in entry.lines()]

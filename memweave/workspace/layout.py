@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 from memweave.config import SETTINGS_FILE
@@ -11,6 +12,8 @@ from memweave.workspace.folder import Workspace
 from memweave.workspace.lines import Lines
 from memweave.workspace.rules import LAYOUT_LINE, in_memory_layout
 from memweave.workspace.saving import Save, contents, save
+
+ATTRIBUTES_FILE, PRIVATE_RULES_FILE = "memory/.gitattributes", "memory/.gitignore"
 
 _SETTINGS = """\
 # Settings for memweave. Flags and MEMWEAVE_* variables override them.
@@ -22,19 +25,36 @@ _FIRST_NOTE = (
     b"# Memory\n\n<!-- Lasting facts go here, one to a bullet; daily logs go in memory/YYYY-MM-DD.md. -->\n"
 )
 _UNION_MERGE = b"# Where two branches both added memories, keep both.\n*.md merge=union\n"
+_PRIVATE_RULES = b"""\
+# Private memories stay on this machine, since commit_private is false.
+users/
+agents/
+/preferences/*
+!/preferences/_shared.md
+"""
+# What stands at the top of a project, and of a folder of notes.
+_PROJECT_NOTE = re.compile(
+    r"readme|change(log|s)|contributing|licen[cs]e|security|code_of_conduct|agents|claude|gemini"
+)
+_NOT_CODE = re.compile(
+    r".*\.(md|markdown|txt|pdf|png|jpe?g|gif|svg|webp|canvas|csv|docx?|xlsx?|mp[34])|licen[cs]e"
+)
+_OF_EDITORS = (".obsidian", "logseq")
 
 
 def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
     """Write the files that a new workspace lacks, and return their paths. Existing notes stay searchable."""
     root = workspace.root
-    has_notes = any(file.source != "external" for file in workspace.scan().files.values())
-    saves = keep_whole_tree(workspace)
+    notes = [path for path, file in workspace.scan().files.items() if file.source != "external"]
+    is_project = workspace.config.layout == "auto" and _is_code_repository(root, notes)
+    has_notes = any(not is_project or in_memory_layout(workspace.config, path) for path in notes)
+    saves = [] if is_project else keep_whole_tree(workspace)
     layout = "tree" if workspace.config.layout == "tree" else "memory"
     wanted = {} if saves else {SETTINGS_FILE: _SETTINGS.format(layout=layout).encode()}
     if not has_notes:
         wanted["memory/MEMORY.md"] = _FIRST_NOTE
     if union_merge and not workspace.boundary.blocked("memory"):
-        wanted["memory/.gitattributes"] = _UNION_MERGE
+        wanted[ATTRIBUTES_FILE] = _UNION_MERGE
     saves += [
         Save(workspace.locate(name), None, data)
         for name, data in wanted.items()
@@ -42,6 +62,27 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
     ]
     save(saves)
     return [Path(item.location).relative_to(root).as_posix() for item in saves]
+
+
+def _is_code_repository(root: Path, notes: list[str]) -> bool:
+    """A project's Markdown is its documentation, which agents must not rewrite nor `commit` take."""
+    if not os.path.lexists(root / ".git") or any(os.path.isdir(root / name) for name in _OF_EDITORS):
+        return False
+    shown = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in root.glob(pattern) if path.is_file())
+    has_code = any(
+        path.name != SETTINGS_FILE and not _NOT_CODE.fullmatch(path.name.lower()) for path in shown
+    )
+    return has_code or all(_PROJECT_NOTE.fullmatch(Path(path).stem.lower()) for path in notes)
+
+
+def keep_private_out(workspace: Workspace) -> None:
+    """With `commit_private` off, make plain git ignore the private files too."""
+    if workspace.config.commit_private or not os.path.isdir(workspace.config.memory_dir):
+        return
+    if not os.path.islink(file := workspace.locate("memory") / ".gitignore"):
+        old = contents(file)
+        if b"\nusers/" not in (old or b""):
+            save([Save(file, old, (old + b"\n" if old else b"") + _PRIVATE_RULES)])
 
 
 def keep_whole_tree(workspace: Workspace) -> list[Save]:

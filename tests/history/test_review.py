@@ -158,10 +158,13 @@ async def test_two_branches_merge_with_nothing_lost_or_doubled(folder, mw):
     folder.git("merge", "left", "-m", "Merge")
     added = [f"From {branch} {keys}." for branch in ("left", "right") for keys in ([], ["type"], ["user"])]
     merged = [item.text for item in await mw.list_memories(user="an")]
-    assert sorted(merged) == sorted([*added, "Edited twice.", "Tied on left.", "Tied on right."])
+    assert sorted(merged) == sorted(
+        [*added, "Edited twice.", "Edited on right.", "Tied on left.", "Tied on right."]
+    )
     assert len(await mw.list_memories()) == len(merged) - 2
     assert [f.message for f in await mw.doctor() if f.status != "ok" and tied.id in f.message]
     await mw.update(tied.id, "Settled.")
+    await mw.resolve(both.id, take=1)
     assert {finding.status for finding in await mw.doctor()} == {"ok"}
 
 

@@ -112,7 +112,7 @@ async def test_every_review_command_works(folder, open_memory, setup, caplog):
     cache, day = await mw.remember_many(["We cache with Redis.", "We ship on Fridays."])
     added = [("added", cache.text), ("added", day.text)]
     assert told(await mw.diff()) == added
-    first, as_first = await mw.commit(), folder.read(FACTS)
+    first, as_first = await mw.commit(), folder.read(cache.path)
     assert holder.git("rev-parse", "HEAD").strip() == first.rev
     assert await mw.diff() == [] and await mw.commit() is None
 
@@ -127,7 +127,7 @@ async def test_every_review_command_works(folder, open_memory, setup, caplog):
     await mw.forget(day.id)
     assert (await mw.restore(day.id)).text == day.text and await mw.diff() == []
     assert (await mw.revert(second.rev)).rev and await mw.diff() == []
-    assert folder.read(FACTS).replace("\r\n", "\n") == as_first
+    assert folder.read(cache.path).replace("\r\n", "\n") == as_first
 
     await mw.purge(day.id)
     await mw.commit()
@@ -140,10 +140,10 @@ async def test_every_review_command_works(folder, open_memory, setup, caplog):
 async def test_files_in_two_repositories_are_committed_in_each(folder, open_memory, setup):
     holder, mw = setup(folder), await open_memory(embedding__model="none")
     folder.note("MEMORY.md", "Outer.")
-    await mw.remember("Inner.")
+    inner = await mw.remember("Inner.")
     assert told((await mw.commit()).changes) == [("added", "Inner."), ("added", "Outer.")]
     assert folder.git("show", "--name-only", "--format=").split() == ["MEMORY.md"]
-    assert holder.git("show", "--name-only", "--format=").strip().endswith("facts.md")
+    assert holder.git("show", "--name-only", "--format=").strip().endswith(inner.path.removeprefix("memory/"))
     assert len(await mw.log()) == 2
     await mw.revert(folder.git("rev-parse", "HEAD").strip())
     assert [memory.text for memory in await mw.list_memories()] == ["Inner."]
@@ -310,9 +310,9 @@ async def test_revisions_are_read_as_git_reads_them(folder, mw):
     folder.git("tag", "-a", "v1", "-m", "Tag")
     await mw.remember("Two.")
     await mw.commit()
-    for rev in (":/Premi", "v1", "HEAD~"):
+    for rev in (":/Premi", "v1", "HEAD~", "v1..HEAD", "v1...HEAD", "v1.."):
         assert told(await mw.diff(rev)) == [("added", "Two.")]
-    for rev in ("^HEAD", "v1..HEAD", "HEAD^{tree}", "HEAD@{99}", "0" * 40, ""):
+    for rev in ("^HEAD", "v1..nothing", "HEAD^{tree}", "HEAD@{99}", "0" * 40, ""):
         with pytest.raises(ConfigError, match="no commit"):
             await mw.diff(rev)
 

@@ -32,14 +32,16 @@ def other(tmp_path):
     return Folder(tmp_path / "other")
 
 
-async def test_both_backends_give_the_same_results(folder, open_memory, postgres):
+@pytest.mark.parametrize("model", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
+async def test_both_backends_give_the_same_results(folder, open_memory, postgres, model):
     shutil.copytree(
         REPOSITORY / "sample_memory",
         folder.root,
         dirs_exist_ok=True,
         ignore=shutil.ignore_patterns(".memweave"),
     )
-    both = await open_memory(), await open_memory(backend="postgres", database_url=postgres.url())
+    server = {"backend": "postgres", "database_url": postgres.url()}
+    both = [await open_memory(embedding__model=model, **settings) for settings in ({}, server)]
     for query in ("which database do we use?", "OPS-0712", "退款", "da nang", "what changed in June"):
         ours, theirs = [
             await memory.search(query, min_score=0, max_results=10, as_of=TODAY) for memory in both

@@ -1,56 +1,7 @@
-import shutil
-from contextlib import closing
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from tests.parts import program, started
-from tests.support import REPOSITORY, serving
+from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    quiet = ["--disable-background-networking", "--disable-component-update"]
-    options = {"executable_path": program("chromium"), "args": quiet}
-    with (
-        sync_playwright() as playwright,
-        started("chromium", lambda: closing(playwright.chromium.launch(**options))) as launched,
-    ):
-        yield launched
-
-
-@pytest.fixture
-def page(browser, folder):
-    """Any script error, and any request to another place, fails the test."""
-    shutil.copytree(
-        REPOSITORY / "sample_memory",
-        folder.root,
-        dirs_exist_ok=True,
-        ignore=shutil.ignore_patterns(".memweave"),
-    )
-    folder.note("memory/kiln.md", "The kiln fires at 900 degrees.", "Glaze dries for a day.")
-    for command in (["init"], ["add", "-A"], ["commit", "-m", "Start"]):
-        folder.git(*command)
-    with serving("-w", folder.root, "serve") as server, browser.new_context() as context:
-        page, faults = context.new_page(), []
-        page.base = server.address.partition("#")[0]
-
-        def keep_inside(route):
-            if route.request.url.startswith(page.base):
-                route.continue_()
-            else:
-                faults.append(route.request.url)
-                route.abort()
-
-        context.route("**/*", keep_inside)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda said: faults.append(said.text) if "Security Policy" in said.text else None)
-        page.goto(server.address)
-        yield page
-        assert faults == []
 
 
 def press(scope, name):
@@ -80,7 +31,8 @@ def test_search_open_edit_forget_and_commit(folder, page):
     press(page.locator(".changed"), "Keep")
     expect(page.locator(".heading")).to_contain_text("1 kept")
     page.get_by_label("Commit message").fill("Kiln notes")
-    press(page, "Commit 2 changes")
+    press(page.locator(".forgotten"), "Keep")
+    press(page, "Commit 2 kept changes")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert folder.git("log", "-1", "--format=%s") == "Kiln notes\n" and folder.git("status", "--short") == ""
 
@@ -96,35 +48,14 @@ def test_keyboard_alone_finds_forgets_and_undoes(folder, page):
     expect(page.locator(".hit").first).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator(".marked")).to_be_focused()
-    page.keyboard.press("x")
+    page.keyboard.press("Alt+x")
     expect(page.locator(".struck")).to_be_visible()
     page.keyboard.press("2")
     expect(page.locator(".forgotten")).to_be_visible()
-    page.keyboard.type("ju")
+    page.keyboard.press("j")
+    page.keyboard.press("Alt+u")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert folder.snapshot() == before
-
-
-@pytest.mark.parametrize("saved", ["The kiln fires at 900 degrees.", "The kiln fires at 1000 degrees."])
-def test_edit_over_a_changed_file_is_refused_and_its_text_kept(folder, page, saved):
-    page.goto(f"{page.base}#/file?path=memory/kiln.md&line=1")
-    press(page.locator(".marked"), "Edit")
-    folder.note("memory/kiln.md", saved, "Saved by an editor.")
-    page.get_by_label("The memory's text").fill("Mine.")
-    press(page, "Save")
-    expect(page.get_by_role("alert")).to_contain_text("has changed since it was shown")
-    expect(page.get_by_label("The memory's text")).to_have_value("Mine.")
-    assert folder.read("memory/kiln.md") == f"- {saved}\n- Saved by an editor.\n"
-
-
-def test_commit_takes_nothing_that_was_not_shown(folder, page):
-    folder.note("memory/new.md", "Seen.")
-    page.goto(f"{page.base}#/changes")
-    expect(page.locator(".added")).to_have_count(1)
-    folder.note("memory/newer.md", "Unseen.")
-    press(page, "Commit 1 change")
-    expect(page.locator(".added")).to_have_count(2)
-    assert folder.git("log", "--format=%s") == "Start\n"
 
 
 def test_nothing_in_a_note_runs_or_loads(folder, page):
@@ -154,8 +85,12 @@ def test_approvals_preferences_timeline_and_graph(folder, page):
     )
     folder.note("memory/entities/An.md", "works_at [[Acme]]", "lived_in [[Huế]] (2019 to 2020)")
     page.goto(f"{page.base}#/pending")
-    press(page.locator("[data-id=yes45678]"), "Approve")
+    page.locator("[data-id=yes45678]").get_by_role("button", name="Approve").dblclick(delay=150)
     expect(page.locator(".change")).to_have_count(1)
+    press(page, "Reject")
+    expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
+    press(page, "Undo")
+    expect(page.locator("[data-id=not45678]")).to_be_visible()
     press(page, "Reject")
     expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
     assert folder.read("memory/facts.md") == (
@@ -203,5 +138,5 @@ def test_later_note_is_shown_and_its_conflict_is_decided_once(page, folder):
     assert "~~The kiln fires at 900 degrees.~~" in folder.read("memory/kiln.md")
     assert sum(data.count(b"~~") for data in folder.snapshot().values()) == 2
     press(page.locator("article").first, "Both hold")
-    expect(page.locator("#toast")).to_have_text("Both are kept.")
+    expect(page.locator("#toast")).to_contain_text("Both are kept.")
     assert "both hold" in folder.read("memory/resolved/shared.md")

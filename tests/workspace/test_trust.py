@@ -113,10 +113,11 @@ def test_new_path_needs_trust_again(tmp_path):
 def test_write_through_a_link_waits_for_trust(tmp_path):
     clone, outside = cloned(tmp_path, links={"memory/users": "OUT/people"})
     remember = ("-w", clone.root, "remember", "Bo fires pots.", "--user", "bo")
-    assert "mem trust" in run_cli(*remember, status=1).stderr and not (outside.root / "people/bo.md").exists()
+    before = outside.snapshot()
+    assert "mem trust" in run_cli(*remember, status=1).stderr and outside.snapshot() == before
     run_cli("-w", clone.root, "trust")
-    run_cli(*remember)
-    assert "Bo fires pots." in outside.read("people/bo.md")
+    path = run_cli(*remember, "--json").json()["path"]
+    assert "Bo fires pots." in outside.read(path.replace("memory/users", "people"))
 
 
 @pytest.mark.parametrize("own", ["untracked", "no remote", "variable", "python"])

@@ -10,8 +10,10 @@ export function takeToken() {
   document.querySelector("#locked").hidden = Boolean(localStorage.getItem("token"));
 }
 
-export const read = (view, parameters = {}) => request(`/api/${view}?${new URLSearchParams(parameters)}`);
+export const read = async (view, parameters = {}) =>
+  (await request(`/api/${view}?${new URLSearchParams(parameters)}`)).value;
 
+// Gives the action's result as `value`, and as `token` what undoes it.
 export function write(action, values) {
   const headers = { Authorization: `Bearer ${localStorage.getItem("token")}`, "Content-Type": "application/json" };
   return request(`/api/${action}`, { method: "POST", headers, body: JSON.stringify(values) });
@@ -28,5 +30,5 @@ async function request(address, options) {
   }
   const value = await response.json();
   if (!response.ok) throw Object.assign(new Error(value.error), { isOutdated: response.status === 409 });
-  return value;
+  return { value, token: response.headers.get("Memweave-Undo") };
 }

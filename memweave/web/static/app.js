@@ -1,12 +1,16 @@
 // The frame: routes, the search box, the theme and the keys.
 
+import { undoLast } from "./actions.js";
 import { read, takeToken } from "./api.js";
+import { changes } from "./changes.js";
 import { conflicts } from "./conflicts.js";
 import { count, empty, h, present, route } from "./dom.js";
+import { keepingCursor } from "./drafts.js";
+import { showEditors } from "./editing.js";
 import { file, files, timeline } from "./files.js";
 import { graph } from "./graph.js";
 import { preferences } from "./preferences.js";
-import { changes, history as memoryHistory, pending } from "./review.js";
+import { history as memoryHistory, pending } from "./review.js";
 import { search } from "./search.js";
 
 const VIEWS = { search, changes, pending, timeline, files, graph, preferences, conflicts, file, history: memoryHistory };
@@ -34,10 +38,14 @@ async function show({ inPlace = false } = {}) {
   const turn = ++latest;
   main.ariaBusy = "true";
   const content = await VIEWS[view](parameters).catch((error) => empty("That did not work", error.message));
-  if (turn !== latest || (inPlace && main.querySelector(".editor"))) return;
+  if (turn !== latest) return;
   const focused = items().indexOf(document.activeElement.closest(".item"));
-  main.replaceChildren(...present([content]));
+  const isTyping = keepingCursor(() => {
+    main.replaceChildren(...present([content]));
+    showEditors();
+  });
   main.ariaBusy = "false";
+  if (isTyping && inPlace) return;
   if (inPlace) {
     items()[Math.min(focused, items().length - 1)]?.focus({ preventScroll: true });
   } else {
@@ -73,11 +81,22 @@ function move(step) {
   (next < 0 ? query : all[next])?.focus();
 }
 
+// Whatever changes something needs Alt, so that stray typing cannot.
+function onShortcut(event) {
+  const key = /^[a-z]$/.test(event.key) ? event.key : event.code.replace("Key", "").toLowerCase(); // a Mac types a sign
+  if (!/^[a-z]$/.test(key) || event.repeat || event.target.matches("input, textarea")) return;
+  const control = (key === "n" ? main : event.target.closest(".item"))?.querySelector(`[data-key="${key}"]`);
+  if (key === "z") undoLast();
+  else if (control) control.click();
+  else return;
+  event.preventDefault();
+}
+
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || $("dialog").open) return;
+  if (event.ctrlKey || event.metaKey || event.isComposing || $("dialog").open) return;
+  if (event.altKey) return onShortcut(event);
   const { key, target } = event;
   const item = target.closest(".item");
-  const control = /^[a-z]$/.test(key) && item?.querySelector(`[data-key="${key}"]`);
   if (target === query && key === "ArrowDown") move(1);
   else if (target === query && key === "Escape") main.focus();
   else if (target.matches("input, textarea")) return;
@@ -86,7 +105,6 @@ function onKey(event) {
   else if (key === "j" || (item && key === "ArrowDown")) move(1);
   else if (key === "k" || (item && key === "ArrowUp")) move(-1);
   else if (/^[1-8]$/.test(key)) location.hash = route(Object.keys(MENU)[key - 1]);
-  else if (control && !event.repeat) control.click();
   else return;
   event.preventDefault();
 }
@@ -118,7 +136,7 @@ addEventListener("hashchange", () => {
 });
 addEventListener("refresh", refresh);
 // Files may have changed while another tab was in front.
-document.addEventListener("visibilitychange", () => document.hidden || main.querySelector("input:focus") || refresh());
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 setTheme(localStorage.getItem("theme") ?? "");
 if (!/^#\/(?!search)/.test(location.hash)) {

@@ -66,10 +66,22 @@ export function badges(memory) {
 
 let toastTimer;
 
-export function toast(message, isError = false) {
+// A message with controls stays until the next one, since a person needs time to reach them.
+export function toast(message, { isError = false, controls = [] } = {}) {
   const element = document.querySelector("#toast");
-  element.textContent = message;
-  element.className = isError ? "shown error" : "shown";
+  const hide = () => element.replaceChildren();
+  const offered = present(controls);
+  const close = offered.length > 0 && h("button", { "aria-label": "Dismiss", onclick: hide }, "×");
+  element.replaceChildren(...present([h("span", {}, message), offered, close]));
+  element.className = isError ? "error" : "";
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (element.className = ""), isError ? 9000 : 2500);
+  if (!close) toastTimer = setTimeout(hide, isError ? 9000 : 2500);
+}
+
+export function pager(view, parameters, start, size, total) {
+  const link = (to, label) => h("a.button", { href: route(view, { ...parameters, start: to }) }, label);
+  return total > size && h("div.row.pager", {},
+    start > 0 && link(Math.max(start - size, 0), "Previous page"),
+    h("span.remark", {}, `${start + 1} to ${Math.min(start + size, total)} of ${total.toLocaleString("en")}`),
+    start + size < total && link(start + size, "Next page"));
 }

@@ -58,7 +58,7 @@ function lines(note, isMarked = () => false) {
       h("div.said", {}, memory?.task && h("span.task", {}, memory.task === "done" ? "☑" : "☐"), prose(block.html),
         own && badges(own), block.hidden && h("span.badge", {}, "hidden")),
       block.editable && h("div.controls", {},
-        isLive && [editButton(memory, note.hash), forgetButton(memory, note.hash)], historyLink(memory.id)));
+        isLive && [editButton(memory), forgetButton(memory)], historyLink(memory.id)));
     row.classList.toggle("item", Boolean(block.first));
     row.classList.toggle("marked", isMarked(block));
     row.classList.toggle("struck", memory?.status === "forgotten");
