@@ -1,6 +1,6 @@
 """Clones that remember, update and forget on branches, and merge with real git and no merge attributes.
 
-python -m benchmarks.branches [--clones 5] [--rounds 200] [--seed 1] [--newest N] [--one-file]
+python -m benchmarks.branches [--clones 5] [--rounds 200] [--seed 1] [--newest N] [--only-add] [--one-file]
 """
 
 from __future__ import annotations
@@ -50,8 +50,9 @@ def git(root: Path, *arguments: str, check: bool = True) -> subprocess.Completed
 class Team:
     """`main` is what the main branch must hold. `counts` has what happened, and each fault."""
 
-    def __init__(self, seed: int, newest: int) -> None:
-        """Edits pick from the `newest` memories, or from all if that is 0."""
+    def __init__(self, seed: int, newest: int, editing: float) -> None:
+        """The share `editing` of the branches edit. They pick from the `newest` memories, or all for 0."""
+        self._editing = editing
         self._random, self._newest, self._written = random.Random(seed), newest, 0
         self.main: State = {}
         self.counts: Counter[str] = Counter()
@@ -67,7 +68,7 @@ class Team:
             self._merge(clone, clone.branches.pop(self._random.randrange(len(clone.branches))))
 
     def _work(self, clone: Clone, branch: Branch) -> None:
-        may_edit = self._random.random() < 0.5
+        may_edit = self._random.random() < self._editing
         for _ in range(self._random.randint(1, 3)):
             self._written += 1
             text = f"Valve {self._written} was checked."
@@ -141,7 +142,14 @@ class Team:
 
 
 def simulate(
-    work: Path, clones: int, rounds: int, seed: int, *, newest: int = 0, separate_files: bool = True
+    work: Path,
+    clones: int,
+    rounds: int,
+    seed: int,
+    *,
+    newest: int = 0,
+    editing: float = 0.5,
+    separate_files: bool = True,
 ) -> Counter[str]:
     git(work, "init", "-q", "--bare", "-b", "main", "origin")
     git(work, "clone", "-q", "origin", "first")
@@ -149,7 +157,7 @@ def simulate(
     (work / "first/memory/MEMORY.md").write_text("# Memory\n")
     for command in (("add", "-A"), ("commit", "-m", "Start"), ("push", "origin", "HEAD:main")):
         git(work / "first", *command)
-    team, turns = Team(seed, newest), random.Random(seed)
+    team, turns = Team(seed, newest, editing), random.Random(seed)
     settings = {"embedding.model": "none", "progress": False, "separate_files": separate_files}
     with ExitStack() as stack:
         members = []
@@ -168,6 +176,7 @@ def main() -> None:
     for name, default in (("--clones", 5), ("--rounds", 200), ("--seed", 1)):
         parser.add_argument(name, type=int, default=default)
     parser.add_argument("--newest", type=int, default=0, help="edit only among this many newest memories")
+    parser.add_argument("--only-add", action="store_true", help="no branch updates or forgets")
     parser.add_argument("--one-file", action="store_true", help="with separate_files off")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as work:
@@ -177,6 +186,7 @@ def main() -> None:
             given.rounds,
             given.seed,
             newest=given.newest,
+            editing=0 if given.only_add else 0.5,
             separate_files=not given.one_file,
         )
     print("\n".join(f"{name}: {number}" for name, number in sorted(counts.items())))

@@ -50,7 +50,9 @@ class Merger:
                     if filters.owns(part.memory):
                         draft.remove(part)
                 rev = max(part.memory.rev for _, part in found) + 1
-                home.replace(taken, replace(taken.entry, fields=with_values(taken.entry.fields, rev=rev)))
+                # It takes the first version's place, so that lines which one side added stay below it.
+                place = next(part for _, part in found if _surroundings(part) == _surroundings(taken))
+                home.replace(place, replace(taken.entry, fields=with_values(taken.entry.fields, rev=rev)))
                 for draft in {draft.path: draft for draft, _ in found}.values():
                     _drop_markers(draft)
                 return home.path
@@ -65,6 +67,10 @@ def _versions(edit: Edit, copies: list[Memory], filters: Filters) -> list[tuple[
     return [
         (draft, part) for draft in drafts for part in draft.find(copies[0].id) if filters.sees(*part.owner)
     ]
+
+
+def _surroundings(part: Part) -> tuple[object, ...]:
+    return part.memory.path, part.owner, part.block.kind, part.block.headings, part.block.parent
 
 
 def _drop_markers(draft: Draft) -> None:
