@@ -320,6 +320,7 @@ class MemoryConfig(_Settings):
     unattended: bool = False  # as in a hook: no outside path without trust, no download, no long wait
     separate_files: bool = True  # in git, checkouts and branches that would collide append to different files
     commit_private: bool = True
+    require_user: bool = False  # a call that takes a scope must name a user, or all_scopes
 
     def __post_init__(self) -> None:
         self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
@@ -334,7 +335,7 @@ class MemoryConfig(_Settings):
         for name, kind in _sections(MemoryConfig).items():
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
-        for name in ("trust", "unattended", "separate_files", "commit_private"):
+        for name in ("trust", "unattended", "separate_files", "commit_private", "require_user"):
             boolean(name, getattr(self, name))
         positive("lock_timeout", self.lock_timeout)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)

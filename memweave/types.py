@@ -256,6 +256,8 @@ class Relation:
     id: str = ""
     path: str = ""
     line: int = 0
+    user: str | None = field(default=None, compare=False)  # the scope of its line
+    agent: str | None = field(default=None, compare=False)
 
     def holds_on(self, day: dt.date) -> bool:
         """Whether the relation is true on `day`."""

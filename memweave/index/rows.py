@@ -247,7 +247,8 @@ def read_record(row: Row) -> Record:
     values["cite"] = tuple(values.get("cite", ()))
     if "link" in values:
         source, relation, target, since, until = values.pop("link")
-        link = Relation(source, relation, target, _day(since), _day(until), values["id"], path, first)
+        line = (values["id"], path, first, values.get("user"), values.get("agent"))
+        link = Relation(source, relation, target, _day(since), _day(until), *line)
     memory = Memory(path=path, start_line=first, end_line=last, **values)
     return Record(kind, memory, read_facet(row[-_FACET_WIDTH:]), fact, link)
 
