@@ -7,6 +7,7 @@ import shlex
 import time
 from collections.abc import AsyncIterator
 
+from memweave.api.omissions import hidden_classes, unclear_day
 from memweave.api.runtime import Runtime
 from memweave.config import STATE_FOLDER
 from memweave.core.places import original_of
@@ -84,6 +85,11 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
         )
     for problem in (*problems, *(warning for file in files for warning in file.warnings)):
         yield Finding("files", "warning", problem)
+    if doubts := list(filter(None, map(unclear_day, files))):
+        others = f" ({count(len(doubts) - 1, 'other file')} too)" if doubts[1:] else ""
+        yield Finding("date", "warning", doubts[0] + others)
+    for notice in await hidden_classes(runtime):
+        yield Finding("files", "warning", notice)
     for memory_id, paths in (await runtime.index.repeated_ids()).items():
         if len(set(map(original_of, paths))) == 1:
             continue  # named above

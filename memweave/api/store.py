@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from memweave.api import health
+from memweave.api import health, omissions
 from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
 from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
@@ -573,9 +573,12 @@ class MemWeave(Openable):
         return await health.status(runtime)
 
     @using(Runtime.itself)
-    async def doctor(self, runtime: Runtime) -> list[Finding]:
-        """Check the index, the files, the model and git. Each problem comes with what to do about it."""
-        return await health.diagnose(runtime)
+    async def doctor(self, runtime: Runtime, path: str | Path | None = None) -> list[Finding]:
+        """Check the index, the files, the model and git. Each problem comes with what to do about it.
+
+        With a `path`, say whether that file is indexed, with which date and scope, and if not, why not.
+        """
+        return await (health.diagnose(runtime) if path is None else omissions.diagnose_file(runtime, path))
 
     @using(Runtime.operations)
     async def init(self, parts: Operations, *, union_merge: bool = True) -> list[str]:

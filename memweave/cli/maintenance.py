@@ -103,12 +103,15 @@ def stats() -> None:
     show(run(MemWeave.status), render.status)
 
 
-@command("mem doctor")
-def doctor() -> None:
-    """Check the index, the files, the model, git, and the agents that were set up."""
+@command("mem doctor", 'mem doctor "Clients/Acme/Dana Reyes.md"')
+@click.argument("file", type=PATH, required=False)
+def doctor(file: str | None) -> None:
+    """Check the index, the files, the model, git and the agents, or say whether and how FILE is indexed."""
     from memweave.agents.diagnosis import check_agents
 
     async def work(memory: MemWeave) -> list[Finding]:
+        if file is not None:
+            return await memory.doctor(file_argument(file, memory.config.workspace_dir))
         return [*await memory.doctor(), *await check_agents(Path(memory.config.workspace_dir))]
 
     findings = run(work)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from memweave.api.omissions import left_out
 from memweave.api.store import MemWeave
 from memweave.cli import render
 from memweave.cli.app import (
@@ -56,18 +57,21 @@ def search(query: tuple[str, ...], **options: Any) -> None:
     if since and until and since > until:
         raise click.UsageError(f"--since {since} is after --until {until}")
 
-    async def work(memory: MemWeave) -> tuple[SearchResults, str]:
+    async def work(memory: MemWeave) -> tuple[SearchResults, str, list[str]]:
         results = await memory.search(text, **options)
         filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
-        return results, "" if results else await _why_nothing(memory, results, filtered)
+        notices = [] if any(map(options.get, ("user", "agent", "all_scopes"))) else await left_out(memory)
+        return results, "" if results else await _why_nothing(memory, results, filtered), notices
 
-    results, reason = run(work)
+    results, reason, notices = run(work)
     if invocation().as_json:
         print_json(results)
     else:
         click.echo(render.results(results, text, str(find_workspace(invocation().workspace))), nl=False)
     if reason:
         click.echo(printable(reason), err=invocation().as_json)
+    for notice in notices:
+        click.echo(notice, err=True)
 
 
 async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool) -> str:

@@ -170,7 +170,8 @@ def index_result(result: IndexResult) -> str:
 def files(found: Sequence[FileInfo]) -> str:
     width = max((len(file.source) for file in found), default=0)
     return "".join(
-        f"{'evergreen' if file.is_evergreen else file.date!s:<10}  {one_line(file.source):<{width}}  "
+        f"{file.date or ('evergreen' if file.is_evergreen else 'by heading')!s:<10}  "
+        f"{one_line(file.source):<{width}}  "
         f"{count(file.chunks, 'chunk'):>12}  {style(one_line(file.path), fg='cyan')}\n"
         for file in found
     )

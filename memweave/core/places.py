@@ -25,6 +25,7 @@ _CONFLICTED = re.compile(
     r"|\.sync-conflict-[\w-]{1,60}|_conflict-\d{8}-\d{6})+(?=\.\w+$)",
     re.IGNORECASE,
 )
+_OWN = re.compile(f"{MEMORY}/(?:users|agents|preferences|entities|conversations|chats|resolved|imported)/")
 _PLAIN = re.compile(r"[a-z0-9][a-z0-9_@-]{0,63}")
 _READABLE = re.compile(r"[^\W_](?:[\w &'.-]{0,58}\w)?")
 # Names of Windows devices, of folders that a scan skips, and those that would be read as a date.
@@ -84,6 +85,11 @@ def series_of(path: str) -> Iterator[str]:
     suffix = CHAT_SUFFIX if path.endswith(CHAT_SUFFIX) else ".md"
     yield path
     yield from (f"{path.removesuffix(suffix)}_{number:03}{suffix}" for number in itertools.count(2))
+
+
+def is_own(path: str) -> bool:
+    """Whether memweave chose this file's place, which then says nothing about its subject."""
+    return _OWN.match(path) is not None
 
 
 def is_chat_file(path: str) -> bool:

@@ -10,7 +10,11 @@ from memweave.core.scope import Facet
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task
 
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
-Kind = Literal["memory", "prose", "preference", "relation", "entity", "summary", "verdict"]
+# A "mention" is a link that is no relation, and a "name" is a title or an alias from a note's front matter.
+# "scoped" stands for a person's own note that its front matter makes private.
+Kind = Literal[
+    "memory", "prose", "preference", "relation", "entity", "summary", "verdict", "mention", "name", "scoped"
+]
 EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 

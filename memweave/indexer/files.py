@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import logging
 import time
 import zlib
@@ -47,10 +48,13 @@ class FileIndexer:
     def __init__(self, workspace: Workspace, index: Index, size: ChunkSize) -> None:
         self._workspace, self._index, self._size = workspace, index, size
         self._evergreen = workspace.config.evergreen_patterns
-        # Part of every stamp, so that a file read under other rules is read again.
-        rules = (READER_VERSION, size, self._evergreen, workspace.config.timezone)
-        self._rules = f"{zlib.crc32(ascii(rules).encode()):x}:"
+        self._fixed_rules = (READER_VERSION, size, tuple(self._evergreen), workspace.config.timezone)
         self._reported: set[str] = set()
+
+    @property
+    def _rules(self) -> str:
+        """Part of every stamp, so that a file read under other rules is read again."""
+        return _digest(self._fixed_rules, self._workspace.day_formats)
 
     async def refresh(self, *, force: bool = False, announce: bool = False) -> FileCounts:
         """Index all changed files.
@@ -217,3 +221,8 @@ class FileIndexer:
             if problem not in self._reported:
                 self._reported.add(problem)
                 log.warning("%s", problem)
+
+
+@functools.lru_cache(maxsize=16)
+def _digest(*rules: object) -> str:
+    return f"{zlib.crc32(ascii(rules).encode()):x}:"

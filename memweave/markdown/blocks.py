@@ -9,6 +9,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from memweave.markdown.comments import find_comments, take_out, without_comments
+from memweave.markdown.editors import (
+    COMMENT_TOKEN,
+    NO_DATA,
+    EditorData,
+    comment_rule,
+    may_hold_data,
+    separate,
+)
 from memweave.markdown.marks import OPENER, find_marks
 
 if TYPE_CHECKING:
@@ -42,6 +50,7 @@ class Block:
     parent: int | None = None  # the block of the list item that it is nested under
     marks: tuple[str, ...] = ()
     comments: tuple[str, ...] = ()
+    editor: EditorData = NO_DATA
 
 
 @dataclass(slots=True)
@@ -78,9 +87,25 @@ def parse_blocks(lines: Sequence[str], first: int = 0) -> list[Block]:
             reader.open_item(token.map[0])
         elif token.type == "heading_open" and not reader.items:
             reader.heading(int(token.tag[1]), tokens[index + 1].content, *token.map)
+        elif token.type == COMMENT_TOKEN:
+            reader.skip(*token.map)
         elif token.type in _LEAVES:
             reader.leaf(_LEAVES[token.type], *token.map, fenced=token.type == "fence")
     return reader.finish()
+
+
+def without_editor_data(block: Block, lines: Sequence[str]) -> Block:
+    if block.kind == "code" or not may_hold_data(block.text):
+        return block
+    typed = block.text
+    if block.marks:
+        source = "\n".join(lines[block.start : block.end])
+        typed = without_comments(source.rpartition(block.marks[-1])[2])
+        if not block.text.endswith(typed):
+            return block
+    written = block.text[: len(block.text) - len(typed)]
+    text, data = separate(written, typed, is_item=block.kind == "item")
+    return replace(block, text=text, editor=data)
 
 
 class _Reader:
@@ -107,7 +132,7 @@ class _Reader:
             self._add(block)
         else:
             self._bare_heading = block
-            self._enter(level, " ".join(without_comments(title).split()))
+            self._enter(level, " ".join(separate("", without_comments(title), is_item=False)[0].split()))
         self._position = end
 
     def leaf(self, kind: Kind, start: int, end: int, *, fenced: bool = False) -> None:
@@ -126,6 +151,10 @@ class _Reader:
                 item.first = item.last if item.first is None else item.first
         elif block.marks and self._blocks and not "".join(self.lines[self._blocks[-1].end : start]).strip():
             self._extend(block)  # a mark that slipped to the next line
+
+    def skip(self, start: int, end: int) -> None:
+        self._catch_up(start)
+        self._position = end
 
     def finish(self) -> list[Block]:
         self._catch_up(len(self.lines))
@@ -192,5 +221,6 @@ def _parser() -> MarkdownIt:
     from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join", "reference"])
+    parser.block.ruler.before("fence", COMMENT_TOKEN, comment_rule, {"alt": ["paragraph", "blockquote"]})
     parser.parse("- rules are compiled on first use, which two threads must not share")
     return parser

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from memweave.core.places import is_chat_file
+from memweave.core.places import is_chat_file, is_own
 from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk
 from memweave.core.scope import facet_of, is_chat
 from memweave.markdown.note import Note, Owner, Part
-from memweave.markdown.plain import plain_text
+from memweave.markdown.plain import as_rendered, plain_text, without_tags
+from memweave.markdown.properties import property_parts
 from memweave.markdown.sizes import CACHED_CHARS, CONTEXT_TOKENS, ChunkSize
 from memweave.text.display import storable, uncoloured
 from memweave.text.labels import label, speakers
@@ -25,6 +27,8 @@ from memweave.types import Relation
 # Dates and times in a heading say nothing about its topic.
 _WHEN = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)|\b\d\d?:\d\d\b")
 _KEYWORD_CONTEXT_CHARS = 500
+_DRAWING_DATA = {"Drawing", "Element Links", "Embedded Files", "Embedded files"}
+_USUAL_FOLDERS = ("memory", ".memsearch", "pages", "journals")
 _KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
@@ -34,19 +38,21 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
     title = storable(front.first("title") or "")
     tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
     name = "" if is_chat_file(note.path) else PurePosixPath(note.path).stem  # a chat's names no topic
-    keywords = storable(" ".join([name, *tags]))
-    parts = [part for part in note.parts if _is_recalled(part) or _is_replaced(part)]
+    keywords = storable(" ".join([name, *tags, *_folders(note.path)]))
+    parts = [p for p in note.parts if (_is_recalled(p) or _is_replaced(p)) and not _is_machinery(p, note)]
     if any(
         part.block.kind != "heading" for part in note.parts
     ):  # only a note's sole content may be a heading
         parts = [part for part in parts if part.block.kind != "heading"]
     labels = [label(part.block.text) for part in parts]
+    properties = property_parts(note)
     talking = speakers(labels)
-    for part, names in zip(parts, labels, strict=True):
+    for part, names in (*((part, ()) for part in properties), *zip(parts, labels, strict=True)):
         block, memory = part.block, part.memory
         # A line inherits only the headings and parents that all of its readers may see.
         headings = block.headings if _covers(part.owner, note.owner) else ()
         above = (title, *headings) if _covers(part.owner, note.owner) else ()
+        above = (note.title,) if block.end <= front.end and not front.error else above
         parent = None if block.parent is None else note.parts[block.parent]
         if (
             parent
@@ -70,16 +76,20 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
                 p._replace(first=n) for n, row in enumerate(rows[2:], 2) for p in _pieces(row, "", "", size)
             ]
         else:
-            pieces = _pieces(text, block.kind, part.entry.type, size)
+            pieces = _pieces(
+                text, "stored" if block.marks and part.kind else block.kind, part.entry.type, size
+            )
+        properties_terms = terms(" ".join(block.editor.values())) if block.editor.properties else []
+        left_out = len(block.editor.properties) if "\n" in text else 0  # lines that stand inside the text
         lead, context = _context(above, keywords)
         for piece in pieces:
             yield Chunk(
                 block.start + 1 + piece.first,
-                block.start + 1 + piece.first + piece.text.count("\n"),
+                block.start + 1 + piece.first + piece.text.count("\n") + left_out,
                 piece.text,
                 heading,
                 lead + piece.plain,
-                piece.terms,
+                " ".join([piece.terms, *properties_terms]),
                 " ".join(
                     filter(
                         None,
@@ -119,6 +129,20 @@ def _is_recalled(part: Part) -> bool:
     return is_content and part.counts and part.memory.status == "active"
 
 
+def _is_machinery(part: Part, note: Note) -> bool:
+    """Whether a block is there for a program: a drawing's data, or the imports of an MDX file."""
+    if "excalidraw-plugin" in note.front.values or note.path.endswith(".excalidraw.md"):
+        is_data = part.block.kind == "code" or not _DRAWING_DATA.isdisjoint(part.block.headings)
+        return is_data or "EXCALIDRAW VIEW" in part.block.text
+    return note.path.endswith(".mdx") and part.block.text.startswith(("import ", "export "))
+
+
+def _folders(path: str) -> list[str]:
+    """The nearest folders, which say what a note is about, unless an editor or memweave chose them."""
+    folders = [] if is_own(path) or os.path.isabs(path) else path.split("/")[:-1]
+    return [name for name in folders[-3:] if name not in _USUAL_FOLDERS]
+
+
 def _is_replaced(part: Part) -> bool:
     return part.counts and part.kind == "memory" and part.entry.struck and bool(part.memory.replaced_by)
 
@@ -134,15 +158,21 @@ def _pieces(whole: str, kind: str, memory_type: str, size: ChunkSize) -> list[_P
         text = _without_blank_first_lines(piece)
         start += len(piece) - len(text)
         line, counted = line + whole.count("\n", counted, start), start
-        own_terms, plain = (_analysed if len(text) <= CACHED_CHARS else _analysed.__wrapped__)(text)
+        own_terms, plain = (_analysed if len(text) <= CACHED_CHARS else _analysed.__wrapped__)(
+            text, kind not in ("code", "stored")
+        )
         if own_terms and (kind != "heading" or _topic(text)):
             pieces.append(_Piece(line, text, plain.removeprefix(f"[{memory_type}] "), own_terms))
     return pieces
 
 
 @functools.lru_cache(maxsize=1 << 14)  # each write reads its whole file again
-def _analysed(text: str) -> tuple[str, str]:
-    return " ".join(terms(text)), normalize(plain_text(text) or text)
+def _analysed(text: str, is_markup: bool) -> tuple[str, str]:
+    """A text's keywords, and its passage. Markup is read both as it is typed and as it is rendered."""
+    text = without_tags(text) if is_markup else text
+    own, rendered = terms(text), as_rendered(text) if is_markup else None
+    own += [term for term in terms(rendered) if term not in own] if rendered else []
+    return " ".join(own), normalize(plain_text(rendered or text) or text)
 
 
 @functools.lru_cache(maxsize=256)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime as dt
 import re
+from urllib.parse import unquote
 
 from memweave.text.words import normalize
 from memweave.types import Relation
@@ -14,6 +15,11 @@ _RELATION = re.compile(
     r"(?P<relation>[^\W\d][\w-]{0,59}(?: [\w-]{1,30}){0,3}):{0,2} ?\[\[(?P<target>[^\[\]|#\n]{1,200})"
     r"(?:[|#][^\[\]\n]{0,200})?\]\](?: ?\((?P<remark>[^\n]*)\))?\.?"
 )
+_LINK = re.compile(
+    r"`[^`\n]*`|\[\[(?P<name>[^\[\]|#\\\n]{1,200})[^\[\]\n]{0,200}\]\]"
+    r"|\]\((?P<file>[^():\s#]{1,300}\.md)(?:#[^()\s]{0,200})?\)"
+)
+_MOST_LINKS = 200  # of one block
 _PERIOD = re.compile(
     rf"\s*(?:(?:since|from) "
     rf")?(?P<since>{_DAY})?\s*(?:(?:to|until|[-–—]|\.\.)\s*(?:(?P<until>{_DAY})|now|present)?)?"
@@ -30,6 +36,15 @@ def read_relation(source: str, text: str) -> Relation | None:
     if not found or not (target := found["target"].strip().rpartition("/")[2].removesuffix(".md")):
         return None
     return Relation(source, predicate(found["relation"]), target, *read_period(found["remark"] or ""))
+
+
+def linked_notes(text: str) -> list[str]:
+    """The names of the notes that a text links to, without their folders."""
+    if "[[" not in text and ".md" not in text:
+        return []
+    targets = (found["name"] or unquote(found["file"] or "") for found in _LINK.finditer(text))
+    names = (target.strip().rpartition("/")[2].removesuffix(".md") for target in targets)
+    return list(dict.fromkeys(filter(None, names)))[:_MOST_LINKS]
 
 
 def read_period(remark: str) -> tuple[dt.date | None, dt.date | None]:

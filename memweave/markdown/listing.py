@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from memweave.core.places import ENTITIES
-from memweave.core.records import Record, pair_key
-from memweave.core.scope import facet_of
-from memweave.markdown.links import name_key
+from memweave.core.places import ENTITIES, is_own
+from memweave.core.records import Kind, Record, pair_key
+from memweave.core.scope import Facet, facet_of
+from memweave.markdown.links import linked_notes, name_key
 from memweave.markdown.note import Note, Part
 from memweave.text.display import storable
 from memweave.text.facts import fact_key
-from memweave.types import Memory, Relation
+from memweave.types import DEFAULT_TYPE, Memory, Relation
+
+_MENTION_CHARS = 300  # enough to show a backlink
 
 
 def records_of(note: Note, source: str) -> list[Record]:
@@ -22,17 +24,35 @@ def records_of(note: Note, source: str) -> list[Record]:
         if part.kind
     ]
     is_entity = note.path.startswith(f"{ENTITIES}/") or any(record.link for record in records)
-    return [*records, *_names(note, source)] if is_entity and not note.hidden else records
+    records += _mentions(note, source)
+    if note.front.names_scope and not is_own(note.path):
+        records.append(Record("scoped", _whole(note, f"{note.path}#"), Facet(source), ""))
+    if not note.hidden and (is_entity or note.front.values.keys() & {"title", "aliases"}):
+        records += _names(note, source, "entity" if is_entity else "name")
+    return records
 
 
-def _names(note: Note, source: str) -> Iterator[Record]:
-    front, (user, agent) = note.front, note.owner
-    kind = storable(front.first("kind") or "")
-    entity = Memory("", note.title, note.path, 1, max(front.end, 1), user=user, agent=agent)
+def _whole(note: Note, name: str) -> Memory:
+    return Memory(name, note.title, note.path, 1, max(note.front.end, 1), DEFAULT_TYPE, *note.owner)
+
+
+def _names(note: Note, source: str, kind: Kind) -> Iterator[Record]:
+    front = note.front
+    entity_kind = storable(front.first("kind") or "")
     names = {name_key(name): name for name in map(storable, (*front.values.get("aliases", ()), note.title))}
     for number, name in enumerate(names.values()):
-        named = replace(entity, id=f"{note.path}#{number}")
-        yield Record("entity", named, facet_of(entity, source), "", Relation(note.title, kind, name))
+        named = _whole(note, f"{note.path}#{number}")
+        yield Record(kind, named, facet_of(named, source), "", Relation(note.title, entity_kind, name))
+
+
+def _mentions(note: Note, source: str) -> Iterator[Record]:
+    for part in note.parts:
+        if part.counts and not part.link and part.block.kind != "code" and part.memory.status == "active":
+            for target in linked_notes(part.entry.text):
+                memory = replace(part.memory, text=part.memory.text[:_MENTION_CHARS])
+                yield Record(
+                    "mention", memory, facet_of(memory, source), "", Relation(note.title, "", target)
+                )
 
 
 def _key(part: Part) -> str:

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from memweave.core.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES, original_of
 from memweave.core.records import Kind
 from memweave.core.scope import canonical_name, is_name
-from memweave.markdown.blocks import Block, read_blocks
+from memweave.markdown.blocks import Block, read_blocks, without_editor_data
+from memweave.markdown.dates import ISO_DAY, TYPED_DAY, day_in, day_of_file, read_day
 from memweave.markdown.entries import Entry, read_entry
 from memweave.markdown.fields import is_set, read_fields
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
@@ -26,8 +27,8 @@ from memweave.text.display import storable, uncoloured
 from memweave.text.encoding import split_lines
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 
-_DAY = re.compile(r"(\d{4})-(\d\d)-(\d\d)(?!\d)")
-_TYPED_DAY = re.compile(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)(?!\d)")
+_CREATED = ("created", "date created", "date_created", "created_at")
+_RELATIONS_HEADING = re.compile(r"relations?(?:hips?)?|quan hệ|关系|關係", re.IGNORECASE)
 _ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # without those that are easily confused
 CONFLICT_MARKER = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
@@ -72,6 +73,8 @@ class Note:
     parts: list[Part] = field(default_factory=list)  # one for each block
     warnings: list[str] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)  # as they are in the file
+    is_log: bool = False  # its name or `date` gives its day, which `created` does not
+    may_age: bool = False  # that day is beyond doubt, so `prune` may delete lines for their age
 
     @property
     def title(self) -> str:
@@ -80,12 +83,17 @@ class Note:
             self.front.first("title") or self.front.first("name") or PurePosixPath(self.path).stem
         )
 
+    @property
+    def namespace(self) -> str | None:
+        name = self.front.first("namespace") or self.front.first("ns")
+        return canonical_name(name) if name and is_name(name) else None
+
     def memories(self) -> list[Part]:
         return [part for part in self.parts if part.kind and part.counts]
 
 
-def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
-    """Parse a note's text. `zone` applies to times that have no offset."""
+def read_note(path: str, text: str, zone: dt.tzinfo | None = None, formats: tuple[str, ...] = ()) -> Note:
+    """Parse a note's text. `zone` applies to times with no offset, and `formats` name the vault's days."""
     written = split_lines(text)
     lines = written if (clean := storable(uncoloured(text))) == text else split_lines(clean)
     conflict = next((n for n, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
@@ -95,13 +103,10 @@ def read_note(path: str, text: str, zone: dt.tzinfo | None = None) -> Note:
     if conflict:
         note.warnings.append(f"{path}:{conflict}: a merge conflict is not resolved; both sides are read")
     _read_front(note)
-    _read_parts(note, _blocks(lines, note), zone)
+    _read_date(note, formats)
+    _read_parts(note, _blocks(lines, note), zone, formats)
     _settle_revisions(note)
     return note
-
-
-def date_in_name(path: str) -> dt.date | None:
-    return _day(_DAY, PurePosixPath(path).stem)
 
 
 def short_id(data: bytes) -> str:
@@ -123,19 +128,29 @@ def _read_front(note: Note) -> None:
         user, agent = (canonical_name(names[0]) if names else None for names in named)
         note.owner = user, agent
 
-    note.date = date_in_name(path)
-    if written := front.first("date"):
-        typed = _day(_TYPED_DAY, written)
-        if typed is None:
-            note.warnings.append(f"{path}: date {written[:40]!r} in front matter is not YYYY-MM-DD; ignored")
-        note.date = typed or note.date
-    note.evergreen = note.date is None or (front.first("evergreen") or "").lower() in ("true", "yes", "on")
+
+def _read_date(note: Note, formats: tuple[str, ...]) -> None:
+    written = note.front.first("date") or ""
+    certain = read_day(TYPED_DAY.match(written)) or read_day(ISO_DAY.match(PurePosixPath(note.path).stem))
+    note.date = certain or day_in(written, formats) or day_of_file(note.path, formats)
+    if written and not (read_day(TYPED_DAY.match(written)) or day_in(written, formats)):
+        note.warnings.append(f"{note.path}: date {written[:40]!r} in front matter is not YYYY-MM-DD; ignored")
+    note.is_log, note.may_age = note.date is not None, certain is not None
+    note.evergreen = not note.is_log or _says_evergreen(note)
+    created = next(filter(None, map(note.front.first, _CREATED)), "")
+    note.date = note.date or day_in(created, formats)
+
+
+def _says_evergreen(note: Note) -> bool:
+    return (note.front.first("evergreen") or "").lower() in ("true", "yes", "on")
 
 
 def _blocks(lines: list[str], note: Note) -> list[Block]:
     front = note.front
     body = read_blocks(lines, front.end)
-    if front.end and (front.error or not (body or front.names_scope or note.path.startswith(f"{ENTITIES}/"))):
+    if not note.path.startswith(f"{PREFERENCES}/"):  # a value has no mark to set it apart
+        body = [without_editor_data(block, lines) for block in body]
+    if front.end and front.error:
         start = next(number for number, line in enumerate(lines) if line.strip()) + 1
         return [*body, Block("code", start, front.end - 1, "\n".join(lines[start : front.end - 1]))]
     return body
@@ -188,41 +203,53 @@ def _read_block(
         "agent": agent,
         "namespace": setting.namespace,
         "date": written["at"].date() if "at" in written else setting.date,
-        "task": ("open" if entry.box == " " else "done") if entry.box else None,
+        "task": entry.task,
         "status": "forgotten" if entry.struck else "pending" if is_set(entry.fields, "pending") else "active",
     }
     warnings = [f"{path}:{block.start + 1}: {fault}" for fault in (*faults, *complaints)]
     return entry, values | written, kind, hidden, warnings
 
 
-def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None) -> None:
-    namespace = note.front.first("namespace") or note.front.first("ns")
-    namespace = canonical_name(namespace) if namespace and is_name(namespace) else None
-    top = _Setting(note.path, note.date, namespace, zone, note.hidden, note.owner)
+def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None, formats: tuple[str, ...]) -> None:
+    top = _Setting(note.path, note.date, note.namespace, zone, note.hidden, note.owner)
     read: list[tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]] = []
-    for block in blocks:
-        setting = top
+    days = [None if note.is_log else _day_above(block.headings, formats) for block in blocks]
+    note.evergreen = note.evergreen and (not any(days) or _says_evergreen(note))
+    for block, day in zip(blocks, days, strict=True):
+        setting = top._replace(date=day) if day else top
         if block.parent is not None:
             _, values, _, hidden, _ = read[block.parent]
-            setting = top._replace(hidden=hidden, owner=(values["user"], values["agent"]))
+            setting = setting._replace(hidden=hidden, owner=(values["user"], values["agent"]))
         reader = _read_block if len(block.text) <= CACHED_CHARS else _read_block.__wrapped__
         read.append(reader(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
     is_entity = note.path.startswith(f"{ENTITIES}/")
     original = original_of(note.path)  # a typed line has the same id in a conflicted copy of its file
     derived: dict[str, Iterator[str]] = {}
-    for block, (entry, values, kind, hidden, warnings) in zip(blocks, read, strict=True):
+    for block, day, (entry, values, kind, hidden, warnings) in zip(blocks, days, read, strict=True):
         if "id" not in values:
             candidates = derived.setdefault(entry.text, _derived_ids(original, entry.text))
             values = values | {"id": next(name for name in candidates if name not in taken)}
         # Links in a dated log, or in a memory that `remember` wrote, are not relations of the file.
-        relates = (
-            kind == "memory" and not entry.type and not note.date and (is_entity or "at" not in entry.fields)
-        )
-        link = read_relation(note.title, entry.text) if relates and "[[" in entry.text else None
+        relates = kind == "memory" and not (entry.type or note.is_log or day) and "[[" in entry.text
+        link = _relation(note.title, block, entry, is_entity) if relates else None
         kind = "relation" if link and is_entity else kind
         note.parts.append(Part(block, entry, Memory(**values), kind, hidden, link=link))
         note.warnings += warnings
+
+
+def _day_above(headings: tuple[str, ...], formats: tuple[str, ...]) -> dt.date | None:
+    return next(filter(None, (day_in(heading[:80], formats) for heading in reversed(headings))), None)
+
+
+def _relation(title: str, block: Block, entry: Entry, is_entity: bool) -> Relation | None:
+    """`works_at [[Acme]]` is written as a relation, while `Call [[Bob]]` is a sentence with a link in it."""
+    link = read_relation(title, entry.text) if is_entity or "at" not in entry.fields else None
+    if link is None or is_entity:
+        return link
+    is_listed = any(map(_RELATIONS_HEADING.fullmatch, block.headings))
+    is_predicate = entry.text[0].islower() and not entry.box
+    return link if is_predicate or entry.fields or is_listed or link.since or link.until else None
 
 
 def _scope(fields: Mapping[str, str], key: str) -> str | None:
@@ -260,11 +287,3 @@ def _settle_revisions(note: Note) -> None:
 def _derived_ids(path: str, text: str) -> Iterator[str]:
     for occurrence in itertools.count():
         yield short_id(hashlib.blake2b(f"{path}\n{text}\n{occurrence}".encode(errors="replace")).digest())
-
-
-def _day(pattern: re.Pattern[str], text: str) -> dt.date | None:
-    found = pattern.match(text)
-    try:
-        return dt.date(*map(int, found.groups())) if found else None
-    except ValueError:
-        return None

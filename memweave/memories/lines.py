@@ -76,4 +76,5 @@ def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:
 def _revised(entry: Entry, text: str | None, struck: bool, values: dict[str, Any]) -> Entry:
     kind = "" if values.get("type") == DEFAULT_TYPE else values.get("type", entry.type)
     fields = with_values(entry.fields, **{key: value for key, value in values.items() if key != "type"})
-    return replace(entry, text=text or entry.text, type=kind, struck=struck, fields=fields)
+    revised = replace(entry, text=text or entry.text, type=kind, struck=struck, fields=fields)
+    return revised.with_task_word() if text or not revised.box else revised

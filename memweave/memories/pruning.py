@@ -41,10 +41,11 @@ class Pruner:
         }
 
         def choose(notes: list[Note]) -> Iterator[Part]:
-            kept = []
+            kept, ageing = [], {note.path for note in notes if note.may_age}
             for part in within(notes, filters):
                 if part.kind in EDITABLE and filters.owns(part.memory):
-                    over = _is_over(part.memory, now, oldest) or is_past_retention(part.memory, now, config)
+                    ages = oldest if part.memory.at or part.memory.path in ageing else {}
+                    over = _is_over(part.memory, now, ages) or is_past_retention(part.memory, now, config)
                     if over or (duplicates and part.outdated):
                         yield part
                     elif part.kind == "memory" and part.counts and part.memory.status == "active":

@@ -13,6 +13,7 @@ from memweave.search.ranking import tuning
 from memweave.types import Relation
 
 _LINKED = Selection(("relation", "memory"))
+_MENTIONS = Selection(("mention",))
 _LONGEST_NAME = 6  # words, or pairs of characters
 _MOST_WORDS = 60
 
@@ -33,24 +34,30 @@ async def names_of(view: IndexView, entities: Collection[str]) -> list[Relation]
     return links(await view.records(Selection(("entity",), subjects=tuple(entities)))) if entities else []
 
 
-async def touching(view: IndexView, keys: Collection[str], limit: int | None = None) -> list[Record]:
+async def touching(
+    view: IndexView, keys: Collection[str], limit: int | None = None, among: Selection = _LINKED
+) -> list[Record]:
     """The relations from or to any of `keys`."""
     if not keys:
         return []
     ways = (
-        replace(_LINKED, subjects=tuple(keys), limit=limit),
-        replace(_LINKED, objects=tuple(keys), limit=limit),
+        replace(among, subjects=tuple(keys), limit=limit),
+        replace(among, objects=tuple(keys), limit=limit),
     )
     return list({record.memory.id: record for way in ways for record in await view.records(way)}.values())
 
 
 async def steps_from(view: IndexView, question: Question) -> dict[str, int]:
-    """For each relation near a named entity, by its id: 1 if it touches one, 2 if it is a step further."""
+    """For each relation near a named entity, by its id: 1 if it touches one, 2 if it is a step further.
+
+    A line that links to or from a note that the query names is weaker evidence, and counts as 2.
+    """
     named = await named_in(view, question)
     near = links(await touching(view, named, tuning.MOST_RELATIONS))
-    ends = {name_key(name) for link in near for name in (link.source, link.target)} - named
+    mentions = links(await touching(view, named | _spans(question), tuning.MOST_RELATIONS, _MENTIONS))
+    ends = {name_key(name) for link in (*near, *mentions) for name in (link.source, link.target)} - named
     further = links(await touching(view, ends, tuning.MOST_RELATIONS))
-    return {link.id: 2 for link in further} | {link.id: 1 for link in near}
+    return {link.id: 2 for link in (*mentions, *further)} | {link.id: 1 for link in near}
 
 
 async def named_among(view: IndexView, question: Question, ids: Collection[str]) -> set[str]:

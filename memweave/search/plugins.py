@@ -75,9 +75,9 @@ def _row(hit: Hit) -> RawSearchRow:
 def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
     """Turn a plug-in's row into a hit. Fields that a row lacks come from the `known` chunk."""
     if known is None:
-        from memweave.markdown.note import date_in_name
+        from memweave.markdown.dates import day_of_file
 
-        day = date_in_name(row.path)
+        day = day_of_file(row.path)
         known = Candidate(
             row.chunk_id, row.path, Facet(row.source, day), place, 0, 0, "", evergreen=day is None
         )

@@ -16,8 +16,8 @@ from memweave.text.function_words import ENGLISH
 from memweave.text.words import fold
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
-_MONTH = "(?P<month>" + "|".join([*_MONTH_NAMES.split(), "sept", *_MONTHS]) + r")\b\.?"
+MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
+_MONTH = "(?P<month>" + "|".join([*_MONTH_NAMES.split(), "sept", *MONTHS]) + r")\b\.?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
 _WEEKDAYS = {
@@ -87,7 +87,7 @@ _PHRASES = {
 }
 # Each rule needs a digit or one of these.
 _PERIOD_WORDS = {
-    *(*_MONTH_NAMES.split(), "sept", *_MONTHS, *_WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
+    *(*_MONTH_NAMES.split(), "sept", *MONTHS, *_WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
     *(phrase.split()[-1] for phrase in (*_PHRASES, *_WEEKDAYS)),
 }
 _LATEST = (
@@ -191,7 +191,7 @@ def _named(parts: dict[str, str], today: dt.date) -> Period:
         return _around(start, "quarter")
     if "month" not in parts:
         return _around(dt.date(year or today.year, 1, 1), "year")
-    month, day = _MONTHS.get(parts["month"][:3]) or _number(parts["month"]), int(parts.get("day", 1))
+    month, day = MONTHS.get(parts["month"][:3]) or _number(parts["month"]), int(parts.get("day", 1))
     start = dt.date(year or today.year - ((month, day) > (today.month, today.day)), month, day)
     return replace(_around(start, "day" if "day" in parts else "month"), yearly=year is None)
 

@@ -80,7 +80,7 @@ class Edit:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
         if path not in self._drafts:
             location = self._workspace.locate(path)
-            if not is_markdown(os.path.realpath(location)):
+            if not is_markdown(os.path.realpath(location), named=True):
                 raise StorageError(f"{path} links to a file that is not Markdown; it was left alone")
             try:
                 data = read_bytes(path, str(location))
@@ -131,6 +131,12 @@ class Edit:
     def _rendered(self, draft: Draft) -> bytes:
         """Render the edited file, trying each layout until all lines parse back as intended."""
         replaced = _with_stubs(draft)
+        if draft.path.lower().endswith(".mdx") and any(
+            e and e.fields for e in (*replaced.values(), *draft.added)
+        ):
+            raise StorageError(
+                f"{draft.path} is MDX, which a mem comment would break; change it in an editor"
+            )
         lines = Lines(draft.data or b"")
         splices = {
             (part.block.start, part.block.end): entry.lines() if entry else []

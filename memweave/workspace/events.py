@@ -15,6 +15,7 @@ from memweave.config import SETTINGS_FILE, STATE_FOLDER
 from memweave.exceptions import MemWeaveError
 from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, is_whole_tree
+from memweave.workspace.vault import day_formats
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ class Events:
             *folders, name = os.path.relpath(location, self._folder).split(os.sep)
             if name == self._awaited:
                 self._arrived.set()
-            elif (event.is_directory or is_markdown(name)) and {STATE_FOLDER, ".git"}.isdisjoint(
+            elif (event.is_directory or is_markdown(name, named=True)) and {STATE_FOLDER, ".git"}.isdisjoint(
                 [*folders, name]
             ):
                 self._changes += 1
@@ -102,7 +103,7 @@ class Events:
             return None
         if any(file.is_young(time.time_ns()) for file in files.values()):
             return None
-        return files, rules
+        return files, rules, day_formats(self._workspace.boundary)
 
     def _has_seen_all(self, seconds: float = _MARKER_SECONDS) -> bool:
         """Create a marker file and wait for its event.

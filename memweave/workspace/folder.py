@@ -21,6 +21,7 @@ from memweave.workspace.rules import IGNORE_FILE, boundary_of, is_markdown, memb
 from memweave.workspace.scan import FoundFile, Scan, scan
 from memweave.workspace.state import choose_state_folder, make_state_folder
 from memweave.workspace.tracking import tracked
+from memweave.workspace.vault import day_formats
 
 if TYPE_CHECKING:
     from memweave.markdown.note import Note
@@ -43,6 +44,7 @@ class Workspace:
         self._added = Path(f"{self.index_file}.added")
         self._links: list[str] = []
         self.untrusted: set[str] = set()  # the requests that have been refused so far
+        self.day_formats = day_formats(self.boundary)  # as of the last scan
         self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
 
     def create(self) -> None:
@@ -76,7 +78,7 @@ class Workspace:
 
     def note(self, path: str, data: bytes) -> Note:
         """Parse a file. The result is cached, so callers must not change it."""
-        return self._notes(path, data)
+        return self._notes(path, data, self.day_formats)
 
     def readable_notes(self, paths: Iterable[str]) -> list[Note]:
         """Read and parse these files, leaving out those that are gone or cannot be read."""
@@ -86,11 +88,11 @@ class Workspace:
                 notes.append(self.note(path, self.read_file(path)))
         return notes
 
-    def _read_note(self, path: str, data: bytes) -> Note:
+    def _read_note(self, path: str, data: bytes, formats: tuple[str, ...]) -> Note:
         from memweave.markdown.note import read_note
 
         warnings: list[str] = []
-        note = read_note(path, read_text(path, data, warnings.append), self.config.zone())
+        note = read_note(path, read_text(path, data, warnings.append), self.config.zone(), formats)
         note.warnings += warnings
         return note
 
@@ -117,6 +119,7 @@ class Workspace:
         if found.untrusted - self.untrusted:
             log.warning("%s", self.boundary.advice(found.untrusted))
         self._links, self.untrusted = found.links, found.untrusted
+        self.day_formats = day_formats(self.boundary)
         return found
 
     def requests(self) -> set[str]:
@@ -143,9 +146,9 @@ class Workspace:
         path = shown_path(self.root, location)
         if not os.path.exists(self.boundary.checked(path)):
             raise FileNotFoundError(f"{self.root / path}: no such file")
-        if not os.path.isfile(self.root / path) or not is_markdown(path):
+        if not os.path.isfile(self.root / path) or not is_markdown(path, named=True):
             raise ConfigError(
-                f"{path} is not a Markdown file (.md or .markdown); list a folder in extra_paths"
+                f"{path} is not a Markdown file (.md, .markdown or .mdx); list a folder in extra_paths"
             )
         if found := self._find(path, self.scan()):
             return found

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from memweave.config import SETTINGS_FILE
 from memweave.text.encoding import decode, split_lines
 from memweave.workspace.folder import Workspace
 from memweave.workspace.lines import Lines
-from memweave.workspace.rules import LAYOUT_LINE, in_memory_layout
+from memweave.workspace.rules import EXTERNAL, LAYOUT_LINE, in_memory_layout, is_whole_tree
 from memweave.workspace.saving import Save, contents, save
+from memweave.workspace.scan import scan
+from memweave.workspace.vault import EDITOR_FOLDERS
 
 ATTRIBUTES_FILE, PRIVATE_RULES_FILE = "memory/.gitattributes", "memory/.gitignore"
 
@@ -39,7 +42,6 @@ _PROJECT_NOTE = re.compile(
 _NOT_CODE = re.compile(
     r".*\.(md|markdown|txt|pdf|png|jpe?g|gif|svg|webp|canvas|csv|docx?|xlsx?|mp[34])|licen[cs]e"
 )
-_OF_EDITORS = (".obsidian", "logseq")
 
 
 def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
@@ -66,13 +68,32 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
 
 def _is_code_repository(root: Path, notes: list[str]) -> bool:
     """A project's Markdown is its documentation, which agents must not rewrite nor `commit` take."""
-    if not os.path.lexists(root / ".git") or any(os.path.isdir(root / name) for name in _OF_EDITORS):
-        return False
+    return _has_code(root) or (
+        _is_plain_repository(root) and all(_PROJECT_NOTE.fullmatch(Path(path).stem.lower()) for path in notes)
+    )
+
+
+def _is_plain_repository(root: Path) -> bool:
+    return os.path.lexists(root / ".git") and not any(os.path.isdir(root / name) for name in EDITOR_FOLDERS)
+
+
+def _has_code(root: Path) -> bool:
     shown = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in root.glob(pattern) if path.is_file())
-    has_code = any(
+    return _is_plain_repository(root) and any(
         path.name != SETTINGS_FILE and not _NOT_CODE.fullmatch(path.name.lower()) for path in shown
     )
-    return has_code or all(_PROJECT_NOTE.fullmatch(Path(path).stem.lower()) for path in notes)
+
+
+def hidden_by_layout(workspace: Workspace) -> list[str]:
+    """The notes that are not read only because memory/ exists, where no setting says that this is meant."""
+    config, root = workspace.config, workspace.root
+    if config.layout != "auto" or is_whole_tree(config) or _has_code(root):
+        return []
+    whole = scan(replace(config, layout="tree"), workspace.boundary).files
+    left = (
+        path for path, file in whole.items() if file.source != EXTERNAL and not in_memory_layout(config, path)
+    )
+    return sorted(path for path in left if not _PROJECT_NOTE.fullmatch(Path(path).stem.lower()))
 
 
 def keep_private_out(workspace: Workspace) -> None:

@@ -18,7 +18,9 @@ EXTERNAL = "external"
 LAYOUT_LINE = re.compile(r"""^[ \t]*["']?layout["']?[ \t]*=[ \t]*["'](\w+)""", re.MULTILINE)
 
 HIDDEN = (".", "~$")  # also editors' lock files
-_SUFFIXES = (".md", ".markdown")
+_SUFFIXES = (".md", ".markdown", ".mdx")
+_NAMED_SUFFIXES = (*_SUFFIXES, ".mdc")  # Cursor's rules are memory only where a setting names them
+_BACKUPS = re.compile(r"(?:^|/)logseq/(?:bak|version-files)/")
 _ROOT_NOTES = ("MEMORY.md", "memory.md")
 MEMSEARCH = ".memsearch/memory"
 NEVER_NOTES = frozenset({"node_modules", "__pycache__", "site-packages"})
@@ -30,8 +32,12 @@ def boundary_of(config: MemoryConfig) -> Boundary:
     return Boundary(config.workspace_dir, trust_all=config.trust, strict=config.unattended)
 
 
-def is_markdown(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+def is_markdown(name: str, *, named: bool = False) -> bool:
+    return name.lower().endswith(_NAMED_SUFFIXES if named else _SUFFIXES)
+
+
+def is_backup(path: str) -> bool:
+    return _BACKUPS.search(path) is not None
 
 
 def is_whole_tree(config: MemoryConfig) -> bool:
@@ -66,7 +72,12 @@ def membership(config: MemoryConfig) -> Callable[[str], bool]:
         names = path.removeprefix(f"{MEMSEARCH}/").split("/")
         skipped = any(name.startswith(HIDDEN) or name in (NEVER_NOTES if own else VENDORED) for name in names)
         inside = not os.path.isabs(path) and (own or listed or whole_tree)
-        return inside and is_markdown(path) and not skipped and not ignored(path)
+        return (
+            inside
+            and is_markdown(path, named=listed)
+            and not (skipped or is_backup(path))
+            and not ignored(path)
+        )
 
     return is_memory
 

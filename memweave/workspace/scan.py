@@ -23,6 +23,7 @@ from memweave.workspace.rules import (
     VENDORED,
     ignore_patterns,
     ignore_test,
+    is_backup,
     is_markdown,
     is_whole_tree,
     root_notes,
@@ -106,7 +107,7 @@ def scan(
         else:
             walk.result.problems.append(f"{extra}: listed in extra_paths, but does not exist")
     for name in (*root_notes(root), *config.bootstrap_files, MEMSEARCH):
-        walk.visit(shown_path(root, name), "memory", NEVER_NOTES)
+        walk.visit(shown_path(root, name), "memory", NEVER_NOTES, named=True)
     if main_folder and is_whole_tree(config):
         walk.visit(".", None, VENDORED)
     walk.follow_links()
@@ -127,10 +128,11 @@ class _Walk:
         while self._links:
             self.visit(*self._links.pop(0))
 
-    def visit(self, path: str, source: str | None, skipped: frozenset[str]) -> None:
+    def visit(self, path: str, source: str | None, skipped: frozenset[str], *, named: bool = False) -> None:
         """Add a file or a folder. With no `source`, each subfolder becomes a source of its own."""
         location = os.path.join(self._root, path)
-        if os.path.isfile(location) and not is_markdown(path):
+        is_note = is_markdown(path, named=named or source == EXTERNAL)
+        if os.path.isfile(location) and not is_note:
             return
         if outside := self._boundary.blocked(path):
             self.result.untrusted.update([] if self.result.ignored(path) else [outside])
@@ -138,7 +140,7 @@ class _Walk:
             folders = [(path, source)]
             while folders:
                 folders += reversed(self._folder(*folders.pop(), skipped))
-        elif is_markdown(path) and os.path.lexists(location):
+        elif is_note and os.path.lexists(location):
             self._file(path, source or "memory")
 
     def _folder(self, path: str, source: str | None, skipped: frozenset[str]) -> list[tuple[str, str | None]]:
@@ -146,7 +148,7 @@ class _Walk:
         try:
             status = os.stat(location)
             identity = _identity(status.st_dev, status.st_ino, location)
-            if identity in self._folders or (prefix and self.result.ignored(prefix)):
+            if identity in self._folders or (prefix and (self.result.ignored(prefix) or is_backup(prefix))):
                 return []
             self._folders.add(identity)
             files, others = _listed(location, plain=path.isascii() or storable(path) == path)
@@ -168,7 +170,7 @@ class _Walk:
                 self.result.links.append(prefix + name)
             elif kind == "folder":
                 subfolders.append((prefix + name, source or name))
-            elif is_markdown(name):
+            elif is_markdown(name, named=source == EXTERNAL):
                 self._file(prefix + name, source or "memory")
         return subfolders
 
