@@ -12,6 +12,7 @@ ADVICE = {
     "chromium": "install your system's package, such as with `apt-get install chromium`",
     "codex": "`npm install --prefix DIR @openai/codex`; set AGENTS_BIN=DIR/node_modules/.bin",
     "gemini": "`npm install --prefix DIR @google/gemini-cli`; set AGENTS_BIN=DIR/node_modules/.bin",
+    "axe-core": "`npm install --prefix DIR axe-core`; set AXE_CORE=DIR/node_modules/axe-core",
     "setpriv": "install util-linux",
 }
 SKIPPED = "Tests that need "

@@ -95,3 +95,14 @@ def using(
         return call
 
     return decorate
+
+
+async def within(
+    memory: Openable, part: Callable[[Runtime], Awaitable[Part]], work: Callable[[Part], Awaitable[T]]
+) -> T:
+    """Run a step that the public API does not offer, as one of its methods would run."""
+
+    async def step(_: Openable, opened: Part) -> T:
+        return await work(opened)
+
+    return await using(part)(step)(memory)

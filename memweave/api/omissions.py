@@ -8,7 +8,6 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
 from memweave.config import SETTINGS_FILE
 from memweave.core.records import FileRecord, Selection
@@ -23,7 +22,10 @@ _WHOLE_TREE = f'set layout = "tree" in {SETTINGS_FILE}'
 
 
 async def hidden_classes(runtime: Runtime) -> list[str]:
-    """A sentence for each class of notes that a search with no scope leaves out. It quotes none of them."""
+    """A sentence for each class of notes that a search with no scope leaves out.
+
+    It quotes none of them. It is for the owner alone: a program's callers must not learn that they exist.
+    """
     from memweave.workspace.layout import hidden_by_layout
 
     async with runtime.index.view(Filters(all_scopes=True)) as view:
@@ -40,12 +42,6 @@ async def hidden_classes(runtime: Runtime) -> list[str]:
             f'To search them, {_WHOLE_TREE}; layout = "memory" ends this notice.'
         )
     return notices
-
-
-@using(Runtime.itself)
-async def left_out(_: Openable, runtime: Runtime) -> list[str]:
-    """For the command line alone: a program's callers must not learn that private notes exist."""
-    return await hidden_classes(runtime)
 
 
 def unclear_day(file: FileRecord) -> str | None:

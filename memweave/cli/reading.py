@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from memweave.api.omissions import left_out
+from memweave.api.calls import within
+from memweave.api.omissions import hidden_classes
+from memweave.api.runtime import Runtime
 from memweave.api.store import MemWeave
 from memweave.cli import render
 from memweave.cli.app import (
@@ -60,7 +62,8 @@ def search(query: tuple[str, ...], **options: Any) -> None:
     async def work(memory: MemWeave) -> tuple[SearchResults, str, list[str]]:
         results = await memory.search(text, **options)
         filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
-        notices = [] if any(map(options.get, ("user", "agent", "all_scopes"))) else await left_out(memory)
+        is_scoped = any(map(options.get, ("user", "agent", "all_scopes")))
+        notices = [] if is_scoped else await within(memory, Runtime.itself, hidden_classes)
         return results, "" if results else await _why_nothing(memory, results, filtered), notices
 
     results, reason, notices = run(work)

@@ -93,6 +93,9 @@ class IndexView(Protocol):
     async def records(self, selection: Selection) -> list[Record]:
         """The matching records: the newest first, then by path, then from the end of each file."""
 
+    async def owners(self) -> list[tuple[str | None, str | None]]:
+        """Each pair of a user and an agent that some line belongs to, in no particular order."""
+
     def between(self, since: dt.date, until: dt.date) -> IndexView:
         """This view, narrowed to notes of those days."""
 

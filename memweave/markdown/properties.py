@@ -31,8 +31,8 @@ def property_parts(note: Note) -> list[Part]:
 
 
 def _is_named_for_a_subject(note: Note) -> bool:
-    """An empty day, or a file of memweave's whose lines were all removed, is about nothing."""
-    return not note.is_log and note.title.partition(".")[0].lower() not in (MEMORY, "facts", "untitled")
+    """An editor shows a file's name as its title. An empty day, or an emptied file in memory/, has none."""
+    return not (note.is_log or note.path.lower().startswith((f"{MEMORY}/", f"{MEMORY}.", "untitled")))
 
 
 def _part(note: Note, start: int, text: str) -> Part:

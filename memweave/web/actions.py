@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
-from memweave.api.calls import using
+from memweave.api.calls import within
 from memweave.api.operations import Operations
 from memweave.api.runtime import Runtime
 from memweave.api.store import MemWeave
@@ -99,12 +99,7 @@ class Actions:
         return any(part.kind not in EDITABLE for part in parts)
 
     async def _inside(self, work: Callable[[Operations], Awaitable[T]]) -> T:
-        """Run a step that only the page needs, as a method of the open workspace would."""
-
-        async def step(_: MemWeave, parts: Operations) -> T:
-            return await work(parts)
-
-        return await using(Runtime.operations)(step)(self._memory)
+        return await within(self._memory, Runtime.operations, work)
 
 
 @contextlib.contextmanager

@@ -58,7 +58,7 @@ def test_long_paragraph_splits_at_sentences():
 )
 def test_every_word_is_indexed_at_its_own_line(shapes):
     lines = [shape.replace("WORD", f"word{chr(97 + n)}") for n, shape in enumerate(shapes)]
-    found = list(cut(read_note("a.md", "\n".join(lines)), "memory", SIZE))
+    found = list(cut(read_note("memory/a.md", "\n".join(lines)), "memory", SIZE))
     for chunk in found:
         assert chunk.text == "\n".join(lines[chunk.start_line - 1 : chunk.end_line]).rstrip()
     everything = " ".join(f"{chunk.text} {chunk.heading}" for chunk in found)

@@ -13,7 +13,7 @@ def test_search_open_edit_forget_and_commit(folder, page):
     page.get_by_role("searchbox").press_sequentially("how hot is the kiln")
     hit = page.locator(".hit", has_text="900 degrees")
     expect(hit.locator("mark")).to_have_text("kiln")
-    expect(hit.locator(".why")).to_contain_text("Meaning")
+    expect(hit.locator(".why")).to_contain_text("its meaning is close")
     hit.click()
     expect(page.locator(".marked")).to_contain_text("900 degrees")
 

@@ -186,6 +186,12 @@ class PostgresView:
         found = await rows(self._at.keywords, query, self._values | values)
         return await asyncio.to_thread(lambda: list(map(shape.read_record, found)))
 
+    async def owners(self) -> list[tuple[str | None, str | None]]:
+        query = f"""
+            SELECT DISTINCT user_name, agent FROM facets x
+            WHERE workspace = %(workspace)s AND {self._visible}"""
+        return await rows(self._at.keywords, query, self._values)
+
     def between(self, since: dt.date, until: dt.date) -> PostgresView:
         return PostgresView(self._at, self._filters.between(since, until))
 

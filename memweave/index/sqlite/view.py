@@ -98,6 +98,10 @@ class SqliteView:
             LIMIT :limit"""
         return await self._keywords.run(lambda db: list(map(shape.read_record, rows(db, query, values))))
 
+    async def owners(self) -> list[tuple[str | None, str | None]]:
+        query = f"SELECT DISTINCT user_name, agent FROM facets x WHERE {self._visible}"
+        return await self._keywords.run(rows, query, self._values)
+
     def between(self, since: dt.date, until: dt.date) -> SqliteView:
         return SqliteView(self._keywords, self._vectors, self._sketches, self._filters.between(since, until))
 

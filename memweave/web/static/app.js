@@ -7,36 +7,52 @@ import { conflicts } from "./conflicts.js";
 import { count, empty, h, present, route } from "./dom.js";
 import { keepingCursor } from "./drafts.js";
 import { showEditors } from "./editing.js";
-import { file, files, timeline } from "./files.js";
+import { files } from "./files.js";
 import { graph } from "./graph.js";
+import { file, timeline } from "./notes.js";
+import { arrive } from "./places.js";
 import { preferences } from "./preferences.js";
 import { history as memoryHistory, pending } from "./review.js";
-import { search } from "./search.js";
+import { context, search } from "./search.js";
 
-const VIEWS = { search, changes, pending, timeline, files, graph, preferences, conflicts, file, history: memoryHistory };
+const VIEWS = {
+  search, context, changes, pending, timeline, files, graph, preferences, conflicts, file, history: memoryHistory,
+};
 const MENU = {
   search: "Search", changes: "Changes", pending: "Approvals", timeline: "Timeline",
   files: "Files", graph: "Graph", preferences: "Preferences", conflicts: "Conflicts",
 };
+const UNDER = { file: "files", context: "search" };
 const TYPING_PAUSE_MS = 120;
+const WATCH_MS = 1500;
 
 const $ = (selector) => document.querySelector(selector);
 const items = () => [...document.querySelectorAll("main .item")];
 const [main, query] = [$("main"), $("#query")];
 let latest = 0;
+let hasMoved = false;
 let typing;
+
+function address() {
+  const [name, given] = location.hash.slice(2).split(/\?(.*)/);
+  return [Object.hasOwn(VIEWS, name) ? name : "search", Object.fromEntries(new URLSearchParams(given))];
+}
+
+const takesQuery = (view) => (UNDER[view] ?? view) === "search";
+
+function showQuery() {
+  const [view, { q = "" }] = address();
+  query.value = takesQuery(view) ? q : "";
+}
 
 async function show({ inPlace = false } = {}) {
   takeToken();
-  const [name, given] = location.hash.slice(2).split(/\?(.*)/);
-  const view = Object.hasOwn(VIEWS, name) ? name : "search";
-  const parameters = Object.fromEntries(new URLSearchParams(given));
-  if (view === "search" && document.activeElement !== query) query.value = parameters.q ?? "";
-  for (const link of $("nav").children) link.ariaCurrent = link.hash === route(view === "file" ? "files" : view) ? "page" : null;
-  document.title = `${parameters.path ?? MENU[view] ?? "History"} · memweave`;
-
+  const [view, parameters] = address();
+  for (const link of $("nav").children) link.ariaCurrent = link.hash === route(UNDER[view] ?? view) ? "page" : null;
   const turn = ++latest;
+  hasMoved ||= !inPlace; // a refresh may overtake the drawing of a new view
   main.ariaBusy = "true";
+  document.title = `${parameters.path ?? MENU[UNDER[view] ?? view] ?? "History"} · memweave`;
   const content = await VIEWS[view](parameters).catch((error) => empty("That did not work", error.message));
   if (turn !== latest) return;
   const focused = items().indexOf(document.activeElement.closest(".item"));
@@ -44,15 +60,24 @@ async function show({ inPlace = false } = {}) {
     main.replaceChildren(...present([content]));
     showEditors();
   });
+  main.dispatchEvent(new Event("drawn"));
   main.ariaBusy = "false";
-  if (isTyping && inPlace) return;
-  if (inPlace) {
-    items()[Math.min(focused, items().length - 1)]?.focus({ preventScroll: true });
-  } else {
-    scrollTo(0, 0);
-    $(".marked")?.scrollIntoView({ block: "center" });
-    if (document.activeElement !== query) ($(".marked") ?? main).focus({ preventScroll: true });
-  }
+  if (hasMoved) settle(arrive());
+  else if (!isTyping) items()[Math.min(focused, items().length - 1)]?.focus({ preventScroll: true });
+  hasMoved = false;
+}
+
+function settle(before) {
+  scrollTo(0, before?.y ?? 0);
+  if (!before) $(".marked")?.scrollIntoView({ block: "center" });
+  if (!document.activeElement.matches("#query, [data-control]")) ($(".marked") ?? main).focus({ preventScroll: true });
+}
+
+// Files change in editors and through agents, too.
+async function watch(seen) {
+  const { version } = document.hidden ? { version: seen } : await read("version").catch(() => ({ version: seen }));
+  if (seen && version !== seen) refresh();
+  setTimeout(watch, WATCH_MS, version);
 }
 
 async function showTotals() {
@@ -70,8 +95,9 @@ function refresh() {
 
 function searchNow() {
   clearTimeout(typing);
-  const step = location.hash.startsWith("#/search") ? "replaceState" : "pushState";
-  history[step](null, "", route("search", { q: query.value }));
+  const [view, { scope }] = address();
+  const step = takesQuery(view) ? "replaceState" : "pushState";
+  history[step](null, "", route(takesQuery(view) ? view : "search", { q: query.value, scope }));
   return show();
 }
 
@@ -99,7 +125,7 @@ function onKey(event) {
   const item = target.closest(".item");
   if (target === query && key === "ArrowDown") move(1);
   else if (target === query && key === "Escape") main.focus();
-  else if (target.matches("input, textarea")) return;
+  else if (target.matches("input, textarea, select")) return;
   else if (key === "/") query.focus(), query.select();
   else if (key === "?") $("dialog").showModal();
   else if (key === "j" || (item && key === "ArrowDown")) move(1);
@@ -131,6 +157,7 @@ query.form.addEventListener("submit", (event) => {
 addEventListener("keydown", onKey);
 addEventListener("hashchange", () => {
   clearTimeout(typing);
+  showQuery();
   show();
   showTotals();
 });
@@ -139,9 +166,8 @@ addEventListener("refresh", refresh);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 setTheme(localStorage.getItem("theme") ?? "");
-if (!/^#\/(?!search)/.test(location.hash)) {
-  query.value = new URLSearchParams(location.hash.split("?")[1]).get("q") ?? "";
-  query.focus();
-}
+showQuery();
+if (takesQuery(address()[0])) query.focus({ preventScroll: true });
+watch();
 show();
 showTotals();

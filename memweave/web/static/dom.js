@@ -25,6 +25,7 @@ export const present = (children) => children.flat(Infinity).filter(Boolean);
 export function prose(html) {
   const element = h("div.prose", { dir: "auto" });
   element.innerHTML = html;
+  for (const wide of element.querySelectorAll("pre, table")) wide.tabIndex = 0; // so that keys can scroll it
   return element;
 }
 
@@ -54,6 +55,7 @@ export function badges(memory) {
     memory.status === "ended" && "ended",
     memory.expires && `expires ${memory.expires.slice(0, 10)}`,
     memory.namespace,
+    memory.author && `by ${memory.author}`,
     memory.via && `via ${memory.via}`,
     memory.stale && "stale: its code has changed",
   ];
@@ -84,4 +86,10 @@ export function pager(view, parameters, start, size, total) {
     start > 0 && link(Math.max(start - size, 0), "Previous page"),
     h("span.remark", {}, `${start + 1} to ${Math.min(start + size, total)} of ${total.toLocaleString("en")}`),
     start + size < total && link(start + size, "Next page"));
+}
+
+// A date that is being typed passes through the years 2, 20 and 202.
+export function dayPicker(label, value, choose) {
+  const onchange = ({ target }) => /^0/.test(target.value) || choose(target.value);
+  return h("label.chooser", {}, label, h("input", { type: "date", value, max: "9998-12-31", onchange, "data-control": "day" }));
 }

@@ -15,8 +15,9 @@ export const discard = (...keys) => keys.forEach((key) => typed.delete(key));
 
 // Runs `redraw`, and then puts the cursor back into the field that had it. Says whether it did.
 export function keepingCursor(redraw) {
-  const { dataset: { draft }, selectionStart, selectionEnd } = document.activeElement;
+  const { dataset: { draft, control }, selectionStart, selectionEnd } = document.activeElement;
   redraw();
+  if (control) document.querySelector(`[data-control="${CSS.escape(control)}"]`)?.focus({ preventScroll: true });
   const again = draft && document.querySelector(`[data-draft="${CSS.escape(draft)}"]`);
   again?.focus({ preventScroll: true });
   again?.setSelectionRange(selectionStart, selectionEnd);

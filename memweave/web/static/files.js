@@ -1,67 +1,67 @@
-// A file, the list of files, and the timeline of dated ones.
+// The files, as a tree of folders with a filter.
 
 import { read } from "./api.js";
-import { badges, count, empty, h, heading, place, prose, route } from "./dom.js";
-import { editButton, forgetButton, historyLink } from "./editing.js";
+import { count, empty, h, heading, route } from "./dom.js";
+import { field } from "./drafts.js";
+import { keep, kept } from "./places.js";
 
-export async function file({ path, line = 0, to = line }) {
-  const note = await read("file", { path, line: line || 1 });
-  const page = (first, label) => first && h("a.button", { href: route("file", { path, line: first }) }, label);
-  const marked = (block) => block.first <= to && block.last >= line;
-  return [
-    heading(note.path, [note.date ?? "Evergreen", " ", badges(note)]),
-    note.warnings.map((warning) => h("p.notice", {}, warning)),
-    page(note.earlier, "Earlier lines"),
-    note.total ? lines(note, marked) : empty("This file is empty", "Each bullet or paragraph in it will be a memory."),
-    page(note.later, "Later lines"),
-  ];
-}
+const AT_ONCE = 200;
+const OPEN_UP_TO = 40; // files; more are easier to survey in closed folders
 
-export async function files() {
-  const { files, total } = await read("files");
+export async function files({ filter = "" }) {
+  const { files: every, total } = await read("files");
   if (!total) return empty("No files yet", "A workspace is a folder of Markdown. This starts one:", "mem init");
-  const row = (found) => h("a.listed.item", { href: route("file", { path: found.path }) },
-    h("span.place", {}, found.path), h("span.end", {}, count(found.chunks, "chunk")));
-  const remark = total > files.length ? `The ${files.length} last changed, of ${count(total, "file")}.` : count(total, "file");
-  return [heading("Files", remark), h("div.card.sheet", {}, files.map(row))];
-}
+  const [tree, remark] = [h("div.card.sheet.tree", {}), h("span", { role: "status" })];
+  const input = field("file filter", { type: "text", "aria-label": "Filter the files", placeholder: "Filter by name or folder" });
+  input.value = filter;
 
-export async function timeline(parameters) {
-  const { days, more } = await read("timeline", parameters);
-  if (!days.length) {
-    return empty("No daily logs yet", "Files named by a date, such as memory/2026-04-10.md, appear here.",
-      'mem remember "Released version 2." --type episodic');
+  function draw() {
+    const words = folded(input.value).split(/\s+/);
+    const found = every.filter(({ path }) => words.every((word) => folded(path).includes(word)));
+    remark.textContent = (found.length < total ? `${found.length} of ` : "") + count(total, "file");
+    tree.replaceChildren(...contents(found, "", found.length <= OPEN_UP_TO || Boolean(input.value)));
   }
-  return [
-    heading("Timeline", "Dated notes, the newest first."),
-    h("div.timeline", {}, days.map(day)),
-    more && h("a.button", { href: route("timeline", { before: days.at(-1).date }) }, "Earlier days"),
-  ];
+
+  input.addEventListener("input", () => {
+    history.replaceState(history.state, "", route("files", { filter: input.value }));
+    draw();
+  });
+  draw();
+  return [heading("Files", remark, input), tree];
 }
 
-function day({ date, files }) {
-  const title = new Date(`${date}T12:00`).toLocaleDateString([], { dateStyle: "full" });
-  return h("section", {}, h("h2", {}, title), files.map((note) => {
-    const blocks = note.blocks.filter((block) => block.html.trim() !== `<h1>${date}</h1>`);
-    return [lines({ ...note, blocks }), h("p.meta", {}, place(note.path), note.rest > 0 && `and ${count(note.rest, "more line")}`)];
-  }));
+const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("đ", "d");
+
+// What a folder holds: its folders first, then as many files as have been asked for.
+function contents(files, prefix, areOpen) {
+  const groups = Map.groupBy(files, ({ path }) => path.slice(prefix.length).match(/^[^/]*\//)?.[0] ?? "");
+  const own = groups.get("") ?? [];
+  const shown = kept()?.[`shown ${prefix}`] ?? AT_ONCE;
+  const more = own.length > shown && h("button.more", { onclick: showAll }, `Show ${own.length - shown} more`);
+
+  function showAll() {
+    keep({ [`shown ${prefix}`]: own.length });
+    const rest = own.slice(shown).map(row);
+    more.replaceWith(...rest);
+    rest[0].focus();
+  }
+
+  const row = ({ path, chunks }) => h("a.listed.item", { href: route("file", { path }), title: path },
+    h("span.place", {}, path.slice(prefix.length)), h("span.end", {}, count(chunks, "chunk")));
+  const folders = [...groups].filter(([name]) => name).map(([name, inside]) => folder(inside, prefix, name, areOpen));
+  return [...folders, ...own.slice(0, shown).map(row), ...(more ? [more] : [])];
 }
 
-function lines(note, isMarked = () => false) {
-  return h("div.card.sheet", {}, note.blocks.map((block) => {
-    const memory = block.memory;
-    const isLive = block.editable && memory.status !== "forgotten";
-    const unlessFiles = (kind) => memory[kind] !== note[kind] && memory[kind];
-    const own = memory && { ...memory, user: unlessFiles("user"), agent: unlessFiles("agent") };
-    const row = h(`div.line.${block.kind}-block.depth-${block.depth}`, { tabindex: block.first && 0, "data-id": memory?.id },
-      h("span.number", { "aria-hidden": "true" }, String(block.first ?? "")),
-      h("div.said", {}, memory?.task && h("span.task", {}, memory.task === "done" ? "☑" : "☐"), prose(block.html),
-        own && badges(own), block.hidden && h("span.badge", {}, "hidden")),
-      block.editable && h("div.controls", {},
-        isLive && [editButton(memory), forgetButton(memory)], historyLink(memory.id)));
-    row.classList.toggle("item", Boolean(block.first));
-    row.classList.toggle("marked", isMarked(block));
-    row.classList.toggle("struck", memory?.status === "forgotten");
-    return row;
-  }));
+function folder(files, prefix, name, areOpen) {
+  const key = `open ${prefix}${name}`;
+  const inside = h("div", {});
+  const fill = () => inside.hasChildNodes() || inside.append(...contents(files, prefix + name, areOpen));
+  const onclick = () => {
+    fill();
+    keep({ [key]: !details.open });
+  };
+  const details = h("details", { open: areOpen || kept()?.[key] },
+    h("summary.listed.item", { onclick }, name, h("span.end", {}, count(files.length, "file"))), inside);
+  if (details.open) fill();
+  return details;
 }

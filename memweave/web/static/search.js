@@ -1,22 +1,49 @@
-// Hits, and why each ranked as it did.
+// Hits with why each matched, and the context that an agent would be given.
 
 import { read } from "./api.js";
-import { badges, count, empty, h, heading, route } from "./dom.js";
+import { badges, count, empty, h, heading, prose, route } from "./dom.js";
+import { amend } from "./places.js";
+import { scopeChooser } from "./scopes.js";
 
+const HITS = 20;
+const MOST_HITS = 1000;
 const EVIDENCE = {
-  keyword: "Words", meaning: "Meaning", neighbours: "Nearby lines", file: "Its file",
-  label: "Speaker", graph: "Graph", period: "Period",
+  keyword: "it has your words", meaning: "its meaning is close", neighbours: "the lines around it match",
+  file: "its file is on the subject", label: "you named who said it", graph: "it is linked to what you named",
+  period: "it is from the time you named",
 };
-const FACTORS = { age: "Age", certainty: "Certainty", outdated: "No longer holds", importance: "Importance", chat: "Only said", rerank: "Reranked" };
+const LOWERED = { age: "it is old", outdated: "it no longer holds", importance: "it is marked as unimportant", chat: "it was only said in a chat" };
+const NOTABLE_SHARE = 0.12;
 
-export async function search({ q = "" }) {
+async function controls(view, { q, scope }) {
+  const tab = (name, label) => h("a.button", { href: route(name, { q, scope }), "aria-current": name === view && "true" }, label);
+  return h("div.row", {}, await scopeChooser(view, { q, scope }), tab("search", "Results"), tab("context", "Context"));
+}
+
+export async function search({ q = "", scope = "", limit = HITS }) {
   if (!q.trim()) return welcome(await read("overview"));
-  const { hits, best_score, min_score } = await read("search", { q });
+  const [{ hits, best_score, min_score }, row] = await Promise.all([
+    read("search", { q, scope, limit: Math.min(Number(limit) + 1, MOST_HITS) }), controls("search", { q, scope })]);
   if (!hits.length) {
     const best = (Math.floor(best_score * 100) / 100).toFixed(2);
-    return empty("Nothing matches", `The best score was ${best}, and the threshold is ${min_score}. Try other words.`);
+    return [heading("No results", null, row),
+      empty("Nothing matches", `The best score was ${best}, and the threshold is ${min_score}. Try other words.`)];
   }
-  return [heading(count(hits.length, "result")), h("div.stack", {}, hits.map(hit))];
+  const hasMore = hits.length > limit;
+  const onclick = () => amend(route("search", { q, scope, limit: 2 * limit }));
+  return [
+    heading(hasMore || hits.length === MOST_HITS ? `The best ${Math.min(limit, MOST_HITS)} results` : count(hits.length, "result"), null, row),
+    h("div.stack", {}, hits.slice(0, limit).map(hit)),
+    hasMore && h("button.more", { onclick, "data-control": "more" }, "Show more results"),
+  ];
+}
+
+export async function context({ q = "", scope = "" }) {
+  const [{ context: text }, row] = await Promise.all([read("context", { q, scope }), controls("context", { q, scope })]);
+  return [
+    heading("Context", q ? "What an agent would be given for this query." : "What an agent would be told as it starts.", row),
+    text ? h("pre.context", {}, text) : empty("Nothing would be recalled", "No memory in this scope is relevant enough."),
+  ];
 }
 
 function welcome({ files, changes, pending }) {
@@ -45,23 +72,23 @@ function hit(found) {
 
 const lineOf = (found) => route("file", { path: found.path, line: found.start_line, to: found.end_line });
 
-const snippet = (found) =>
-  h("p.snippet", { dir: "auto" }, found.pieces.map((piece, n) => (n % 2 ? h("mark", {}, piece) : piece)));
+function snippet(found) {
+  const element = prose(found.html);
+  element.classList.add("snippet");
+  for (const wide of element.querySelectorAll("[tabindex]")) wide.removeAttribute("tabindex"); // it is inside a link
+  return element;
+}
 
 const laterNote = (note, found) =>
   h("a.listed", { href: lineOf(note), title: "A later note that may update the one above" },
     h("span.meta", {}, `${found.date ? "Later" : "Perhaps later"}, ${note.date}`), snippet(note));
 
 function why(parts) {
-  const evidence = Object.keys(EVIDENCE).filter((name) => parts[name] >= 0.005);
+  const listed = (reasons) => new Intl.ListFormat("en").format(reasons);
+  const evidence = Object.keys(EVIDENCE).filter((name) => parts[name] > 0).sort((a, b) => parts[b] - parts[a]);
   const total = evidence.reduce((sum, name) => sum + parts[name], 0);
-  const bar = h("span.bar", { "aria-hidden": "true" }, evidence.map((name) => {
-    const share = h(`i.by-${name}`, {});
-    share.style.flexGrow = parts[name] / total;
-    return share;
-  }));
-  const factors = Object.keys(FACTORS).filter((name) => Math.abs(parts[name] - 1) >= 0.005);
-  return h("div.why", {}, bar,
-    evidence.map((name) => h("span", {}, h(`i.dot.by-${name}`, {}), `${EVIDENCE[name]} ${parts[name].toFixed(2)}`)),
-    factors.map((name) => h("span", {}, `${FACTORS[name]} ×${parts[name].toFixed(2)}`)));
+  const reasons = evidence.filter((name) => parts[name] >= NOTABLE_SHARE * total).map((name) => EVIDENCE[name]);
+  const lowered = Object.keys(LOWERED).filter((name) => parts[name] < 0.95).map((name) => LOWERED[name]);
+  return h("p.why", {}, reasons.length > 0 && `Found because ${listed(reasons)}.`,
+    lowered.length > 0 && ` It ranks lower because ${listed(lowered)}.`);
 }
