@@ -39,6 +39,7 @@ from memweave.exceptions import (
     StorageError,
     StrategyError,
     UntrustedError,
+    UserRequiredError,
 )
 from memweave.types import (
     Change,
@@ -135,6 +136,7 @@ __all__ = [
     "TemporalDecayConfig",
     "TidyResult",
     "UntrustedError",
+    "UserRequiredError",
     "VectorConfig",
     "__version__",
     "enable_logging",

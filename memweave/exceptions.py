@@ -21,6 +21,10 @@ class ScopeError(MemWeaveError):
     """The caller may read this memory, but not change it."""
 
 
+class UserRequiredError(ScopeError, ConfigError):
+    """The setting `require_user` is on, and a call named neither a user nor all scopes."""
+
+
 class GitError(MemWeaveError):
     """git is missing, the workspace is in no repository, or a git command failed."""
 

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from memweave.api.store import MemWeave
 from memweave.config import MemoryConfig
+from memweave.core.forking import PerProcess
 from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
 from memweave.types import Session
 
@@ -23,32 +24,26 @@ def _blocking(
 ) -> Callable[Concatenate[SyncMemWeave, P], T]:
     @functools.wraps(method)
     def call(self: SyncMemWeave, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _wait(method(self._memory, *args, **kwargs))
+        return wait_for(method(self._memory, *args, **kwargs))
 
     return call
 
 
-def _wait(work: Coroutine[Any, Any, T]) -> T:
-    future = asyncio.run_coroutine_threadsafe(work, _loop())
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    future = asyncio.run_coroutine_threadsafe(work, _loop.get())
     try:
         return future.result()
     finally:
         future.cancel()  # stops the call on Ctrl-C; does nothing once it has finished
 
 
-_starting = threading.Lock()
-
-
-def _loop() -> asyncio.AbstractEventLoop:
-    with _starting:
-        return _start_loop()
-
-
-@functools.cache
 def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.SelectorEventLoop()  # Windows' default loop cannot serve psycopg
     threading.Thread(target=loop.run_forever, name="memweave-loop", daemon=True).start()
     return loop
+
+
+_loop = PerProcess(_start_loop)
 
 
 class SyncMemWeave:
@@ -87,13 +82,13 @@ class SyncMemWeave:
     def session(self, name: str) -> Iterator[Session]:
         """Make one git commit, titled `name`, of the files that change inside a `with` block."""
         running = self._memory.session(name)
-        session = _wait(running.__aenter__())
+        session = wait_for(running.__aenter__())
         try:
             yield session
         except BaseException as error:
-            _wait(running.__aexit__(type(error), error, error.__traceback__))
+            wait_for(running.__aexit__(type(error), error, error.__traceback__))
             raise
-        _wait(running.__aexit__(None, None, None))
+        wait_for(running.__aexit__(None, None, None))
 
     open = _blocking(MemWeave.open)
     close = _blocking(MemWeave.close)
@@ -108,6 +103,9 @@ class SyncMemWeave:
     init = _blocking(MemWeave.init)
     context = _blocking(MemWeave.context)
     list_memories = _blocking(MemWeave.list_memories)
+    show = _blocking(MemWeave.show)
+    users = _blocking(MemWeave.users)
+    export = _blocking(MemWeave.export)
     remember = _blocking(MemWeave.remember)
     remember_many = _blocking(MemWeave.remember_many)
     update = _blocking(MemWeave.update)

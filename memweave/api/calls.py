@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import functools
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from memweave.api.runtime import Extensions, Runtime
 from memweave.config import MemoryConfig
+from memweave.core.forking import abandon
 from memweave.core.protocols import EmbeddingProvider, LanguageModel
 from memweave.core.validation import require
 from memweave.index.recovery import with_recovery
@@ -39,6 +41,10 @@ class Openable:
         self.config = config or MemoryConfig()
         self.embedding_provider, self.language_model = embedding_provider, language_model
         self._plugins = Plugins()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._process = os.getpid()
         self._runtime: Runtime | None = None
         self._opening = asyncio.Lock()
         self._calls: set[asyncio.Future[None]] = set()
@@ -52,6 +58,7 @@ class Openable:
 
     async def close(self) -> None:
         """Wait for running calls and background summaries, then release the index and the model."""
+        self._notice_fork()
         async with self._opening:
             runtime, self._runtime = self._runtime, None
             calls = list(self._calls)
@@ -60,7 +67,13 @@ class Openable:
                 await asyncio.wait(calls)
             await runtime.close()
 
+    def _notice_fork(self) -> None:
+        if self._process != os.getpid():
+            abandon(self._runtime)
+            self._start_afresh()
+
     async def _opened(self) -> Runtime:
+        self._notice_fork()
         async with self._opening:
             if self._runtime is None:
                 extensions = Extensions(self.embedding_provider, self.language_model, self._plugins)

@@ -9,6 +9,7 @@ from typing import Any
 
 from memweave.core.protocols import Index
 from memweave.core.scope import Filters
+from memweave.exceptions import ConfigError
 from memweave.history.review import Review
 from memweave.indexer import Indexer
 from memweave.indexer.watcher import Watcher
@@ -17,6 +18,7 @@ from memweave.memories.catalog import Catalog
 from memweave.memories.chats import Chats
 from memweave.memories.conflicts import find_conflicts
 from memweave.memories.context import Briefing, Search
+from memweave.memories.exporting import export
 from memweave.memories.graph import neighbourhood
 from memweave.memories.merging import Merger
 from memweave.memories.preferences import Preferences
@@ -42,8 +44,8 @@ class Operations:
         self.reviser = Reviser(self.writer, self.catalog, indexer)
         self.resolver = Resolver(self.writer, self.catalog, indexer)
         self.merger = Merger(self.writer, self.catalog, indexer)
-        self.pruner = Pruner(self.writer, index, indexer)
-        self.purger = Purger(self.writer, self.catalog, index, indexer)
+        self.pruner = Pruner(self.writer, self.catalog, indexer)
+        self.purger = Purger(self.writer, self.catalog, indexer)
         self.chats = Chats(self.writer, self.catalog, indexer)
         self.review = Review(self.writer, self.catalog, index, indexer)
         self.preferences = Preferences(self.writer, self.catalog, indexer)
@@ -55,6 +57,13 @@ class Operations:
     async def graph(self, entity: str | None, filters: Filters, day: dt.date | None, depth: int) -> Graph:
         await self.indexer.catch_up()
         return await neighbourhood(self.index, entity, filters, day, depth)
+
+    async def export(self, filters: Filters) -> str:
+        if filters.user is None:
+            raise ConfigError("export needs a user")
+        await self.indexer.catch_up(always=True)
+        paths = await self.catalog.paths_of(filters.user)
+        return await asyncio.to_thread(lambda: export(self.workspace.readable_notes(paths), filters))
 
     async def conflicts(self, filters: Filters, limit: int) -> list[Conflict]:
         return await find_conflicts(self.catalog, self.indexer, filters, limit)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memweave.config import MemoryConfig
 from memweave.core.protocols import EmbeddingProvider, LanguageModel
+from memweave.core.scope import require_user
 from memweave.exceptions import StorageError
 from memweave.index.backends import make_index
 from memweave.index.recovery import with_recovery
@@ -80,6 +81,7 @@ class Runtime:
             await other.close()
         if self._operations:
             await self._operations.watcher.stop()
+        await self.indexer.freshness.close()
         if self.indexer.models:
             await self.indexer.models.close()
         await self.index.close()
@@ -110,11 +112,17 @@ class Runtime:
             )
         return self._learner
 
+    def forget_turns(self, user: str | None, conversation: str | None) -> None:
+        """After a purge: `learn` keeps the last turns of a conversation, to give the model their context."""
+        if self._learner:
+            self._learner.forget_turns(user, conversation)
+
     async def search(
         self, text: str, keywords: Mapping[str, Any], *, is_prompt: bool = False
     ) -> SearchResults:
         """Search this workspace, and those that the option or the setting `also` names."""
         query = await asyncio.to_thread(make_query, text, keywords, self.config)
+        require_user(self.config.require_user, query.filters)
         query = query.as_prompt() if is_prompt else query
         found, also = [await self.searcher.search(query)], query.options.also
         for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 from memweave.api import health, omissions
 from memweave.api.calls import Openable, using
@@ -15,8 +16,9 @@ from memweave.api.runtime import Runtime
 from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
 from memweave.core import validation
 from memweave.core.arguments import Changes, RememberArguments, make_selection
+from memweave.core.conditions import doubts
 from memweave.core.protocols import LanguageModel, PostProcessor, SearchStrategy
-from memweave.core.scope import Filters, ScopeArguments, make_filters
+from memweave.core.scope import Filters, ScopeArguments, make_filters, require_user
 from memweave.exceptions import ConfigError
 from memweave.search.options import OPTIONS
 from memweave.types import (
@@ -45,6 +47,9 @@ from memweave.types import (
 if TYPE_CHECKING:
     from memweave.api.operations import Operations
     from memweave.learning.learner import Learner
+
+log = logging.getLogger(__name__)
+Found = TypeVar("Found", bound=Sequence[object])
 
 
 class MemWeave(Openable):
@@ -109,7 +114,7 @@ class MemWeave(Openable):
         there is none to take an unknown keyword.
         """
         named = {name: value for name, value in locals().items() if name in OPTIONS}
-        return await runtime.search(query, named | extra)
+        return _or_warn(await runtime.search(query, named | extra), metadata)
 
     @using(Runtime.operations)
     async def context(
@@ -161,17 +166,40 @@ class MemWeave(Openable):
         pinned: bool = False,
         status: Status = "active",
         limit: int | None = None,
+        after: str | None = None,
         **scope: Unpack[ScopeArguments],
     ) -> list[Memory]:
         """List the bullets of all memory files, the oldest first. `limit` keeps only the newest ones.
 
         `tasks` is "open" or "done", and selects bullets with a checkbox. `status` is "active", "forgotten"
-        or "pending". `metadata` selects memories that have all of these values.
+        or "pending". `metadata` selects memories that have all of these values, or that meet conditions such
+        as {"n": {"gte": 3}}.
+
+        For pages, pass `after=""` and then the last id of each page. `limit` is then a page's size.
         """
         filters = self._filters(scope, metadata=metadata, since=since, until=until, as_of=as_of)
-        return await parts.catalog.listed(
-            filters, make_selection(status, tasks, pinned, limit), self._day(as_of)
-        )
+        selection = make_selection(status, tasks, pinned, limit)
+        found = await parts.catalog.listed(filters, selection, self._day(as_of), after)
+        return found if after else _or_warn(found, metadata)
+
+    @using(Runtime.operations)
+    async def show(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
+        """Return one memory. Its `status` says whether it is active, forgotten or pending."""
+        return await parts.catalog.shown(id, self._filters(scope), self._day(None))
+
+    @using(Runtime.operations)
+    async def users(self, parts: Operations) -> list[str]:
+        """List the names of the users on whom anything is held, in order. It covers all scopes."""
+        return await parts.catalog.users()
+
+    @using(Runtime.operations)
+    async def export(self, parts: Operations, user: str | None = None, *, agent: str | None = None) -> str:
+        """Return all that is held on `user` as JSON Lines, with preferences, struck lines and entities.
+
+        It includes what is private to the user's agents, or only to `agent`. `remember_many` stores the
+        parsed lines again, and `mem remember --batch` the text.
+        """
+        return await parts.export(self._filters({"user": user, "agent": agent}))
 
     @using(Runtime.operations)
     async def remember(self, parts: Operations, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
@@ -328,43 +356,61 @@ class MemWeave(Openable):
         """
         return await parts.pruner.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
 
-    @using(Runtime.operations)
+    @using(Runtime.itself)
     async def purge(
         self,
-        parts: Operations,
+        runtime: Runtime,
         id: str | None = None,
         *,
+        conversation: str | None = None,
         dry_run: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> Removal:
         """Erase memories from the files and the index for good. Git's history is not rewritten.
 
-        With an `id`, it erases that memory. With only a `user` or an `agent`, it erases all of theirs.
-        With neither, it erases the forgotten memories. `dry_run` changes nothing. The result's `unreached`
-        names the places where the text may remain.
+        With an `id`, it erases that memory, and with a `conversation`, all that came from it. With only a
+        `user` or an `agent`, it erases all of theirs. With none of these, it erases the forgotten memories.
+        `dry_run` changes nothing. The result's `unreached` names the places where the text may remain.
         """
-        return await parts.purger.purge(id, self._filters(scope), dry_run)
+        filters = self._filters(scope)
+        removal = await (await runtime.operations()).purger.purge(id, filters, dry_run, conversation)
+        if not dry_run:
+            runtime.forget_turns(filters.user, conversation)
+        return removal
 
     @using(Runtime.operations)
-    async def preferences(self, parts: Operations, user: str | None = None) -> dict[str, Any]:
-        """Return the shared preferences, overridden by those of `user`."""
-        return await parts.preferences.read(user)
+    async def preferences(
+        self, parts: Operations, user: str | None = None, *, all_scopes: bool = False
+    ) -> dict[str, Any]:
+        """Return the shared preferences, overridden by those of `user`.
 
-    async def set_preference(self, user: str | None, key: str, value: Any) -> dict[str, Any]:
+        In the methods for preferences, `all_scopes` only tells `require_user` that no user is meant.
+        """
+        return await parts.preferences.read(self._filters({"user": user, "all_scopes": all_scopes}).user)
+
+    async def set_preference(
+        self, user: str | None, key: str, value: Any, *, all_scopes: bool = False
+    ) -> dict[str, Any]:
         """Set a preference to any JSON value, for everyone if `user` is None. Returns all preferences."""
-        return await self.set_preferences(user, {key: value})
+        return await self.set_preferences(user, {key: value}, all_scopes=all_scopes)
 
     @using(Runtime.operations)
     async def set_preferences(
-        self, parts: Operations, user: str | None, values: Mapping[str, Any]
+        self, parts: Operations, user: str | None, values: Mapping[str, Any], *, all_scopes: bool = False
     ) -> dict[str, Any]:
         """Set several preferences in one write. Returns all of the user's preferences."""
-        return await parts.preferences.set(user, values)
+        return await parts.preferences.set(
+            self._filters({"user": user, "all_scopes": all_scopes}).user, values
+        )
 
     @using(Runtime.operations)
-    async def unset_preference(self, parts: Operations, user: str | None, key: str) -> dict[str, Any]:
+    async def unset_preference(
+        self, parts: Operations, user: str | None, key: str, *, all_scopes: bool = False
+    ) -> dict[str, Any]:
         """Remove a preference if it is set. Returns the preferences that remain."""
-        return await parts.preferences.unset(user, key)
+        return await parts.preferences.unset(
+            self._filters({"user": user, "all_scopes": all_scopes}).user, key
+        )
 
     @using(Runtime.learner)
     async def learn(
@@ -441,12 +487,13 @@ class MemWeave(Openable):
         *,
         model: str | None = None,
         system_prompt: str | None = None,
+        **scope: Unpack[ScopeArguments],
     ) -> str | None:
         """Ask a language model for a conversation's lasting facts, and append them to today's file.
 
         Returns the model's answer, or None if it found nothing. Raises `FlushError` if that fails.
         """
-        return await learner.flush(conversation, model, system_prompt)
+        return await learner.flush(conversation, model, system_prompt, self._filters(scope))
 
     @using(Runtime.operations)
     async def graph(
@@ -611,7 +658,9 @@ class MemWeave(Openable):
         await parts.review.end_session(session, before)
 
     def _filters(self, scope: ScopeArguments, **narrowing: Any) -> Filters:
-        return make_filters(self.config.now(), **_known(scope), **narrowing)
+        return require_user(
+            self.config.require_user, make_filters(self.config.now(), **_known(scope), **narrowing)
+        )
 
     def _day(self, as_of: dt.date | None) -> dt.date:
         return validation.as_day("as_of", as_of) or self.config.now().date()
@@ -620,3 +669,9 @@ class MemWeave(Openable):
 def _known(scope: ScopeArguments) -> ScopeArguments:
     validation.known_names("this call", scope, ScopeArguments.__annotations__)
     return scope
+
+
+def _or_warn(found: Found, metadata: Mapping[str, Any] | None) -> Found:
+    for doubt in () if found else doubts(metadata):
+        log.warning("%s", doubt)
+    return found

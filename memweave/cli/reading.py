@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import Any
 
@@ -24,8 +25,9 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import PATH, file_argument, scope_options, search_options
 from memweave.config import DEFAULT_CONTEXT_TOKENS
+from memweave.core.conditions import from_texts
 from memweave.core.records import ANY_STATUS
-from memweave.text.display import count, printable
+from memweave.text.display import count, one_line, printable
 from memweave.types import SearchResults
 from memweave.workspace.settings import find_workspace
 
@@ -51,7 +53,7 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
 def search(query: tuple[str, ...], **options: Any) -> None:
     """Find the lines that answer QUERY, by keyword and by meaning."""
     since, until = options["since"], options["until"]
-    text = " ".join(query)
+    text, options["metadata"] = " ".join(query), from_texts(options["metadata"])
     if not text.strip():
         raise click.UsageError("QUERY is empty")
     if options["decay"] is False and options["decay_half_life_days"]:
@@ -121,11 +123,42 @@ def files(source: str | None) -> None:
 @click.option("--tasks", type=click.Choice(["open", "done"]), help="Only tasks.")
 @click.option("--pinned", is_flag=True, help="Only pinned memories.")
 @click.option("--status", type=click.Choice(ANY_STATUS), default="active", help="Default: active.")
-@click.option("-n", "--limit", type=click.IntRange(1), metavar="N", help="Only the newest N.")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Only the newest N, or with --after the next N.",
+)
+@click.option("--after", metavar="ID", help='Go on after this memory; "" starts at the oldest.')
 def list_memories(**options: Any) -> None:
     """List memories with their ids, the oldest first."""
+    options["metadata"] = from_texts(options["metadata"])
     found = run(lambda memory: memory.list_memories(**options))
     show(found, lambda found: "\n".join(map(render.memory, found)) or "No memories in this scope.")
+
+
+@command("mem show k3v9x2ab --user an", name="show")
+@click.argument("id")
+@scope_options
+def show_memory(id: str, **scope: Any) -> None:
+    """Print one memory."""
+    show(run(lambda memory: memory.show(id, **scope)), render.memory)
+
+
+@command("mem users --json")
+def users() -> None:
+    """List the users on whom anything is held."""
+    show(run(MemWeave.users), lambda names: "\n".join(map(one_line, names)))
+
+
+@command("mem export --user an > an.jsonl")
+@click.option("--user", required=True, metavar="NAME", help="Whose memories to print.")
+@click.option("--agent", metavar="NAME", help="Only those that are private to this agent of theirs.")
+def export(**scope: Any) -> None:
+    """Print all that is held on a user as JSON Lines, which `mem remember --batch` loads again."""
+    text = run(lambda memory: memory.export(**scope))
+    show(list(map(json.loads, text.splitlines())), lambda _: text.removesuffix("\n"))
 
 
 @command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500')

@@ -151,7 +151,7 @@ def _keep_warm(work: Job, *beside: Job) -> None:
     async def warm_up(memory: MemWeave) -> None:
         try:
             await memory.start_watching()
-            await memory.search("a first search loads the model", max_results=1)
+            await memory.search("a first search loads the model", max_results=1, all_scopes=True)
         except MemWeaveError as error:
             log.warning("%s", error)
 

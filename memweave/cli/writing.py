@@ -49,6 +49,9 @@ _cite_option = click.option(
 )
 _pending_option = click.option("--pending", is_flag=True, help="Only propose it, until `mem approve`.")
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
+_everyone_option = click.option(
+    "--all-scopes", is_flag=True, help="No user is meant, though require_user is set."
+)
 _user_option = click.option(
     "--user", metavar="NAME", help="Whose preferences. Default: those that all users share."
 )
@@ -134,12 +137,13 @@ def prune(**options: Any) -> None:
 
 @command("mem purge --user an", "mem purge k3v9x2ab", "mem purge --all-scopes --dry-run")
 @click.argument("id", required=False)
+@click.option("--conversation", metavar="NAME", help="Erase all that came from this conversation.")
 @scope_options
 @_dry_run_option
 def purge(id: str | None, **options: Any) -> None:
     """Erase the memory ID from the files and the index for good.
 
-    With no ID, erase all memories of --user or --agent. With neither, erase the forgotten ones.
+    With no ID or conversation, erase all of --user or --agent. With none of them, erase the forgotten ones.
     """
     done = run(lambda memory: memory.purge(id, **options))
     show(done, _listed if options["dry_run"] else render.removal)
@@ -156,19 +160,24 @@ def prefs() -> None:
 @click.argument("key")
 @click.argument("value")
 @_user_option
-def set_preference(key: str, value: str, user: str | None) -> None:
+@_everyone_option
+def set_preference(key: str, value: str, user: str | None, all_scopes: bool) -> None:
     """Set KEY. A VALUE that is JSON, such as 2 or true, keeps its type."""
     from memweave.markdown.fields import read_value
 
-    show(run(lambda memory: memory.set_preference(user, key, read_value(value))), _preferences)
+    show(
+        run(lambda memory: memory.set_preference(user, key, read_value(value), all_scopes=all_scopes)),
+        _preferences,
+    )
 
 
 @command("mem prefs get --user an", "mem prefs get currency --user an", name="get", group=prefs)
 @click.argument("key", required=False)
 @_user_option
-def get_preferences(key: str | None, user: str | None) -> None:
+@_everyone_option
+def get_preferences(key: str | None, user: str | None, all_scopes: bool) -> None:
     """Print all preferences, or the value of KEY."""
-    values = run(lambda memory: memory.preferences(user))
+    values = run(lambda memory: memory.preferences(user, all_scopes=all_scopes))
     if key is None:
         show(values, _preferences)
     else:
@@ -178,9 +187,10 @@ def get_preferences(key: str | None, user: str | None) -> None:
 @command("mem prefs unset currency --user an", name="unset", group=prefs)
 @click.argument("key")
 @_user_option
-def unset_preference(key: str, user: str | None) -> None:
+@_everyone_option
+def unset_preference(key: str, user: str | None, all_scopes: bool) -> None:
     """Remove KEY."""
-    show(run(lambda memory: memory.unset_preference(user, key)), _preferences)
+    show(run(lambda memory: memory.unset_preference(user, key, all_scopes=all_scopes)), _preferences)
 
 
 def _from_here(place: str) -> str:

@@ -7,11 +7,11 @@ import importlib
 import logging
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from memweave.exceptions import IndexUnavailableError
 
@@ -23,7 +23,19 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.01
 _NOTICE_SECONDS = 2.0
 _SAME_WAIT_SECONDS = 1.0
+_LOCKS_AT_ONCE = 48  # of one name, in all workspaces; each holds a descriptor
+_shared: dict[asyncio.AbstractEventLoop, dict[Hashable, object]] = {}
 _blocked: dict[Path, tuple[float, float]] = {}  # when each lock was first and last found taken
+
+
+def of_this_loop(key: Hashable, make: Callable[[], A]) -> A:
+    """The one value for `key` that all workspaces on the running event loop share."""
+    for closed in [loop for loop in list(_shared) if loop.is_closed()]:
+        _shared.pop(closed, None)
+    values = _shared.setdefault(asyncio.get_running_loop(), {})
+    if key not in values:
+        values[key] = make()
+    return cast(A, values[key])
 
 
 async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
@@ -44,17 +56,25 @@ async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
     """Hold a lock against other processes and tasks. The system releases it if this process dies."""
     filelock = await asyncio.to_thread(importlib.import_module, "filelock")
     lock, announced = filelock.FileLock(path, thread_local=False), False
+    slots = of_this_loop(("lock", path.name), lambda: asyncio.Semaphore(_LOCKS_AT_ONCE))
     while True:
-        if not path.parent.is_dir():  # the library would create it, and with it a workspace that was deleted
-            raise IndexUnavailableError(f"cannot lock {path}: its folder has been moved or deleted")
-        try:
-            # One call that never waits, so a cancelled task cannot leave a thread holding the lock.
-            lock.acquire(blocking=False)
-            break
-        except filelock.Timeout:
-            waited = _blocked_for(path)
-        except OSError as error:
-            raise IndexUnavailableError(f"cannot lock {path}: {error.strerror}") from error
+        async with slots:
+            if not path.parent.is_dir():  # the library would create it, and with it a deleted workspace
+                raise IndexUnavailableError(f"cannot lock {path}: its folder has been moved or deleted")
+            try:
+                # One call that never waits, so a cancelled task cannot leave a thread holding the lock.
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                waited = _blocked_for(path)
+            except OSError as error:
+                raise IndexUnavailableError(f"cannot lock {path}: {error.strerror}") from error
+            else:
+                _blocked.pop(path, None)
+                try:
+                    yield
+                finally:
+                    lock.release()
+                return
         if waited >= timeout:
             raise IndexUnavailableError(
                 f"another process has held {path} for {timeout:g} s; end it, or raise lock_timeout"
@@ -63,11 +83,6 @@ async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
             announced = True
             log.warning("waiting up to %g s for another process to release %s", timeout, path)
         await asyncio.sleep(_POLL_SECONDS)
-    _blocked.pop(path, None)
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _blocked_for(path: Path) -> float:

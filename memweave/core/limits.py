@@ -11,3 +11,5 @@ MAX_GRAPH_DEPTH = 10
 MAX_CITATIONS = 20
 MAX_TURN_CHARS = 50_000
 MAX_LOG_LINE_CHARS = 16 * 1024 * 1024
+SMALL_INDEX_CHUNKS = 5_000  # up to this many, work on the whole index takes only a moment
+SMALL_SCOPE_CHUNKS = 1_000  # a scope of up to this many is searched by reading all of it

@@ -80,6 +80,11 @@ def imported_file(day: dt.date, source: str, user: str | None, agent: str | None
     )
 
 
+def tool_folder(user: str | None) -> str:
+    """Where a model keeps files of its own making."""
+    return "/".join(filter(None, [MEMORY, scope_folder(user, None), "files"]))
+
+
 def series_of(path: str) -> Iterator[str]:
     """`path`, and the names under which it goes on. They sort in this order."""
     suffix = CHAT_SUFFIX if path.endswith(CHAT_SUFFIX) else ".md"

@@ -93,8 +93,14 @@ class IndexView(Protocol):
     async def records(self, selection: Selection) -> list[Record]:
         """The matching records: the newest first, then by path, then from the end of each file."""
 
+    async def paths(self) -> list[str]:
+        """The files that hold anything that passes the filters, in no particular order."""
+
     async def owners(self) -> list[tuple[str | None, str | None]]:
         """Each pair of a user and an agent that some line belongs to, in no particular order."""
+
+    def under(self, filters: Filters) -> IndexView:
+        """The same snapshot under other filters, which have no conditions on metadata."""
 
     def between(self, since: dt.date, until: dt.date) -> IndexView:
         """This view, narrowed to notes of those days."""
@@ -157,10 +163,11 @@ class Index(Protocol):
     async def trim_cache(self, capacity: int) -> None:
         """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
 
-    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+    async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         """Erase all remains of text that is no longer in any file, and name the places out of reach.
 
         `memory_ids` are the memories just purged. They identify other indexes that hold them too.
+        A large index is rewritten only with `compact`.
         """
 
     async def repeated_ids(self) -> dict[str, list[str]]:

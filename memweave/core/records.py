@@ -23,6 +23,16 @@ FOREIGN_MARK = "@foreign"  # a keyword of every line that is not English, so tha
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 
 
+PageKey = tuple[str, float, str, int]
+FIRST_PAGE: PageKey = ("", -1e12, "", 0)
+
+
+def page_key(memory: Memory) -> PageKey:
+    """The order of a list. No write to other memories changes how two of them compare."""
+    at = memory.at.timestamp() if memory.at else FIRST_PAGE[1]
+    return str(memory.date or ""), at, memory.path, memory.start_line
+
+
 def pair_key(one: str, other: str) -> str:
     """The `fact` of a verdict's record: the two ids that it is about, in either order."""
     return ",".join(sorted((one, other)))
@@ -75,11 +85,11 @@ class FileUpdate:
     file: FileRecord
     chunks: list[Chunk]
     records: list[Record]
+    holders: tuple[Facet, ...] = ()  # scopes that have text in the file, but no chunk and no record
 
     def facets(self) -> list[Facet]:
-        return list(
-            dict.fromkeys([*(chunk.facet for chunk in self.chunks), *(r.facet for r in self.records)])
-        )
+        own = (*(chunk.facet for chunk in self.chunks), *(record.facet for record in self.records))
+        return list(dict.fromkeys([*own, *self.holders]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,6 +159,7 @@ class Selection:
     pinned: bool = False
     task: Task | None = None
     limit: int | None = None
+    after: PageKey | None = None  # only what follows this key, the oldest first
 
     def columns(self) -> dict[str, list[Any]]:
         """Map each column that the selection restricts to its allowed values."""
@@ -210,6 +221,7 @@ class IndexState:
     generation: int  # changes with each write
     scan: str | None  # the last fingerprint given to `note_scan`; None once a file is indexed again
     read_only: str | None = None  # why this process may not write, if so
+    epoch: int = 0  # changes when the index is replaced as a whole
 
 
 @dataclass(frozen=True, slots=True)

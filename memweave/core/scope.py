@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import datetime as dt
-import json
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 from memweave.core import validation
+from memweave.core.conditions import Condition, meets_all, split, stored
 from memweave.core.limits import MAX_NAME_CHARS
-from memweave.exceptions import ConfigError
+from memweave.exceptions import ConfigError, UserRequiredError
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, Via
 
 Pairs = tuple[tuple[str, str], ...]
@@ -66,9 +66,14 @@ class Filters:
     chats: bool = True  # whether captured and imported turns pass
     cited_only: bool = False
     now: float | None = None  # for expiry; None lets expired memories through
+    every_agent: bool = False  # also what is private to any agent of this user
+    conditions: tuple[Condition, ...] = ()  # on metadata
+    facets: tuple[int, ...] | None = None  # set by the index: those that meet the conditions
 
     def sees(self, user: str | None, agent: str | None) -> bool:
-        return self.all_scopes or (user in (None, self.user) and agent in (None, self.agent))
+        return self.all_scopes or (
+            user in (None, self.user) and (self.every_agent or agent in (None, self.agent))
+        )
 
     def owns(self, memory: Memory) -> bool:
         """Whether the caller may change a memory: it is in the caller's scope, or the caller shared it."""
@@ -98,7 +103,17 @@ class Filters:
             and all(wanted in (None, value) for wanted, value in narrowing)
             and (self.now is None or facet.expires is None or facet.expires > self.now)
             and set(self.metadata) <= set(facet.metadata)
+            and meets_all(self.conditions, dict(facet.metadata))
         )
+
+
+def require_user(is_required: bool, filters: Filters) -> Filters:
+    """Apply the setting of that name, and return `filters`."""
+    if is_required and not (filters.user or filters.all_scopes):
+        raise UserRequiredError(
+            "require_user is set, so this call needs user=NAME (--user), or all_scopes=True (--all-scopes)"
+        )
+    return filters
 
 
 def is_chat(line: Facet | Memory | SearchResult) -> bool:
@@ -138,6 +153,7 @@ def make_filters(
         raise ConfigError(f"since ({first}) is after until ({last})")
     validation.boolean("all_scopes", all_scopes)
     day = validation.as_day("as_of", as_of)
+    equal, conditions = split(validation.as_metadata(metadata))
     return Filters(
         source=checked_name("source_filter", source or None),
         since=first,
@@ -146,7 +162,8 @@ def make_filters(
         agent=checked_name("agent", agent),
         namespace=checked_name("namespace", namespace),
         type=checked_name("type", type.lower() if isinstance(type, str) else type),
-        metadata=metadata_pairs(validation.as_metadata(metadata)),
+        metadata=metadata_pairs(equal),
+        conditions=conditions,
         all_scopes=all_scopes,
         common_too=isinstance(namespace, Project),
         now=now.timestamp() + ((day or now.date()) - now.date()).total_seconds() if now else None,
@@ -176,11 +193,4 @@ def canonical_name(name: str) -> str:
 
 
 def metadata_pairs(metadata: Mapping[str, Any]) -> Pairs:
-    """Turn metadata into sorted ASCII pairs for the index.
-
-    The text "5" from a command line then equals the number 5.
-    """
-    if not metadata:
-        return ()
-    texts = {key: v if isinstance(v, str) else json.dumps(v, sort_keys=True) for key, v in metadata.items()}
-    return tuple(sorted((json.dumps(key)[1:-1], json.dumps(text)[1:-1]) for key, text in texts.items()))
+    return tuple(sorted((stored(key), stored(value)) for key, value in metadata.items())) if metadata else ()

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from memweave.core.conditions import meets_all
 from memweave.core.records import Candidate, Chunk, FileRecord, Record
 from memweave.core.scope import Facet, Filters
 from memweave.markdown.links import name_key
@@ -82,6 +83,8 @@ CANDIDATE_COLUMNS = ", ".join(
 FOUND_RECORD_COLUMNS = "f.path, c.start_line, c.end_line, c.kind, c.fact, c.details"  # for `read_record`
 # A copy of a file, such as a sync tool's conflicted copy, must not bring back a memory that was forgotten.
 FORGOTTEN = "SELECT 1 FROM records s WHERE s.memory = c.memory AND s.status = 'forgotten'"
+PAGE_ORDER = "coalesce(x.date, ''), coalesce(c.at, -1e12), f.path, c.start_line"  # as `page_key`
+PAGE_KEYS = ("page_date", "page_at", "page_path", "page_line")
 _NOT_CHAT = "(x.via IS NULL OR x.via NOT IN ('chat', 'import') OR x.type <> 'episodic')"  # as `is_chat`
 _SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
 _FACET_WIDTH = len(FacetRow._fields)
@@ -163,7 +166,8 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
     tests += [] if filters.chats else [_NOT_CHAT]
     tests += ["x.cite IS NOT NULL"] if filters.cited_only else []
     values: dict[str, Any] = {}
-    for name, column in () if filters.all_scopes else (("user", "x.user_name"), ("agent", "x.agent")):
+    for name in () if filters.all_scopes else ("user",) if filters.every_agent else ("user", "agent"):
+        column = _SCOPE[name]
         values[name] = getattr(filters, name)
         tests.append(f"({column} IS NULL OR {column} = {blank.format(name)})")
     for name, column in _SCOPE.items() if filters.own_only else ():
@@ -187,6 +191,12 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
             tests.append(test.format(blank.format(name)))
             values[name] = value
     return " AND ".join(tests), values
+
+
+def resolved(filters: Filters, facets: Iterable[Row]) -> Filters:
+    """Give `filters` the ids of those `facets`, each an id and its metadata, that meet its operators."""
+    meets = functools.cache(lambda metadata: meets_all(filters.conditions, json.loads(metadata)))
+    return dataclasses.replace(filters, facets=tuple(facet for facet, metadata in facets if meets(metadata)))
 
 
 def blanks(columns: str, blank: str) -> str:

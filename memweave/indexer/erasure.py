@@ -13,6 +13,7 @@ from memweave.exceptions import StorageError
 from memweave.index.recovery import with_recovery
 from memweave.indexer.indexer import Indexer
 from memweave.workspace.saving import Save, contents, save
+from memweave.workspace.scan import Scan
 
 _TEMPORARY_FILES = ".????????.memweave-tmp"
 
@@ -34,35 +35,32 @@ class Erasure:
         with contextlib.suppress(StorageError):  # a full disk must not stop a purge
             save([Save(self._marker, old, b" ".join([old or b"", *map(str.encode, memory_ids)]))])
 
-    async def finish(self) -> list[str]:
+    async def finish(self, *, compact: bool = False) -> list[str]:
         """Erase temporary files and the index's remains. Returns the places that could not be reached."""
 
         async def erase() -> list[str]:
-            await self._indexer.files.refresh()
+            await self._indexer.freshness.refresh()
             listed = await asyncio.to_thread(contents, self._marker) or b""
-            return await self._index.erase_traces(listed.decode(errors="replace").split())
+            return await self._index.erase_traces(listed.decode(errors="replace").split(), compact=compact)
 
-        unreached = await asyncio.to_thread(self._delete_temporary_files)
         try:
-            unreached += await with_recovery(self._index, erase)
+            unreached = await with_recovery(self._index, erase)
         except StorageError as error:
+            unreached = await asyncio.to_thread(lambda: self._delete_temporary_files(self._workspace.scan()))
             return [*unreached, f"the index, which the next write will try again ({error})"]
+        assert self._workspace.last_scan
+        unreached += await asyncio.to_thread(self._delete_temporary_files, self._workspace.last_scan)
         self._marker.unlink(missing_ok=True)
         return unreached
 
-    def _delete_temporary_files(self) -> list[str]:
+    def _delete_temporary_files(self, scan: Scan) -> list[str]:
         """A killed write leaves a whole copy of its file, also in a folder that has no note yet."""
-        scan, unreached = self._workspace.scan(), []
-        folders = {scan.root / prefix for prefix, *_ in scan.listings}
-        folders |= {
-            Path(os.path.realpath(scan.root / name)).parent
-            for prefix, _, _, files in scan.listings
-            if not prefix
-            for name, *_ in files
-        }
-        for file in (
+        folders = {Path(os.path.realpath(scan.root / path)).parent for path in scan.singles}
+        unlisted = (
             file for folder in {*folders, self._workspace.state} for file in folder.glob(_TEMPORARY_FILES)
-        ):
+        )
+        unreached = []
+        for file in {*unlisted, *(scan.root / path for path in list(scan.temporaries))}:
             try:
                 file.unlink(missing_ok=True)
             except OSError as error:

@@ -17,7 +17,7 @@ from memweave.core.records import FileRecord, FileUpdate
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.sizes import READER_VERSION, ChunkSize
 from memweave.workspace.folder import Workspace, file_hash, read_bytes, read_text
-from memweave.workspace.scan import FoundFile, Scan, found_at
+from memweave.workspace.scan import FoundFile, Scan
 
 log = logging.getLogger(__name__)
 
@@ -105,15 +105,20 @@ class FileIndexer:
                         return counts
                     batch = _Batch()
 
+    async def update_at(self, paths: Collection[str]) -> FileCounts | None:
+        """Index what is now at these paths. None means that only a scan can tell what that is."""
+        scan = self._workspace.last_scan
+        found = await asyncio.to_thread(scan.look_again, paths) if scan and paths else None if paths else {}
+        if found is None:
+            return None
+        missing = [path for path, file in found.items() if file is None]
+        gone = {file.path: file.stamp for file in await self._index.files(missing)} if missing else {}
+        return await self.update({path: file for path, file in found.items() if file}, gone, force=False)
+
     async def reread(self, paths: Collection[str]) -> None:
-        """Index files that were just written. The workspace is scanned only if one of them is new."""
-        known = await self._index.files(paths)
-        places = {file.path: (str(self._workspace.root / file.path), file.source) for file in known}
-        try:
-            found = await asyncio.to_thread(lambda: {path: found_at(*at) for path, at in places.items()})
-        except OSError:
-            found = {}
-        await (self.update(found, {}, force=False) if len(found) == len(paths) else self.refresh())
+        """Index files that were just written. The workspace is scanned only if one is in a new place."""
+        if await self.update_at(paths) is None:
+            await self.refresh()
 
     async def stale(self) -> tuple[list[str], list[str]]:
         """List the paths where the index is out of date, and the problems found. This changes nothing."""
@@ -195,7 +200,7 @@ class FileIndexer:
                 batch.touched.append(known._replace(stamp=stamp, mtime=mtime))
             return
         from memweave.markdown.chunks import cut
-        from memweave.markdown.listing import records_of
+        from memweave.markdown.listing import holders_of, records_of
 
         note = self._workspace.note(path, data)
         chunks = list(cut(note, found.source, self._size))
@@ -205,7 +210,7 @@ class FileIndexer:
         )
         found_as = (path, found.source, len(data), mtime, digest, stamp)
         file = FileRecord(*found_as, note.date, evergreen, len(chunks), tuple(note.warnings[:_MOST_WARNINGS]))
-        batch.updates.append(FileUpdate(file, chunks, records))
+        batch.updates.append(FileUpdate(file, chunks, records, holders_of(note, found.source)))
         batch.chunks += len(chunks)
 
     def _is_unchanged(self, known: FileRecord | None, found: FoundFile, digest: str) -> bool:

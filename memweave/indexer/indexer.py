@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +18,7 @@ from memweave.exceptions import CorruptIndexError, EmbeddingError, IndexUnavaila
 from memweave.indexer.choosing import Chooser
 from memweave.indexer.embeddings import VectorCounts, VectorIndexer
 from memweave.indexer.files import FileCounts, FileIndexer
+from memweave.indexer.freshness import Freshness
 from memweave.markdown.sizes import ChunkSize
 from memweave.providers.embedder import Embedder
 from memweave.providers.onnx import MINILM_TOKENS
@@ -52,8 +53,7 @@ class Indexer:
         self.models = Chooser(index, config, embedder, multilingual) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
         self._fixed: dict[object, list[bytes]] = {}
-        # Set by a watcher: it calls the given scan only if a file may have changed.
-        self.gate: Callable[[Callable[[], Awaitable[None]]], Awaitable[None]] | None = None
+        self.freshness = Freshness(workspace, index, self.files)
 
     @property
     def embedder(self) -> Embedder | None:
@@ -67,9 +67,10 @@ class Indexer:
         started = time.monotonic()
         if force and not self._config.cache.enabled:
             await self._index.drop_vectors()
-        return await self._with_vectors(
-            await self.files.refresh(force=force, announce=not quiet), started, quiet
+        refresh = (
+            self.freshness.refresh(scan=True) if quiet else self.files.refresh(force=force, announce=True)
         )
+        return await self._with_vectors(await refresh, started, quiet)
 
     async def add(self, location: str | Path, *, force: bool = False) -> IndexResult:
         started = time.monotonic()
@@ -105,7 +106,7 @@ class Indexer:
         if not (always or self._config.sync.on_search):
             return False
         try:
-            await (self.gate(self._refresh) if self.gate else self._refresh())
+            await self._refresh()
         except ReadOnlyError as error:
             if always:
                 raise
@@ -129,7 +130,7 @@ class Indexer:
                 await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
 
     async def _refresh(self) -> None:
-        if (await self.files.refresh()).deleted:
+        if (await self.freshness.refresh()).deleted:
             await self._trim_cache()
 
     async def prepare_search(self, *, vectors: bool, foreign: bool = False) -> VectorSpace | None:

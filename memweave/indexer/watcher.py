@@ -6,19 +6,19 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from memweave.core.protocols import Index
 from memweave.exceptions import MemWeaveError
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
+from memweave.indexer.freshness import DISTRUST_SECONDS
 from memweave.types import IndexResult
 from memweave.workspace.events import Events
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 2.0  # where the system sends no events
-_DISTRUST_SECONDS = 60.0  # scan this often anyway, since events can be lost silently
 _UNWATCHED_SECONDS = 2.0  # between checks of the few files that events do not cover
 _MOST_DEBOUNCES = 4  # a file that is saved without pause is still indexed
 
@@ -26,12 +26,9 @@ _MOST_DEBOUNCES = 4  # a file that is saved without pause is still indexed
 class Watcher:
     def __init__(self, index: Index, indexer: Indexer) -> None:
         self._index, self._indexer, self._config = index, indexer, indexer.workspace.config
-        self._events: Events | None = None
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._woken = asyncio.Event()
-        self._checking = asyncio.Lock()
-        self._scanned: tuple[object, ...] | None = None  # the state of disk and index at the last scan
-        self._scanned_at = 0.0
+        self._starting = asyncio.Lock()
         self._last_fault = ""
         self.on_change: Callable[[IndexResult], None] | None = None
 
@@ -40,12 +37,14 @@ class Watcher:
         return "watch" in self._tasks
 
     async def start(self) -> None:
-        async with self._checking:
+        async with self._starting:
             if not self.active:
                 loop = asyncio.get_running_loop()
-                events = Events(self._indexer.workspace, lambda: loop.call_soon_threadsafe(self._woken.set))
-                await asyncio.to_thread(events.start)
-                self._events, self._indexer.gate = events, self._scan_if_changed
+                events = await self._indexer.freshness.follow(
+                    lambda: loop.call_soon_threadsafe(self._woken.set)
+                )
+                if events.fault:
+                    log.warning("%s; looking for changes by polling", events.fault)
                 self._tasks["watch"] = asyncio.create_task(self._follow(events))
 
     def start_timer(self, minutes: int) -> None:
@@ -61,29 +60,13 @@ class Watcher:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        events, self._events, self._indexer.gate, self._scanned = self._events, None, None, None
-        if events:
-            await asyncio.to_thread(events.stop)
-
-    async def _scan_if_changed(self, scan: Callable[[], Awaitable[None]]) -> None:
-        async with self._checking:
-            events = self._events
-            disk = await asyncio.to_thread(events.state) if events else None
-            fresh = time.monotonic() - self._scanned_at < 2 * _DISTRUST_SECONDS
-            if disk is None or not fresh or (disk, (await self._index.state()).generation) != self._scanned:
-                self._scanned = None
-                await scan()
-                self._scanned, self._scanned_at = (
-                    (disk, (await self._index.state()).generation),
-                    time.monotonic(),
-                )
+        await self._indexer.freshness.stop_following()
 
     async def _follow(self, events: Events) -> None:
         while True:
             self._woken.clear()
             seen = await asyncio.to_thread(events.unwatched)
             await self._index_all()
-            self._scanned_at = time.monotonic()
             await self._next_change(events, seen)
             for _ in range(_MOST_DEBOUNCES):
                 if not self._woken.is_set():
@@ -92,7 +75,7 @@ class Watcher:
                 await asyncio.sleep(self._config.sync.watch_debounce_ms / 1000)
 
     async def _next_change(self, events: Events, seen: object) -> None:
-        deadline = time.monotonic() + (_DISTRUST_SECONDS if events.working else _POLL_SECONDS)
+        deadline = time.monotonic() + (DISTRUST_SECONDS if events.working else _POLL_SECONDS)
         while time.monotonic() < deadline and not self._woken.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), _UNWATCHED_SECONDS)

@@ -9,7 +9,9 @@ from typing import Any
 
 from memweave.config import FlushConfig, MemoryConfig
 from memweave.core import places
+from memweave.core.arguments import RememberArguments
 from memweave.core.protocols import LanguageModel
+from memweave.core.scope import Filters
 from memweave.exceptions import FlushError, LanguageModelError, StorageError
 from memweave.learning.asking import Asker
 from memweave.learning.messages import read_turns
@@ -33,6 +35,7 @@ async def flush(
     conversation: Any,
     model: str | None,
     system_prompt: str | None,
+    filters: Filters,
 ) -> str | None:
     secrets, today = SecretFilter(config.secrets), config.now().date()
     if not config.flush.enabled:
@@ -56,7 +59,18 @@ async def flush(
         # Take only the text, so that the model's answer cannot set a scope or an id.
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
-        await rememberer.remember_many(facts, {"file": places.daily_file(today), "via": "model"})
+        owner = filters.user, filters.agent
+        is_kept_apart = any(owner) and not config.commit_private  # the day's own file goes into git
+        arguments = RememberArguments(
+            file=places.private_daily_file(today, *owner) if is_kept_apart else places.daily_file(today),
+            via="model",
+            user=filters.user,
+            agent=filters.agent,
+            namespace=filters.namespace,
+            type=filters.type,
+            all_scopes=filters.all_scopes,
+        )
+        await rememberer.remember_many(facts, arguments)
     except (LanguageModelError, StorageError) as error:
         raise FlushError(str(error)) from error
     finally:

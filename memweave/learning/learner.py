@@ -112,10 +112,17 @@ class Learner:
         distiller = Distiller(self._writer, self._catalog, self._rememberer, self._indexer)
         return await distiller.distill(Asker(model), filters, names, limit)
 
-    async def flush(self, conversation: Any, model: str | None, system_prompt: str | None) -> str | None:
+    async def flush(
+        self, conversation: Any, model: str | None, system_prompt: str | None, filters: Filters
+    ) -> str | None:
         return await flush(
-            self._rememberer, self._config, self._own_model, conversation, model, system_prompt
+            self._rememberer, self._config, self._own_model, conversation, model, system_prompt, filters
         )
+
+    def forget_turns(self, user: str | None, name: str | None) -> None:
+        for conversation in self._conversations.values():
+            if user in (None, conversation.owner[0]) and name in (None, conversation.name):
+                conversation.recent = []
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)

@@ -32,6 +32,14 @@ def records_of(note: Note, source: str) -> list[Record]:
     return records
 
 
+def holders_of(note: Note, source: str) -> tuple[Facet, ...]:
+    """A facet with no type for each scope that no record stands for, so that a purge finds the file."""
+    unlisted = {part.owner for part in note.parts if not (part.kind and part.counts)} | {note.owner}
+    owners = {owner for owner in unlisted - {part.owner for part in note.memories()} if any(owner)}
+    owners |= {(None, None)} if any(part.hidden for part in note.parts) else set()
+    return tuple(Facet(source, None, user, agent, type="") for user, agent in sorted(owners, key=ascii))
+
+
 def _whole(note: Note, name: str) -> Memory:
     return Memory(name, note.title, note.path, 1, max(note.front.end, 1), DEFAULT_TYPE, *note.owner)
 

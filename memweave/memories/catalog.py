@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from memweave.core import validation
-from memweave.core.protocols import Index
-from memweave.core.records import ANY_STATUS, EDITABLE, Record, Selection
+from memweave.core.protocols import Index, IndexView
+from memweave.core.records import ANY_STATUS, EDITABLE, FIRST_PAGE, PageKey, Record, Selection, page_key
 from memweave.core.scope import Filters
 from memweave.exceptions import MemoryNotFoundError, OutdatedError, ScopeError
 from memweave.indexer import Indexer
@@ -40,7 +40,7 @@ def require_wording(name: str, versions: Sequence[Memory]) -> None:
 
 class Catalog:
     def __init__(self, index: Index, indexer: Indexer) -> None:
-        self.view, self._indexer = index.view, indexer
+        self.view, self._index, self._indexer = index.view, index, indexer
 
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
         """Read records from the index as it is. The caller decides whether to index changed files first."""
@@ -58,17 +58,58 @@ class Catalog:
             lambda: [replace(m, stale=True) if is_stale(root, m.cite) else m for m in memories]
         )
 
-    async def listed(self, filters: Filters, selection: Selection, today: dt.date) -> list[Memory]:
-        """The oldest first. A limit keeps the newest."""
+    async def listed(
+        self, filters: Filters, selection: Selection, today: dt.date, after: str | None
+    ) -> list[Memory]:
+        """The oldest first. A limit keeps the newest, or with `after` those that follow that memory."""
+        validation.require(isinstance(after, str | None), "after", 'an id, or "" for the first page', after)
         await self._indexer.catch_up()
-        memories = [record.memory for record in await self.records(filters, selection)]
-        memories.sort(
-            key=lambda m: (m.date or dt.date.min, m.at.timestamp() if m.at else 0, m.path, m.start_line)
-        )
-        return [
-            replace(m, effective_importance=importance_on(today, m.importance, m.type, m.date))
-            for m in memories
-        ]
+        if after is None:
+            memories = sorted(
+                (record.memory for record in await self.records(filters, selection)), key=page_key
+            )
+        else:
+            memories = await self.checked(await self._page(filters, selection, after.strip()))
+        return [_as_of(memory, today) for memory in memories]
+
+    async def shown(self, memory_id: str, filters: Filters, today: dt.date) -> Memory:
+        await self._indexer.catch_up()
+        copies = await self.copies(memory_id, filters)
+        return _as_of(next((copy for copy in copies if copy.status == "forgotten"), copies[0]), today)
+
+    async def users(self) -> list[str]:
+        await self._indexer.catch_up()
+        async with self.view(Filters(all_scopes=True)) as view:
+            return sorted({user for user, _ in await view.owners() if user})
+
+    async def paths_of(self, user: str | None) -> list[str]:
+        """The files that hold shared lines or lines of `user`; with no user, all files."""
+        if user is None:
+            return sorted(await self._index.stamps())
+        async with self.view(Filters(user=user, every_agent=True, replaced_too=True)) as view:
+            return sorted(await view.paths())
+
+    async def _page(self, filters: Filters, selection: Selection, after: str) -> list[Memory]:
+        """An id that stands in several files is listed, and continued from, at its first place."""
+        scope = Filters(user=filters.user, agent=filters.agent, all_scopes=filters.all_scopes)
+        page: list[Memory] = []
+        async with self.view(filters) as view:  # one snapshot, since a write may move every line of a file
+            key = FIRST_PAGE
+            if after:
+                ids = [after] if ID.fullmatch(after) else []
+                places = await _first_places(view, ids) or await _first_places(view.under(scope), ids)
+                if after not in places:
+                    raise not_found(after)
+                key = places[after]
+            while len(page) != selection.limit:
+                rest = selection.limit and selection.limit - len(page)
+                found = [r.memory for r in await view.records(replace(selection, after=key, limit=rest))]
+                first = await _first_places(view, [memory.id for memory in found])
+                page += [memory for memory in found if first[memory.id] == page_key(memory)]
+                if len(found) != rest:
+                    break
+                key = page_key(found[-1])
+        return page
 
     async def copies(self, memory_id: str, filters: Filters) -> list[Memory]:
         """The lines with this id that the caller may see, the latest revision first."""
@@ -98,6 +139,17 @@ class Catalog:
             f"{found[0].id} is shared with {whose}; only a call in its own scope may change it, "
             "but any may propose a change by adding pending=true"
         )
+
+
+async def _first_places(view: IndexView, ids: Sequence[str]) -> dict[str, PageKey]:
+    found = (record.memory for record in await view.records(Selection(EDITABLE, ANY_STATUS, tuple(ids))))
+    return {memory.id: page_key(memory) for memory in sorted(found, key=page_key, reverse=True)}
+
+
+def _as_of(memory: Memory, today: dt.date) -> Memory:
+    return replace(
+        memory, effective_importance=importance_on(today, memory.importance, memory.type, memory.date)
+    )
 
 
 def not_found(memory_id: str) -> MemoryNotFoundError:

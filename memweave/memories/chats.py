@@ -16,7 +16,7 @@ from memweave.config import MemoryConfig
 from memweave.core import places
 from memweave.core.records import ANY_STATUS, Selection
 from memweave.core.scope import Filters, is_chat
-from memweave.exceptions import SecretError, StorageError
+from memweave.exceptions import SecretError
 from memweave.indexer import Indexer
 from memweave.markdown.note import short_id
 from memweave.memories.catalog import Catalog
@@ -28,16 +28,12 @@ from memweave.text.redaction import SecretFilter
 from memweave.transcripts.log import Said
 from memweave.types import EPISODIC, Memory, Via
 from memweave.workspace.edit import Edit
-from memweave.workspace.folder import Workspace
-from memweave.workspace.layout import keep_whole_tree
-from memweave.workspace.rules import ignore_test
-from memweave.workspace.saving import Save, contents, save
+from memweave.workspace.layout import keep_chats_out
 
 _FENCED = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _LONGEST_CODE = 500  # characters; longer code is a file's contents, which the repository holds anyway
 _SECRET_REACH = 8000  # characters past the limit that are checked, so that a cut never leaves half a key
 _FILE_BYTES, _MARK_BYTES = 200_000, 120
-_IGNORE_RULE = f"# Conversations that memweave recorded stay on this machine.\n*{places.CHAT_SUFFIX}\n"
 
 
 def keepable(text: str, config: MemoryConfig) -> str:
@@ -113,7 +109,7 @@ class Chats:
 
             if new and not dry_run:
                 if any(places.is_chat_file(request.place()[0]) for request in new):
-                    await asyncio.to_thread(_keep_out_of_git, self._workspace)
+                    await asyncio.to_thread(keep_chats_out, self._workspace)
                 await self._writer.apply(change)
         return new
 
@@ -202,15 +198,3 @@ def _remove(edit: Edit, memories: Sequence[Memory]) -> None:
         for part in draft.find(memory.id):
             if part.memory.via == "chat":
                 draft.remove(part)
-
-
-def _keep_out_of_git(workspace: Workspace) -> None:
-    """Ignore only our own files, since a user may keep others in the same folder."""
-    file = workspace.locate(places.CHATS) / ".gitignore"
-    if os.path.islink(file):
-        raise StorageError(f"{file} is a link, which is not followed; nothing was recorded")
-    old = contents(file)
-    if old is None:
-        save([*keep_whole_tree(workspace), Save(file, None, f"{_IGNORE_RULE}/.gitignore\n".encode())])
-    elif not ignore_test(old.decode("latin-1"))(f"any{places.CHAT_SUFFIX}"):
-        save([Save(file, old, old + b"\n" * (not old.endswith(b"\n")) + _IGNORE_RULE.encode())])

@@ -12,7 +12,7 @@ from typing import Any
 from memweave.config import QueryConfig
 from memweave.core import validation
 from memweave.core.records import Selection
-from memweave.core.scope import Filters, is_chat
+from memweave.core.scope import Filters, is_chat, require_user
 from memweave.markdown.plain import without_bullet
 from memweave.memories.block import Block, Line, Sections, fit
 from memweave.memories.catalog import Catalog
@@ -53,6 +53,7 @@ class Briefing:
             self._workspace.config.now(),
         )
         filters, most = options.filters(now), min(max_tokens // _TOKENS_A_LINE + 1, 1000)
+        require_user(self._workspace.config.require_user, filters)
         preferences = await self._preferences.read(filters.user)  # this also indexes changed files
         pinned = await self._memories(filters, Selection(pinned=True, limit=1000))
         sections = {

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from memweave.markdown.fields import read_fields
 from memweave.memories import duplicates, lines
+from memweave.memories.exporting import Restorer
 from memweave.memories.request import Request
 from memweave.text.facts import fact_key
 from memweave.types import Memory, Status
@@ -39,7 +40,11 @@ def place(
             ):
                 known[fact_key(part.memory.text)].append(part.memory)
     placed, now = [], time.time()
+    restore = Restorer(edit, [*targets, *paths])
     for request in requests:
+        if request.exported:
+            placed.append(restore(request))
+            continue
         twins = (memory for key in (fact_key(request.text), *near) for memory in known[key])
         memory = next((twin for twin in twins if duplicates.may_repeat(request, twin, now)), None)
         if memory is None:
@@ -50,7 +55,7 @@ def place(
         old = (replaced or {}).get(request.id)
         if old and old[0].id != memory.id:
             lines.revise(edit, old, struck=True, by=memory.id, why=request.values.get("why"))
-        placed.append(memory)
+        placed.append(replace(memory, duplicate=memory.id != request.id))
     return placed
 
 

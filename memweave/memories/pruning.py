@@ -9,11 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from memweave.core import validation
-from memweave.core.protocols import Index
 from memweave.core.records import EDITABLE
 from memweave.core.scope import Filters, facet_of
 from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
+from memweave.memories.catalog import Catalog
 from memweave.memories.chats import delete_emptied, is_past_retention
 from memweave.memories.writer import Writer
 from memweave.text.display import count
@@ -25,8 +25,8 @@ from memweave.workspace.edit import Edit
 class Pruner:
     """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
 
-    def __init__(self, writer: Writer, index: Index, indexer: Indexer) -> None:
-        self._writer, self._index, self._indexer = writer, index, indexer
+    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._indexer = writer, catalog, indexer
 
     async def prune(
         self, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
@@ -63,7 +63,8 @@ class Pruner:
 
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
-            paths = [path for path in sorted(await self._index.stamps()) if not os.path.isabs(path)]
+            every = await self._catalog.paths_of(None if filters.all_scopes else filters.user)
+            paths = [path for path in every if not os.path.isabs(path)]
             return (await self._writer.apply(change, dry_run=dry_run)).value
 
 

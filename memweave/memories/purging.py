@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from memweave.core import places, validation
-from memweave.core.protocols import Index
-from memweave.core.scope import Filters
-from memweave.exceptions import MemoryNotFoundError
+from memweave.core.scope import Filters, checked_name
+from memweave.exceptions import ConfigError, MemoryNotFoundError
 from memweave.indexer import Indexer
 from memweave.markdown.links import name_key
 from memweave.markdown.note import Note, Part
 from memweave.memories.catalog import Catalog, not_found
 from memweave.memories.pruning import hidden_notice, within
 from memweave.memories.writer import Writer
-from memweave.types import Removal
+from memweave.types import Memory, Removal
 from memweave.workspace.edit import Edit
 
 _HISTORY = "git's history and its clones, if the text was ever committed"
@@ -26,14 +26,15 @@ _SHORTEST_QUOTE = 12  # characters; a shorter text stands inside other lines by 
 
 @dataclass(frozen=True, slots=True)
 class _Target:
-    """One memory; or else all of the filters' user or agent; or else the forgotten ones."""
+    """One memory or conversation; or else all of the filters' user or agent; or else the forgotten ones."""
 
     memory_id: str | None
     filters: Filters
+    conversation: str | None = None
 
     @property
     def is_whole_scope(self) -> bool:
-        return self.memory_id is None and bool(self.filters.user or self.filters.agent)
+        return not (self.memory_id or self.conversation) and bool(self.filters.user or self.filters.agent)
 
     def owns(self, user: str | None, agent: str | None) -> bool:
         return (
@@ -44,9 +45,11 @@ class _Target:
         parts = list(within(notes, replace(self.filters, all_scopes=True)))
         if self.is_whole_scope:
             return [part for part in parts if self.owns(*part.owner)]
-        own = [part for part in parts if part.kind and self.filters.owns(part.memory)]
+        own = [part for part in parts if part.kind and self._may_change(part.memory)]
         struck = [part for part in own if part.entry.struck and part.counts and "id" in part.entry.fields]
         going = {self.memory_id} if self.memory_id else {part.memory.id for part in struck}
+        if self.conversation:
+            going = {part.memory.id for part in own if self._is_from_conversation(part)}
         # A proposal to update a memory repeats its text, and so do the relations drawn from either.
         going |= {part.memory.id for part in own if _updates(part) in going}
         chosen = [
@@ -57,20 +60,38 @@ class _Target:
             p for p in parts if p.kind == "verdict" and going.intersection(p.pair) and p not in chosen
         ]
 
+    def _may_change(self, memory: Memory) -> bool:
+        """A user's conversation is theirs whichever agent held it."""
+        is_users = bool(self.conversation and memory.user) and not self.filters.agent
+        return self.filters.owns(memory) or (is_users and memory.user == self.filters.user)
+
+    def _is_from_conversation(self, part: Part) -> bool:
+        memory, name = part.memory, self.conversation or ""
+        if part.kind == "summary":
+            return places.original_of(memory.path) == _summary_file(memory, name)
+        return (
+            part.kind != "relation"
+            and re.fullmatch(rf"{re.escape(name)}(#\d+)?", memory.origin or "") is not None
+        )
+
 
 class Purger:
     """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
 
-    def __init__(self, writer: Writer, catalog: Catalog, index: Index, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._index, self._indexer = writer, catalog, index, indexer
+    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
+        self._writer, self._catalog, self._indexer = writer, catalog, indexer
 
-    async def purge(self, memory_id: str | None, filters: Filters, dry_run: bool) -> Removal:
+    async def purge(
+        self, memory_id: str | None, filters: Filters, dry_run: bool, conversation: str | None
+    ) -> Removal:
         if memory_id is not None:
             validation.nonempty_text("the id", memory_id)
-        target = _Target(memory_id and memory_id.strip(), filters)
+        if memory_id is not None and conversation is not None:
+            raise ConfigError("give an id or a conversation, not both")
+        target = _Target(memory_id and memory_id.strip(), filters, checked_name("conversation", conversation))
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
-            paths, named = sorted(await self._index.stamps()), set()
+            paths, named = await self._catalog.paths_of(None if filters.all_scopes else filters.user), set()
             if memory_id is not None:
                 with contextlib.suppress(MemoryNotFoundError):  # it may be in an ignored file
                     named = {copy.path for copy in await self._catalog.own_copies(memory_id, filters)}
@@ -81,7 +102,9 @@ class Purger:
                 lambda edit: self._remove(edit, target, inside, outside, dry_run), dry_run=dry_run
             )
             removal = written.value
-            unreached = (*removal.unreached, *(() if dry_run else await self._writer.erasure.finish()))
+            is_sweep = not (memory_id or conversation or target.is_whole_scope)
+            left = () if dry_run else await self._writer.erasure.finish(compact=is_sweep)
+            unreached = (*removal.unreached, *left)
         notice = f"The text may remain in: {'; '.join(unreached)}. {removal.notice}"
         return replace(removal, notice=notice.strip(), unreached=unreached)
 
@@ -101,6 +124,10 @@ class Purger:
         takes_files = not (target.filters.namespace or target.filters.type)
         doomed = {note.path for note in notes if takes_files and target.owns(*note.owner)}
         doomed |= _unlinked_entities(notes, chosen)
+        if target.conversation:  # its summary's file is named after it
+            doomed |= {
+                p.memory.path for p in chosen if p.kind == "summary" or places.is_chat_file(p.memory.path)
+            }
         deleted = [path for path in paths if path in doomed and edit.draft(path).leaves_nothing]
         for path in deleted:
             edit.draft(path).whole = (None,)
@@ -119,11 +146,15 @@ def _updates(part: Part) -> str:
     )
 
 
+def _summary_file(memory: Memory, conversation: str) -> str:
+    name = "/".join(filter(None, [memory.namespace, conversation]))
+    return places.conversation_file(name, memory.user, memory.agent)
+
+
 def _clear_summaries(edit: Edit, chosen: Sequence[Part], paths: set[str]) -> None:
     """The summary of the conversation that a memory came from says the same in other words."""
     for memory in (part.memory for part in chosen if "#" in (part.memory.origin or "")):
-        name = "/".join(filter(None, [memory.namespace, (memory.origin or "").rpartition("#")[0]]))
-        if (path := places.conversation_file(name, memory.user, memory.agent)) in paths:
+        if (path := _summary_file(memory, (memory.origin or "").rpartition("#")[0])) in paths:
             draft = edit.draft(path)
             for part in draft.note.parts:
                 if part.kind == "summary" and part.block.start not in draft.replaced:

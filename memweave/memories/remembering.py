@@ -9,12 +9,13 @@ from dataclasses import replace
 from typing import Any, cast
 
 from memweave.core.arguments import RememberArguments
-from memweave.core.records import Selection
-from memweave.core.scope import Filters
+from memweave.core.records import ANY_STATUS, Selection
+from memweave.core.scope import Filters, require_user
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.indexer import Indexer
 from memweave.memories import duplicates, lines, proposing
 from memweave.memories.catalog import Catalog
+from memweave.memories.exporting import EXPORTED_KINDS, is_exported, restored
 from memweave.memories.placing import place
 from memweave.memories.request import Request, make_request
 from memweave.memories.writer import Writer
@@ -37,6 +38,7 @@ class Rememberer:
 
     async def remember(self, text: str, arguments: RememberArguments) -> Memory:
         request = await asyncio.to_thread(make_request, self._workspace, text, arguments)
+        require_user(self._workspace.config.require_user, request.filters)
         related: list[Memory] = []
         near: list[str] = []
         with contextlib.suppress(IndexUnavailableError):  # the write below reports it
@@ -90,11 +92,25 @@ class Rememberer:
     def _request(self, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
         own: dict[str, Any] = dict(item) if isinstance(item, Mapping) else {"text": item}
         try:
-            return make_request(
-                self._workspace, own.pop("text", None), cast(RememberArguments, {**common, **own})
-            )
+            if is_exported(own):
+                request = restored(self._workspace, {**common, **own})
+            else:
+                text = own.pop("text", None)
+                request = make_request(self._workspace, text, cast(RememberArguments, {**common, **own}))
+            require_user(self._workspace.config.require_user, request.filters)
+            return request
         except ConfigError as error:
             raise type(error)(f"memory {number}: {error}") from None
+
+    async def _holding(self, requests: Sequence[Request], facts: tuple[str, ...]) -> list[str]:
+        """The files in which these requests' own scopes hold one of `facts` already."""
+        owners = {request.owner for request in requests}
+        user, agent = next(iter(owners))
+        scope = Filters(user=user, agent=agent, all_scopes=len(owners) > 1)
+        found = await self._catalog.records(scope, Selection(statuses=("active", "pending"), facts=facts))
+        if ids := tuple(request.id for request in requests if request.exported):
+            found += await self._catalog.records(scope, Selection(EXPORTED_KINDS, ANY_STATUS, ids))
+        return [r.memory.path for r in found if (r.memory.user, r.memory.agent) in owners]
 
     async def _store(self, requests: Sequence[Request], near: Sequence[str]) -> list[Memory]:
         facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
@@ -102,10 +118,7 @@ class Rememberer:
             paths: list[str] = []
             with contextlib.suppress(IndexUnavailableError):
                 await self._indexer.catch_up(always=True)
-                repeats = Selection(statuses=("active", "pending"), facts=facts)
-                paths = [
-                    r.memory.path for r in await self._catalog.records(Filters(all_scopes=True), repeats)
-                ]
+                paths = await self._holding(requests, facts)
             requests = [
                 await self._as_proposal(r) if r.replaces and r.values.get("pending") else r for r in requests
             ]
@@ -131,10 +144,10 @@ class Rememberer:
             with contextlib.suppress(StorageError):  # the next search embeds it
                 await self._indexer.embed_new(all_of_it=len(requests) > 1)
         stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
-        memories = await self._catalog.checked([stored[memory.id] for memory in written.value])
+        memories = await self._catalog.checked([stored.get((m.path, m.id), m) for m in written.value])
         return [
-            replace(memory, duplicate=memory.id != r.id, redacted=r.redacted, indexed=written.indexed)
-            for r, memory in zip(requests, memories, strict=True)
+            replace(memory, duplicate=placed.duplicate, redacted=r.redacted, indexed=written.indexed)
+            for r, placed, memory in zip(requests, written.value, memories, strict=True)
         ]
 
 
@@ -146,5 +159,7 @@ def _inheriting(request: Request, old: Memory) -> Request:
     return replace(request, filters=filters, values=values, owner=(old.user, old.agent))
 
 
-def _read_back(edit: Edit, paths: Iterable[str]) -> dict[str, Memory]:
-    return {part.memory.id: part.memory for path in paths for part in edit.note_after(path).memories()}
+def _read_back(edit: Edit, paths: Iterable[str]) -> dict[tuple[str, str], Memory]:
+    return {
+        (path, part.memory.id): part.memory for path in paths for part in edit.note_after(path).memories()
+    }

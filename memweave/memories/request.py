@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,15 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
+class Exported:
+    """What a line of an export has besides the arguments of `remember`."""
+
+    kind: str
+    entry: Entry  # with its type, box and strike, and the fields that its mark had
+    opening: Sequence[str]  # of its file, if that is new
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     text: str
     filters: Filters  # the caller's
@@ -40,6 +49,7 @@ class Request:
     replaces: str | None
     redacted: tuple[str, ...]
     id: str = field(default_factory=lambda: short_id(os.urandom(8)))
+    exported: Exported | None = None
 
     @property
     def type(self) -> str:
@@ -48,7 +58,7 @@ class Request:
     def place(self) -> tuple[str, list[str]]:
         """Return the file to write to, and the lines to start it with if it is new."""
         if self.file:
-            return self.file, []
+            return self.file, list(self.exported.opening if self.exported else ())
         if self.type == EPISODIC:
             return places.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
         return places.facts_file(*self.owner), scope_opening(self.owner)

@@ -4,37 +4,66 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Hashable, Sequence
+from typing import Any, Generic, TypeVar, cast
 
+from memweave.core.forking import PerProcess, at_fork
 from memweave.exceptions import MemWeaveError, ModelUnavailableError
 
 Loaded = TypeVar("Loaded")
 
 
+class _Slot:
+    """One loaded model. It lives for as long as some open workspace uses it."""
+
+    def __init__(self) -> None:
+        self.loading = threading.Lock()
+        self.model: Any = None
+
+
+_slots: weakref.WeakValueDictionary[Hashable, _Slot] = weakref.WeakValueDictionary()
+_finding_slot = PerProcess(threading.Lock)
+
+
+def _unlock_slots() -> None:
+    for slot in _slots.values():
+        slot.loading = threading.Lock()
+
+
+at_fork(after_in_child=_unlock_slots)
+
+
 class LazyModel(ABC, Generic[Loaded]):
-    """A blocking model that is loaded on first use."""
+    """A blocking model that is loaded on first use, and once for all workspaces of a process."""
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self._loading = threading.Lock()
-        self._loaded: Loaded | None = None
+        self._slot: _Slot | None = None
 
     def loaded(self) -> Loaded:
-        with self._loading:
-            if self._loaded is None:
+        if (slot := self._slot) is None:
+            key = (type(self), self.name, self._version())
+            with _finding_slot.get():
+                slot = self._slot = _slots.setdefault(key, _Slot())
+        with slot.loading:
+            if slot.model is None:
                 try:
-                    self._loaded = self._load()
+                    slot.model = self._load()
                 except MemWeaveError:
                     raise
                 except Exception as error:  # model libraries raise bare Exceptions
                     cause = str(error).strip().partition("\n")[0]
                     raise ModelUnavailableError(f"cannot load the model {self.name} ({cause})") from error
-            return self._loaded
+            return cast(Loaded, slot.model)
 
     def close(self) -> None:
-        self._loaded = None
+        self._slot = None
+
+    def _version(self) -> Hashable:
+        """What tells two models of one name apart."""
+        return None
 
     @abstractmethod
     def _load(self) -> Loaded: ...

@@ -41,6 +41,11 @@ class Endpoint:
         needed = not self._key and self._address == OPENAI_ADDRESS
         return f"the model {self._model} needs a key: set OPENAI_API_KEY" if needed else None
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for endpoints that can share a client. A forked child cannot share its parent's sockets."""
+        return self._address, self._key, self._config.timeout, self._config.max_retries, os.getpid()
+
     def client(self) -> openai.OpenAI:
         """Create the client. It retries time-outs, 429 and 5xx, and waits as long as Retry-After asks."""
         import openai

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -81,6 +81,10 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
             np.add.at(vectors, [row for row, _ in batch], sums)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors
+
+    def _version(self) -> Hashable:
+        files = sorted(self._folder.rglob("*.*")) if self._folder else []
+        return self._folder, tuple(file.lstat().st_mtime_ns for file in files)
 
     def _load(self) -> _Model:
         from memweave.providers.sessions import open_built, open_session

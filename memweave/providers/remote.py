@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from memweave.config import EmbeddingConfig
@@ -31,15 +32,15 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
     def embed(self, texts: Sequence[str], *, query: bool) -> list[Any]:
         return [vector for batch in self._batches(texts) for vector in self._request(batch)]
 
-    def close(self) -> None:
-        if self._loaded:
-            self._loaded.close()
-        super().close()
+    def _version(self) -> Hashable:
+        return self._endpoint.identity
 
     def _load(self) -> openai.OpenAI:
         if self._endpoint.lacks_key:
             raise ModelUnavailableError(self._endpoint.lacks_key)
-        return self._endpoint.client()
+        client = self._endpoint.client()
+        weakref.finalize(self._slot, client.close)
+        return client
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
         batch: list[str] = []

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+from memweave.core.forking import PerProcess
 from memweave.providers.cores import usable_cores
 from memweave.workspace.state import cache_folder
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _GRAPH_VERSION = 1  # raise this with any change to what graph.py builds
+_threads = PerProcess(lambda: ThreadPoolExecutor(usable_cores(), "memweave-model"))
 
 
 def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
@@ -62,8 +64,7 @@ def built_folder(name: str) -> Path:
 def run_each(work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
     if len(batches) < 2:
         return list(map(work, batches))
-    with ThreadPoolExecutor(usable_cores(), "memweave-model") as threads:
-        return list(threads.map(work, batches))
+    return list(_threads.get().map(work, batches))
 
 
 def run(session: Any, ids: Sequence[Sequence[int]], segments: Sequence[Sequence[int]] | None = None) -> Any:

@@ -69,14 +69,14 @@ class Actions:
         self, key: str, value: str, user: str = "", path: str = "", hash: str = ""
     ) -> dict[str, list[str]]:
         with only_if_unchanged(path, hash) if path else contextlib.nullcontext():
-            await self._memory.set_preference(user or None, key, read_value(value))
+            await self._memory.set_preference(user or None, key, read_value(value), all_scopes=True)
         secrets = SecretFilter(self._memory.config.secrets)
         secrets.clean(read_value(value), key)
         return {"redacted": list(secrets.found)}
 
     async def unset_preference(self, key: str, path: str, hash: str, user: str = "") -> None:
         with only_if_unchanged(path, hash):
-            await self._memory.unset_preference(user or None, key)
+            await self._memory.unset_preference(user or None, key, all_scopes=True)
 
     async def commit(self, seen: str = "", message: str = "", only: str = "") -> Commit | None:
         """`only` has the digests of single changes, with spaces between; `seen`, that of the whole list."""

@@ -66,7 +66,7 @@ class Edit:
     """One change to any number of files. All methods block on the disk."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+        self.workspace = workspace
         self._drafts: dict[str, Draft] = {}
         self._findable: set[str] = set()
         self._appended: dict[str, str] = {}
@@ -74,19 +74,19 @@ class Edit:
 
     @functools.cached_property
     def _tails(self) -> Tails:
-        return Tails(self._workspace)
+        return Tails(self.workspace)
 
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
         if path not in self._drafts:
-            location = self._workspace.locate(path)
+            location = self.workspace.locate(path)
             if not is_markdown(os.path.realpath(location), named=True):
                 raise StorageError(f"{path} links to a file that is not Markdown; it was left alone")
             try:
                 data = read_bytes(path, str(location))
             except FileNotFoundError:
                 data = None
-            self._drafts[path] = Draft(path, data, self._workspace.note(path, data or b""))
+            self._drafts[path] = Draft(path, data, self.workspace.note(path, data or b""))
         draft = self._drafts[path]
         if not draft.data:
             draft.opening = draft.opening or opening
@@ -94,7 +94,7 @@ class Edit:
 
     def findable(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Like `draft`, but refuses a file that is excluded from search. Use it to add a line."""
-        if path not in self._findable and not membership(self._workspace.config)(path):
+        if path not in self._findable and not membership(self.workspace.config)(path):
             raise StorageError(
                 f"{IGNORE_FILE} excludes {path}, so what is written there would never be found"
             )
@@ -113,20 +113,20 @@ class Edit:
             if draft.whole or draft.replaced or draft.added or draft.front or draft.dropped:
                 new = draft.whole[0] if draft.whole else self._rendered(draft)
                 if new != draft.data:
-                    self.saves[path] = Save(self._workspace.root / path, draft.data, new)
+                    self.saves[path] = Save(self.workspace.root / path, draft.data, new)
 
     def save(self) -> None:
         makes_memory = any(path.startswith("memory/") for path in self.saves)
         save_together(
-            self._workspace,
-            [*(keep_whole_tree(self._workspace) if makes_memory else ()), *self.saves.values()],
+            self.workspace,
+            [*(keep_whole_tree(self.workspace) if makes_memory else ()), *self.saves.values()],
         )
         ours = (path for path in self.saves if path in self._appended.values() or self._tails.follows(path))
         self._tails.record([self.note_after(p) for p in ours if self._tails.is_free(self._drafts[p].note)])
 
     def note_after(self, path: str) -> Note:
         saved = self.saves.get(path)
-        return self._workspace.note(path, saved.new or b"") if saved else self.draft(path).note
+        return self.workspace.note(path, saved.new or b"") if saved else self.draft(path).note
 
     def _rendered(self, draft: Draft) -> bytes:
         """Render the edited file, trying each layout until all lines parse back as intended."""
@@ -156,7 +156,7 @@ class Edit:
                 raise StorageError(
                     f"{draft.path} would pass the limit of {MAX_FILE_BYTES >> 20} MiB; name another file"
                 )
-            if _reads_as_meant(draft, replaced, self._workspace.note(draft.path, new)):
+            if _reads_as_meant(draft, replaced, self.workspace.note(draft.path, new)):
                 return new
         raise StorageError(
             f"{draft.path}: the change would alter how other lines read, so it was not made; "

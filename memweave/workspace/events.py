@@ -15,6 +15,7 @@ from memweave.config import SETTINGS_FILE, STATE_FOLDER
 from memweave.exceptions import MemWeaveError
 from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, is_whole_tree
+from memweave.workspace.saving import is_temporary
 from memweave.workspace.vault import day_formats
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 _MARKER = ".memweave-sync-"
 _MARKER_SECONDS = 0.1  # after this long, scanning is quicker than waiting
 _FIRST_MARKER_SECONDS = 2.0
+_MOST_TOUCHED = 1000  # in such a burst the system may drop events
 _MOUNTS = Path("/proc/self/mountinfo")
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "9p", "ceph", "afs", "lustre", "virtiofs", "vboxsf", "fuse.")
 
@@ -33,7 +35,11 @@ class Events:
         self._workspace, self._on_change = workspace, on_change
         self._folder = workspace.root
         self._observer: Any = None
-        self._changes = 0
+        self.fault = ""
+        self._touched: set[str] | None = None  # None where only a scan can tell what has changed
+        self._noting = threading.Lock()
+        self._prefix = ""
+        self._rest: object = None
         self._identity: tuple[int, int] | None = None
         self._awaited, self._arrived = "", threading.Event()
 
@@ -45,7 +51,8 @@ class Events:
         from watchdog import events, observers
 
         self._folder = self._wanted_folder()
-        self._identity = _identity(self._folder)
+        self._identity, self._touched = _identity(self._folder), None
+        self._prefix = "" if self._folder == self._workspace.boundary.root else "memory/"
         # Not opens and closes: reading a file must not start indexing.
         kinds = [events.FileCreatedEvent, events.FileMovedEvent, events.FileDeletedEvent]
         kinds += [events.DirCreatedEvent, events.DirMovedEvent, events.DirDeletedEvent]
@@ -55,7 +62,7 @@ class Events:
             observer.schedule(self, str(self._folder), recursive=True, event_filter=kinds)
             observer.start()
         except OSError as error:
-            log.warning("cannot watch %s (%s); looking for changes by polling", self._folder, error.strerror)
+            self.fault = f"cannot watch {self._folder} ({error.strerror})"
         else:
             self._observer = observer
             if _is_on_network(self._folder) or not self._has_seen_all(_FIRST_MARKER_SECONDS):
@@ -74,25 +81,31 @@ class Events:
             *folders, name = os.path.relpath(location, self._folder).split(os.sep)
             if name == self._awaited:
                 self._arrived.set()
-            elif (event.is_directory or is_markdown(name, named=True)) and {STATE_FOLDER, ".git"}.isdisjoint(
-                [*folders, name]
-            ):
-                self._changes += 1
+            elif not {STATE_FOLDER, ".git"}.isdisjoint([*folders, name]):
+                continue
+            elif event.is_directory or is_markdown(name, named=True) or is_temporary(name):
+                with self._noting:
+                    if event.is_directory or len(self._touched or ()) > _MOST_TOUCHED:
+                        self._touched = None
+                    elif self._touched is not None:
+                        self._touched.add(self._prefix + "/".join([*folders, name]))
                 with contextlib.suppress(RuntimeError):  # the loop has closed
                     self._on_change()
 
-    def state(self) -> object | None:
-        """Return a value that stays equal while no file changes, or None if that cannot be known."""
-        if not self.working:
-            return None
-        if self._folder != self._wanted_folder() or self._identity != _identity(self._folder):
+    def take_changes(self) -> set[str] | None:
+        """The paths that were touched since the last call, or None if only a scan can tell."""
+        if self.working and (
+            self._folder != self._wanted_folder() or self._identity != _identity(self._folder)
+        ):
             self.stop()
             self.start()
-            self._changes += 1
-        rest = self.unwatched()
-        if rest is None or not self._has_seen_all():
+        if not self.working:
             return None
-        return self._changes, rest
+        before, self._rest = self._rest, self.unwatched()
+        is_complete = self._has_seen_all() and before is not None and before == self._rest
+        with self._noting:
+            touched, self._touched = self._touched, set()
+        return touched if is_complete else None
 
     def unwatched(self) -> object | None:
         """The state of the files that events do not cover. None while one is too young to trust."""

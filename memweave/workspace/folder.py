@@ -42,7 +42,7 @@ class Workspace:
         self.index_file = Path(config.db_path or self.state / config.resolved_db_path.name).absolute()
         # Beside the index and not in it, so that the list outlives a rebuild.
         self._added = Path(f"{self.index_file}.added")
-        self._links: list[str] = []
+        self.last_scan: Scan | None = None
         self.untrusted: set[str] = set()  # the requests that have been refused so far
         self.day_formats = day_formats(self.boundary)  # as of the last scan
         self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
@@ -118,7 +118,7 @@ class Workspace:
         found = self._scan()
         if found.untrusted - self.untrusted:
             log.warning("%s", self.boundary.advice(found.untrusted))
-        self._links, self.untrusted = found.links, found.untrusted
+        self.last_scan, self.untrusted = found, found.untrusted
         self.day_formats = day_formats(self.boundary)
         return found
 
@@ -139,7 +139,8 @@ class Workspace:
 
     def scan_unwatched(self) -> dict[str, FoundFile]:
         """The files that a watch of the main folder misses: those outside it, and those behind links."""
-        return scan(self.config, self.boundary, [*self._links, *self._added_paths()], main_folder=False).files
+        links = self.last_scan.links if self.last_scan else []
+        return scan(self.config, self.boundary, [*links, *self._added_paths()], main_folder=False).files
 
     def include(self, location: str | Path) -> tuple[str, FoundFile]:
         """Make one file part of the memory, also where no scan would find it."""

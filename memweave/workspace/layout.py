@@ -8,10 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from memweave.config import SETTINGS_FILE
+from memweave.core import places
+from memweave.exceptions import StorageError
 from memweave.text.encoding import decode, split_lines
 from memweave.workspace.folder import Workspace
 from memweave.workspace.lines import Lines
-from memweave.workspace.rules import EXTERNAL, LAYOUT_LINE, in_memory_layout, is_whole_tree
+from memweave.workspace.rules import EXTERNAL, LAYOUT_LINE, ignore_test, in_memory_layout, is_whole_tree
 from memweave.workspace.saving import Save, contents, save
 from memweave.workspace.scan import scan
 from memweave.workspace.vault import EDITOR_FOLDERS
@@ -28,6 +30,7 @@ _FIRST_NOTE = (
     b"# Memory\n\n<!-- Lasting facts go here, one to a bullet; daily logs go in memory/YYYY-MM-DD.md. -->\n"
 )
 _UNION_MERGE = b"# Where two branches both added memories, keep both.\n*.md merge=union\n"
+_CHATS_RULE = f"# Conversations that memweave recorded stay on this machine.\n*{places.CHAT_SUFFIX}\n"
 _PRIVATE_RULES = b"""\
 # Private memories stay on this machine, since commit_private is false.
 users/
@@ -104,6 +107,18 @@ def keep_private_out(workspace: Workspace) -> None:
         old = contents(file)
         if b"\nusers/" not in (old or b""):
             save([Save(file, old, (old + b"\n" if old else b"") + _PRIVATE_RULES)])
+
+
+def keep_chats_out(workspace: Workspace) -> None:
+    """Ignore only our own files, since a user may keep others in the same folder."""
+    file = workspace.locate(places.CHATS) / ".gitignore"
+    if os.path.islink(file):
+        raise StorageError(f"{file} is a link, which is not followed; nothing was recorded")
+    old = contents(file)
+    if old is None:
+        save([*keep_whole_tree(workspace), Save(file, None, f"{_CHATS_RULE}/.gitignore\n".encode())])
+    elif not ignore_test(old.decode("latin-1"))(f"any{places.CHAT_SUFFIX}"):
+        save([Save(file, old, old + b"\n" * (not old.endswith(b"\n")) + _CHATS_RULE.encode())])
 
 
 def keep_whole_tree(workspace: Workspace) -> list[Save]:

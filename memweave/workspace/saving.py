@@ -66,6 +66,10 @@ def contents(location: Path) -> bytes | None:
         return None
 
 
+def is_temporary(name: str) -> bool:
+    return name.startswith(".") and name[9:] == _TEMPORARY
+
+
 def _temporary(location: Path) -> Path:
     """Use a fixed temporary name for each file, so that the next write removes what a killed one left."""
     return location.with_name(f".{zlib.crc32(os.fsencode(location.name)):08x}{_TEMPORARY}")

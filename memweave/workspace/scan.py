@@ -29,6 +29,7 @@ from memweave.workspace.rules import (
     root_notes,
     shown_path,
 )
+from memweave.workspace.saving import is_temporary
 from memweave.workspace.trust import Boundary
 
 # A second edit within one tick of the disk's clock leaves the timestamps alone. FAT's tick is 2 s.
@@ -51,10 +52,6 @@ class FoundFile(NamedTuple):
         return min(abs(now_ns - self.mtime_ns), abs(now_ns - self.ctime_ns)) < _CLOCK_TICK_NS
 
 
-def found_at(location: str, source: str) -> FoundFile:
-    return FoundFile(location, source, *_sighting("", os.stat(location))[1:])
-
-
 class Scan:
     def __init__(self, root: Path, patterns: str) -> None:
         self.root, self._patterns, self.ignored = root, patterns, ignore_test(patterns)
@@ -62,11 +59,40 @@ class Scan:
         self.listings: list[_Listing] = []
         self.problems: list[str] = []
         self.links: list[str] = []
+        self.folders: dict[str, str] = {}  # the source of each folder that was listed, by its prefix
+        self.singles: list[str] = []  # the files that were found in another way
+        self.temporaries: set[str] = set()  # what a killed write may have left
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for two scans that found the same files in the same state."""
         # Version 2 is the last whose bytes depend on the values alone.
         return hashlib.sha256(marshal.dumps((self._patterns, self.listings), 2)).hexdigest()
+
+    def look_again(self, paths: Iterable[str]) -> dict[str, FoundFile | None] | None:
+        """What a new scan would find at these paths, with None for a file that is not there.
+
+        The answer as a whole is None if only a scan can tell, as for a link or a file in a new folder.
+        """
+        found: dict[str, FoundFile | None] = {}
+        for path in paths:
+            folder, slash, name = path.rpartition("/")
+            location, source = os.path.join(self.root, path), self.folders.get(folder + slash)
+            if is_temporary(name):
+                (self.temporaries.add if os.path.lexists(location) else self.temporaries.discard)(path)
+            elif source is None or path in self.links or not (name.endswith(".md") and name.isprintable()):
+                return None
+            elif not name.startswith(HIDDEN) and not self.ignored(path):
+                try:
+                    status = os.lstat(location)
+                except FileNotFoundError:
+                    found[path] = None
+                    continue
+                except OSError:
+                    return None
+                if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+                    return None
+                found[path] = FoundFile(location, source, *_sighting("", status)[1:])
+        return found
 
     @functools.cached_property
     def files(self) -> dict[str, FoundFile]:
@@ -160,6 +186,8 @@ class _Walk:
         if prefix and "pyvenv.cfg" in others:
             return []
         self.result.listings.append((prefix, source or "memory", status.st_dev, files))
+        self.result.folders[prefix] = source or "memory"
+        self.result.temporaries.update(prefix + name for name in others if is_temporary(name))
         subfolders: list[tuple[str, str | None]] = []
         for name, kind in sorted(others.items()):
             if name.startswith(HIDDEN) or name in skipped:
@@ -190,6 +218,7 @@ class _Walk:
         elif storable(path) != path:
             self.result.problems.append(f"{storable(path)}: its name is not UTF-8; rename it")
         else:
+            self.result.singles.append(path)
             self.result.listings.append(("", source, status.st_dev, [_sighting(path, status)]))
 
 

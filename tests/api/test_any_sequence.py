@@ -1,8 +1,10 @@
 """Whatever happens in whatever order, the index equals a fresh one and no scope sees another."""
 
+import json
 import re
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -46,7 +48,27 @@ class Workspace(RuleBasedStateMachine):
 
     @rule(scope=scopes, topic=topics, kind=st.sampled_from([None, "episodic"]))
     def remember(self, scope, topic, kind):
-        self.live[self.memory.remember(self._text(topic), type=kind, **scope).text] = scope
+        self.live[self.memory.remember(self._text(topic), type=kind, metadata={"n": 1}, **scope).text] = scope
+
+    @rule(scope=scopes, topic=topics, name=st.sampled_from(["c1", "c2"]))
+    def talk(self, scope, topic, name):
+        done = self.memory.learn([{"role": "user", "content": self._text(topic)}], conversation=name, **scope)
+        self.live[done.operations[0].text] = scope
+
+    @rule(scope=st.sampled_from(SCOPES[:3]), name=st.sampled_from(["c1", "c2"]))
+    def purge_a_conversation(self, scope, name):
+        before = self.memory.list_memories(all_scopes=True)
+        self.memory.purge(conversation=name, **scope)
+        for memory in (m for m in before if (m.origin or "").startswith(name)):
+            if memory.user == scope.get("user") and (memory.user or not memory.agent):
+                del self.live[memory.text]
+
+    @rule(user=st.sampled_from(["an", "bo"]))
+    def export_purge_and_load(self, user):
+        exported = self.memory.export(user=user).splitlines()
+        self.memory.purge(user=user)
+        assert user not in self.memory.users()
+        self.memory.remember_many(map(json.loads, exported))
 
     @rule(topic=topics, name=st.sampled_from(["notes", "2026-01-01"]))
     def type_a_bullet_at_the_top(self, topic, name):
@@ -123,9 +145,35 @@ class Workspace(RuleBasedStateMachine):
         for scope in SCOPES:
             visible = {text for text, owner in self.live.items() if owner.items() <= scope.items()}
             assert {memory.text for memory in self.memory.list_memories(**scope)} == visible
+            paged = [self.memory.list_memories(after="", limit=3, **scope)]
+            while paged[-1]:
+                paged.append(self.memory.list_memories(after=paged[-1][-1].id, limit=3, **scope))
+            assert sorted(memory.text for page in paged for memory in page) == sorted(visible)
+            assert {m.text for m in self.memory.list_memories(metadata={"n": {"ne": 2}}, **scope)} == visible
             recalled = str(self.memory.search("kiln nung 窑", max_results=100, min_score=0, **scope))
             recalled += self.memory.context(**scope)
             assert set(re.findall(r"\bn\d{3}\.", recalled)) <= {text[-5:] for text in visible}
+
+    @invariant()
+    def ids_and_exports_keep_the_scope(self):
+        for memory in self.memory.list_memories(all_scopes=True)[-2:]:
+            for scope in SCOPES:
+                if self.live[memory.text].items() <= scope.items():
+                    assert self.memory.show(memory.id, **scope) == memory
+                    continue
+                for call in (
+                    partial(self.memory.show, memory.id),
+                    partial(self.memory.list_memories, after=memory.id),
+                ):
+                    with pytest.raises(MemoryNotFoundError):
+                        call(**scope)
+        for user in ("an", "bo"):
+            held = [json.loads(line) for line in self.memory.export(user=user).splitlines()]
+            own = {text for text, owner in self.live.items() if owner.get("user") == user}
+            assert {
+                line["text"] for line in held if (line["kind"], line["status"]) == ("memory", "active")
+            } == own
+            assert {line["user"] for line in held} <= {user} and (user in self.memory.users()) == bool(held)
 
 
 TestWorkspace = Workspace.TestCase

@@ -169,7 +169,7 @@ def test_processes_that_start_at_once_migrate_once(tmp_path, postgres, database)
         for each in folders
     ]
     assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 4
-    assert postgres.sql("SELECT version FROM memweave.migrations", database) == [(1,), (2,), (3,)]
+    assert postgres.sql("SELECT version FROM memweave.migrations", database) == [(1,), (2,), (3,), (4,)]
 
 
 async def test_later_migration_runs_in_order_and_a_newer_schema_is_left_alone(folder, connect, monkeypatch):
@@ -299,6 +299,7 @@ async def test_schema_of_version_1_is_migrated_and_keeps_its_vectors(folder, ope
     await memory.close()
     undo = (
         "ALTER TABLE memweave.facets DROP replaced, DROP via, DROP cite; "
+        "DROP TABLE memweave.released; DROP INDEX memweave.records_by_facet; "
         "DELETE FROM memweave.migrations WHERE version > 1"
     )
     postgres.sql(undo, "first_version")

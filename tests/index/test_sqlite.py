@@ -175,6 +175,8 @@ async def test_index_of_version_1_is_migrated_and_keeps_its_vectors(folder, open
     await memory.index()
     await memory.close()
     earlier = "".join(f"ALTER TABLE facets DROP {column};" for column in ("replaced", "via", "cite"))
+    earlier += "ALTER TABLE state DROP epoch; ALTER TABLE state DROP has_remains; DROP TABLE released;"
+    earlier += "DROP INDEX facets_by_scope; DROP INDEX chunks_by_hash; DROP INDEX records_by_facet;"
     earlier += "UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
     apsw.Connection(str(folder.root / INDEX)).execute(f"UPDATE state SET scan = NULL; {earlier}")
     assert texts(await memory.search("Valkey")) == [SOFTWARE_NOTES[1]]

@@ -182,8 +182,7 @@ def test_long_lists_are_paged_and_keep_their_place(folder, page):
     expect(page.locator(".timeline .sheet")).to_have_count(7)
 
     visit(page, "files")
-    for name in ("memory/", "heap/"):
-        page.locator("summary", has_text=name).click()
+    page.locator("summary", has_text="heap/").click()
     page.get_by_role("button", name="Show 320 more").click()
     last = page.get_by_role("link", name="note519.md")
     last.click()

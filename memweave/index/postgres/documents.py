@@ -72,7 +72,10 @@ async def apply(
     await _copy(db, "records", RECORD_COLUMNS, [(*key, *row) for key, row in added])
 
     added, stale = await _plan(db, workspace, "chunks", chunks | nothing)
-    deleted = "DELETE FROM chunks WHERE workspace = %s AND id = ANY (%s) RETURNING terms, context"
+    deleted = """
+        WITH gone AS (DELETE FROM chunks WHERE workspace = %s AND id = ANY (%s) RETURNING *),
+        noted AS (INSERT INTO released SELECT workspace, hash FROM gone ON CONFLICT DO NOTHING)
+        SELECT terms, context FROM gone"""
     dropped = await rows(db, deleted, (workspace, stale))
 
     def with_keywords() -> list[Row]:

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from psycopg import sql
 
 from memweave.core.concurrency import both, file_lock
+from memweave.core.limits import SMALL_INDEX_CHUNKS
 from memweave.core.records import (
     Backlog,
     FileRecord,
@@ -53,7 +54,6 @@ class PostgresIndex:
             config.workspace_id or _derived_name(workspace.boundary.root, checkout), checkout
         )
         self._server = server or Server(Address(config.database_url), config.postgres, config.lock_timeout)
-        self._searches = asyncio.Semaphore(config.postgres.pool_size // 2)  # each takes two connections
         self._lock_name = "postgres.new.lock" if claim else "postgres.lock"
         self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
 
@@ -62,11 +62,12 @@ class PostgresIndex:
 
         A server that is down is not yet an error, since writes can still reach the files.
         """
+        self._server = self._server.shared(self)
         with contextlib.suppress(ConnectionLostError):
             await self.state()
 
     async def close(self) -> None:
-        await self._server.close()
+        await self._server.leave(self)
 
     async def recover(self) -> None:
         await self._server.close()  # reconnecting creates any missing tables
@@ -83,10 +84,10 @@ class PostgresIndex:
                     pair[0], pair[1], workspace, chunks, terms, self._config.postgres.ef_search
                 ), stack.pop_all()
 
-        async with self._searches:
+        async with self._server.searches:
             snapshot, connections = await self._server.retrying(begin)
             async with connections:
-                yield PostgresView(snapshot, filters)
+                yield await PostgresView(snapshot, filters).with_conditions()
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
@@ -160,7 +161,7 @@ class PostgresIndex:
     async def trim_cache(self, capacity: int) -> None:
         await self._write(vectors.trim, capacity)
 
-    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+    async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         unreached = ["PostgreSQL's write-ahead log and backups, and its data files until VACUUM FULL"]
         async with self.writing():  # a rebuild that is running finds its rows gone, and starts again
             for other in await self._server.run(lambda db: workspaces.sharing(db, self._claim, memory_ids)):
@@ -168,8 +169,9 @@ class PostgresIndex:
                     await self._server.run(functools.partial(workspaces.delete, claim=other))
                 else:
                     unreached.append(f"the PostgreSQL workspace {one_line(other.name)}, which has a copy")
-        await self._write(lambda db, workspace: vectors.trim(db, workspace, 0, every_model=True))
-        await self._server.run(lambda db: db.execute(f"VACUUM (ANALYZE) {', '.join(TABLES)}".encode()))
+        await self._write(vectors.erase_released)
+        if compact or await self._server.run(_is_small):  # otherwise autovacuum gets to the dead rows
+            await self._server.run(lambda db: db.execute(f"VACUUM (ANALYZE) {', '.join(TABLES)}".encode()))
         return unreached
 
     async def repeated_ids(self) -> dict[str, list[str]]:
@@ -231,6 +233,11 @@ def _has_moved(other: Claim) -> bool:
     host, _, folder = other.checkout.partition(":")
     is_derived = other.name.partition(REBUILT)[0] == _derived_name(Path(folder), other.checkout)
     return is_derived and host == socket.gethostname() and not os.path.lexists(folder)
+
+
+async def _is_small(db: Connection) -> bool:
+    query = "SELECT coalesce(sum(chunks), 0) <= %s FROM workspaces"
+    return await rows(db, query, (SMALL_INDEX_CHUNKS,)) == [(True,)]
 
 
 async def _analyse_if_grown(db: Connection) -> None:

@@ -6,13 +6,12 @@ A chunk holds a number for each term. The numbers differ by workspace, so one GI
 from __future__ import annotations
 
 import itertools
-import math
 import zlib
 from collections.abc import Iterable, Iterator
 
 from memweave.core.records import TermStatistics
+from memweave.index.bm25 import K1, B, rarity
 
-_K1, _B = 1.2, 0.75  # FTS5's
 _RARE_CHUNKS = 1000  # this many chunks can be scored in a few milliseconds
 _MOST_PAIRED = 8
 
@@ -49,12 +48,11 @@ def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics)
 
 def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
     """Build the SQL for the BM25 score of the chunk `c`. It holds only numbers, so it is safe to inline."""
-    for_each_code = _K1 * _B / statistics.average_length
-    saturation = f"{2 * _K1 * (1 - _B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
+    for_each_code = K1 * B / statistics.average_length
+    saturation = f"{2 * K1 * (1 - B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
     gains = []
     for term, code in zip(terms, codes(workspace, terms), strict=True):
-        holding = statistics.frequency.get(term, 0)
-        idf = max(math.log((statistics.chunks - holding + 0.5) / (holding + 0.5)), 1e-6)
+        idf = rarity(term, statistics)
         count = f"cardinality(array_positions(c.keywords, ({code})::int))"
         gains.append(
             f"CASE WHEN ({code})::int = ANY (c.keywords) THEN {idf}::float8 / (1 + ({saturation}) / "

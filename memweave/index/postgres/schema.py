@@ -11,7 +11,7 @@ from memweave.exceptions import ConfigError, StorageError
 Connection = AsyncConnection[tuple[Any, ...]]
 
 # Every key starts with the workspace, so the tables can be partitioned or sharded by it.
-TABLES = ("files", "facets", "chunks", "records", "frequencies", "spaces", "vectors")
+TABLES = ("files", "facets", "chunks", "records", "frequencies", "spaces", "vectors", "released")
 MIGRATIONS = (
     """
     CREATE SEQUENCE ids;
@@ -86,6 +86,13 @@ MIGRATIONS = (
     """,
     "ALTER TABLE facets ADD COLUMN replaced boolean NOT NULL DEFAULT false",
     "ALTER TABLE facets ADD COLUMN via text, ADD COLUMN cite text",
+    """
+    CREATE INDEX records_by_facet ON records (workspace, facet);
+    -- The passages of deleted chunks, whose vectors a purge erases.
+    CREATE TABLE released (workspace bigint, hash bytea, PRIMARY KEY (workspace, hash));
+    INSERT INTO released SELECT DISTINCT workspace, hash FROM vectors v
+    WHERE NOT EXISTS (SELECT FROM chunks c WHERE (c.workspace, c.hash) = (v.workspace, v.hash));
+    """,
 )
 
 _ENABLE = "CREATE EXTENSION IF NOT EXISTS vector"

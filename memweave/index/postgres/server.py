@@ -16,6 +16,7 @@ from psycopg import errors
 from psycopg_pool import AsyncConnectionPool, PoolClosed, PoolTimeout
 
 from memweave.config import PostgresConfig
+from memweave.core.concurrency import of_this_loop
 from memweave.exceptions import CorruptIndexError, IndexUnavailableError, MemWeaveError, StorageError
 from memweave.index.postgres import schema
 from memweave.index.postgres.address import Address
@@ -24,6 +25,7 @@ from memweave.index.postgres.schema import Connection
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.2
+_IDLE_SECONDS = 60
 # A generic plan cannot use a partial index, which each HNSW index is.
 _SESSION = """
     SELECT set_config('search_path', %s, false), set_config('jit', 'off', false),
@@ -54,6 +56,23 @@ class Server:
         self._pool: AsyncConnectionPool[Connection] | None = None
         self._connecting = asyncio.Lock()
         self._last_contact = -float("inf")
+        self._users: set[object] = set()
+        # Each search takes two connections, and may need one more for a moment.
+        self.searches = asyncio.Semaphore(max((config.pool_size - 1) // 2, 1))
+
+    def shared(self, user: object) -> Server:
+        """The one server of this event loop that has this address and these settings."""
+        config = self._config
+        key = (self.address.url, config.pool_size, config.timeout, config.read_only, self._lock_timeout)
+        server = of_this_loop((Server, key), lambda: self)
+        server._users.add(user)
+        return server
+
+    async def leave(self, user: object) -> None:
+        self._users.discard(user)
+        if not self._users:
+            self._last_contact = -float("inf")
+            await self.close()
 
     async def run(self, work: Callable[[Connection], Awaitable[T]]) -> T:
         """Run `work` on a pooled connection. It may be retried, so it must be safe to repeat."""
@@ -116,6 +135,7 @@ class Server:
                     self.address.url,
                     kwargs=self._options,
                     min_size=0,
+                    max_idle=_IDLE_SECONDS,
                     max_size=self._config.pool_size,
                     timeout=3 * self._config.timeout,
                     configure=configure,

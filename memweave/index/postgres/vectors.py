@@ -139,16 +139,26 @@ async def drop_hnsw(db: Connection, workspace: int) -> None:
         await db.execute(sql.SQL("DROP INDEX CONCURRENTLY IF EXISTS {}").format(sql.Identifier(name)))
 
 
-async def trim(db: Connection, workspace: int, capacity: int, *, every_model: bool = False) -> None:
-    """With `every_model`, other models keep the vectors of text that is still there."""
-    values = {"workspace": workspace, "capacity": capacity, "every_model": every_model}
+async def erase_released(db: Connection, workspace: int) -> None:
+    """Delete every model's vectors of the text that is no longer there."""
+    erase = """
+        WITH gone AS (DELETE FROM released WHERE workspace = %(workspace)s RETURNING workspace, hash)
+        DELETE FROM vectors WHERE workspace = %(workspace)s
+        AND space = ANY (ARRAY(SELECT key FROM spaces WHERE workspace = %(workspace)s))
+        AND hash = ANY (ARRAY(SELECT hash FROM gone v WHERE NOT EXISTS (
+            SELECT FROM chunks c WHERE (c.workspace, c.hash) = (v.workspace, v.hash) OFFSET 0)))"""
+    await db.execute(erase, {"workspace": workspace})
+
+
+async def trim(db: Connection, workspace: int, capacity: int) -> None:
+    values = {"workspace": workspace, "capacity": capacity}
     current = "(SELECT key FROM spaces WHERE workspace = %(workspace)s ORDER BY last_used DESC LIMIT 1)"
     await db.execute(
         f"""DELETE FROM vectors v WHERE workspace = %(workspace)s
         AND id <= (SELECT id FROM vectors WHERE workspace = %(workspace)s
         ORDER BY id DESC OFFSET %(capacity)s LIMIT 1)
         AND (NOT EXISTS (SELECT FROM chunks c WHERE (c.workspace, c.hash) = (v.workspace, v.hash) OFFSET 0)
-            OR (NOT %(every_model)s AND space != {current}))""".encode(),
+            OR space != {current})""".encode(),
         values,
     )
     reset = f"UPDATE spaces SET embedded_through = 0 WHERE workspace = %(workspace)s AND key != {current}"

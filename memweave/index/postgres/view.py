@@ -8,9 +8,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.core.limits import SMALL_INDEX_CHUNKS, SMALL_SCOPE_CHUNKS
 from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
 from memweave.core.scope import Filters
 from memweave.index import rows as shape
+from memweave.index.bm25 import best_by_bm25
 from memweave.index.postgres import keywords, vectors
 from memweave.index.postgres.schema import Connection, rows
 
@@ -45,12 +47,43 @@ class PostgresView:
         self._at, self._filters = snapshot, filters
         self._visible, self._values = shape.facet_test(filters, "%({})s", "x.metadata @> %(metadata)s::jsonb")
         self._values["workspace"] = snapshot.workspace
+        if filters.facets is not None:
+            self._visible += " AND x.id + 0 = ANY (%(facets)s::bigint[])"
+            self._values["facets"] = list(filters.facets)
+        self._narrow: bool | None = None
+
+    async def with_conditions(self) -> PostgresView:
+        """Find the facets that meet the filters' operators, so that every query can test for them."""
+        if not self._filters.conditions:
+            return self
+        found = await rows(self._at.keywords, f"SELECT id, metadata::text FROM {self._facets}", self._values)
+        return PostgresView(self._at, await asyncio.to_thread(shape.resolved, self._filters, found))
+
+    @property
+    def _facets(self) -> str:
+        return f"(SELECT * FROM facets x WHERE workspace = %(workspace)s AND {self._visible} OFFSET 0) x"
+
+    async def _is_narrow(self) -> bool:
+        """Whether the caller sees a few chunks of many, as one of a service's users does."""
+        if self._filters.all_scopes or self._at.chunks <= SMALL_INDEX_CHUNKS:
+            return False
+        if self._narrow is None:
+            query = f"""
+                SELECT count(*) + coalesce(sum(chunks), 0) < {SMALL_SCOPE_CHUNKS}
+                FROM (SELECT chunks FROM {self._facets} LIMIT {SMALL_SCOPE_CHUNKS}) x"""
+            [(self._narrow,)] = await rows(self._at.keywords, query, self._values)
+        return bool(self._narrow)
 
     # Ties go by path and position, never by id, so that a rebuilt index answers alike.
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
         if not terms:
             return []
         statistics = await self.statistics(terms)
+        if await self._is_narrow():
+            query = f"""
+                SELECT c.id, c.terms, c.context FROM {self._facets}, {_IN_FACET}, {_FILE}
+                ORDER BY f.path, c.position"""
+            return best_by_bm25(await rows(self._at.keywords, query, self._values), statistics, limit)
         score = keywords.bm25(self._at.workspace, list(terms), statistics)
         for matches in keywords.conditions(self._at.workspace, terms, statistics):
             query = f"""
@@ -177,23 +210,38 @@ class PostgresView:
             f"{'f' if column == 'path' else 'c'}.{column} = ANY (%(any_{column})s)" for column in wanted
         )
         tests += "" if "forgotten" in selection.statuses else f" AND {_NOT_FORGOTTEN}"
+        values: dict[str, Any] = {f"any_{column}": allowed for column, allowed in wanted.items()}
+        values["limit"] = selection.limit
+        order = "x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.position DESC"
+        if selection.after:
+            order, values = (
+                shape.PAGE_ORDER,
+                values | dict(zip(shape.PAGE_KEYS, selection.after, strict=True)),
+            )
+            tests += f" AND ({order}) > ({', '.join(f'%({key})s' for key in shape.PAGE_KEYS)})"
+        tables = f"records c, {_FACET}"
+        if selection.ids is None and await self._is_narrow():
+            tables = f"{self._facets}, {_IN_FACET.replace('chunks', 'records')}"
         query = f"""
-            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET_COLUMNS}
-            FROM records c, {_FACET}, {_FILE} WHERE c.workspace = %(workspace)s AND {tests}
-            AND {self._visible}
-            ORDER BY x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.position DESC LIMIT %(limit)s"""
-        values = {f"any_{column}": allowed for column, allowed in wanted.items()} | {"limit": selection.limit}
+            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET_COLUMNS} FROM {tables}, {_FILE}
+            WHERE c.workspace = %(workspace)s AND {tests} AND {self._visible}
+            ORDER BY {order} LIMIT %(limit)s"""
         found = await rows(self._at.keywords, query, self._values | values)
         return await asyncio.to_thread(lambda: list(map(shape.read_record, found)))
 
+    async def paths(self) -> list[str]:
+        query = f"SELECT DISTINCT f.path FROM (SELECT * FROM {self._facets}) c, {_FILE}"
+        return [path for (path,) in await rows(self._at.keywords, query, self._values)]
+
     async def owners(self) -> list[tuple[str | None, str | None]]:
-        query = f"""
-            SELECT DISTINCT user_name, agent FROM facets x
-            WHERE workspace = %(workspace)s AND {self._visible}"""
+        query = f"SELECT DISTINCT user_name, agent FROM {self._facets} WHERE type <> ''"
         return await rows(self._at.keywords, query, self._values)
 
+    def under(self, filters: Filters) -> PostgresView:
+        return PostgresView(self._at, filters)
+
     def between(self, since: dt.date, until: dt.date) -> PostgresView:
-        return PostgresView(self._at, self._filters.between(since, until))
+        return self.under(self._filters.between(since, until))
 
     async def _ids(self, query: str, **values: Any) -> list[int]:
         return [chunk for (chunk,) in await rows(self._at.keywords, query, self._values | values)]

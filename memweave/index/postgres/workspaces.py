@@ -38,13 +38,13 @@ async def find(db: Connection, claim: Claim) -> int:
 
 async def state(db: Connection, claim: Claim) -> IndexState:
     query = """
-        SELECT coalesce(generation, 0), scan, checkout,
+        SELECT coalesce(generation, 0), coalesce(id, 0), scan, checkout,
             current_setting('transaction_read_only')::boolean OR NOT has_table_privilege('workspaces',
             'UPDATE')
         FROM (SELECT) one LEFT JOIN workspaces ON name = %s"""
-    [(generation, scan, holder, frozen)] = await rows(db, query, (claim.name,))
+    [(generation, epoch, scan, holder, frozen)] = await rows(db, query, (claim.name,))
     return IndexState(
-        generation, scan, "this database is read-only here" if frozen else claim.refusal(holder)
+        generation, scan, "this database is read-only here" if frozen else claim.refusal(holder), epoch
     )
 
 

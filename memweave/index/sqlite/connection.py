@@ -1,4 +1,4 @@
-"""A SQLite connection on a thread of its own."""
+"""A SQLite connection that opens when it is needed, and closes when it is idle."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import asyncio
 import importlib.util
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -14,6 +13,7 @@ import apsw
 
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError
+from memweave.index.sqlite.sharing import Lane
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class Connection:
 
     def __init__(self, path: Path, config: MemoryConfig) -> None:
         self._path, self._vector, self._timeout = path, config.vector, config.lock_timeout
-        self._thread = ThreadPoolExecutor(1, "memweave-sqlite")
+        self._lane = Lane(self._let_go)
         self._db: apsw.Connection | None = None
         self._inode: int | None = None
         self._degraded = False
@@ -34,18 +34,17 @@ class Connection:
     async def run(
         self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        future = self._thread.submit(lambda: self._call(job, *args, **kwargs))
+        future = self._lane.submit(lambda: self._call(job, *args, **kwargs))
         return await asyncio.wrap_future(future)
 
     def end_reading(self) -> None:
-        self._thread.submit(self._rollback)
+        self._lane.submit(self._rollback)
 
     async def disconnect(self) -> None:
-        await asyncio.wrap_future(self._thread.submit(self._disconnect))
+        await asyncio.wrap_future(self._lane.submit(self._disconnect))
 
     async def close(self) -> None:
-        closed = asyncio.wrap_future(self._thread.submit(self._disconnect))
-        self._thread.shutdown(wait=False)
+        closed = asyncio.wrap_future(self._lane.submit(self._disconnect))
         await asyncio.shield(closed)
 
     def _call(self, job: Callable[..., T], *args: Any, **kwargs: Any) -> T:
@@ -73,6 +72,7 @@ class Connection:
             is_link = self._path.parent.name == STATE_FOLDER and self._path.is_symlink()
             if is_link or not self._path.parent.exists():
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete")
+            self._lane.opening()
             try:
                 self._db, self._degraded = self._open(""), False
             except (apsw.IOError, apsw.FullError):
@@ -94,6 +94,7 @@ class Connection:
     def _configure(self, db: apsw.Connection) -> None:
         db.set_busy_timeout(min(round(1000 * self._timeout), 2**31 - 1))
         db.pragma("synchronous", "normal")
+        db.pragma("secure_delete", True)  # so that a purge need not rewrite a large index
         db.pragma("cache_size", -_CACHE_KILOBYTES)
         if not self._vector.enabled:
             return
@@ -116,6 +117,11 @@ class Connection:
         db, self._db = self._db, None
         if db:
             db.close(True)
+        self._lane.closed()
+
+    def _let_go(self, forced: bool) -> None:
+        if forced or not (self._db and self._db.in_transaction):
+            self._disconnect()
 
 
 def _inode(path: Path) -> int | None:

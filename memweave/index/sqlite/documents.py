@@ -11,7 +11,6 @@ import apsw
 
 from memweave.core.records import FileRecord, FileUpdate, IndexState, IndexTotals
 from memweave.core.scope import Facet
-from memweave.exceptions import IndexUnavailableError
 from memweave.index import rows as shape
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
 
@@ -63,6 +62,8 @@ def apply(
             """
             INSERT INTO keywords (keywords, rowid, terms, context) SELECT 'delete', id, terms, context
                 FROM chunks WHERE id IN (SELECT value FROM json_each(:gone)) ORDER BY id;
+            INSERT OR IGNORE INTO released SELECT hash FROM chunks
+                WHERE id IN (SELECT value FROM json_each(:gone));
             DELETE FROM chunks WHERE id IN (SELECT value FROM json_each(:gone));
             DELETE FROM sketches WHERE chunk IN (SELECT value FROM json_each(:gone));
             INSERT INTO keywords (rowid, terms, context) SELECT id, terms, context FROM chunks
@@ -84,7 +85,7 @@ def apply(
 
 
 def state(db: apsw.Connection) -> IndexState:
-    return IndexState(*rows(db, "SELECT generation, scan FROM state")[0])
+    return IndexState(*rows(db, "SELECT generation, scan, NULL, epoch FROM state")[0])
 
 
 def note_scan(db: apsw.Connection, fingerprint: str, generation: int) -> None:
@@ -96,16 +97,6 @@ def repeated_ids(db: apsw.Connection) -> dict[str, list[str]]:
         SELECT memory, json_group_array(DISTINCT path) FROM records JOIN files ON files.id = file
         GROUP BY memory HAVING count(DISTINCT file) > 1"""
     return {memory: sorted(json.loads(paths)) for memory, paths in rows(db, query)}
-
-
-def erase_traces(db: apsw.Connection) -> None:
-    with writing(db):
-        db.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM chunks)")
-        db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
-    # Deleted rows stay in free pages and in the log until these two have run.
-    [(busy, _, _)] = rows(db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-    if busy:
-        raise IndexUnavailableError(f"another process is still reading the old text in {db.filename}-wal")
 
 
 def count_tokens(db: apsw.Connection, tokens: int) -> None:

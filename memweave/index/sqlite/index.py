@@ -11,16 +11,18 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import both, file_lock
+from memweave.core.concurrency import both, file_lock, of_this_loop
 from memweave.core.scope import Filters
 from memweave.exceptions import CorruptIndexError
-from memweave.index.sqlite import database, documents, schema, vectors
+from memweave.index.sqlite import database, documents, erasing, schema, vectors
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.sketches import Sketches
 from memweave.index.sqlite.view import SqliteView
 from memweave.workspace.state import cached_state
 
 _SEARCHES_AT_ONCE = 8
+_SEARCHES_IN_ALL = 32  # in all workspaces; each holds two connections
+_FRAGMENTS = "unused bytes of the index file, as fragments, until `mem rebuild-index`"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -60,12 +62,12 @@ class SqliteIndex:
 
     @asynccontextmanager
     async def view(self, filters: Filters) -> AsyncIterator[SqliteView]:
-        async with self._searches:
+        async with self._searches, of_this_loop(SqliteView, lambda: asyncio.Semaphore(_SEARCHES_IN_ALL)):
             pair = self._idle.pop() if self._idle else (self._connection(), self._connection())
             try:
                 while len(set(await both(pair[0].run(_begin_reading), pair[1].run(_begin_reading)))) > 1:
                     pass  # a write came between the two
-                yield SqliteView(*pair, self._sketches, filters)
+                yield await SqliteView(*pair, self._sketches, filters).with_conditions()
             finally:
                 for connection in pair:
                     connection.end_reading()
@@ -90,13 +92,13 @@ class SqliteIndex:
                 await fresh.close()
                 await asyncio.to_thread(database.delete, path, by_prefix=True)
 
-    async def erase_traces(self, memory_ids: Collection[str]) -> list[str]:
+    async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         copy = cached_state(self._config.resolved_db_path.absolute()) / self._path.name
         async with self.writing():  # a rebuild that is running finds its file gone, and starts again
             for path in {Path(f"{self._path}.new"), Path(f"{copy}.new"), copy} - {self._path}:
                 await asyncio.to_thread(database.delete, path)
-            await self._writer.run(documents.erase_traces)
-        return []
+            was_compacted = await self._writer.run(erasing.erase_traces, compact)
+        return [] if was_compacted else [_FRAGMENTS]
 
     async def check(self) -> list[str]:
         try:

@@ -10,8 +10,18 @@ import apsw
 from memweave.text.words import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
-VERSION = 3  # an earlier index is migrated, and a later one is rebuilt
+VERSION = 4  # an earlier index is migrated, and a later one is rebuilt
 
+_SINCE_VERSION_4 = """
+ALTER TABLE state ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE state ADD COLUMN has_remains INTEGER NOT NULL DEFAULT 0;  -- of text that was not overwritten
+UPDATE state SET epoch = random();
+CREATE TABLE released (hash BLOB PRIMARY KEY) WITHOUT ROWID;  -- the passages of deleted chunks, for a purge
+CREATE INDEX facets_by_scope ON facets (user_name, agent);
+CREATE INDEX chunks_by_hash ON chunks (hash);
+CREATE INDEX records_by_facet ON records (facet);
+INSERT INTO keywords (keywords, rank) VALUES ('secure-delete', 1);
+"""
 _TABLES = f"""
 CREATE TABLE state (
     generation INTEGER NOT NULL,  -- new with each write, so two readers can tell that they see the same
@@ -141,13 +151,14 @@ CREATE TABLE sketches (
     bits BLOB NOT NULL,
     UNIQUE (chunk, space)
 );
-
+{_SINCE_VERSION_4}
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
 _MIGRATIONS = {  # from each version
     1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0",
     2: "ALTER TABLE facets ADD COLUMN via TEXT; ALTER TABLE facets ADD COLUMN cite TEXT",
+    3: f"{_SINCE_VERSION_4} UPDATE state SET has_remains = 1",
 }
 _TABLE_NAME = re.compile(r"TABLE (\w+)")
 _VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}

@@ -9,15 +9,17 @@ from typing import Any
 
 import apsw
 
+from memweave.core.limits import SMALL_INDEX_CHUNKS, SMALL_SCOPE_CHUNKS
 from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
 from memweave.core.scope import Filters
 from memweave.index import rows as shape
+from memweave.index.bm25 import CONTEXT_WEIGHT, best_by_bm25
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.documents import LISTED, rows
 from memweave.index.sqlite.sketches import Sketches
 
-_CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the line
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
+_OF_SCOPE = "FROM facets x CROSS JOIN {} c ON c.facet = x.id"
 _HAS_METADATA = """NOT EXISTS (
     SELECT key, value FROM json_each(:metadata) EXCEPT SELECT key, value FROM json_each(x.metadata))"""
 _NOT_FORGOTTEN = f"NOT EXISTS ({shape.FORGOTTEN})"
@@ -33,11 +35,24 @@ class SqliteView:
         self._keywords, self._vectors = for_keywords, for_vectors
         self._sketches, self._filters = sketches, filters
         self._visible, self._values = shape.facet_test(filters, ":{}", _HAS_METADATA)
+        if filters.facets is not None:
+            self._visible += " AND +x.id IN (SELECT value FROM json_each(:facets))"
+            self._values["facets"] = json.dumps(filters.facets)
+        self._narrow: bool | None = None
+
+    async def with_conditions(self) -> SqliteView:
+        """Find the facets that meet the filters' operators, so that every query can test for them."""
+        if not self._filters.conditions:
+            return self
+        query = f"SELECT id, metadata FROM facets x WHERE {self._visible}"
+        filters = await self._keywords.run(
+            lambda db: shape.resolved(self._filters, rows(db, query, self._values))
+        )
+        return self.under(filters)
 
     # Ties go by path and position, never by id, so that a rebuilt index answers alike.
     async def by_keyword(self, terms: Sequence[str], limit: int) -> list[int]:
-        quoted = " OR ".join('"' + term.replace('"', '""') + '"' for term in terms)
-        return await self._keywords.run(self._matching, quoted, limit) if terms else []
+        return await self._keywords.run(self._matching, terms, limit) if terms else []
 
     async def by_vector(self, query: QueryVector, limit: int) -> list[int]:
         return await self._vectors.run(self._nearest, query, limit)
@@ -82,31 +97,70 @@ class SqliteView:
         return await self._ids(self._keywords, query, ids=json.dumps(list(memories)))
 
     async def records(self, selection: Selection) -> list[Record]:
-        tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
-        tests += [] if "forgotten" in selection.statuses else [_NOT_FORGOTTEN]
-        # A look-up by key must use that key's index, so + keeps the planner off the kind's.
-        kind = (
-            "kind" if selection.columns().keys() <= {"kind", "status", "pinned", "task", "path"} else "+kind"
+        return await self._keywords.run(self._records, selection)
+
+    async def paths(self) -> list[str]:
+        query = (
+            f"SELECT DISTINCT f.path FROM facets x CROSS JOIN files f ON f.id = x.file WHERE {self._visible}"
         )
-        for column, wanted in selection.columns().items():
-            name = {"kind": kind, "path": "f.path"}.get(column, f"c.{column}")
-            tests.append(f"{name} IN (SELECT value FROM json_each(:{column}))")
-            values[column] = json.dumps(wanted)
-        query = f"""
-            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET} FROM records c {_PLACED}
-            WHERE {" AND ".join(tests)} ORDER BY x.date DESC, c.at DESC, f.path, c.position DESC
-            LIMIT :limit"""
-        return await self._keywords.run(lambda db: list(map(shape.read_record, rows(db, query, values))))
+        return [path for (path,) in await self._keywords.run(rows, query, self._values)]
 
     async def owners(self) -> list[tuple[str | None, str | None]]:
-        query = f"SELECT DISTINCT user_name, agent FROM facets x WHERE {self._visible}"
+        query = f"SELECT DISTINCT user_name, agent FROM facets x WHERE {self._visible} AND type <> ''"
         return await self._keywords.run(rows, query, self._values)
 
-    def between(self, since: dt.date, until: dt.date) -> SqliteView:
-        return SqliteView(self._keywords, self._vectors, self._sketches, self._filters.between(since, until))
+    def under(self, filters: Filters) -> SqliteView:
+        return SqliteView(self._keywords, self._vectors, self._sketches, filters)
 
-    def _matching(self, db: apsw.Connection, terms: str, limit: int) -> list[int]:
-        scored = f"SELECT rowid AS id, bm25(keywords, 1, {_CONTEXT_WEIGHT}) AS score FROM keywords(:terms)"
+    def between(self, since: dt.date, until: dt.date) -> SqliteView:
+        return self.under(self._filters.between(since, until))
+
+    def _is_narrow(self, db: apsw.Connection) -> bool:
+        """Whether the caller sees a few chunks of many, as one of a service's users does."""
+        if self._narrow is None:
+            some = f"SELECT 1 {_OF_SCOPE.format('chunks')} WHERE {self._visible} LIMIT :most"
+            count = f"SELECT count(*) FROM ({some})"
+            self._narrow = (
+                not self._filters.all_scopes
+                and db.execute("SELECT chunks FROM state").get > SMALL_INDEX_CHUNKS
+                and db.execute(count, self._values | {"most": SMALL_SCOPE_CHUNKS}).get < SMALL_SCOPE_CHUNKS
+            )
+        return self._narrow
+
+    def _records(self, db: apsw.Connection, selection: Selection) -> list[Record]:
+        tests, values = [self._visible], self._values | {"limit": selection.limit or -1}
+        tests += [] if "forgotten" in selection.statuses else [_NOT_FORGOTTEN]
+        # A look-up by key must use that key's index, so + keeps the planner off the others.
+        is_keyed = not selection.columns().keys() <= {"kind", "status", "pinned", "task", "path"}
+        by_scope = selection.ids is None and self._is_narrow(db)
+        for column, wanted in selection.columns().items():
+            name = "f.path" if column == "path" else f"c.{column}"
+            name = f"+{name}" if by_scope or (column == "kind" and is_keyed) else name
+            tests.append(f"{name} IN (SELECT value FROM json_each(:{column}))")
+            values[column] = json.dumps(wanted)
+        order = "x.date DESC, c.at DESC, f.path, c.position DESC"
+        if selection.after:
+            order, values = (
+                shape.PAGE_ORDER,
+                values | dict(zip(shape.PAGE_KEYS, selection.after, strict=True)),
+            )
+            tests.append(f"({order}) > ({', '.join(f':{key}' for key in shape.PAGE_KEYS)})")
+        tables = f"FROM records c {_PLACED}"
+        if by_scope:
+            tables = f"{_OF_SCOPE.format('records')} CROSS JOIN files f ON f.id = c.file"
+        query = f"""
+            SELECT {shape.FOUND_RECORD_COLUMNS}, {_FACET} {tables}
+            WHERE {" AND ".join(tests)} ORDER BY {order} LIMIT :limit"""
+        return list(map(shape.read_record, rows(db, query, values)))
+
+    def _matching(self, db: apsw.Connection, wanted: Sequence[str], limit: int) -> list[int]:
+        if self._is_narrow(db):  # FTS5 would score the matches of every scope
+            query = f"""
+                SELECT c.id, c.terms, c.context {_OF_SCOPE.format("chunks")}
+                CROSS JOIN files f ON f.id = c.file WHERE {self._visible} ORDER BY f.path, c.position"""
+            return best_by_bm25(rows(db, query, self._values), _statistics(db, wanted), limit)
+        terms = " OR ".join('"' + term.replace('"', '""') + '"' for term in wanted)
+        scored = f"SELECT rowid AS id, bm25(keywords, 1, {CONTEXT_WEIGHT}) AS score FROM keywords(:terms)"
         # Looking up a match's facet costs more than scoring it, so try the best few first.
         for most in (6 * limit, 100 * limit):
             best = rows(db, f"{scored} ORDER BY score LIMIT :most", {"terms": terms, "most": most})
@@ -120,13 +174,16 @@ class SqliteView:
         return self._first_visible(db, every, limit)
 
     def _nearest(self, db: apsw.Connection, query: QueryVector, limit: int) -> list[int]:
-        shortlist = self._sketches.shortlist(db, query, limit, self._visible, self._values)
+        is_narrow = self._is_narrow(db)
+        shortlist = (
+            None if is_narrow else self._sketches.shortlist(db, query, limit, self._visible, self._values)
+        )
         values = self._values | {"space": query.space.key, "vector": query.vector, "limit": limit}
         distance = "coalesce(vec_distance_cosine(v.vector, :vector), 2)"
         if shortlist is None:
             exact = f"""
-                SELECT c.id FROM chunks c {_PLACED} CROSS JOIN vectors v ON v.space = :space
-                AND v.hash = c.hash
+                SELECT c.id {_OF_SCOPE.format("chunks")} CROSS JOIN files f ON f.id = c.file
+                CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
                 WHERE {self._visible} ORDER BY {distance}, f.path, c.position LIMIT :limit"""
             return [chunk for (chunk,) in rows(db, exact, values)]
         rescored = f"""

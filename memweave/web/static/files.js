@@ -60,7 +60,7 @@ function folder(files, prefix, name, areOpen) {
     fill();
     keep({ [key]: !details.open });
   };
-  const details = h("details", { open: areOpen || kept()?.[key] },
+  const details = h("details", { open: areOpen || (kept()?.[key] ?? prefix + name === "memory/") },
     h("summary.listed.item", { onclick }, name, h("span.end", {}, count(files.length, "file"))), inside);
   if (details.open) fill();
   return details;
