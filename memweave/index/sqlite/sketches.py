@@ -89,7 +89,7 @@ class Sketches:
 
         None if the index has no sketches.
         """
-        state = "SELECT centre, epoch, dropped FROM spaces, state WHERE key = ? AND centre IS NOT NULL"
+        state = "SELECT centre, s.epoch, dropped FROM spaces s, state WHERE key = ? AND centre IS NOT NULL"
         if not (found := rows(db, state, (query.space.key,))):
             return None
         import numpy as np
