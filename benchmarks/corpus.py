@@ -1,10 +1,12 @@
-"""Workspaces of any size, made of the comments and docstrings of the Python that runs the benchmark."""
+"""Workspaces of any size: notes from this Python's own comments, and chat from LoCoMo's sentences."""
 
 from __future__ import annotations
 
 import datetime as dt
 import functools
 import hashlib
+import itertools
+import json
 import random
 import re
 import sysconfig
@@ -55,10 +57,29 @@ def sentences(number: int) -> Iterator[str]:
         yield " ".join(start[: len(start) // 2 + 1] + end[len(end) // 2 :])
 
 
-def write_workspace(root: Path, chunks: int, lines_a_file: int = LINES_A_FILE) -> Path:
+def chat(data: Path, number: int) -> tuple[list[str], list[str]]:
+    """Turns made of one to three sentences of one conversation, and whole questions about such turns."""
+    talks, chance = json.loads((data / "locomo" / "locomo10.json").read_bytes()), random.Random(0)
+    said: list[dict[str, list[str]]] = [{} for _ in talks]
+    for talk, by_speaker in zip(talks, said, strict=True):
+        sessions = (turns for key, turns in talk["conversation"].items() if re.fullmatch(r"session_\d+", key))
+        for turn in itertools.chain(*sessions):
+            by_speaker.setdefault(turn["speaker"], []).extend(
+                re.split(r"(?<=[.?!]) ", " ".join(turn["text"].split()))
+            )
+    lines = []
+    for line in range(number):
+        speaker, own = list(said[line // LINES_A_FILE % len(said)].items())[line % 2]
+        lines.append(f"{speaker}: {' '.join(chance.sample(own, chance.choice([1, 2, 2, 3, 3])))}")
+    return lines, chance.sample([item["question"] for talk in talks for item in talk["qa"]], _QUERIES)
+
+
+def write_workspace(
+    root: Path, chunks: int, lines_a_file: int = LINES_A_FILE, texts: Sequence[str] = ()
+) -> Path:
     """Dated logs, of which every other one is private to one of twenty users. Kept if it exists."""
     if not root.exists():
-        lines = sentences(chunks)
+        lines = iter(texts or sentences(chunks))
         for number in range(chunks // lines_a_file):
             day = dt.date(2020, 1, 1) + dt.timedelta(number % 2000)
             path = root / "memory" / f"part{number // 500}" / f"{day}-{number}.md"

@@ -1,6 +1,6 @@
 """The PostgreSQL backend at 100,000 chunks, on a throw-away server. docs/benchmarks.md gives the method.
 
-python -m benchmarks.postgres --work DIR
+python -m benchmarks.postgres --work DIR --data DIR
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from pgvector.psycopg import register_vector
 
 from benchmarks import corpus
 from benchmarks.postgres_server import PostgresServer
-from benchmarks.speed_warm import CHUNKS, SCOPES, agreement
+from benchmarks.speed_warm import SCOPES, agreement, chat_workspace, remember_topics
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
 from memweave.config import DEFAULT_MODEL
@@ -28,18 +28,19 @@ from memweave.providers.onnx import OnnxEmbeddings
 _CLIENTS = 32
 
 
-async def measure(server: PostgresServer, root: Path) -> None:
+async def measure(server: PostgresServer, root: Path, queries: list[str]) -> None:
     def client(**more: Any) -> MemWeave:
         where = {"backend": "postgres", "database_url": server.url(), "workspace_id": "benchmark"}
         return MemWeave(MemoryConfig(workspace_dir=root, **where, **more))
 
-    queries = corpus.queries()
-    vectors = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(queries, query=True)
+    model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
+    vectors = model.embed(queries, query=True)
     async with client() as memory:
         seconds = (await memory.index()).duration_ms / 1000
         size = (await memory.status()).index_bytes / 1e6
         row("loading 100,000 chunks and building HNSW", f"{shown(seconds)}, {size:.0f} MB")
         await memory.start_watching()
+        await remember_topics(memory, model, queries)
         jobs = _bare_queries(server, dict(zip(queries, vectors, strict=True)))
         jobs |= {
             name: lambda query, scope=scope: memory.search(query, **scope) for name, scope in SCOPES.items()
@@ -102,11 +103,13 @@ def _bare_queries(server: PostgresServer, asked: dict[str, Any]) -> dict[str, An
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", type=Path, required=True, help="shared with benchmarks.speed")
-    work = parser.parse_args().work.absolute()
-    root = corpus.write_workspace(work / str(CHUNKS), CHUNKS)
+    parser.add_argument("--data", type=Path, required=True, help="holds locomo/locomo10.json")
+    arguments = parser.parse_args()
+    work = arguments.work = arguments.work.absolute()
+    root, _, queries = chat_workspace(arguments)
     print("| work | memweave | baseline | ratio |\n| --- | --- | --- | --- |")
     with corpus.remembered_vectors(work / "vectors.npz"), PostgresServer("shared_buffers=1GB") as server:
-        asyncio.run(measure(server, root))
+        asyncio.run(measure(server, root, queries))
 
 
 if __name__ == "__main__":

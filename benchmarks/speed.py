@@ -1,6 +1,6 @@
 """Speed and memory, each beside its baseline. docs/benchmarks.md gives the method.
 
-python -m benchmarks.speed --work DIR [PART ...] [--peer NAME=PYTHON] [--plot FILE]
+python -m benchmarks.speed --work DIR --data DIR [PART ...] [--peer NAME=PYTHON] [--plot FILE]
 """
 
 from __future__ import annotations
@@ -11,17 +11,20 @@ import os
 from pathlib import Path
 
 from benchmarks.speed_cold import cold
-from benchmarks.speed_indexing import first_index, scale
+from benchmarks.speed_indexing import first_index, keywords_ready, scale
 from benchmarks.speed_warm import unwatched, warm
+from benchmarks.speed_writing import history, writes
 
-PARTS = {"cold": cold, "warm": warm, "first-index": first_index, "unwatched": unwatched, "scale": scale}
+PARTS = {"cold": cold, "warm": warm, "writes": writes, "history": history, "first-index": first_index}
+PARTS |= {"keywords": keywords_ready, "unwatched": unwatched, "scale": scale}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
     parser.add_argument("--work", type=Path, required=True, help="keeps workspaces between runs; needs 6 GB")
-    peers = "predecessor, memsearch or mem0, and a Python that has it"
+    parser.add_argument("--data", type=Path, required=True, help="holds locomo/locomo10.json")
+    peers = "predecessor, memsearch, mem0 or mempalace, and a Python that has it"
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=PYTHON", help=peers)
     parser.add_argument("--plot", type=Path, help="save the plot of time against size; needs matplotlib")
     arguments = parser.parse_args()

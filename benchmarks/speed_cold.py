@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,14 +33,26 @@ async def cold(arguments: argparse.Namespace) -> None:
     own = _QUIET | {"PYTHONPYCACHEPREFIX": str(arguments.work / "bytecode")}
     mem = [sys.executable, "-m", "memweave", "-w", str(root)]
     _command([*mem, "index", "-q"], own)("--json")
+    alone, queries = own | {"MEMWEAVE_NO_SERVER": "1"}, corpus.queries()[:21]
     jobs = {
         "baseline": _command([sys.executable, "-c", _BASELINE, str(model_folder(MINILM, QUIETLY))], own),
-        "hybrid": _command([*mem, "search"], own),
-        "keyword": _command([*mem, "search", "--strategy", "keyword"], own),
+        "`mem search` in a new process, beside a server": _command([*mem, "search"], own),
+        "a prompt hook, the same": _hook(mem, own, "served"),
+        "`mem search` with no server": _command([*mem, "search"], alone),
+        "a prompt hook with no server": _hook(mem, alone, "alone"),
+        "`mem search --strategy keyword` with no server": _command(
+            [*mem, "search", "--strategy", "keyword"], alone
+        ),
     }
-    times = await in_turns(jobs, corpus.queries()[:21])
-    timed_row("`mem search` in a new process, 200 files", times["hybrid"].p50, times["baseline"].p50)
-    timed_row("the same with `--strategy keyword`", times["keyword"].p50, times["baseline"].p50)
+    with subprocess.Popen([*mem, "watch"], env=os.environ | own, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            times = await in_turns(jobs, queries)
+        finally:
+            server.send_signal(signal.SIGINT)
+    baseline = times.pop("baseline").p50
+    for name, taken in times.items():
+        timed_row(name, taken.p50, baseline)
 
     for name, python in (peer.split("=", 1) for peer in arguments.peer):
         copy = corpus.write_workspace(arguments.work / f"cold-{name}", 200 * 10, lines_a_file=10)
@@ -53,8 +68,26 @@ async def cold(arguments: argparse.Namespace) -> None:
                 script, _QUIET | {"HOME": str(copy), "OPENAI_API_KEY": "none", "OPENAI_BASE_URL": address}
             )
             peer("--index")
-            times = await in_turns({"own": jobs["hybrid"], "peer": peer}, corpus.queries()[:6])
+            times = await in_turns(
+                {"own": jobs["`mem search` with no server"], "peer": peer}, corpus.queries()[:6]
+            )
         timed_row(f"`mem search` in a new process, against {name}", times["own"].p50, times["peer"].p50)
+
+
+def _hook(mem: list[str], variables: dict[str, str], name: str) -> Callable[[str], object]:
+    """Each prompt opens a conversation, so that nothing is left out as already shown."""
+
+    def prompt(text: str) -> None:
+        event = {"hook_event_name": "UserPromptSubmit", "session_id": f"{name} {time.time()}", "prompt": text}
+        subprocess.run(
+            [*mem, "hook", "claude"],
+            input=json.dumps(event).encode(),
+            env=os.environ | variables,
+            stdout=subprocess.DEVNULL,
+            check=True,
+        )
+
+    return prompt
 
 
 def _command(words: list[str], variables: dict[str, str]) -> Callable[[str], object]:

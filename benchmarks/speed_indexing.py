@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import argparse
 import asyncio
+import io
 import json
+import os
 import resource
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -16,14 +20,16 @@ from typing import Any
 import numpy as np
 
 from benchmarks import corpus
-from benchmarks.speed_warm import opened
+from benchmarks.speed_warm import chat_workspace, opened
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave
+from memweave.providers.cores import usable_cores
 from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM, usable_cores
+from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
 
 _FIRST_CHUNKS = 5_000
+_CHECKOUT, _VERSION_1_0 = Path(__file__).parent.parent, "7d85448"
 SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
 
 
@@ -73,6 +79,35 @@ def _model_alone(texts: list[str]) -> Any:
             session.run(None, {"input_ids": ids, "attention_mask": np.sign(ids), "token_type_ids": ids * 0})
 
     return run
+
+
+async def keywords_ready(arguments: argparse.Namespace) -> None:
+    """Version 1.0 comes out of git, and runs on the same installed packages."""
+    root, earlier = chat_workspace(arguments)[0], arguments.work / "version-1.0"
+    archive = subprocess.run(
+        ["git", "archive", _VERSION_1_0, "memweave"], cwd=_CHECKOUT, stdout=subprocess.PIPE, check=True
+    )
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(earlier, filter="data")
+
+    def search(source: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
+            variables = os.environ | {"MEMWEAVE_DB_PATH": f"{scratch}/index.sqlite"}
+            command = [
+                sys.executable,
+                "-m",
+                "memweave",
+                "-w",
+                root,
+                "search",
+                "-q",
+                "--strategy=keyword",
+                "pet",
+            ]
+            subprocess.run(command, cwd=source, env=variables, check=True, stdout=subprocess.DEVNULL)
+
+    times = await in_turns({"now": lambda _: search(_CHECKOUT), "then": lambda _: search(earlier)}, range(3))
+    timed_row("keywords ready on 100,000 chunks, against version 1.0", times["now"].p50, times["then"].p50)
 
 
 async def scale(arguments: argparse.Namespace) -> None:

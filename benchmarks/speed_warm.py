@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import datetime as dt
 import os
 import statistics
 from pathlib import Path
@@ -18,8 +19,11 @@ from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.config import DEFAULT_MODEL
 from memweave.core.records import QueryVector
 from memweave.core.scope import Filters
+from memweave.markdown.plain import plain_text
 from memweave.providers.hub import QUIETLY
 from memweave.providers.onnx import OnnxEmbeddings
+from memweave.search.question import read_question
+from memweave.text.words import normalize
 
 CHUNKS = 100_000
 SCOPES: dict[str, dict[str, Any]] = {
@@ -29,18 +33,25 @@ SCOPES: dict[str, dict[str, Any]] = {
 
 
 def opened(root: Path, *, watch: bool) -> MemWeave:
-    return MemWeave(MemoryConfig(workspace_dir=root, sync=SyncConfig(watch=watch)))
+    return MemWeave(MemoryConfig(workspace_dir=root, progress=False, sync=SyncConfig(watch=watch)))
+
+
+def chat_workspace(arguments: argparse.Namespace) -> tuple[Path, list[str], list[str]]:
+    lines, questions = corpus.chat(arguments.data, CHUNKS)
+    return corpus.write_workspace(arguments.work / "chat", CHUNKS, texts=lines), lines, questions
 
 
 async def warm(arguments: argparse.Namespace) -> None:
-    root, queries = corpus.write_workspace(arguments.work / str(CHUNKS), CHUNKS), corpus.queries()
+    root, lines, queries = chat_workspace(arguments)
     with corpus.remembered_vectors(arguments.work / "vectors.npz"):
         model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
-        vectors = model.embed(list(corpus.sentences(CHUNKS)), query=False)
+        passages = [normalize(plain_text(f"- {line}")) for line in lines]
+        vectors = model.for_bulk().embed(passages, query=False)
         asked = dict(zip(queries, model.embed(queries, query=True), strict=True))
         plain = _plain_table(arguments.work / "plain.sqlite", vectors)
         async with opened(root, watch=True) as memory:
             await memory.index()
+            await remember_topics(memory, model, queries)
             scan = "SELECT rowid FROM plain WHERE vector MATCH ? AND k = 50"
             jobs = {"baseline": lambda query: plain.execute(scan, (asked[query].tobytes(),)).fetchall()}
             jobs |= {
@@ -53,18 +64,31 @@ async def warm(arguments: argparse.Namespace) -> None:
                 timed_row("the same, p95", times[name].p95, times["baseline"].p50)
                 share = await agreement(memory, Filters(**scope), list(asked.values()))
                 row("its vector top 10 that an exact search has too", f"{share:.1%}")
-            row("index on disk, 100,000 chunks", f"{(await memory.status()).index_bytes / 1e6:.0f} MB")
+            row(
+                "index on disk, 100,000 chunks",
+                f"{(await memory.status()).index_bytes / CHUNKS:,.0f} bytes a chunk",
+            )
+
+
+async def remember_topics(memory: MemWeave, model: OnnxEmbeddings, queries: list[str]) -> None:
+    """Embed what a search embeds of each question, without warming anything else that it would use."""
+    questions = [read_question(query, dt.date.today()) for query in queries]
+    async with (await memory._opened()).index.view(Filters()) as view:
+        known = (await view.statistics({term for asked in questions for term in asked.terms()})).frequency
+    model.embed([asked.topic(asked.speakers(known)) for asked in questions], query=True)
 
 
 async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> float:
-    """Of the index's first 10 for each query, the share at least as near as the true tenth."""
+    """Of the index's first 10 for each query, the share at least as near as the true tenth.
+
+    The true ones are by the model's own floats, not by the rounded ones in the index.
+    """
     index = (await memory._opened()).index
     space = (await index.spaces())[0]
     async with index.view(filters) as view:
-        chunks = await view.load(await view.newest(CHUNKS), space)
-        exact = np.frombuffer(b"".join(chunk.vector or b"" for chunk in chunks), np.float32).reshape(
-            len(chunks), -1
-        )
+        chunks = await view.load(await view.newest(CHUNKS))
+        passages = [normalize(plain_text(chunk.text)) for chunk in chunks]
+        exact = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(passages, query=False)
         rows = {chunk.id: number for number, chunk in enumerate(chunks)}
         shares = []
         for vector in asked:
@@ -103,6 +127,7 @@ def _plain_table(file: Path, vectors: Any) -> apsw.Connection:
     new, db = not file.exists(), apsw.Connection(str(file))
     db.enable_load_extension(True)
     db.load_extension(sqlite_vec.loadable_path())
+    db.pragma("mmap_size", 1 << 30)  # the scan at its best
     if new:
         with db:
             db.execute(f"CREATE VIRTUAL TABLE plain USING vec0 (vector float[{vectors.shape[1]}])")

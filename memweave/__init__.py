@@ -1,154 +1,21 @@
 """Long-term memory for AI agents, kept in Markdown."""
 
-import logging
-
-from memweave.api.blocking import SyncMemWeave
-from memweave.api.store import MemWeave
-from memweave.config import (
-    CacheConfig,
-    CaptureConfig,
-    ChunkingConfig,
-    EmbeddingConfig,
-    FlushConfig,
-    HybridConfig,
-    LanguageModelConfig,
-    MemoryConfig,
-    MMRConfig,
-    PostgresConfig,
-    QueryConfig,
-    RerankConfig,
-    SyncConfig,
-    TemporalDecayConfig,
-    VectorConfig,
-)
-from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
-from memweave.exceptions import (
-    ConfigError,
-    EmbeddingError,
-    FlushError,
-    GitError,
-    IndexError,
-    IndexUnavailableError,
-    LanguageModelError,
-    MemoryNotFoundError,
-    MemWeaveError,
-    ReadOnlyError,
-    ScopeError,
-    SearchError,
-    SecretError,
-    StorageError,
-    StrategyError,
-    UntrustedError,
-    UserRequiredError,
-)
-from memweave.types import (
-    Change,
-    Commit,
-    Conflict,
-    DistillResult,
-    Entity,
-    Excerpt,
-    Failure,
-    Fault,
-    FileInfo,
-    Finding,
-    Graph,
-    ImportResult,
-    IndexResult,
-    LearnResult,
-    Memory,
-    ModelReply,
-    Operation,
-    RawSearchRow,
-    Relation,
-    Removal,
-    Resolution,
-    SearchResult,
-    SearchResults,
-    Session,
-    StoreStatus,
-    TidyResult,
-)
-from memweave.workspace.settings import load_config
-
 __version__ = "1.0.0"
 
-__all__ = [
-    "CacheConfig",
-    "CaptureConfig",
-    "Change",
-    "ChunkingConfig",
-    "Commit",
-    "ConfigError",
-    "Conflict",
-    "DistillResult",
-    "EmbeddingConfig",
-    "EmbeddingError",
-    "EmbeddingProvider",
-    "Entity",
-    "Excerpt",
-    "Failure",
-    "Fault",
-    "FileInfo",
-    "Finding",
-    "FlushConfig",
-    "FlushError",
-    "GitError",
-    "Graph",
-    "HybridConfig",
-    "ImportResult",
-    "IndexError",
-    "IndexResult",
-    "IndexUnavailableError",
-    "LanguageModel",
-    "LanguageModelConfig",
-    "LanguageModelError",
-    "LearnResult",
-    "MMRConfig",
-    "MemWeave",
-    "MemWeaveError",
-    "Memory",
-    "MemoryConfig",
-    "MemoryNotFoundError",
-    "ModelReply",
-    "Operation",
-    "PostProcessor",
-    "PostgresConfig",
-    "QueryConfig",
-    "RawSearchRow",
-    "ReadOnlyError",
-    "Relation",
-    "Removal",
-    "RerankConfig",
-    "Resolution",
-    "ScopeError",
-    "SearchError",
-    "SearchResult",
-    "SearchResults",
-    "SearchStrategy",
-    "SecretError",
-    "Session",
-    "StorageError",
-    "StoreStatus",
-    "StrategyError",
-    "SyncConfig",
-    "SyncMemWeave",
-    "TemporalDecayConfig",
-    "TidyResult",
-    "UntrustedError",
-    "UserRequiredError",
-    "VectorConfig",
-    "__version__",
-    "enable_logging",
-    "load_config",
-]
+TYPE_CHECKING = False  # importing `typing` would cost a hook more than its search does
+if TYPE_CHECKING:
+    from memweave.api.public import *  # noqa: F403
+else:
 
+    def __getattr__(name: str) -> object:
+        """Import the API on first use, so that a command that a server answers never pays for it."""
+        from memweave.api import public
 
-def enable_logging(level: int = logging.DEBUG) -> None:
-    """Print memweave's log from `level` up on standard error. Warnings appear without this."""
-    log = logging.getLogger("memweave")
-    log.setLevel(level)
-    if not log.handlers:
-        handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
-        log.addHandler(handler)
+        globals().update({exported: getattr(public, exported) for exported in public.__all__})
+        globals()["__all__"] = [*public.__all__, "__version__"]
+        if name not in globals():
+            raise AttributeError(f"module 'memweave' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import json
 import logging
 import os
@@ -15,6 +16,7 @@ from memweave.agents.adapter import LIMITS, NO_HOOKS, Adapter, Event
 from memweave.agents.adapters import ADAPTERS
 from memweave.agents.faults import note_fault
 from memweave.agents.locating import Enrolment, Place, locate, ready
+from memweave.core.caller import DeclinedError, absolute, for_this_caller, remote, variables
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
 
 Level = Literal["project", "global", "plugin"]
@@ -34,25 +36,31 @@ class Hook(logging.Handler):
         self._event: Event | None = None
         self._workspace: Path | None = None
         self._context: list[str] = []
+        self._declined = self.gave_up = False
 
-    def run(self, given: IO[bytes]) -> None:
-        if os.environ.get(NO_HOOKS):
-            return
+    def answer(self, given: IO[bytes]) -> str:
+        """The reply, or "". If time runs out, it holds what was ready by then, and `gave_up` is set."""
+        if variables().get(NO_HOOKS):
+            return ""
         log, started = logging.getLogger("memweave"), time.monotonic()
+        for_this_caller(self)
         log.addHandler(self)
-        worker = threading.Thread(target=self._work, args=[given], daemon=True)
+        worker = threading.Thread(
+            target=contextvars.copy_context().run, args=[self._work, given], daemon=True
+        )
         worker.start()
         while worker.is_alive() and time.monotonic() - started < self._allowed:
             worker.join(_POLL_SECONDS)
-        try:
-            if self._event and (context := "\n".join(filter(None, self._context))):
-                print(json.dumps(ADAPTERS[self._agent].reply(self._event, context)), flush=True)
-        except OSError:  # the agent has stopped listening
-            os._exit(0)
-        if worker.is_alive():
-            self._note(f"gave up after {self._allowed:g} s{'' if self._event else ' with no input'}")
-            os._exit(0)  # an ordinary exit would wait for the threads; every write survives being killed
         log.removeHandler(self)
+        if self._declined:
+            raise DeclinedError
+        self.gave_up = worker.is_alive()
+        if self.gave_up:
+            self._note(f"gave up after {self._allowed:g} s{'' if self._event else ' with no input'}")
+        context = "\n".join(filter(None, self._context))
+        return (
+            json.dumps(ADAPTERS[self._agent].reply(self._event, context)) if self._event and context else ""
+        )
 
     def emit(self, record: logging.LogRecord) -> None:
         self._note(record.getMessage())
@@ -70,19 +78,28 @@ class Hook(logging.Handler):
                 from memweave.agents.handling import handle
 
                 with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-                    runner.run(handle(adapter, event, place, self._context.append))
+                    runner.run(handle(adapter, event, place, self._say))
+        except DeclinedError:
+            self._declined = True
         except Exception as error:
             self._note(str(error) if isinstance(error, MemWeaveError | OSError) else repr(error))
 
+    def _say(self, context: str) -> None:
+        if self.gave_up:  # in a server the work outlives its hook, and must not count this as shown
+            raise TimeoutError("the answer came too late for the agent")
+        self._context.append(context)
+
     def _place(self, adapter: Adapter, event: Event) -> Place | None:
         """Where to work, or None if there is nowhere or another of our hooks does this work."""
-        if not os.path.isdir(folder := event.folder or os.getcwd()):
+        if not os.path.isdir(folder := absolute(event.folder or "")):
             raise StorageError(f"the agent's folder {folder} does not exist")
-        place = locate(Path(folder), self._named, is_global=self._level != "project")
+        place = locate(folder, self._named, is_global=self._level != "project")
         if place is None or (self._level != "project" and adapter.name in place.served):
             return None
         if self._level == "plugin" and (enrolled := Enrolment.of(None)) and adapter.name in enrolled.agents:
             return None
+        if caller := remote.get():
+            caller.check_workspace(place.workspace)
         self._workspace = place.workspace
         return ready(place, named=self._named is not None)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memweave.config import MemoryConfig
+from memweave.core.caller import DeclinedError, remote
 from memweave.core.protocols import EmbeddingProvider, LanguageModel
 from memweave.core.scope import require_user
 from memweave.exceptions import StorageError
@@ -131,6 +132,8 @@ class Runtime:
         return merged(found, query.options.max_results)
 
     def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:
+        if named and remote.get():  # a server opens no folder on a request's word
+            raise DeclinedError
         own, roots = Path(os.path.realpath(self.workspace.root)), []
         for folder in self.config.also if named is None else named:
             root = Path(os.path.realpath((own if named is None else Path()) / os.path.expanduser(folder)))

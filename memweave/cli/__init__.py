@@ -3,24 +3,11 @@
 from __future__ import annotations
 
 import gc
+import importlib
 import io
 import sys
 
-from memweave.cli import agents, conflicts, learning, maintenance, reading, review, serving, writing
-from memweave.cli.app import cli
-
-__all__ = [
-    "agents",
-    "cli",
-    "conflicts",
-    "learning",
-    "main",
-    "maintenance",
-    "reading",
-    "review",
-    "serving",
-    "writing",
-]
+from memweave.cli import client
 
 
 def main() -> None:
@@ -28,8 +15,21 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Notes are in any script, whatever the locale says.
             stream.reconfigure(encoding="utf-8", errors="replace")
-    gc.freeze()  # imported objects live until exit, so the garbage collector can skip them
+    command = client.served_command(sys.argv[1:])
+    if command and client.ask(command, sys.argv[1:]):
+        sys.exit(0)
+    gc.disable()  # imported objects live until exit, so the garbage collector can skip them
+    importlib.import_module(f"memweave.cli.{client.SERVED[command] if command else 'commands'}")
+    gc.freeze()
+    gc.enable()
     try:
-        cli(windows_expand_args=False)  # a query or a memory may hold * or %NAME%
+        # A query or a memory may hold * or %NAME%.
+        sys.modules["memweave.cli.app"].cli(windows_expand_args=False)
     finally:
         gc.freeze()
+
+
+def __getattr__(name: str) -> object:
+    if name != "cli":
+        raise AttributeError(f"module 'memweave.cli' has no attribute {name!r}")
+    return importlib.import_module("memweave.cli.commands").cli

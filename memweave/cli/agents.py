@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,10 +13,21 @@ import click
 
 from memweave.api.store import MemWeave
 from memweave.cli import render
-from memweave.cli.app import command, invocation, llm_option, quiet_option, run, run_alone, show
+from memweave.cli.app import (
+    check_flags,
+    command,
+    echo,
+    invocation,
+    llm_option,
+    quiet_option,
+    run,
+    run_alone,
+    show,
+)
 from memweave.cli.params import PATH, scope_options
 from memweave.config import DEFAULT_DISTILLED
 from memweave.core import places
+from memweave.core.caller import remote
 from memweave.core.tools import AGENTS, IMPORT_FORMATS
 from memweave.text.display import count, one_line
 from memweave.types import DistillResult, ImportResult
@@ -92,7 +104,16 @@ def hook(agent: str, is_global: bool, plugin: bool) -> None:
     from memweave.agents.hook import Hook
 
     named = named_workspace(invocation().workspace)
-    Hook(agent, "plugin" if plugin else "global" if is_global else "project", named).run(sys.stdin.buffer)
+    running = Hook(agent, "plugin" if plugin else "global" if is_global else "project", named)
+    check_flags()
+    caller = remote.get()
+    try:
+        if reply := running.answer(io.BytesIO(caller.input) if caller else sys.stdin.buffer):
+            echo(reply)
+    except OSError:  # the agent has stopped listening
+        running.gave_up = True
+    if running.gave_up and not caller:
+        os._exit(0)  # an ordinary exit would wait for the threads; every write survives being killed
 
 
 @command(

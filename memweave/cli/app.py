@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import io
 import json
 import logging
 import os
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,12 +18,15 @@ from memweave import __version__
 from memweave.api.store import MemWeave
 from memweave.cli.params import PATH, Decorator
 from memweave.config import BACKENDS
+from memweave.core.caller import DeclinedError, for_this_caller, remote
 from memweave.exceptions import MemWeaveError, StorageError
 from memweave.text.display import one_line, printable
 from memweave.types import to_json
 from memweave.workspace.settings import find_workspace, load_config
 
 T = TypeVar("T")
+
+_CHOSEN_BY_SERVER = ("embedding.model", "backend")
 
 
 @dataclass
@@ -33,6 +37,7 @@ class Invocation:
     debug: bool = False
     as_json: bool = False
     settings: dict[str, Any] = field(default_factory=dict)  # by dotted name
+    server_flags: Mapping[str, Any] = field(default_factory=dict)  # of the process that runs it for another
 
 
 def invocation() -> Invocation:
@@ -120,10 +125,26 @@ def command(
     return register
 
 
+def echo(text: str, *, err: bool = False, nl: bool = True) -> None:
+    """Print to whoever gave the command, who may be on the other side of the socket."""
+    if caller := remote.get():
+        click.echo(text, printed := io.StringIO(), nl, color=caller.terminals[err])
+        caller.printed.append((err, printed.getvalue()))
+    else:
+        click.echo(text, nl=nl, err=err)
+
+
+def check_flags() -> None:
+    """A server answers only with its own model and backend."""
+    own, servers = invocation().settings, invocation().server_flags
+    if remote.get() and any(own.get(name) != servers.get(name) for name in _CHOSEN_BY_SERVER):
+        raise DeclinedError
+
+
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = click.style(f"{record.levelname.lower()}:", fg="yellow")
-        click.echo(f"{label} {one_line(record.getMessage())}", err=True)
+        echo(f"{label} {one_line(record.getMessage())}", err=True)
 
 
 def existing_workspace() -> Path:
@@ -140,6 +161,10 @@ def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False, lasti
     """
     settings = invocation().settings | ({} if lasting else {"embedding.background_download": False})
     root = find_workspace(invocation().workspace) if create else existing_workspace()
+    if caller := remote.get():
+        check_flags()
+        caller.check_workspace(root)
+        settings["progress"] = False
 
     async def opened() -> T:
         async with MemWeave(load_config(root, settings)) as memory:
@@ -152,8 +177,11 @@ def run_alone(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` with memweave's warnings on standard error."""
     log, handler = logging.getLogger("memweave"), _Warnings()
     level = log.level
+    handler.setLevel(logging.DEBUG if invocation().debug else logging.WARNING)
+    for_this_caller(handler)
     log.addHandler(handler)
-    log.setLevel(logging.DEBUG if invocation().debug else logging.WARNING)
+    if not remote.get():
+        log.setLevel(handler.level)
     try:
         # Windows' default loop cannot serve psycopg.
         with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
@@ -167,10 +195,10 @@ def show(value: T, render: Callable[[T], str]) -> None:
     if invocation().as_json:
         print_json(value)
     elif text := render(value):
-        click.echo(text)
+        echo(text)
 
 
 def print_json(value: Any) -> None:
     text = json.dumps(to_json(value), ensure_ascii=False, indent=2)
     # JSON allows some characters that a terminal would act on; escaped, they are the same value.
-    click.echo(text if printable(text) == text else json.dumps(to_json(value), indent=2))
+    echo(text if printable(text) == text else json.dumps(to_json(value), indent=2))

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import os
-import time
 from pathlib import Path
 
 import click
@@ -62,22 +59,6 @@ def add(file: str, force: bool) -> None:
 def rebuild_index(take_over: bool) -> None:
     """Build a new index from the Markdown files."""
     show(run(lambda memory: memory.rebuild_index(take_over=take_over)), render.index_result)
-
-
-@command("mem watch", as_json=False)
-@model_option
-def watch() -> None:
-    """Index edits as they happen, until Ctrl-C."""
-
-    async def work(memory: MemWeave) -> None:
-        await memory.start_watching(
-            lambda done: click.echo(f"{time.strftime('%X')} {render.index_result(done)}")
-        )
-        click.echo(one_line(f"Watching {memory.config.workspace_dir}. Ctrl-C stops it."))
-        await asyncio.Event().wait()
-
-    with contextlib.suppress(KeyboardInterrupt):
-        run(work, lasting=True)
 
 
 @command("mem trust", "mem trust --revoke")

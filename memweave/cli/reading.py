@@ -15,6 +15,7 @@ from memweave.api.store import MemWeave
 from memweave.cli import render
 from memweave.cli.app import (
     command,
+    echo,
     invocation,
     model_option,
     print_json,
@@ -72,11 +73,11 @@ def search(query: tuple[str, ...], **options: Any) -> None:
     if invocation().as_json:
         print_json(results)
     else:
-        click.echo(render.results(results, text, str(find_workspace(invocation().workspace))), nl=False)
+        echo(render.results(results, text, str(find_workspace(invocation().workspace))), nl=False)
     if reason:
-        click.echo(printable(reason), err=invocation().as_json)
+        echo(printable(reason), err=invocation().as_json)
     for notice in notices:
-        click.echo(notice, err=True)
+        echo(notice, err=True)
 
 
 async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool) -> str:
@@ -106,7 +107,7 @@ def get(place: str, **scope: Any) -> None:
     )
     show(excerpt, lambda found: printable(found.text))
     if excerpt.hidden_lines and not invocation().as_json:
-        click.echo(f"Left blank: {count(excerpt.hidden_lines, 'line')} that --all-scopes shows.", err=True)
+        echo(f"Left blank: {count(excerpt.hidden_lines, 'line')} that --all-scopes shows.", err=True)
 
 
 @command("mem files", "mem files --source sessions --json")

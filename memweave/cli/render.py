@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from memweave.core.caller import variables
 from memweave.markdown.plain import without_bullet
 from memweave.search.question import Question, read_question
 from memweave.search.snippets import pieces
@@ -37,7 +38,7 @@ _STATUS_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
 def style(text: str, **look: Any) -> str:
-    return text if os.environ.get("NO_COLOR") else click.style(text, **look)
+    return text if variables().get("NO_COLOR") else click.style(text, **look)
 
 
 def place(path: str, first: int, last: int) -> str:

@@ -1,4 +1,4 @@
-"""Commands that keep running: the MCP server and the review page."""
+"""Commands that keep running: the MCP server, the review page and the watcher."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import contextlib
 import logging
 import os
 import secrets
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 import click
 
 from memweave.api.store import MemWeave
+from memweave.cli import client, render
 from memweave.cli.agents import enter_project, global_option, project_option
 from memweave.cli.app import (
     command,
@@ -22,6 +24,7 @@ from memweave.cli.app import (
 )
 from memweave.core.tools import AGENTS
 from memweave.exceptions import ConfigError, MemWeaveError
+from memweave.text.display import one_line
 
 log = logging.getLogger(__name__)
 
@@ -145,8 +148,31 @@ def serve(port: int, launch: bool) -> None:
     _keep_warm(work)
 
 
+@command("mem watch", as_json=False)
+@model_option
+def watch() -> None:
+    """Index edits as they happen, until Ctrl-C."""
+
+    async def work(memory: MemWeave) -> None:
+        await memory.start_watching(
+            lambda done: click.echo(f"{time.strftime('%X')} {render.index_result(done)}")
+        )
+        click.echo(one_line(f"Watching {memory.config.workspace_dir}. Ctrl-C stops it."))
+        await asyncio.Event().wait()
+
+    _keep_warm(work)
+
+
+def _socket(memory: MemWeave) -> contextlib.AbstractContextManager[None]:
+    if (folder := client.socket_folder()) is None:
+        return contextlib.nullcontext()
+    from memweave.cli.answering import answering
+
+    return answering(folder, memory.config, invocation().settings)
+
+
 def _keep_warm(work: Job, *beside: Job) -> None:
-    """Start `work` at once, and in the background the watcher, the model and the jobs `beside` it."""
+    """Start `work` at once, and in the background the socket, the watcher, the model and other jobs."""
 
     async def warm_up(memory: MemWeave) -> None:
         try:
@@ -158,7 +184,8 @@ def _keep_warm(work: Job, *beside: Job) -> None:
     async def both(memory: MemWeave) -> None:
         tasks = [asyncio.create_task(job(memory)) for job in (warm_up, *beside)]
         try:
-            await work(memory)
+            with _socket(memory):
+                await work(memory)
         finally:
             for task in tasks:
                 task.cancel()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from memweave.core.caller import absolute
 from memweave.exceptions import ConfigError
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
@@ -77,7 +78,7 @@ def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     if name in _BUILT_IN:
         return ModelChoice("onnx", _BUILT_IN[name])
     written = Path(os.path.expanduser(name))
-    folder = next((path for path in (workspace / written, written.absolute()) if path.is_dir()), None)
+    folder = next((path for path in (workspace / written, absolute(written)) if path.is_dir()), None)
     if folder:
         # The extra goes first where it is installed, since that is what made such a folder's earlier vectors.
         is_built = is_plain_bert(folder) and importlib.util.find_spec("sentence_transformers") is None

@@ -11,7 +11,7 @@ from memweave.core.records import (
     Backlog,
     Candidate,
     FileRecord,
-    FileUpdate,
+    FileRows,
     IndexState,
     IndexTotals,
     Passage,
@@ -140,7 +140,7 @@ class Index(Protocol):
     async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]: ...
 
     async def apply(
-        self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
+        self, updates: Sequence[FileRows], touched: Sequence[FileRecord], removed: Sequence[str]
     ) -> None:
         """In one transaction, replace the chunks of `updates`, restamp `touched` and drop `removed`."""
 

@@ -78,6 +78,17 @@ class FileRecord(NamedTuple):
     evergreen: bool = True
     chunks: int = 0
     warnings: tuple[str, ...] = ()
+    labels: str = ""  # `labels_of` as JSON
+
+
+class Span(NamedTuple):
+    """The lines of a file that an update replaces: those after `first`, up to `last`."""
+
+    first: int
+    last: int
+    shift: int  # by how many lines the rest moves
+    chunks: list[Chunk]  # what these lines gave before
+    records: list[Record]
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +97,22 @@ class FileUpdate:
     chunks: list[Chunk]
     records: list[Record]
     holders: tuple[Facet, ...] = ()  # scopes that have text in the file, but no chunk and no record
+    span: Span | None = None  # None if these are the rows of the whole file
 
-    def facets(self) -> list[Facet]:
-        own = (*(chunk.facet for chunk in self.chunks), *(record.facet for record in self.records))
-        return list(dict.fromkeys([*own, *self.holders]))
+
+class FileRows(NamedTuple):
+    """A `FileUpdate` as `index.rows.encoded` gives it, which is cheap to pass between processes."""
+
+    file: FileRecord
+    facets: list[Facet]
+    chunks: list[tuple[Any, ...]]  # a fingerprint, two lines, a place in `facets`, and the other columns
+    records: list[tuple[Any, ...]]
+    span: Span | None
+
+    def vacated(self) -> set[Facet]:
+        """The facets that the span no longer has, and that the rest of the file may or may not have."""
+        old: list[Chunk | Record] = [*self.span.chunks, *self.span.records] if self.span else []
+        return {row.facet for row in old}.difference(self.facets)
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,6 +213,10 @@ class VectorSpace:
     name: str
     probe: bytes  # the vector of a fixed sentence, which tells two models of one name apart
     baseline: float  # the cosine that this model gives to unrelated sentences
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.probe) // 4
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -130,8 +131,11 @@ def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:
 def facet_of(memory: Memory, source: str) -> Facet:
     expires = memory.expires.timestamp() if memory.expires else None
     scope = (memory.user, memory.agent, memory.namespace)
-    pairs = metadata_pairs(memory.metadata)
-    return Facet(source, memory.date, *scope, memory.type, expires, pairs, via=memory.via, cite=memory.cite)
+    pairs = metadata_pairs(memory.metadata) if memory.metadata else ()
+    return _facet(source, memory.date, *scope, memory.type, expires, pairs, False, memory.via, memory.cite)
+
+
+_facet = functools.lru_cache(maxsize=64)(Facet)  # most lines of a file have the same one
 
 
 def make_filters(

@@ -24,6 +24,8 @@ from memweave.workspace.rules import membership, shown_path
 log = logging.getLogger(__name__)
 
 _RANGE = re.compile(r"(?!:/)(.*?)(\.\.\.?)(.*)", re.DOTALL)
+_WORDS = re.compile(r"[\w ]+")
+_MOST_LINES = 50
 
 
 class History:
@@ -124,8 +126,7 @@ class History:
                 yield replace(commit, message=commit.message.partition("\n")[0], changes=changes)
 
         def committed(git: Repository) -> Iterator[Commit]:
-            for rev, files in self._candidates(git, memory_id, paths):
-                changed = self.pairs_in(git, rev, files)
+            for rev, changed in self._trail(git, memory_id, names, paths):
                 yield from take(git.describe(rev), changed)
                 if any(before is None and after and after.memory.id in names for before, after in changed):
                     break  # this commit created the memory
@@ -144,28 +145,41 @@ class History:
         places = [MEMORY, "MEMORY.md", "memory.md", ".memsearch", *config.bootstrap_files]
         inside = [p for p in (shown_path(self.workspace.root, p) for p in places) if not os.path.isabs(p)]
         narrow = not self._is_memory("any.md") and not config.extra_paths
-        for rev in git.commits(inside) if narrow else git.commits():
-            if paths := self.paths_in(git, rev):
-                yield replace(git.describe(rev), changes=tuple(map(describe, self.pairs_in(git, rev, paths))))
+        for commit, changed in git.commits(inside) if narrow else git.commits():
+            if commit.rev and (paths := list(filter(self._is_memory, changed))):
+                yield replace(commit, changes=tuple(map(describe, self.pairs_in(git, commit.rev, paths))))
 
-    def _candidates(
-        self, git: Repository, memory_id: str, paths: Sequence[str]
-    ) -> Iterator[tuple[str, list[str]]]:
-        """Yield each commit that may have changed the memory, with the files to compare."""
-        mark = f"id={memory_id}"
-        touched, marked = git.touched(), git.touched(holding=mark)
-        # git searches a file as it is stored, so it cannot find the id behind a filter.
+    def _trail(
+        self, git: Repository, memory_id: str, names: Collection[str], paths: Sequence[str]
+    ) -> Iterator[tuple[str, list[Pair]]]:
+        """Yield each commit that may have changed the memory, with its changes in the files concerned.
+
+        Git looks for the id, or while the line has no mark, for its words. The caller adds to `names` the
+        ids that a typed line had earlier.
+        """
+        touched, marked = git.touched(), git.changing(f"id={memory_id}")
+        # git searches a file as it is stored, so it cannot find anything behind a filter.
         opaque = git.filtered(filter(self._is_memory, set().union(*touched.values())))
         files = {*paths, *filter(self._is_memory, set().union(*marked.values()))}
+        worded: set[str] = set()
+
+        def look_for_words(rev: str | None) -> None:
+            for path, data in git.read(rev, sorted(files)).items():
+                if b"\0" in data:  # as in UTF-16
+                    opaque.add(path)
+                for part in (part for note in self.notes([(path, data)]) for part in note.parts):
+                    if part.memory.id in names and "id" not in part.entry.fields:
+                        lines = data.splitlines()[part.block.start : part.block.end]
+                        worded.update(git.changing(_pattern_for(lines), [path]))
+
+        look_for_words(git.head())
         for rev, changed in touched.items():
             compared = [path for path in changed if path in files or path in opaque]
-            if rev in marked or not opaque.isdisjoint(compared):
-                yield rev, compared
-                continue
-            # Parsing every version of a long file is slow, and needless while the line has its id in it.
-            versions = git.read(rev, compared)
-            if not all(mark.encode() in versions.get(path, b"") for path in compared):
-                yield rev, compared
+            if rev in marked or rev in worded or not opaque.isdisjoint(compared):
+                found = self.pairs_in(git, rev, compared)
+                yield rev, found
+                if any(part and part.memory.id in names for pair in found for part in pair):
+                    look_for_words(git.parent(rev))
 
     def warn_if_unseen(self, *, changed: bool) -> None:
         """Say why git shows no change in memory/, if it cannot see that folder."""
@@ -220,6 +234,16 @@ def same_lines(one: bytes | None, other: bytes | None) -> bool:
     if one is None or other is None:
         return one is other
     return one.replace(b"\r\n", b"\n") == other.replace(b"\r\n", b"\n")
+
+
+def _pattern_for(lines: Sequence[bytes]) -> str:
+    """A pattern that each of these lines matches, with nothing in it that git would take for syntax."""
+    runs = {
+        max(_WORDS.findall(line.decode(errors="replace")), key=len, default=".")[:60]
+        for line in lines
+        if line.strip()
+    }
+    return "|".join(sorted(runs)) if 0 < len(runs) <= _MOST_LINES else "."
 
 
 def _newest_first(histories: Iterable[Iterable[Commit]]) -> Iterator[Commit]:

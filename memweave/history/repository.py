@@ -8,7 +8,7 @@ import io
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from memweave.core.limits import MAX_FILE_BYTES
@@ -20,6 +20,7 @@ from memweave.workspace.git import Git
 UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
 _EVERYTHING = (MEMORY, "")
 _MOST_PATHS = 50  # in one command line, which Windows limits to 32,767 characters
+_FIRST_PAGE = 25  # commits
 _NOBODY = {"NAME": "memweave", "EMAIL": "memweave@localhost"}
 # `git log` obeys settings that are meant for people.
 _LOG = ("log", "--no-show-signature", "--no-color", "--no-follow", "--encoding=UTF-8")
@@ -139,27 +140,48 @@ class Repository:
         """Like `read`, but with exactly the bytes that a checkout would write."""
         return {path: self._smudged(path, blob) for path, blob in self._blobs(rev, paths).items()}
 
-    def commits(self, places: Sequence[str] = _EVERYTHING) -> list[str]:
-        """List the ids of the commits that changed these files or folders, the newest first.
+    def commits(self, places: Sequence[str] = _EVERYTHING) -> Iterator[tuple[Commit, list[str]]]:
+        """Yield the commits that changed these files or folders, the newest first, each with those paths.
 
-        Merges are left out, since their branches hold the same changes.
+        Merges are left out, since their branches hold the same changes. Git is asked for a page at a time.
         """
-        return self._log("--format=%H", places=places).split()
+        skipped, size = 0, _FIRST_PAGE
+        while page := self.touched(places, options=(f"--skip={skipped}", f"--max-count={size}")):
+            yield from zip(self._described(list(page)), page.values(), strict=True)
+            skipped, size = skipped + size, 4 * size
 
-    def touched(self, holding: str | None = None) -> dict[str, list[str]]:
-        """Like `commits`, but with each one's paths. `holding` is a pattern for a changed line."""
-        search = ("--text", "--no-textconv", f"-G{holding}") if holding else ()
-        listing = self._log("--format=%x00%H", "-z", "--name-only", "--no-renames", "--root", *search)
-        entries = (entry.strip("\0").partition("\0\n") for entry in listing.split("\0\0") if entry)
-        return {rev: self._ours(names.split("\0")) for rev, _, names in entries}
+    def touched(
+        self, places: Sequence[str] = _EVERYTHING, options: Sequence[str] = ()
+    ) -> dict[str, list[str]]:
+        """Like `commits`, but all at once and only their ids."""
+        listing = self._log(
+            "--format=%x00%H %P", "-z", "--name-only", "--no-renames", "--root", *options, places=places
+        )
+        found = {}
+        for ids, _, names in (
+            entry.strip("\0").partition("\0\n") for entry in listing.split("\0\0") if entry
+        ):
+            rev, _, parent = ids.partition(" ")
+            found[rev], self._parents[rev] = self._ours(names.split("\0")), parent or None
+        return found
+
+    def changing(self, pattern: str, places: Sequence[str] = _EVERYTHING) -> dict[str, list[str]]:
+        """Like `touched`, for the commits that add or remove a line which matches `pattern`."""
+        return self.touched(places, ("--text", "--no-textconv", f"-G{pattern}"))
 
     def describe(self, rev: str) -> Commit:
-        shown = self._git.query(*_LOG, "-1", "--format=%aI%x00%an%x00%B", rev, "--")
-        at, author, message = shown.decode(errors="replace").split("\0", 2)
-        try:
-            return Commit(rev, dt.datetime.fromisoformat(at), author, message.strip(), ())
-        except ValueError:  # imported history can have dates that are none
-            return Commit(rev, None, author, message.strip(), ())
+        return next(self._described([rev]))
+
+    def _described(self, revs: list[str]) -> Iterator[Commit]:
+        options = ("--no-walk=unsorted", "--stdin", "-z", "--format=%aI%x00%an%x00%B")
+        shown = self._git.query(*_LOG, *options, given="".join(f"{rev}\n" for rev in revs).encode())
+        fields = iter(shown.decode(errors="replace").split("\0"))
+        for rev, at, author, message in zip(revs, fields, fields, fields, strict=False):
+            try:
+                moment = dt.datetime.fromisoformat(at)
+            except ValueError:  # imported history can have dates that are none
+                moment = None
+            yield Commit(rev, moment, author, message.strip(), ())
 
     def commit(self, paths: Sequence[str], message: str) -> str:
         """Commit only these paths. Anything else that is staged stays staged."""

@@ -5,19 +5,16 @@ from __future__ import annotations
 import dataclasses
 import datetime as dt
 import functools
-import hashlib
 import json
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from memweave.core.conditions import meets_all
-from memweave.core.records import Candidate, Chunk, FileRecord, Record
+from memweave.core.records import Candidate, FileRecord, FileRows, Record
 from memweave.core.scope import Facet, Filters
-from memweave.markdown.links import name_key
-from memweave.text.display import storable
 from memweave.types import Memory, Relation, Via
 
 Row = tuple[Any, ...]
@@ -50,10 +47,11 @@ class ChunkRow(NamedTuple):
     heading: str
     terms: str
     context: str
-    passage: str
     memory: str | None
     importance: float
     at: float | None
+    passage: str  # without its end, if `text` ends alike
+    shared: int  # the length of that end
 
 
 class RecordRow(NamedTuple):
@@ -80,7 +78,10 @@ CANDIDATE_COLUMNS = ", ".join(
     for item in dataclasses.fields(Candidate)
     if item.name not in ("facet", "vector")
 )
-FOUND_RECORD_COLUMNS = "f.path, c.start_line, c.end_line, c.kind, c.fact, c.details"  # for `read_record`
+FOUND_RECORD_COLUMNS = (
+    "f.path, c.start_line, c.end_line, c.memory, c.kind, c.fact, c.details"  # for `read_record`
+)
+PASSAGE = "c.passage || substr(c.text, length(c.text) - c.shared + 1)"
 # A copy of a file, such as a sync tool's conflicted copy, must not bring back a memory that was forgotten.
 FORGOTTEN = "SELECT 1 FROM records s WHERE s.memory = c.memory AND s.status = 'forgotten'"
 PAGE_ORDER = "coalesce(x.date, ''), coalesce(c.at, -1e12), f.path, c.start_line"  # as `page_key`
@@ -88,73 +89,57 @@ PAGE_KEYS = ("page_date", "page_at", "page_path", "page_line")
 _NOT_CHAT = "(x.via IS NULL OR x.via NOT IN ('chat', 'import') OR x.type <> 'episodic')"  # as `is_chat`
 _SCOPE = {"user": "x.user_name", "agent": "x.agent", "namespace": "x.namespace"}
 _FACET_WIDTH = len(FacetRow._fields)
+vector_in = operator.itemgetter(-_FACET_WIDTH - 1)  # a row for `read_candidate`
 
 _STORED = [
-    item for item in dataclasses.fields(Memory) if item.compare and item.name not in ("path", *Place._fields)
+    item
+    for item in dataclasses.fields(Memory)
+    if item.compare and item.name not in ("id", "path", *Place._fields)
 ]
-_DEFAULTS: dict[str, Any] = {item.name: {} if item.name == "metadata" else item.default for item in _STORED}
+STORED_DEFAULTS: dict[str, Any] = {
+    item.name: {} if item.name == "metadata" else item.default for item in _STORED
+}
 _TIME_TYPES = {"dt.date | None": dt.date, "dt.datetime | None": dt.datetime}
 _TIMES = {item.name: _TIME_TYPES[str(item.type)] for item in _STORED if item.type in _TIME_TYPES}
-_stored_values = operator.attrgetter(*_DEFAULTS)
-_as_json = json.JSONEncoder(default=lambda moment: moment.isoformat()).encode
+# In a chunk's row, counted from its end.
+terms_in = operator.itemgetter(
+    *(ChunkRow._fields.index(name) - len(ChunkRow._fields) for name in ("terms", "context"))
+)
 
 
 @dataclass(slots=True)
 class Plan:
     """The changes that turn a file's stored rows into its present ones. A row that moved keeps its id."""
 
-    added: list[tuple[int, Place, Any]] = field(default_factory=list)  # fingerprint, place, content
+    added: list[Row] = field(default_factory=list)  # as `placed` gives them
     moved: list[Row] = field(default_factory=list)  # the new place's columns, then the id
     removed: list[int] = field(default_factory=list)
 
 
-def plan(stored: Iterable[Row], present: Iterable[tuple[Place, Row]]) -> Plan:
-    """Each of `stored` is an id, a fingerprint and the columns of a place."""
+def plan(stored: Iterable[Row], present: Iterable[Row]) -> Plan:
+    """Each of `stored` is an id, a fingerprint and the columns of a place. `present` is from `placed`."""
     known: dict[int, list[tuple[int, Row]]] = defaultdict(list)
     for row_id, fingerprint, *at in stored:
         known[fingerprint].append((row_id, tuple(at)))
     result = Plan()
-    for place, content in present:
-        digest = hashlib.blake2b(ascii(tuple(content)).encode(), digest_size=8).digest()
-        if twins := known.get(fingerprint := int.from_bytes(digest, signed=True)):
+    for row in present:
+        if twins := known.get(row[0]):
             row_id, old_place = twins.pop()
-            result.moved += [(*place, row_id)] if old_place != place else []
+            result.moved += [(*row[1:4], row_id)] if old_place != row[1:4] else []
         else:
-            result.added.append((fingerprint, place, content))
+            result.added.append(row)
     result.removed = [row_id for twins in known.values() for row_id, _ in twins]
     return result
 
 
-def chunk_rows(chunks: Sequence[Chunk], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, ChunkRow]]:
-    copied = operator.attrgetter(*ChunkRow._fields[2:])  # these columns have their names from `Chunk`
-    for position, chunk in enumerate(chunks):
-        passage_hash = hashlib.blake2b(chunk.passage.encode(), digest_size=16).digest()
-        row = ChunkRow(facets[chunk.facet], passage_hash, *copied(chunk))
-        yield Place(position, chunk.start_line, chunk.end_line), row
+def placed(update: FileRows, rows: Iterable[Row], ids: Mapping[Facet, int], first: int = 0) -> list[Row]:
+    """Each row as a fingerprint, the columns of its place and its own, given the ids of the facets."""
+    facets = [ids[facet] for facet in update.facets]
+    return [(row[0], n, row[1], row[2], facets[row[3]], *row[4:]) for n, row in enumerate(rows, first)]
 
 
-def record_rows(records: Sequence[Record], facets: Mapping[Facet, int]) -> Iterable[tuple[Place, RecordRow]]:
-    for position, record in enumerate(records):
-        memory, link = record.memory, record.link
-        values = zip(_DEFAULTS, _stored_values(memory), strict=True)
-        details = {name: value for name, value in values if value != _DEFAULTS[name]}
-        if link:
-            details["link"] = (link.source, link.relation, link.target, link.since, link.until)
-        row = RecordRow(
-            facet=facets[record.facet],
-            memory=memory.id,
-            kind=record.kind,
-            status=memory.status,
-            pinned=memory.pinned,
-            task=memory.task,
-            fact=record.fact,
-            at=memory.at.timestamp() if memory.at else None,
-            subject=name_key(link.source)[:200] if link else None,
-            object=name_key(link.target)[:200] if link else None,
-            origin=memory.origin and storable(memory.origin)[:200] if link else None,
-            details=_as_json(details),
-        )
-        yield Place(position, memory.start_line, memory.end_line), row
+def chunks_by_facet(update: FileRows) -> Counter[Facet]:
+    return Counter(update.facets[row[3]] for row in update.chunks)
 
 
 def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, dict[str, Any]]:
@@ -242,7 +227,7 @@ def read_facet(row: Row) -> Facet:
     return Facet(x.source, _day(x.date), *scope, x.expires, pairs, bool(x.replaced), x.via, cite)
 
 
-def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidate:
+def read_candidate(row: Row, unpack: Callable[[Any], bytes]) -> Candidate:
     """`row` holds CANDIDATE_COLUMNS, the vector in the form that `unpack` takes, and FACET_COLUMNS."""
     chunk_id, path, *columns, vector = row[:-_FACET_WIDTH]
     columns.append(vector and unpack(vector))
@@ -251,8 +236,8 @@ def read_candidate(row: Row, unpack: Callable[[Any], bytes] = bytes) -> Candidat
 
 def read_record(row: Row) -> Record:
     """`row` holds FOUND_RECORD_COLUMNS and FACET_COLUMNS."""
-    path, first, last, kind, fact, details = row[:-_FACET_WIDTH]
-    values, link = json.loads(details), None
+    path, first, last, name, kind, fact, details = row[:-_FACET_WIDTH]
+    values, link = json.loads(details) | {"id": name}, None
     values |= {name: _TIMES[name].fromisoformat(values[name]) for name in _TIMES.keys() & values.keys()}
     values["cite"] = tuple(values.get("cite", ()))
     if "link" in values:
@@ -270,15 +255,17 @@ class TermChanges:
     frequencies: Counter[str] = field(default_factory=Counter)
     chunks: int = 0
     length: int = 0
+    context_length: int = 0
 
     def count(self, texts: Iterable[Row], sign: int) -> None:
         """Add (`sign` 1) or subtract (-1) chunks, each given as its terms and its context."""
-        found: Counter[str] = Counter()
+        found: list[str] = []
         for terms, context in texts:
-            own = terms.split()
-            found.update({*own, *context.split()})
+            own, around = terms.split(), context.split()
+            found += {*own, *around}
             self.chunks += sign
             self.length += sign * len(own)
+            self.context_length += sign * len(around)
         (self.frequencies.update if sign > 0 else self.frequencies.subtract)(found)
 
     def changed(self) -> list[tuple[str, int]]:

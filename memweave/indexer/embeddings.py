@@ -12,11 +12,14 @@ from memweave.core.progress import Progress
 from memweave.core.protocols import Index
 from memweave.core.records import Passage, QueryVector, VectorSpace
 from memweave.exceptions import EmbeddingError, IndexUnavailableError
+from memweave.index.compact import rounded
 from memweave.providers.embedder import Embedder
 from memweave.text.display import count
 from memweave.text.language import accented_share
 
 log = logging.getLogger(__name__)
+
+BULK_CHUNKS = 2_000  # fewer take only seconds, so they get the model at its most exact
 
 
 @dataclass(slots=True)
@@ -49,8 +52,7 @@ class VectorIndexer:
             if known[:1] != [space] and (await self._index.state()).read_only:
                 if known:
                     raise EmbeddingError(
-                        f"the index holds vectors of {known[0].name} ({len(known[0].probe) // 4} "
-                        f"dimensions), "
+                        f"the index holds vectors of {known[0].name} ({known[0].dimensions} dimensions), "
                         f"not of {space.name}; set embedding.model as it is where the index is written"
                     )
             elif known[:1] != [space]:
@@ -93,7 +95,7 @@ class VectorIndexer:
             with Progress(
                 "Embedding chunks", goal, shown=self._config.progress, announce=announce
             ) as progress:
-                await self._embed_missing(space, counts, most, progress)
+                await self._embed_missing(space, counts, most, progress, goal)
             await self._index.mark_embedded(space)
             counts.pending = (await self._index.backlog(space)).missing
             counts.cached += max(0, backlog.missing - counts.computed - counts.pending)  # repeated texts
@@ -117,7 +119,7 @@ class VectorIndexer:
             with Progress(
                 "Embedding chunks", goal, shown=self._config.progress, announce=announce
             ) as progress:
-                await self._embed_missing(space, counts, most, progress)
+                await self._embed_missing(space, counts, most, progress, goal)
         return goal == missing
 
     async def record_tokens(self) -> None:
@@ -125,33 +127,34 @@ class VectorIndexer:
             await self._index.count_tokens(tokens)
 
     async def _embed_missing(
-        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress
+        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress, goal: int
     ) -> None:
+        embedder = self.embedder.for_bulk() if goal > BULK_CHUNKS else self.embedder
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
         while most is None or tried < most:
-            size = min(self.embedder.batch_size, most - tried if most else self.embedder.batch_size)
-            passages = await self._index.passages(space, before, size)
-            if not passages:
+            size = min(embedder.batch_size, most - tried if most else embedder.batch_size)
+            if not (passages := await self._index.passages(space, before, size)):
                 break
             before, tried = passages[-1].chunk_id, tried + len(passages)
-            refusals += await self._embed(space, passages, counts)
+            refusals += await self._embed(embedder, space, passages, counts)
             progress.advance(len(passages))
         if refusals:
             log.warning("%s can be found by keyword only: %s", count(len(refusals), "chunk"), refusals[0])
 
     async def _embed(
-        self, space: VectorSpace, passages: list[Passage], counts: VectorCounts
+        self, embedder: Embedder, space: VectorSpace, passages: list[Passage], counts: VectorCounts
     ) -> list[EmbeddingError]:
         distinct = list({passage.hash: passage for passage in reversed(passages)}.values())
         try:
-            answers = await self.embedder.documents([passage.text for passage in distinct])
+            answers = await embedder.documents([passage.text for passage in distinct])
         finally:
             await self.record_tokens()
         vectors = {
             key: answer for key, answer in zip(distinct, answers, strict=True) if isinstance(answer, bytes)
         }
-        await self._index.store_vectors(space, vectors)
+        stored = await asyncio.to_thread(rounded, list(vectors.values()))
+        await self._index.store_vectors(space, dict(zip(vectors, stored, strict=True)))
         counts.computed += len(vectors)
         counts.pending -= len(vectors)
         return [answer for answer in answers if isinstance(answer, EmbeddingError)]

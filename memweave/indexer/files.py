@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import logging
 import time
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
+from memweave.core.concurrency import to_thread_whole
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
-from memweave.core.records import FileRecord, FileUpdate
+from memweave.core.records import FileRecord, FileRows
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.sizes import READER_VERSION, ChunkSize
 from memweave.workspace.folder import Workspace, file_hash, read_bytes, read_text
 from memweave.workspace.scan import FoundFile, Scan
 
+if TYPE_CHECKING:
+    from memweave.indexer.parsing import Parser
+
 log = logging.getLogger(__name__)
 
-_MOST_WARNINGS = 20  # of one file
+_AHEAD_BYTES, _AHEAD_FILES = 1_500_000, 2_000  # are parsed while a batch is stored
 _BATCH_CHUNKS = 5_000  # per transaction; this bounds memory use and the wait of other writers
 
 
@@ -36,7 +42,7 @@ class FileCounts:
 
 @dataclass(slots=True)
 class _Batch:
-    updates: list[FileUpdate] = field(default_factory=list)
+    updates: list[FileRows] = field(default_factory=list)
     touched: list[FileRecord] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -44,11 +50,24 @@ class _Batch:
     chunks: int = 0
 
 
+@dataclass(slots=True)
+class _Job:
+    """One update's files on their way into batches."""
+
+    waiting: Iterator[tuple[str, FoundFile]]
+    known: Mapping[str, FileRecord]
+    force: bool
+    size: int
+    parsing: deque[tuple[FileRecord, Callable[[], FileRows]]] = field(default_factory=deque)
+    parsing_bytes: int = 0
+    parser: Parser | None = None  # made when a file needs it, since most searches need not import it
+
+
 class FileIndexer:
     def __init__(self, workspace: Workspace, index: Index, size: ChunkSize) -> None:
         self._workspace, self._index, self._size = workspace, index, size
-        self._evergreen = workspace.config.evergreen_patterns
-        self._fixed_rules = (READER_VERSION, size, tuple(self._evergreen), workspace.config.timezone)
+        evergreen = tuple(workspace.config.evergreen_patterns)
+        self._fixed_rules = (READER_VERSION, size, evergreen, workspace.config.timezone)
         self._reported: set[str] = set()
 
     @property
@@ -94,16 +113,20 @@ class FileIndexer:
             batch = _Batch(
                 removed=[path for path in gone if path in known and known[path].stamp == gone[path]]
             )
-            waiting = iter(files.items())
+            job = _Job(iter(files.items()), known, force, sum(found.size for found in files.values()))
             shown = self._workspace.config.progress
-            with Progress("Reading files", len(files), shown=shown, announce=announce) as progress:
-                while True:
-                    more = await asyncio.to_thread(self._fill, batch, waiting, known, force)
-                    await self._apply(batch, counts)
-                    progress.advance(batch.files)
-                    if not more:
-                        return counts
-                    batch = _Batch()
+            try:
+                with Progress("Reading files", len(files), shown=shown, announce=announce) as progress:
+                    while True:
+                        more = await to_thread_whole(functools.partial(self._fill, batch, job))
+                        await self._apply(batch, counts)
+                        progress.advance(batch.files)
+                        if not more:
+                            return counts
+                        batch = _Batch()
+            finally:
+                if job.parser:
+                    await to_thread_whole(job.parser.close)
 
     async def update_at(self, paths: Collection[str]) -> FileCounts | None:
         """Index what is now at these paths. None means that only a scan can tell what that is."""
@@ -160,7 +183,7 @@ class FileIndexer:
             await self._index.apply(batch.updates, batch.touched, batch.removed)
         self._report(batch.problems)
         self._report(warning for update in batch.updates for warning in update.file.warnings)
-        counts.indexed += len(batch.updates)
+        counts.indexed += len({update.file.path for update in batch.updates})
         counts.deleted += len(batch.removed)
         counts.failed += len(batch.problems)
         counts.chunks += batch.chunks
@@ -171,26 +194,28 @@ class FileIndexer:
         changed = {path: found for path, found in files.items() if stamps.get(path) != self._stamp(found)}
         return changed, {path: stamps[path] for path in stamps.keys() - files.keys()}
 
-    def _fill(
-        self,
-        batch: _Batch,
-        waiting: Iterator[tuple[str, FoundFile]],
-        known: Mapping[str, FileRecord],
-        force: bool,
-    ) -> bool:
+    def _fill(self, batch: _Batch, job: _Job) -> bool:
         """Read files into `batch` until it is full. True if more may be waiting."""
-        for path, found in waiting:
-            try:
-                self._read(batch, path, found, None if force else known.get(path))
-            except (FileNotFoundError, StorageError) as error:
-                batch.removed += [path] if path in known else []
-                batch.problems += [f"{error}; skipped"] if isinstance(error, StorageError) else []
+        while batch.chunks + batch.files < _BATCH_CHUNKS:
+            has_room = job.parsing_bytes < _AHEAD_BYTES and len(job.parsing) < _AHEAD_FILES
+            if has_room and (item := next(job.waiting, None)):
+                with _skipping(batch, job, item[0]):
+                    if self._read(batch, job, *item):
+                        continue
+            elif job.parsing:
+                file, rows = job.parsing.popleft()
+                job.parsing_bytes -= file.size
+                with _skipping(batch, job, file.path):
+                    batch.updates.append(rows())
+                    batch.chunks += batch.updates[-1].file.chunks
+            else:
+                return False
             batch.files += 1
-            if batch.chunks + batch.files >= _BATCH_CHUNKS:
-                return True
-        return False
+        return True
 
-    def _read(self, batch: _Batch, path: str, found: FoundFile, known: FileRecord | None) -> None:
+    def _read(self, batch: _Batch, job: _Job, path: str, found: FoundFile) -> bool:
+        """True if the file must be parsed, which has then begun."""
+        known = None if job.force else job.known.get(path)
         stamp = self._rules if found.is_young(time.time_ns()) else self._stamp(found)
         mtime = found.mtime_ns / 1e9
         data = read_bytes(path, found.location)
@@ -198,20 +223,22 @@ class FileIndexer:
         if known and self._is_unchanged(known, found, digest):
             if (known.stamp, known.mtime) != (stamp, mtime):
                 batch.touched.append(known._replace(stamp=stamp, mtime=mtime))
-            return
-        from memweave.markdown.chunks import cut
-        from memweave.markdown.listing import holders_of, records_of
+            return False
+        from memweave.indexer.parsing import Parser
+        from memweave.indexer.patches import patches
 
-        note = self._workspace.note(path, data)
-        chunks = list(cut(note, found.source, self._size))
-        records = records_of(note, found.source)
-        evergreen = note.evergreen or any(
-            PurePosixPath(path).match(p) for p in self._evergreen if p.strip(".")
-        )
-        found_as = (path, found.source, len(data), mtime, digest, stamp)
-        file = FileRecord(*found_as, note.date, evergreen, len(chunks), tuple(note.warnings[:_MOST_WARNINGS]))
-        batch.updates.append(FileUpdate(file, chunks, records, holders_of(note, found.source)))
-        batch.chunks += len(chunks)
+        edit = self._workspace.last_edits.pop(path, None)
+        if known and edit and edit.new_hash == digest and self._is_unchanged(known, found, edit.old_hash):
+            now = known._replace(size=len(data), mtime=mtime, hash=digest, stamp=stamp)
+            if updates := patches(self._workspace, edit, now, self._size):
+                batch.updates += updates
+                batch.chunks += updates[0].file.chunks
+                return False
+        file = FileRecord(path, found.source, len(data), mtime, digest, stamp)
+        job.parser = job.parser or Parser(self._workspace, self._size, job.size - found.size)
+        job.parsing.append((file, job.parser.start(file, data)))
+        job.parsing_bytes += file.size
+        return True
 
     def _is_unchanged(self, known: FileRecord | None, found: FoundFile, digest: str) -> bool:
         if known is None or not known.stamp.startswith(self._rules):
@@ -226,6 +253,16 @@ class FileIndexer:
             if problem not in self._reported:
                 self._reported.add(problem)
                 log.warning("%s", problem)
+
+
+@contextlib.contextmanager
+def _skipping(batch: _Batch, job: _Job, path: str) -> Iterator[None]:
+    """A file that has gone, or cannot be read, leaves the index."""
+    try:
+        yield
+    except (FileNotFoundError, StorageError) as error:
+        batch.removed += [path] if path in job.known else []
+        batch.problems += [f"{error}; skipped"] if isinstance(error, StorageError) else []
 
 
 @functools.lru_cache(maxsize=16)

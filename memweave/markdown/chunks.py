@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -32,21 +33,25 @@ _USUAL_FOLDERS = ("memory", ".memsearch", "pages", "journals")
 _KEYWORD_KEYS = ("tags", "aliases", "description")
 
 
-def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
-    """Yield a chunk for each part of the note that search may return, or several for a long one."""
+def labels_of(note: Note) -> Counter[str]:
+    """Count the labels of the parts that search may return, as `speakers` takes them."""
+    return Counter(" ".join(label(part.block.text)) for part in _searchable(note))
+
+
+def cut(note: Note, source: str, size: ChunkSize, talking: Collection[str] | None = None) -> Iterator[Chunk]:
+    """Yield a chunk for each part of the note that search may return, or several for a long one.
+
+    `talking` has the file's speakers, which a folded note cannot tell.
+    """
     front = note.front
     title = storable(front.first("title") or "")
     tags = (value for key in _KEYWORD_KEYS for value in front.values.get(key, ()))
     name = "" if is_chat_file(note.path) else PurePosixPath(note.path).stem  # a chat's names no topic
     keywords = storable(" ".join([name, *tags, *_folders(note.path)]))
-    parts = [p for p in note.parts if (_is_recalled(p) or _is_replaced(p)) and not _is_machinery(p, note)]
-    if any(
-        part.block.kind != "heading" for part in note.parts
-    ):  # only a note's sole content may be a heading
-        parts = [part for part in parts if part.block.kind != "heading"]
+    parts = _searchable(note)
     labels = [label(part.block.text) for part in parts]
     properties = property_parts(note)
-    talking = speakers(labels)
+    talking = speakers(labels_of(note)) if talking is None else talking
     for part, names in (*((part, ()) for part in properties), *zip(parts, labels, strict=True)):
         block, memory = part.block, part.memory
         # A line inherits only the headings and parents that all of its readers may see.
@@ -62,7 +67,9 @@ def cut(note: Note, source: str, size: ChunkSize) -> Iterator[Chunk]:
         ):
             above += (parent.block.text,)
         heading = " > ".join(headings)[:_KEYWORD_CONTEXT_CHARS]
-        speaker = [SPEAKER_MARK + name for name in names] if names in talking or is_chat(memory) else []
+        speaker = (
+            [SPEAKER_MARK + name for name in names] if " ".join(names) in talking or is_chat(memory) else []
+        )
         facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
         text = storable(uncoloured(part.entry.shown())) if part.kind and block.marks else block.text
         facet = replace(facet, replaced=True) if part.entry.struck else facet
@@ -112,6 +119,13 @@ class _Piece(NamedTuple):
     text: str
     plain: str
     terms: str
+
+
+def _searchable(note: Note) -> list[Part]:
+    parts = [p for p in note.parts if (_is_recalled(p) or _is_replaced(p)) and not _is_machinery(p, note)]
+    if all(part.block.kind == "heading" for part in note.parts):  # only a note's sole content may be one
+        return parts
+    return [part for part in parts if part.block.kind != "heading"]
 
 
 def _as_sentence(link: Relation, line: str) -> str:
@@ -166,7 +180,7 @@ def _pieces(whole: str, kind: str, memory_type: str, size: ChunkSize) -> list[_P
     return pieces
 
 
-@functools.lru_cache(maxsize=1 << 14)  # each write reads its whole file again
+@functools.lru_cache(maxsize=1 << 14)  # an edited file is read whole again
 def _analysed(text: str, is_markup: bool) -> tuple[str, str]:
     """A text's keywords, and its passage. Markup is read both as it is typed and as it is rendered."""
     text = without_tags(text) if is_markup else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -102,6 +103,7 @@ def read_entry(block: Block, *, escaped: bool = False) -> Entry:
     return Entry(text, kind, box, struck, fields, bullet[0], block.comments, block.editor)
 
 
+@functools.lru_cache(maxsize=64)
 def _indent_under(bullet: str) -> str:
     return re.sub(r"[^\t>]", " ", bullet)
 

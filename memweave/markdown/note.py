@@ -29,7 +29,7 @@ from memweave.types import DEFAULT_TYPE, Memory, Relation
 
 _CREATED = ("created", "date created", "date_created", "created_at")
 _RELATIONS_HEADING = re.compile(r"relations?(?:hips?)?|quan hệ|关系|關係", re.IGNORECASE)
-_ID_CHARACTERS = "23456789abcdefghijkmnpqrstuvwxyz"  # without those that are easily confused
+_ID_CHARACTERS = b"23456789abcdefghijkmnpqrstuvwxyz" * 8  # without those that are easily confused
 CONFLICT_MARKER = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
@@ -111,7 +111,7 @@ def read_note(path: str, text: str, zone: dt.tzinfo | None = None, formats: tupl
 
 def short_id(data: bytes) -> str:
     """Make an id of eight letters and digits from the first eight bytes."""
-    return "".join([_ID_CHARACTERS[byte & 31] for byte in data[:8]])
+    return data[:8].translate(_ID_CHARACTERS).decode()
 
 
 def _read_front(note: Note) -> None:
@@ -167,7 +167,7 @@ class _Setting(NamedTuple):
     owner: Owner
 
 
-@functools.lru_cache(maxsize=1 << 13)  # each write reads its whole file again
+@functools.lru_cache(maxsize=1 << 13)  # an edited file is read whole again
 def _read_block(
     block: Block, setting: _Setting
 ) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
@@ -238,6 +238,7 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None, formats
         note.warnings += warnings
 
 
+@functools.lru_cache(maxsize=64)
 def _day_above(headings: tuple[str, ...], formats: tuple[str, ...]) -> dt.date | None:
     return next(filter(None, (day_in(heading[:80], formats) for heading in reversed(headings))), None)
 

@@ -16,12 +16,16 @@ _LINE_MARKS = re.compile(
 _TABLE_RULE_OR_FENCE = re.compile(r"^[ \t]*(?:[|:-][ |:-]{2,}|={3,}|`{3,}.*|~{3,}.*)$", re.MULTILINE)
 _LINK = re.compile(r"!?\[([^\[\]\n]*)\]\([^()\s]*\)")
 _INLINE_MARKS = re.compile(r"\*\*|`|\[\[|\]\]")
+_PLAIN_ITEM = re.compile(r"- \w[^\n\[\]*`]*")  # as most lines are
 _TAG = re.compile(r"</?[A-Za-z][\w-]*(?:\s[^<>]*)?/?>")
 _LINE_OF_HTML = re.compile(rf"^[ \t]*{_TAG.pattern}.*", re.MULTILINE)
+_MARKUP = re.compile("[*=~<&]")  # far quicker to rule out than the next
 _INSIDE_A_WORD = re.compile(r"[^\W_](?:\*{1,3}|==|~~|</?[a-z]{1,6}>)[^\W_]|&#?\w{2,30};")
 
 
 def plain_text(markdown: str) -> str:
+    if _PLAIN_ITEM.fullmatch(markdown):
+        return " ".join(markdown[2:].split())
     text = _LINE_MARKS.sub("", _TABLE_RULE_OR_FENCE.sub("", markdown))
     return " ".join(_INLINE_MARKS.sub("", _LINK.sub(r"\1", text)).split())
 
@@ -37,7 +41,7 @@ def without_tags(text: str) -> str:
 
 def as_rendered(text: str) -> str | None:
     """The words as a reader sees them, or None if no markup or entity stands inside a word."""
-    if not _INSIDE_A_WORD.search(text):
+    if not (_MARKUP.search(text) and _INSIDE_A_WORD.search(text)):
         return None
     tokens = _inline_parser().parseInline(text)[0].children or ()
     words = ("\n" if t.type.endswith("break") else t.content for t in tokens if t.type != "html_inline")

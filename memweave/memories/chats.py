@@ -110,7 +110,8 @@ class Chats:
             if new and not dry_run:
                 if any(places.is_chat_file(request.place()[0]) for request in new):
                     await asyncio.to_thread(keep_chats_out, self._workspace)
-                await self._writer.apply(change)
+                twins = await self._stored(Selection(statuses=ANY_STATUS, ids=tuple(r.id for r in new)))
+                await self._writer.apply(change, about=[*outdated, *twins])
         return new
 
     async def expire(self) -> None:
@@ -132,7 +133,7 @@ class Chats:
             await self._writer.apply(change)
 
     def _with_room(self, request: Request, sizes: dict[str, int]) -> str:
-        """The request's file, or the next in its series once that is full: each write reads a whole file."""
+        """The request's file, or the next in its series once that is full."""
         for path in places.series_of(request.place()[0]):
             if path not in sizes:
                 file = self._workspace.root / path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -102,23 +103,23 @@ class Rememberer:
         except ConfigError as error:
             raise type(error)(f"memory {number}: {error}") from None
 
-    async def _holding(self, requests: Sequence[Request], facts: tuple[str, ...]) -> list[str]:
-        """The files in which these requests' own scopes hold one of `facts` already."""
+    async def _holding(self, requests: Sequence[Request], facts: tuple[str, ...]) -> list[Memory]:
+        """The memories with which these requests' own scopes hold one of `facts` already."""
         owners = {request.owner for request in requests}
         user, agent = next(iter(owners))
         scope = Filters(user=user, agent=agent, all_scopes=len(owners) > 1)
         found = await self._catalog.records(scope, Selection(statuses=("active", "pending"), facts=facts))
         if ids := tuple(request.id for request in requests if request.exported):
             found += await self._catalog.records(scope, Selection(EXPORTED_KINDS, ANY_STATUS, ids))
-        return [r.memory.path for r in found if (r.memory.user, r.memory.agent) in owners]
+        return [r.memory for r in found if (r.memory.user, r.memory.agent) in owners]
 
     async def _store(self, requests: Sequence[Request], near: Sequence[str]) -> list[Memory]:
         facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
         async with self._writer.locked():
-            paths: list[str] = []
+            held: list[Memory] | None = None
             with contextlib.suppress(IndexUnavailableError):
                 await self._indexer.catch_up(always=True)
-                paths = await self._holding(requests, facts)
+                held = await self._holding(requests, facts)
             requests = [
                 await self._as_proposal(r) if r.replaces and r.values.get("pending") else r for r in requests
             ]
@@ -133,13 +134,15 @@ class Rememberer:
             derived = {name: await self._catalog.derived_from([old[0]]) for name, old in replaced.items()}
 
             def change(edit: Edit) -> list[Memory]:
-                placed = place(edit, requests, paths, near, replaced)
+                placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
                 for request, memory in zip(requests, placed, strict=True):
                     if request.id in replaced and memory.id != replaced[request.id][0].id:
                         lines.end_relations(edit, derived[request.id], request.at.date())
                 return placed
 
-            written = await self._writer.apply(change)
+            touched = [*itertools.chain(*replaced.values()), *(r.memory for d in derived.values() for r in d)]
+            is_known = held is not None and not any(request.exported for request in requests)
+            written = await self._writer.apply(change, about=[*(held or ()), *touched] if is_known else None)
         if written.indexed:
             with contextlib.suppress(StorageError):  # the next search embeds it
                 await self._indexer.embed_new(all_of_it=len(requests) > 1)

@@ -119,7 +119,8 @@ class Reviser:
                             edit, [record.memory], text=write_relation(replace(record.link, until=None))
                         )
 
-            written = await self._writer.apply(change)
+            about = [*copies, *replaced, *(record.memory for record in (*ended, *reopened))]
+            written = await self._writer.apply(change, about=about)
         memory = await asyncio.to_thread(
             lines.as_written, written.edit, [copy.path for copy in copies], latest.id
         )

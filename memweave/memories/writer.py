@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -16,6 +16,7 @@ from memweave.exceptions import IndexUnavailableError, OutdatedError, ReadOnlyEr
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
 from memweave.indexer.erasure import Erasure
+from memweave.types import Memory
 from memweave.workspace.edit import Edit
 from memweave.workspace.folder import file_hash
 from memweave.workspace.journal import finish_interrupted
@@ -79,12 +80,14 @@ class Writer:
                 await self.erasure.finish()
             yield
 
-    async def apply(self, change: Callable[[Edit], T], *, dry_run: bool = False) -> Written[T]:
+    async def apply(
+        self, change: Callable[[Edit], T], *, dry_run: bool = False, about: Sequence[Memory] | None = None
+    ) -> Written[T]:
         """Make and save a change; the caller must hold `locked`.
 
-        `change` runs in a thread, perhaps several times.
+        `change` runs in a thread, perhaps several times. `about` is that of `Edit`.
         """
-        value, edit = await to_thread_whole(lambda: self._save(change, dry_run))
+        value, edit = await to_thread_whole(lambda: self._save(change, dry_run, about))
         if not dry_run and (recorded := _recorded.get()) is not None:
             recorded += edit.saves.items()
         try:
@@ -96,8 +99,10 @@ class Writer:
             return Written(value, edit, indexed=False)
         return Written(value, edit, indexed=True)
 
-    def _save(self, change: Callable[[Edit], T], dry_run: bool, attempt: int = 1) -> tuple[T, Edit]:
-        edit = Edit(self._workspace)
+    def _save(
+        self, change: Callable[[Edit], T], dry_run: bool, about: Sequence[Memory] | None, attempt: int = 1
+    ) -> tuple[T, Edit]:
+        edit = Edit(self._workspace, about)
         if expected := _expected.get():
             path, expected_hash = expected
             if file_hash(edit.draft(path).data or b"") != expected_hash:
@@ -110,5 +115,5 @@ class Writer:
         except FileChangedError:
             if attempt == _ATTEMPTS:
                 raise
-            return self._save(change, dry_run, attempt + 1)
+            return self._save(change, dry_run, None, attempt + 1)
         return value, edit

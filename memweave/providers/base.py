@@ -85,6 +85,10 @@ class BuiltinProvider(LazyModel[Loaded]):
         vectors = await asyncio.to_thread(self.embed, texts, query=False)
         return [[float(number) for number in vector] for vector in vectors]
 
+    def for_bulk(self) -> BuiltinProvider[Loaded]:
+        """A faster form of this model with nearly the same vectors, if there is one."""
+        return self
+
     def reads_only_english(self) -> bool:
         return False
 

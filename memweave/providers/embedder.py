@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import hashlib
 import re
 from collections.abc import Sequence
@@ -100,6 +101,13 @@ class Embedder:
         except EmbeddingError as error:
             await self._embed([_PROBES[0]], query=False)
             return await self._in_halves(texts, error)
+
+    def for_bulk(self) -> Embedder:
+        if self._builtin is None or (faster := self._builtin.for_bulk()) is self._builtin:
+            return self
+        twin = copy.copy(self)
+        twin.provider = twin._builtin = faster
+        return twin
 
     @property
     def is_multilingual_minilm(self) -> bool:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper, save_model
+from onnx import TensorProto, helper, load_model, numpy_helper, save_model
 from safetensors import safe_open
 
 _OPERATORS = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
@@ -24,8 +24,33 @@ _ROWS_AT_ONCE = 16_384
 
 def build_graph(source: Path, target: Path) -> None:
     """Write model.onnx and its weights. It gives each token's vector, or a classifier's logits."""
-    config = json.loads((source / "config.json").read_bytes())
-    with safe_open(source / "model.safetensors", "np") as weights, (target / "weights").open("wb") as data:
+    with safe_open(source / "model.safetensors", "np") as weights:
+        _build(weights, json.loads((source / "config.json").read_bytes()), target)
+
+
+def rebuild_graph(exported: Path, config: dict[str, Any], target: Path) -> None:
+    """Like `build_graph`, from a float model that PyTorch has exported."""
+    _build(_ExportedWeights(exported), config, target)
+
+
+class _ExportedWeights(dict[str, Any]):
+    """An export's weights under their original names. It keeps those of matrices only in its nodes' names."""
+
+    def __init__(self, file: Path) -> None:
+        graph = load_model(file).graph
+        super().__init__({tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer})
+        for node in graph.node:
+            if node.op_type == "MatMul" and node.input[1] in self:
+                self[".".join([*node.name.split("/")[1:-1], "weight"])] = self.pop(node.input[1]).T
+
+    def get_tensor(self, name: str) -> Any:
+        return self[name]
+
+    get_slice = get_tensor
+
+
+def _build(weights: Any, config: dict[str, Any], target: Path) -> None:
+    with (target / "weights").open("wb") as data:
         graph = _Graph(weights, data, config)
         result = graph.bert()
     inputs = [
@@ -74,7 +99,7 @@ class _Graph:
     def _words(self) -> str:
         """The table of words is most of a multilingual model, so it is quantised a part at a time."""
         table = self._weights.get_slice(self._names["embeddings.word_embeddings.weight"])
-        rows = table.get_shape()[0]
+        rows = self._config["vocab_size"]
         parts = [
             _rounded(table[n : min(n + _ROWS_AT_ONCE, rows)], 127) for n in range(0, rows, _ROWS_AT_ONCE)
         ]

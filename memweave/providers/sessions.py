@@ -38,13 +38,16 @@ def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
     return (cache_as and _from_cache(folder, optimise)) or _session(file, _options(level))
 
 
-def open_built(source: Path, name: str) -> Any:
-    """Open the graph of the BERT weights in `source`. It is built once, and cached under `name`."""
+def open_built(source: Path, name: str, config: dict[str, Any] | None = None) -> Any:
+    """Open the graph of the BERT weights in `source`. It is built once, and cached under `name`.
+
+    `source` is a model's folder, or with `config` its float ONNX file.
+    """
 
     def build(draft: Path) -> None:
-        from memweave.providers.graph import build_graph
+        from memweave.providers.graph import build_graph, rebuild_graph
 
-        build_graph(source, draft)
+        return rebuild_graph(source, config, draft) if config else build_graph(source, draft)
 
     if session := _from_cache(built_folder(name), build):
         return session

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import hashlib
 
+from memweave.text.memo import WordMemo
 from memweave.text.scripts import UNSPACED, pattern_for
 from memweave.text.words import normalize
 
@@ -16,12 +17,18 @@ _TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、
 _FILLERS = frozenset(("the", "a", "an", "that", "also", "really", "just", "very", "is", "are", "am"))
 
 
-@functools.lru_cache(maxsize=1 << 12)  # each write reads its whole file again
+@functools.lru_cache(maxsize=1 << 12)  # an edited file is read whole again
 def fact_key(text: str) -> str:
     """Hash a text so that spacing, capitals at the start of words and final punctuation do not matter."""
-    return hashlib.blake2b(
-        " ".join(map(_plain, _tokens(text))).encode(errors="replace"), digest_size=8
-    ).hexdigest()
+    is_simple = text.isascii() and "*" not in text  # then no token depends on what is beyond a space
+    plain = " ".join(filter(None, map(_plain_piece.__getitem__, text.split()))) if is_simple else ""
+    plain = plain or " ".join(map(_plain, _tokens(text)))
+    return hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+@WordMemo
+def _plain_piece(piece: str) -> str:
+    return " ".join(map(_plain, pattern_for(piece, _TOKEN).findall(piece)))
 
 
 def differ_in_fillers_only(one: str, other: str) -> bool:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from memweave.text.words import words
 
@@ -23,18 +22,19 @@ _ROLES = {
 def label(text: str) -> tuple[str, ...]:
     head = text[:100]
     found = _LABEL.match(head) if ":" in head or "：" in head else None
-    return (
-        tuple(word.exact for word in words(found[1])) if found and len(found[1]) <= _MAX_LABEL_CHARS else ()
-    )
+    return _keywords(found[1]) if found and len(found[1]) <= _MAX_LABEL_CHARS else ()
 
 
-def speakers(labels: Sequence[tuple[str, ...]]) -> set[tuple[str, ...]]:
-    """Given each block's label, return those that alternate like speakers in a conversation."""
-    turns = Counter(filter(None, labels))
-    repeated = {name for name, count in turns.items() if count > 1}
-    return (
-        repeated if len(repeated) > 1 and 2 * sum(map(turns.__getitem__, repeated)) >= len(labels) else set()
-    )
+@functools.lru_cache(maxsize=1024)
+def _keywords(name: str) -> tuple[str, ...]:
+    return tuple(word.exact for word in words(name))
+
+
+def speakers(labels: Mapping[str, int]) -> set[str]:
+    """Given how many blocks have each label, and "" for none, return those that alternate like speakers."""
+    repeated = {name for name, count in labels.items() if name and count > 1}
+    is_talk = len(repeated) > 1 and 2 * sum(map(labels.__getitem__, repeated)) >= sum(labels.values())
+    return repeated if is_talk else set()
 
 
 @functools.cache

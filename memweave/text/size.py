@@ -39,7 +39,7 @@ def split_to_fit(text: str, limit: int, overlap: int = 0, *, by_line: bool = Fal
 
     A span repeats up to `overlap` tokens from the end of the one before it.
     """
-    if len(text) * 3 <= limit or estimate_tokens(text) <= limit:
+    if len(text) * (1 if text.isascii() else 3) <= limit or estimate_tokens(text) <= limit:
         return [(0, len(text))]
     spans: list[Span] = []
     held: list[tuple[int, int, int]] = []

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import operator
 import re
 import threading
 import unicodedata
@@ -13,6 +15,7 @@ import Stemmer
 
 from memweave.text.chinese import simplified
 from memweave.text.irregular import BASE_FORMS
+from memweave.text.memo import WordMemo
 from memweave.text.scripts import EMOJI, OPTIONAL_MARKS, UNSPACED, WORD_MARKS, pattern_for
 
 # What may stand inside a term besides letters and digits. The index must not split at these.
@@ -46,6 +49,7 @@ _LANGUAGES = (
     ("\u0900", None),
     ("\u0980", "hindi"),
 )
+_EXACT, _LOOSE = operator.itemgetter(0), operator.itemgetter(1)
 _stemmers = threading.local()  # a Snowball stemmer must not be shared between threads
 
 
@@ -98,9 +102,9 @@ def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
 
 def terms(text: str) -> list[str]:
     """All that the index stores for `text`: its words in their order, then their looser terms."""
-    if text.isascii():  # has no pairs, so needs no places
-        found = [_analyse(word) for _, word, _ in pattern_for(text, _TOKEN).findall(text)]
-        return [word.exact for word in found] + [term for word in found for term in word.loose]
+    if text.isascii():  # has no pairs, and no word of it holds a space
+        found = list(map(_terms_between_spaces.__getitem__, text.split()))
+        return [*itertools.chain(*map(_EXACT, found), *map(_LOOSE, found))]
     exact: list[str] = []
     loose: list[str] = []
     previous_end = 0
@@ -110,6 +114,12 @@ def terms(text: str) -> list[str]:
         loose += word.loose[1:] if start < previous_end else word.loose
         previous_end = end
     return exact + loose
+
+
+@WordMemo
+def _terms_between_spaces(piece: str) -> tuple[list[str], list[str]]:
+    found = [_analyse(word) for _, word, _ in pattern_for(piece, _TOKEN).findall(piece)]
+    return [word.exact for word in found], [term for word in found for term in word.loose]
 
 
 @functools.lru_cache(maxsize=1 << 16)

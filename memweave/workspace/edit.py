@@ -12,8 +12,10 @@ from typing import Any
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import StorageError
 from memweave.markdown.entries import Entry
+from memweave.markdown.folding import Folded, fold
 from memweave.markdown.note import Note, Owner, Part
-from memweave.workspace.folder import Workspace, read_bytes
+from memweave.types import Memory
+from memweave.workspace.folder import FoldedEdit, Workspace, file_hash, read_bytes
 from memweave.workspace.journal import save_together
 from memweave.workspace.layout import keep_whole_tree
 from memweave.workspace.lines import Lines
@@ -35,6 +37,7 @@ class Draft:
     front: Sequence[str] = ()  # new front matter
     dropped: set[int] = field(default_factory=set)  # lines outside any part, such as conflict markers
     whole: tuple[bytes | None] | None = None  # set to write exactly this instead
+    folded: Folded | None = None  # if set, `note` is that of its data
 
     def find(self, memory_id: str) -> list[Part]:
         """Find all lines with this id, including outdated revisions."""
@@ -65,8 +68,10 @@ class Draft:
 class Edit:
     """One change to any number of files. All methods block on the disk."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, about: Sequence[Memory] | None = None) -> None:
+        """With `about`, the caller promises to look at no other memories, so a long file can be folded."""
+        self.workspace, self._about = workspace, about
+        self._folded_edits: dict[str, FoldedEdit] = {}
         self._drafts: dict[str, Draft] = {}
         self._findable: set[str] = set()
         self._appended: dict[str, str] = {}
@@ -86,7 +91,9 @@ class Edit:
                 data = read_bytes(path, str(location))
             except FileNotFoundError:
                 data = None
-            self._drafts[path] = Draft(path, data, self.workspace.note(path, data or b""))
+            folded = self._fold(path, data) if data else None
+            note = self.workspace.note(path, folded.data if folded else data or b"")
+            self._drafts[path] = Draft(path, data, note, folded=folded)
         draft = self._drafts[path]
         if not draft.data:
             draft.opening = draft.opening or opening
@@ -117,6 +124,7 @@ class Edit:
 
     def save(self) -> None:
         makes_memory = any(path.startswith("memory/") for path in self.saves)
+        self.workspace.last_edits = dict(self._folded_edits)
         save_together(
             self.workspace,
             [*(keep_whole_tree(self.workspace) if makes_memory else ()), *self.saves.values()],
@@ -125,8 +133,19 @@ class Edit:
         self._tails.record([self.note_after(p) for p in ours if self._tails.is_free(self._drafts[p].note)])
 
     def note_after(self, path: str) -> Note:
-        saved = self.saves.get(path)
-        return self.workspace.note(path, saved.new or b"") if saved else self.draft(path).note
+        """Of a folded file, this has only the memories that were written or that the edit is about."""
+        saved, draft = self.saves.get(path), self.draft(path)
+        if draft.folded:
+            data = self._folded_edits[path].data if saved else draft.folded.data
+            return draft.folded.renumbered(self.workspace.note(path, data), data)
+        return self.workspace.note(path, saved.new or b"") if saved else draft.note
+
+    def _fold(self, path: str, data: bytes) -> Folded | None:
+        if self._about is None:
+            return None
+        if any(m.path == path and f"id={m.id}".encode() not in data for m in self._about):
+            return None  # the id of a typed line depends on all lines before it
+        return fold(data, {*(memory.id for memory in self._about), *self._tails.last_of(path)})
 
     def _rendered(self, draft: Draft) -> bytes:
         """Render the edited file, trying each layout until all lines parse back as intended."""
@@ -137,7 +156,8 @@ class Edit:
             raise StorageError(
                 f"{draft.path} is MDX, which a mem comment would break; change it in an editor"
             )
-        lines = Lines(draft.data or b"")
+        folded = draft.folded
+        lines = Lines(folded.data if folded else draft.data or b"")
         splices = {
             (part.block.start, part.block.end): entry.lines() if entry else []
             for part in draft.note.parts
@@ -152,12 +172,16 @@ class Edit:
             end = (len(lines), len(lines))
             ending = {end: [*splices.get(end, draft.opening), *gap, *added]} if added else {}
             new = lines.spliced(splices | ending, ascii_only=ascii_only)
-            if len(new) > MAX_FILE_BYTES:
+            whole = folded.unfolded(new) if folded else new
+            if len(whole) > MAX_FILE_BYTES:
                 raise StorageError(
                     f"{draft.path} would pass the limit of {MAX_FILE_BYTES >> 20} MiB; name another file"
                 )
             if _reads_as_meant(draft, replaced, self.workspace.note(draft.path, new)):
-                return new
+                if folded:
+                    hashes = file_hash(draft.data or b""), file_hash(whole)
+                    self._folded_edits[draft.path] = FoldedEdit(*hashes, folded, new)
+                return whole
         raise StorageError(
             f"{draft.path}: the change would alter how other lines read, so it was not made; "
             "look for an unclosed HTML tag or comment"

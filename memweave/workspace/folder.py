@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import datetime as dt
 import functools
 import hashlib
 import json
@@ -10,9 +11,10 @@ import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from memweave.config import STATE_FOLDER, MemoryConfig
+from memweave.core.caller import absolute
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
@@ -24,11 +26,21 @@ from memweave.workspace.tracking import tracked
 from memweave.workspace.vault import day_formats
 
 if TYPE_CHECKING:
+    from memweave.markdown.folding import Folded
     from memweave.markdown.note import Note
 
 log = logging.getLogger(__name__)
 
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
+
+
+class FoldedEdit(NamedTuple):
+    """A write to a long file, from which the index can tell what has changed without parsing the rest."""
+
+    old_hash: str
+    new_hash: str
+    before: Folded
+    data: bytes  # `before.data` after the edit
 
 
 class Workspace:
@@ -39,10 +51,11 @@ class Workspace:
         self.root = Path(config.workspace_dir).absolute()
         self.boundary = boundary_of(config)
         self.state = choose_state_folder(self.root, self.boundary)
-        self.index_file = Path(config.db_path or self.state / config.resolved_db_path.name).absolute()
+        self.index_file = absolute(config.db_path or self.state / config.resolved_db_path.name)
         # Beside the index and not in it, so that the list outlives a rebuild.
         self._added = Path(f"{self.index_file}.added")
         self.last_scan: Scan | None = None
+        self.last_edits: dict[str, FoldedEdit] = {}
         self.untrusted: set[str] = set()  # the requests that have been refused so far
         self.day_formats = day_formats(self.boundary)  # as of the last scan
         self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
@@ -89,12 +102,7 @@ class Workspace:
         return notes
 
     def _read_note(self, path: str, data: bytes, formats: tuple[str, ...]) -> Note:
-        from memweave.markdown.note import read_note
-
-        warnings: list[str] = []
-        note = read_note(path, read_text(path, data, warnings.append), self.config.zone(), formats)
-        note.warnings += warnings
-        return note
+        return parse_file(path, data, self.config.zone(), formats)
 
     def writable_path(self, location: str | Path) -> str:
         """Validate a file that a caller wants to write to: it must be one that search would find."""
@@ -204,6 +212,15 @@ class Workspace:
         if refused is not None:
             refused.update(filter(None, blocked.values()))
         return [path for path, request in blocked.items() if not request]
+
+
+def parse_file(path: str, data: bytes, zone: dt.tzinfo | None, formats: tuple[str, ...]) -> Note:
+    from memweave.markdown.note import read_note
+
+    warnings: list[str] = []
+    note = read_note(path, read_text(path, data, warnings.append), zone, formats)
+    note.warnings += warnings
+    return note
 
 
 def read_bytes(path: str, location: str) -> bytes:

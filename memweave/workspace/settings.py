@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, chosen_settings, setting_types
+from memweave.core.caller import absolute, variables, working_folder
 from memweave.core.naming import is_ollama, is_remote
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
@@ -48,14 +49,14 @@ def find_workspace(named: str | os.PathLike[str] | None = None, *, upward: bool 
     """
     if given := named_workspace(named):
         return given
-    if (here := Path.cwd()) == home_folder():
+    if (here := working_folder()) == home_folder():
         raise ConfigError("the home folder is never used as a workspace by default; name one with -w DIR")
     return (nearest_workspace(here) if upward else None) or here
 
 
 def named_workspace(named: str | os.PathLike[str] | None) -> Path | None:
-    named = named or os.environ.get("MEMWEAVE_WORKSPACE")
-    return Path(os.path.abspath(os.path.expanduser(named))) if named else None
+    named = named or variables().get("MEMWEAVE_WORKSPACE")
+    return Path(os.path.abspath(absolute(os.path.expanduser(named)))) if named else None
 
 
 def nearest_workspace(start: Path) -> Path | None:
@@ -147,7 +148,7 @@ def variable(setting: str) -> str:
 def _from_environment() -> Settings:
     found: Settings = {}
     for name, annotation in setting_types().items():
-        text = os.environ.get(variable(name), "").strip()
+        text = variables().get(variable(name), "").strip()
         if text and name not in _CALLER_ONLY:
             found[name] = _typed(variable(name), text, annotation.removesuffix(" | None"))
     try:

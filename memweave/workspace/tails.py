@@ -58,6 +58,10 @@ class Tails:
         is_same_branch = bool(branch) and branch == self._branch
         return not line or is_same_branch or any(part.memory.id == line for part in note.parts)
 
+    def last_of(self, path: str) -> list[str]:
+        """The id of the last line that was appended to the file, if any."""
+        return self._tails.get(path, [])[:1]
+
     def follows(self, path: str) -> bool:
         return path in self._tails
 

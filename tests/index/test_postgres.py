@@ -299,6 +299,7 @@ async def test_schema_of_version_1_is_migrated_and_keeps_its_vectors(folder, ope
     await memory.close()
     undo = (
         "ALTER TABLE memweave.facets DROP replaced, DROP via, DROP cite; "
+        "ALTER TABLE memweave.files DROP labels; ALTER TABLE memweave.chunks DROP shared; "
         "DROP TABLE memweave.released; DROP INDEX memweave.records_by_facet; "
         "DELETE FROM memweave.migrations WHERE version > 1"
     )

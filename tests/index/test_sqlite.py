@@ -8,6 +8,7 @@ from rank_bm25 import BM25Okapi
 
 from memweave import MemoryConfig, MemWeave, MemWeaveError, StorageError
 from memweave.core.scope import Filters
+from memweave.index.compact import expanded
 from tests.support import SOFTWARE_NOTES, WordCounts, run_python, start_mem, texts
 
 INDEX = ".memweave/index.sqlite"
@@ -176,8 +177,17 @@ async def test_index_of_version_1_is_migrated_and_keeps_its_vectors(folder, open
     await memory.close()
     earlier = "".join(f"ALTER TABLE facets DROP {column};" for column in ("replaced", "via", "cite"))
     earlier += "ALTER TABLE state DROP epoch; ALTER TABLE state DROP has_remains; DROP TABLE released;"
+    earlier += "DROP TABLE occurrences;"
     earlier += "DROP INDEX facets_by_scope; DROP INDEX chunks_by_hash; DROP INDEX records_by_facet;"
-    earlier += "UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
-    apsw.Connection(str(folder.root / INDEX)).execute(f"UPDATE state SET scan = NULL; {earlier}")
+    earlier += (
+        "ALTER TABLE files DROP labels; ALTER TABLE chunks DROP shared; ALTER TABLE state DROP context_count;"
+    )
+    earlier += (
+        "UPDATE vectors SET vector = floats(vector); UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
+    )
+    db = apsw.Connection(str(folder.root / INDEX))
+    db.create_scalar_function("floats", lambda vector: expanded([vector], 128)[0])
+    db.execute(f"UPDATE state SET scan = NULL; {earlier}")
+    assert (await memory.search(SOFTWARE_NOTES[2], strategy="vector"))[0].vector_score > 0.999
     assert texts(await memory.search("Valkey")) == [SOFTWARE_NOTES[1]]
     assert len(model.embedded) == 3 and caplog.text == ""

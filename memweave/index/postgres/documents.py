@@ -6,16 +6,16 @@ import asyncio
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
 
-from memweave.core.records import FileRecord, FileUpdate, IndexTotals
+from memweave.core.records import FileRecord, FileRows, IndexTotals
 from memweave.core.scope import Facet
 from memweave.index import rows as shape
+from memweave.index import spans
 from memweave.index.postgres.keywords import chunk_codes
 from memweave.index.postgres.schema import TABLES, Connection, rows
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS, Row
 
-Present = dict[int, Iterable[tuple[shape.Place, Row]]]  # by file
+Present = dict[int, Iterable[shape.Row]]  # by file
 
 
 async def stamps(db: Connection, workspace: int) -> dict[str, str]:
@@ -50,28 +50,45 @@ async def totals(db: Connection, workspace: int) -> IndexTotals:
 async def apply(
     db: Connection,
     workspace: int,
-    updates: Sequence[FileUpdate],
+    updates: Sequence[FileRows],
     touched: Sequence[FileRecord],
     removed: Sequence[str],
 ) -> None:
-    terms = shape.TermChanges()
+    for update in updates:
+        if update.span:  # a file may have several, and each builds on the one before
+            await _apply(db, workspace, [update], [])
+    if (whole := [update for update in updates if not update.span]) or removed:
+        await _apply(db, workspace, whole, removed)
+    stamped = [(file.stamp, file.mtime, workspace, file.path) for file in touched]
+    await db.cursor().executemany(
+        "UPDATE files SET stamp = %s, mtime = %s WHERE workspace = %s AND path = %s", stamped
+    )
+
+
+async def _apply(db: Connection, workspace: int, updates: Sequence[FileRows], removed: Sequence[str]) -> None:
+    """An update with a span comes alone."""
+    terms, patch = shape.TermChanges(), next((update for update in updates if update.span), None)
     deleted = "DELETE FROM files WHERE workspace = %s AND path = ANY (%s) RETURNING id"
     gone = [file for (file,) in await rows(db, deleted, (workspace, list(removed)))]
     by_file = dict(zip(await _upsert_files(db, workspace, updates), updates, strict=True))
-    facets = await _facets(db, workspace, by_file, gone)
+    facets, vacated = await _facets(db, workspace, by_file, gone)
+    first = 0
+    if patch and patch.span:
+        query = spans.first_position("workspace = %s AND file = %s", patch.span)
+        [(first,)] = await rows(db, query, (workspace, *by_file)) or [(0,)]
     records: Present = {
-        file: shape.record_rows(update.records, facets[file]) for file, update in by_file.items()
+        file: shape.placed(update, update.records, facets[file]) for file, update in by_file.items()
     }
     chunks: Present = {
-        file: shape.chunk_rows(update.chunks, facets[file]) for file, update in by_file.items()
+        file: shape.placed(update, update.chunks, facets[file], first) for file, update in by_file.items()
     }
     nothing: Present = dict.fromkeys(gone, ())
 
-    added, stale = await _plan(db, workspace, "records", records | nothing)
+    added, stale = await _plan(db, workspace, "records", records | nothing, patch, first)
     await db.execute("DELETE FROM records WHERE workspace = %s AND id = ANY (%s)", (workspace, stale))
-    await _copy(db, "records", RECORD_COLUMNS, [(*key, *row) for key, row in added])
+    await _copy(db, "records", RECORD_COLUMNS, added)
 
-    added, stale = await _plan(db, workspace, "chunks", chunks | nothing)
+    added, stale = await _plan(db, workspace, "chunks", chunks | nothing, patch, first)
     deleted = """
         WITH gone AS (DELETE FROM chunks WHERE workspace = %s AND id = ANY (%s) RETURNING *),
         noted AS (INSERT INTO released SELECT workspace, hash FROM gone ON CONFLICT DO NOTHING)
@@ -80,19 +97,21 @@ async def apply(
 
     def with_keywords() -> list[Row]:
         terms.count(dropped, -1)
-        terms.count(((row.terms, row.context) for _, row in added), 1)
-        codes = (",".join(map(str, chunk_codes(workspace, row.terms, row.context))) for _, row in added)
-        return [(*key, *row, f"{{{listed}}}") for (key, row), listed in zip(added, codes, strict=True)]
+        terms.count(texts := list(map(shape.terms_in, added)), 1)
+        codes = (",".join(map(str, chunk_codes(workspace, *pair))) for pair in texts)
+        return [(*row, f"{{{listed}}}") for row, listed in zip(added, codes, strict=True)]
 
     await _copy(db, "chunks", f"{CHUNK_COLUMNS}, keywords", await asyncio.to_thread(with_keywords))
     await _count(db, workspace, terms)
-    stamped = [(file.stamp, file.mtime, workspace, file.path) for file in touched]
-    await db.cursor().executemany(
-        "UPDATE files SET stamp = %s, mtime = %s WHERE workspace = %s AND path = %s", stamped
-    )
+    if patch:
+        unused = spans.unused_facet("(workspace, facet) = (x.workspace, x.id)")
+        await db.execute(
+            f"DELETE FROM facets x WHERE workspace = %s AND id = ANY (%s) AND {unused}".encode(),
+            (workspace, vacated),
+        )
 
 
-async def _upsert_files(db: Connection, workspace: int, updates: Sequence[FileUpdate]) -> list[int]:
+async def _upsert_files(db: Connection, workspace: int, updates: Sequence[FileRows]) -> list[int]:
     upsert = f"""
         INSERT INTO files (workspace, {FILE_COLUMNS}) VALUES (%s, {shape.blanks(FILE_COLUMNS, "%s")})
         ON CONFLICT (workspace, path) DO UPDATE SET ({FILE_COLUMNS}) = ({shape.of("excluded", FILE_COLUMNS)})
@@ -101,8 +120,9 @@ async def _upsert_files(db: Connection, workspace: int, updates: Sequence[FileUp
 
 
 async def _facets(
-    db: Connection, workspace: int, updates: dict[int, FileUpdate], gone: list[int]
-) -> dict[int, dict[Facet, int]]:
+    db: Connection, workspace: int, updates: dict[int, FileRows], gone: list[int]
+) -> tuple[dict[int, dict[Facet, int]], list[int]]:
+    """Each file's facets with their ids, and the ids of those that a span has vacated."""
     query = (
         f"SELECT file, id, chunks, {FACET_COLUMNS}::text FROM facets WHERE workspace = %s AND file = ANY (%s)"
     )
@@ -111,15 +131,19 @@ async def _facets(
         for row in await rows(db, query, (workspace, [*updates, *gone]))
     }
     ids: dict[int, dict[Facet, int]] = defaultdict(dict)
-    new, recounted = [], []
+    new, recounted, vacated = [], [], []
     for file, update in updates.items():
-        sizes = Counter(chunk.facet for chunk in update.chunks)
-        for facet in update.facets():
+        sizes, left = shape.chunks_by_facet(update), update.vacated()
+        replaced = Counter(chunk.facet for chunk in update.span.chunks) if update.span else None
+        for facet in (*update.facets, *left):
             if known := stored.pop((file, facet), None):
                 ids[file][facet] = known[0]
-                recounted += [(sizes[facet], workspace, known[0])] * (known[1] != sizes[facet])
-            else:
+                size = sizes[facet] + (0 if replaced is None else known[1] - replaced[facet])
+                recounted += [(size, workspace, known[0])] * (known[1] != size)
+                vacated += [known[0]] * (facet in left)
+            elif facet not in left:
                 new.append((file, sizes[facet], facet))
+        stored = {} if update.span else stored  # the others belong to the rest of the file
     insert = f"""
         INSERT INTO facets (workspace, file, chunks, {FACET_COLUMNS})
         VALUES (%s, %s, %s, {shape.blanks(FACET_COLUMNS, "%s")}::jsonb) RETURNING id"""
@@ -133,19 +157,21 @@ async def _facets(
         "DELETE FROM facets WHERE workspace = %s AND id = ANY (%s)",
         (workspace, [row[0] for row in stored.values()]),
     )
-    return ids
+    return ids, vacated
 
 
 async def _plan(
-    db: Connection, workspace: int, table: str, present: Present
-) -> tuple[list[tuple[Row, Any]], list[int]]:
+    db: Connection, workspace: int, table: str, present: Present, patch: FileRows | None, first: int
+) -> tuple[list[Row], list[int]]:
     """Update the rows that only moved. Return the rows to add, each after its key, and the ids to delete."""
-    query = (
-        f"SELECT file, id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE workspace = %s AND file = ANY (%s)"
-    )
+    within, shifting = spans.restricted(table, patch, first) if patch else ("true", "")
+    of_files = "workspace = %s AND file = ANY (%s)"
+    query = f"SELECT file, id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE {of_files} AND {within}"
     stored = defaultdict(list)
     for row in await rows(db, query, (workspace, list(present))):
         stored[row[0]].append(row[1:])
+    if shifting:
+        await db.execute(f"{shifting} AND {of_files}".encode(), (workspace, list(present)))
     plans = await asyncio.to_thread(
         lambda: {file: shape.plan(stored[file], present[file]) for file in present}
     )
@@ -155,11 +181,7 @@ async def _plan(
             FROM jsonb_array_elements(%s::jsonb) m WHERE workspace = %s AND id = (m->>3)::bigint""".encode(),
             (json.dumps(moved), workspace),
         )
-    added = [
-        ((workspace, file, fingerprint, *place), content)
-        for file, plan in plans.items()
-        for fingerprint, place, content in plan.added
-    ]
+    added = [(workspace, file, *row) for file, plan in plans.items() for row in plan.added]
     return added, [row_id for plan in plans.values() for row_id in plan.removed]
 
 

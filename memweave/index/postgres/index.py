@@ -20,7 +20,7 @@ from memweave.core.limits import SMALL_INDEX_CHUNKS
 from memweave.core.records import (
     Backlog,
     FileRecord,
-    FileUpdate,
+    FileRows,
     IndexState,
     IndexTotals,
     Passage,
@@ -133,7 +133,7 @@ class PostgresIndex:
         return await self._read(documents.files, paths)
 
     async def apply(
-        self, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
+        self, updates: Sequence[FileRows], touched: Sequence[FileRecord], removed: Sequence[str]
     ) -> None:
         await self._write(documents.apply, updates, touched, removed, claiming=True)
         if sum(len(update.chunks) for update in updates) >= _BULK_CHUNKS:

@@ -87,6 +87,10 @@ MIGRATIONS = (
     "ALTER TABLE facets ADD COLUMN replaced boolean NOT NULL DEFAULT false",
     "ALTER TABLE facets ADD COLUMN via text, ADD COLUMN cite text",
     """
+    ALTER TABLE files ADD COLUMN labels text NOT NULL DEFAULT '';
+    ALTER TABLE chunks ADD COLUMN shared int NOT NULL DEFAULT 0;
+    DROP INDEX records_by_file;
+    CREATE INDEX records_by_file ON records (workspace, file, start_line);
     CREATE INDEX records_by_facet ON records (workspace, facet);
     -- The passages of deleted chunks, whose vectors a purge erases.
     CREATE TABLE released (workspace bigint, hash bytea, PRIMARY KEY (workspace, hash));

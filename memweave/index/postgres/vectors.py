@@ -13,6 +13,7 @@ from memweave.config import PostgresConfig
 from memweave.core.records import Backlog, Passage, VectorSpace
 from memweave.exceptions import ConfigError
 from memweave.index.postgres.schema import Connection, rows
+from memweave.index.rows import PASSAGE
 
 EXACT_UP_TO = 5_000  # up to this many chunks, an exact scan takes only a few milliseconds
 
@@ -36,7 +37,7 @@ def from_wire(sent: bytes) -> bytes:
 
 
 def indexed_type(space: VectorSpace) -> tuple[str, int]:
-    dimensions = len(space.probe) // 4
+    dimensions = space.dimensions
     for kind, most in _MOST_DIMENSIONS.items():
         if dimensions <= most:
             return kind, dimensions
@@ -73,7 +74,7 @@ async def passages(
     db: Connection, workspace: int, space: VectorSpace, before: int | None, limit: int
 ) -> list[Passage]:
     query = f"""
-        SELECT c.id, c.hash, c.passage FROM chunks c WHERE {_UNCHECKED} AND c.id < %(before)s
+        SELECT c.id, c.hash, {PASSAGE} FROM chunks c WHERE {_UNCHECKED} AND c.id < %(before)s
         AND NOT {_HAS_VECTOR}
         ORDER BY c.id DESC LIMIT %(limit)s"""
     values = await _bounds(db, workspace, space) | {"before": before or 1 << 62, "limit": limit}

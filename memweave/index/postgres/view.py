@@ -212,7 +212,7 @@ class PostgresView:
         tests += "" if "forgotten" in selection.statuses else f" AND {_NOT_FORGOTTEN}"
         values: dict[str, Any] = {f"any_{column}": allowed for column, allowed in wanted.items()}
         values["limit"] = selection.limit
-        order = "x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.position DESC"
+        order = "x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
             order, values = (
                 shape.PAGE_ORDER,

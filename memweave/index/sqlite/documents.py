@@ -9,9 +9,10 @@ from typing import Any
 
 import apsw
 
-from memweave.core.records import FileRecord, FileUpdate, IndexState, IndexTotals
+from memweave.core.records import FileRecord, FileRows, IndexState, IndexTotals
 from memweave.core.scope import Facet
 from memweave.index import rows as shape
+from memweave.index import spans
 from memweave.index.rows import CHUNK_COLUMNS, FACET_COLUMNS, FILE_COLUMNS, PLACE_COLUMNS, RECORD_COLUMNS
 
 LISTED = "(SELECT value FROM json_each(?))"
@@ -46,11 +47,12 @@ def files(db: apsw.Connection, paths: Collection[str] | None = None) -> list[Fil
 
 
 def apply(
-    db: apsw.Connection, updates: Sequence[FileUpdate], touched: Sequence[FileRecord], removed: Sequence[str]
+    db: apsw.Connection, updates: Sequence[FileRows], touched: Sequence[FileRecord], removed: Sequence[str]
 ) -> None:
     with writing(db):
         before = db.execute("SELECT coalesce(max(id), 0) FROM chunks").get
-        gone = [chunk for update in updates for chunk in _update(db, update)]
+        vacated: list[int] = []
+        gone = [chunk for update in updates for chunk in _update(db, update, vacated)]
         gone += _remove_files(db, removed)
         terms = shape.TermChanges()
         terms.count(
@@ -69,8 +71,18 @@ def apply(
             INSERT INTO keywords (rowid, terms, context) SELECT id, terms, context FROM chunks
             WHERE id > :before;
             UPDATE state SET chunks = chunks + :chunks, term_count = term_count + :length,
+                context_count = context_count + :around,
                 dropped = dropped + json_array_length(:gone), scan = NULL""",
-            {"gone": json.dumps(gone), "before": before, "chunks": terms.chunks, "length": terms.length},
+            {
+                "gone": json.dumps(gone),
+                "before": before,
+                "chunks": terms.chunks,
+                "length": terms.length,
+                "around": terms.context_length,
+            },
+        )
+        db.executemany(
+            f"DELETE FROM facets AS x WHERE id = ? AND {spans.unused_facet('facet = x.id')}", zip(vacated)
         )
         changed = terms.changed()
         count = "INSERT INTO frequencies VALUES (?, ?) ON CONFLICT DO UPDATE SET chunks = chunks + ?2"
@@ -121,21 +133,25 @@ def _remove_files(db: apsw.Connection, paths: Sequence[str]) -> list[int]:
     return [chunk for (chunk,) in rows(db, f"SELECT id FROM chunks WHERE file IN {LISTED}", ids)]
 
 
-def _update(db: apsw.Connection, update: FileUpdate) -> list[int]:
-    """Returns the chunks that the file no longer has, which the caller deletes."""
+def _update(db: apsw.Connection, update: FileRows, vacated: list[int]) -> list[int]:
+    """Returns the chunks that the file no longer has. The caller deletes them, and then unused facets."""
     upsert = f"""
         INSERT INTO files ({FILE_COLUMNS}) VALUES ({shape.blanks(FILE_COLUMNS, "?")}) ON CONFLICT (path)
         DO UPDATE SET ({FILE_COLUMNS}) =
         ({shape.of("excluded", FILE_COLUMNS)})
         RETURNING id"""
     [(file,)] = rows(db, upsert, shape.file_row(update.file))
-    facets = _facets(db, file, update.facets())
-    stale = _store(db, "records", RECORD_COLUMNS, file, shape.record_rows(update.records, facets))
+    facets, first, span = _facets(db, file, update, vacated), 0, update.span
+    if span:
+        first = db.execute(spans.first_position("file = ?", span), (file,)).get or 0
+    stale = _store(db, "records", RECORD_COLUMNS, file, update, shape.placed(update, update.records, facets))
     db.executemany("DELETE FROM records WHERE id = ?", [(row,) for row in stale])
-    return _store(db, "chunks", CHUNK_COLUMNS, file, shape.chunk_rows(update.chunks, facets))
+    return _store(
+        db, "chunks", CHUNK_COLUMNS, file, update, shape.placed(update, update.chunks, facets, first), first
+    )
 
 
-def _facets(db: apsw.Connection, file: int, wanted: Iterable[Facet]) -> dict[Facet, int]:
+def _facets(db: apsw.Connection, file: int, update: FileRows, vacated: list[int]) -> dict[Facet, int]:
     stored = {
         row[1:]: row[0] for row in rows(db, f"SELECT id, {FACET_COLUMNS} FROM facets WHERE file = ?", (file,))
     }
@@ -143,22 +159,36 @@ def _facets(db: apsw.Connection, file: int, wanted: Iterable[Facet]) -> dict[Fac
         INSERT INTO facets (file, {FACET_COLUMNS})
         VALUES (?, {shape.blanks(FACET_COLUMNS, "?")}) RETURNING id"""
     ids = {}
-    for facet in wanted:
+    for facet in update.facets:
         row = shape.facet_row(facet)
         ids[facet] = stored.pop(row, None) or rows(db, insert, (file, *row))[0][0]
-    db.executemany("DELETE FROM facets WHERE id = ?", [(facet,) for facet in stored.values()])
+    if update.span:
+        vacated += filter(None, (stored.get(shape.facet_row(facet)) for facet in update.vacated()))
+    else:
+        db.executemany("DELETE FROM facets WHERE id = ?", [(facet,) for facet in stored.values()])
     return ids
 
 
 def _store(
-    db: apsw.Connection, table: str, columns: str, file: int, present: Iterable[tuple[shape.Place, shape.Row]]
+    db: apsw.Connection,
+    table: str,
+    columns: str,
+    file: int,
+    update: FileRows,
+    present: Iterable[shape.Row],
+    first: int = 0,
 ) -> list[int]:
-    stored = rows(db, f"SELECT id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE file = ?", (file,))
+    within, shifting = spans.restricted(table, update, first)
+    stored = rows(
+        db, f"SELECT id, fingerprint, {PLACE_COLUMNS} FROM {table} WHERE file = ? AND {within}", (file,)
+    )
+    if shifting:
+        db.execute(f"{shifting} AND file = ?", (file,))
     plan = shape.plan(stored, present)
     written = f"fingerprint, {PLACE_COLUMNS}, {columns}"
     db.executemany(
         f"INSERT INTO {table} (file, {written}) VALUES (?, {shape.blanks(written, '?')})",
-        ((file, fingerprint, *place, *content) for fingerprint, place, content in plan.added),
+        [(file, *row) for row in plan.added],
     )
     db.executemany(f"UPDATE {table} SET ({PLACE_COLUMNS}) = (?, ?, ?) WHERE id = ?", plan.moved)
     return plan.removed

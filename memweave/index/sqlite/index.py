@@ -16,7 +16,7 @@ from memweave.core.scope import Filters
 from memweave.exceptions import CorruptIndexError
 from memweave.index.sqlite import database, documents, erasing, schema, vectors
 from memweave.index.sqlite.connection import Connection
-from memweave.index.sqlite.sketches import Sketches
+from memweave.index.sqlite.kept import kept_for
 from memweave.index.sqlite.view import SqliteView
 from memweave.workspace.state import cached_state
 
@@ -44,7 +44,7 @@ class SqliteIndex:
         self.location = str(path)
         self._writer = Connection(path, config)
         self._reader = Connection(path, config)  # for look-ups, which must not queue behind a write
-        self._sketches = Sketches()
+        self._kept = kept_for(path)
         self._idle: list[tuple[Connection, Connection]] = []
         self._searches = asyncio.Semaphore(_SEARCHES_AT_ONCE)
 
@@ -67,7 +67,7 @@ class SqliteIndex:
             try:
                 while len(set(await both(pair[0].run(_begin_reading), pair[1].run(_begin_reading)))) > 1:
                     pass  # a write came between the two
-                yield await SqliteView(*pair, self._sketches, filters).with_conditions()
+                yield await SqliteView(*pair, self._kept, filters).with_conditions()
             finally:
                 for connection in pair:
                     connection.end_reading()

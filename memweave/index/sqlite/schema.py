@@ -2,24 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from typing import Literal
+from typing import Literal, cast
 
 import apsw
 
+from memweave.index.compact import compacted
 from memweave.text.words import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
 VERSION = 4  # an earlier index is migrated, and a later one is rebuilt
 
-_SINCE_VERSION_4 = """
+
+def count_of(column: str) -> str:
+    """SQL for the number of terms in a column."""
+    return f"length({column}) - length(replace({column}, ' ', '')) + ({column} <> '')"
+
+
+_SINCE_VERSION_4 = f"""
 ALTER TABLE state ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE state ADD COLUMN has_remains INTEGER NOT NULL DEFAULT 0;  -- of text that was not overwritten
 UPDATE state SET epoch = random();
 CREATE TABLE released (hash BLOB PRIMARY KEY) WITHOUT ROWID;  -- the passages of deleted chunks, for a purge
 CREATE INDEX facets_by_scope ON facets (user_name, agent);
 CREATE INDEX chunks_by_hash ON chunks (hash);
+ALTER TABLE files ADD COLUMN labels TEXT NOT NULL DEFAULT '';
+ALTER TABLE chunks ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE state ADD COLUMN context_count INTEGER NOT NULL DEFAULT 0;
+UPDATE state SET context_count = (SELECT coalesce(sum({count_of("context")}), 0) FROM chunks);
+DROP INDEX IF EXISTS records_by_file;
+CREATE INDEX records_by_file ON records (file, start_line);
 CREATE INDEX records_by_facet ON records (facet);
+CREATE VIRTUAL TABLE occurrences USING fts5vocab (keywords, instance);
 INSERT INTO keywords (keywords, rank) VALUES ('secure-delete', 1);
 """
 _TABLES = f"""
@@ -106,7 +121,6 @@ CREATE TABLE records (
     origin TEXT,
     details TEXT NOT NULL
 );
-CREATE INDEX records_by_file ON records (file);
 CREATE INDEX records_by_memory ON records (memory);
 CREATE INDEX records_by_fact ON records (fact);
 CREATE INDEX records_by_kind ON records (kind, pinned);
@@ -138,7 +152,7 @@ CREATE TABLE vectors (
     id INTEGER PRIMARY KEY,
     space TEXT NOT NULL,
     hash BLOB NOT NULL,
-    vector BLOB NOT NULL,
+    vector BLOB NOT NULL,  -- see compact.py
     UNIQUE (space, hash)
 );
 
@@ -158,7 +172,7 @@ PRAGMA user_version = {VERSION};
 _MIGRATIONS = {  # from each version
     1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0",
     2: "ALTER TABLE facets ADD COLUMN via TEXT; ALTER TABLE facets ADD COLUMN cite TEXT",
-    3: f"{_SINCE_VERSION_4} UPDATE state SET has_remains = 1",
+    3: f"{_SINCE_VERSION_4} UPDATE state SET has_remains = 1; UPDATE vectors SET vector = compacted(vector)",
 }
 _TABLE_NAME = re.compile(r"TABLE (\w+)")
 _VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}
@@ -182,9 +196,12 @@ def create(db: apsw.Connection) -> None:
 
 
 def migrate(db: apsw.Connection) -> None:
+    db.create_scalar_function("compacted", lambda *vectors: compacted(cast(list[bytes], vectors))[0], 1)
     with db:
         for version in range(db.pragma("user_version"), VERSION):
             db.execute(f"{_MIGRATIONS[version]}; PRAGMA user_version = {version + 1}")
+    with contextlib.suppress(apsw.FullError, apsw.IOError, apsw.BusyError):  # it only gives space back
+        db.execute("VACUUM")
 
 
 def generation(db: apsw.Connection) -> int:

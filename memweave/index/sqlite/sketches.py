@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import apsw
 
 from memweave.core.records import QueryVector, VectorSpace
+from memweave.index.compact import as_matrix
 from memweave.index.sqlite.documents import rows
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _CENTRE_SAMPLE = 1_000
 _BY_BITS, _BY_NUMBERS = 40, 3
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
-_PAGE = 50_000
+_PAGE, _NEW_AT_ONCE = 50_000, 2_000
 
 
 def add_missing(db: apsw.Connection, space: VectorSpace) -> None:
@@ -36,13 +37,21 @@ def add_missing(db: apsw.Connection, space: VectorSpace) -> None:
         if (centre := _choose_centre(db, space)) is None:
             return
         done = 0
-    db.execute(
-        """INSERT INTO sketches (chunk, space, facet, vector, bits)
-        SELECT c.id, :space, c.facet, v.id, vec_quantize_binary(vec_sub(v.vector, :centre))
-        FROM chunks c CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
-        WHERE c.id > :done AND NOT EXISTS (SELECT 1 FROM sketches WHERE chunk = c.id AND space = :space)""",
-        {"space": space.key, "centre": centre, "done": done},
-    )
+    query = """
+        SELECT c.id, c.facet, v.id, v.vector FROM chunks c
+        CROSS JOIN vectors v ON v.space = ?1 AND v.hash = c.hash
+        WHERE c.id > ?2 AND NOT EXISTS (SELECT 1 FROM sketches WHERE chunk = c.id AND space = ?1)
+        ORDER BY c.id LIMIT ?3"""
+    while page := rows(db, query, (space.key, done, _NEW_AT_ONCE)):
+        import numpy as np
+
+        above = as_matrix([row[3] for row in page], space.dimensions) > np.frombuffer(centre, np.float32)
+        signs = zip(page, np.packbits(above, axis=1, bitorder="little"), strict=True)
+        db.executemany(
+            "INSERT INTO sketches (space, chunk, facet, vector, bits) VALUES (?, ?, ?, ?, ?)",
+            [(space.key, *row[:3], bits.tobytes()) for row, bits in signs],
+        )
+        done = page[-1][0]
 
 
 def _choose_centre(db: apsw.Connection, space: VectorSpace) -> bytes | None:
@@ -57,11 +66,7 @@ def _choose_centre(db: apsw.Connection, space: VectorSpace) -> bytes | None:
     )
     if len(sample) < _CENTRE_SAMPLE:
         return None
-    import numpy as np
-
-    centre = (
-        np.frombuffer(b"".join(row[0] for row in sample), np.float32).reshape(len(sample), -1).mean(axis=0)
-    )
+    centre = as_matrix([row[0] for row in sample], space.dimensions).mean(axis=0)
     db.execute("UPDATE spaces SET centre = ?, epoch = random() WHERE key = ?", (centre.tobytes(), space.key))
     return bytes(centre.tobytes())
 
@@ -76,7 +81,7 @@ class _Loaded:
 
 
 class Sketches:
-    """The sketches in memory. All connections of an index share them, each from its own thread."""
+    """The sketches in memory. All connections to one index file share them, each from its own thread."""
 
     def __init__(self) -> None:
         self._loading = threading.Lock()

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 import apsw
 
 from memweave.core.records import Backlog, Passage, VectorSpace
+from memweave.index.compact import compacted
+from memweave.index.rows import PASSAGE
 from memweave.index.sqlite import sketches
 from memweave.index.sqlite.documents import rows, writing
 
@@ -39,18 +41,19 @@ def backlog(db: apsw.Connection, space: VectorSpace) -> Backlog:
 
 def passages(db: apsw.Connection, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
     query = f"""
-        SELECT c.id, c.hash, c.passage FROM chunks c
+        SELECT c.id, c.hash, {PASSAGE} FROM chunks c
         WHERE c.id > {_EMBEDDED_THROUGH} AND c.id < coalesce(:before, 1 << 62) AND NOT {_HAS_VECTOR}
         ORDER BY c.id DESC LIMIT :limit"""
     return [Passage(*row) for row in rows(db, query, {"space": space.key, "before": before, "limit": limit})]
 
 
 def store(db: apsw.Connection, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
+    stored = zip(vectors, compacted(list(vectors.values())), strict=True)
     with writing(db):
         db.executemany(
             """INSERT OR IGNORE INTO vectors (space, hash, vector)
             SELECT ?, hash, ? FROM chunks WHERE id = ? AND hash = ?""",
-            [(space.key, vector, passage.chunk_id, passage.hash) for passage, vector in vectors.items()],
+            [(space.key, vector, passage.chunk_id, passage.hash) for passage, vector in stored],
         )
 
 

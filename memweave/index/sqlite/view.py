@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import json
+import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,9 +15,10 @@ from memweave.core.records import Candidate, QueryVector, Record, Selection, Ter
 from memweave.core.scope import Filters
 from memweave.index import rows as shape
 from memweave.index.bm25 import CONTEXT_WEIGHT, best_by_bm25
+from memweave.index.compact import compacted, distances, expanded
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.documents import LISTED, rows
-from memweave.index.sqlite.sketches import Sketches
+from memweave.index.sqlite.kept import Kept
 
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
 _OF_SCOPE = "FROM facets x CROSS JOIN {} c ON c.facet = x.id"
@@ -30,10 +32,10 @@ class SqliteView:
     """Two connections that read the same state, so that both sides of a search run at once."""
 
     def __init__(
-        self, for_keywords: Connection, for_vectors: Connection, sketches: Sketches, filters: Filters
+        self, for_keywords: Connection, for_vectors: Connection, kept: Kept, filters: Filters
     ) -> None:
         self._keywords, self._vectors = for_keywords, for_vectors
-        self._sketches, self._filters = sketches, filters
+        self._kept, self._filters = kept, filters
         self._visible, self._values = shape.facet_test(filters, ":{}", _HAS_METADATA)
         if filters.facets is not None:
             self._visible += " AND +x.id IN (SELECT value FROM json_each(:facets))"
@@ -68,7 +70,16 @@ class SqliteView:
             WHERE c.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}
             AND (x.replaced OR {_NOT_FORGOTTEN}) ORDER BY f.path, c.position"""
         values = self._values | {"ids": json.dumps(list(ids)), "space": space and space.key}
-        return await self._keywords.run(lambda db: list(map(shape.read_candidate, rows(db, query, values))))
+
+        def candidates(db: apsw.Connection) -> list[Candidate]:
+            found = rows(db, query, values)
+            stored = list(filter(None, map(shape.vector_in, found)))
+            unpack = dict(
+                zip(stored, expanded(stored, space.dimensions if space else 0), strict=True)
+            ).__getitem__
+            return [shape.read_candidate(row, unpack) for row in found]
+
+        return await self._keywords.run(candidates) if ids else []
 
     async def newest(self, limit: int) -> list[int]:
         query = f"""
@@ -110,7 +121,7 @@ class SqliteView:
         return await self._keywords.run(rows, query, self._values)
 
     def under(self, filters: Filters) -> SqliteView:
-        return SqliteView(self._keywords, self._vectors, self._sketches, filters)
+        return SqliteView(self._keywords, self._vectors, self._kept, filters)
 
     def between(self, since: dt.date, until: dt.date) -> SqliteView:
         return self.under(self._filters.between(since, until))
@@ -138,7 +149,7 @@ class SqliteView:
             name = f"+{name}" if by_scope or (column == "kind" and is_keyed) else name
             tests.append(f"{name} IN (SELECT value FROM json_each(:{column}))")
             values[column] = json.dumps(wanted)
-        order = "x.date DESC, c.at DESC, f.path, c.position DESC"
+        order = "x.date DESC, c.at DESC, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
             order, values = (
                 shape.PAGE_ORDER,
@@ -159,6 +170,11 @@ class SqliteView:
                 SELECT c.id, c.terms, c.context {_OF_SCOPE.format("chunks")}
                 CROSS JOIN files f ON f.id = c.file WHERE {self._visible} ORDER BY f.path, c.position"""
             return best_by_bm25(rows(db, query, self._values), _statistics(db, wanted), limit)
+        if (ranked := self._kept.postings.ranked(db, _statistics(db, wanted), 2 * limit)) is not None:
+            for best in ranked:
+                if len(found := self._first_visible(db, best, limit)) == limit:
+                    break
+            return found
         terms = " OR ".join('"' + term.replace('"', '""') + '"' for term in wanted)
         scored = f"SELECT rowid AS id, bm25(keywords, 1, {CONTEXT_WEIGHT}) AS score FROM keywords(:terms)"
         # Looking up a match's facet costs more than scoring it, so try the best few first.
@@ -176,21 +192,26 @@ class SqliteView:
     def _nearest(self, db: apsw.Connection, query: QueryVector, limit: int) -> list[int]:
         is_narrow = self._is_narrow(db)
         shortlist = (
-            None if is_narrow else self._sketches.shortlist(db, query, limit, self._visible, self._values)
+            None
+            if is_narrow
+            else self._kept.sketches.shortlist(db, query, limit, self._visible, self._values)
         )
-        values = self._values | {"space": query.space.key, "vector": query.vector, "limit": limit}
-        distance = "coalesce(vec_distance_cosine(v.vector, :vector), 2)"
         if shortlist is None:
-            exact = f"""
-                SELECT c.id {_OF_SCOPE.format("chunks")} CROSS JOIN files f ON f.id = c.file
+            size = query.space.dimensions
+            distance = "vec_distance_cosine(vec_int8(substr(v.vector, 1, :size)), vec_int8(:coarse))"
+            scan = f"""
+                SELECT c.id, v.vector {_OF_SCOPE.format("chunks")} CROSS JOIN files f ON f.id = c.file
                 CROSS JOIN vectors v ON v.space = :space AND v.hash = c.hash
-                WHERE {self._visible} ORDER BY {distance}, f.path, c.position LIMIT :limit"""
-            return [chunk for (chunk,) in rows(db, exact, values)]
-        rescored = f"""
-            SELECT s.chunk, {distance} AS distance FROM json_each(:shortlist)
-            CROSS JOIN sketches s ON s.id = value CROSS JOIN vectors v ON v.id = s.vector ORDER BY distance"""
-        nearest = rows(db, rescored, values | {"shortlist": json.dumps(shortlist)})
-        return self._first_visible(db, nearest, limit)
+                WHERE {self._visible} ORDER BY coalesce({distance}, 2), f.path, c.position LIMIT :most"""
+            values = {"space": query.space.key, "size": size, "coarse": compacted([query.vector])[0][:size]}
+            near = rows(db, scan, self._values | values | {"most": 2 * limit})
+        else:
+            listed = """
+                SELECT s.chunk, v.vector FROM json_each(?)
+                CROSS JOIN sketches s ON s.id = value CROSS JOIN vectors v ON v.id = s.vector"""
+            near = rows(db, listed, (json.dumps(shortlist),))
+        scored = zip((row[0] for row in near), distances([row[1] for row in near], query.vector), strict=True)
+        return self._first_visible(db, sorted(scored, key=operator.itemgetter(1)), limit)
 
     def _first_visible(self, db: apsw.Connection, scored: list[tuple[int, float]], limit: int) -> list[int]:
         """Return the best `limit` chunks that pass the filters.
