@@ -93,6 +93,9 @@ class IndexView(Protocol):
     async def records(self, selection: Selection) -> list[Record]:
         """The matching records: the newest first, then by path, then from the end of each file."""
 
+    async def has_links(self) -> bool:
+        """Whether any record, in any scope, has a link."""
+
     async def paths(self) -> list[str]:
         """The files that hold anything that passes the filters, in no particular order."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -115,7 +116,7 @@ class FileRows(NamedTuple):
         return {row.facet for row in old}.difference(self.facets)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one is slow to make
 class Candidate:
     """A chunk as search reads it back."""
 
@@ -146,11 +147,7 @@ class Candidate:
     @property
     def speaker(self) -> str:
         """The keywords of who said this, or "" outside a conversation."""
-        return (
-            " ".join(term[1:] for term in self.context.split() if term[0] == SPEAKER_MARK)
-            if self.is_turn
-            else ""
-        )
+        return _speaker_in(self.context)
 
     @property
     def fades(self) -> bool:
@@ -165,6 +162,12 @@ class Candidate:
     def is_turn(self) -> bool:
         """Whether someone said this in a conversation."""
         return self.context.startswith(SPEAKER_MARK)
+
+
+@functools.lru_cache(maxsize=1024)
+def _speaker_in(context: str) -> str:
+    terms = context.split() if context.startswith(SPEAKER_MARK) else []
+    return " ".join(term[1:] for term in terms if term[0] == SPEAKER_MARK)
 
 
 @dataclass(frozen=True, slots=True)

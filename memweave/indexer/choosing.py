@@ -43,6 +43,7 @@ class Chooser:
         self.current = self._first = VectorIndexer(index, first, config)
         self._second = VectorIndexer(index, second, config) if second else None
         self._moving = asyncio.Lock()
+        self._share: tuple[int | None, float] = None, 0.0  # of foreign lines, in a generation of the index
         self._background: asyncio.Task[None] | None = None
         self._not_before, self._announced, self._loaded = 0.0, False, False
 
@@ -90,8 +91,10 @@ class Chooser:
 
     async def reconsider(self, most: int) -> bool:
         """Move now if that takes no download and at most `most` embeddings. True if it has moved."""
-        known = await self.follow()
         if self._moving.locked() or not (share := await self._need()):
+            return False
+        known = await self.follow()
+        if not self.may_move:  # another process has moved it
             return False
         assert self._second
         if await self._is_at_hand() and (not known or await self._second.pending() <= most):
@@ -129,8 +132,11 @@ class Chooser:
             await asyncio.to_thread(model.embedder.close)
 
     async def _need(self) -> float:
-        share = await foreign_share(self._index) if self.may_move else 0.0
-        return 0.0 if not share or (await self._index.state()).read_only else share
+        if not self.may_move or (state := await self._index.state()).read_only:
+            return 0.0
+        if self._share[0] != state.generation:
+            self._share = state.generation, await foreign_share(self._index)
+        return self._share[1]
 
     async def _move(self, share: float, counts: VectorCounts, *, announce: bool = False) -> None:
         assert self._second

@@ -13,7 +13,7 @@ from memweave.core.scope import is_chat, share_a_reader
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
 from memweave.search.ranking.hits import DIGITS, Hit
-from memweave.search.ranking.likeness import believable, content_terms, likenesses
+from memweave.search.ranking.likeness import believable, content_terms, likeness
 from memweave.search.ranking.repeats import without_repeats
 from memweave.search.ranking.speakers import role_of
 
@@ -69,21 +69,19 @@ def _nominate(
         for hit in pool
         if hit.chunk.date and hit.chunk.date <= today and _is_current(hit) and not hit.chunk.is_question
     ]
-    table = likenesses([hit.chunk for hit in hits], [note.chunk for note in notes], model)
-    return [
-        _best(hit, notes, row, hit is hits[0]) if _is_current(hit) else []
-        for hit, row in zip(hits, table, strict=True)
-    ]
+    return [_best(hit, notes, model, hit is hits[0]) if _is_current(hit) else [] for hit in hits]
 
 
-def _best(hit: Hit, notes: Sequence[Hit], alike: Sequence[float], is_first: bool) -> list[Hit]:
+def _best(hit: Hit, notes: Sequence[Hit], model: QueryVector | None, is_first: bool) -> list[Hit]:
     old = hit.chunk
+    if not (notes := [note for note in notes if _may_update(note.chunk, old)]):
+        return []
+    alike = likeness(old, [note.chunk for note in notes], model)
     least = tuning.LATER_IN_TALK if old.is_turn else tuning.LATER_LIKENESS
     weighed = [
         (value + tuning.LATER_RELEVANCE * min(note.strength, hit.strength), note)
         for note, value in zip(notes, alike, strict=True)
         if value >= max(least, tuning.LATER_IN_CHAT * is_chat(note.chunk.facet))
-        and _may_update(note.chunk, old)
     ]
     weighed.sort(key=lambda pair: (-round(pair[0], DIGITS), pair[1].chunk.path, pair[1].chunk.position))
     best = (note for evidence, note in weighed if evidence >= tuning.LATER_EVIDENCE[not is_first])

@@ -52,6 +52,8 @@ async def steps_from(view: IndexView, question: Question) -> dict[str, int]:
 
     A line that links to or from a note that the query names is weaker evidence, and counts as 2.
     """
+    if not await view.has_links():
+        return {}
     named = await named_in(view, question)
     near = links(await touching(view, named, tuning.MOST_RELATIONS))
     mentions = links(await touching(view, named | _spans(question), tuning.MOST_RELATIONS, _MENTIONS))

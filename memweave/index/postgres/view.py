@@ -229,6 +229,10 @@ class PostgresView:
         found = await rows(self._at.keywords, query, self._values | values)
         return await asyncio.to_thread(lambda: list(map(shape.read_record, found)))
 
+    async def has_links(self) -> bool:
+        query = "SELECT FROM records WHERE workspace = %s AND subject IS NOT NULL ORDER BY subject LIMIT 1"
+        return bool(await rows(self._at.keywords, query, (self._at.workspace,)))
+
     async def paths(self) -> list[str]:
         query = f"SELECT DISTINCT f.path FROM (SELECT * FROM {self._facets}) c, {_FILE}"
         return [path for (path,) in await rows(self._at.keywords, query, self._values)]

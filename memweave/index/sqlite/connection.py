@@ -19,12 +19,15 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _CACHE_KILOBYTES = 24_000  # holds the inner pages of a large index
+_MAPPED_FROM_BYTES = 1_000 * _CACHE_KILOBYTES
 
 
 class Connection:
     """Calls run in the order in which they were made, even where their caller was cancelled."""
 
-    def __init__(self, path: Path, config: MemoryConfig) -> None:
+    def __init__(self, path: Path, config: MemoryConfig, *, maps: bool = False) -> None:
+        """With `maps`, a file that outgrows the cache is mapped into memory."""
+        self._maps, self._mapped = maps, 0
         self._path, self._vector, self._timeout = path, config.vector, config.lock_timeout
         self._lane = Lane(self._let_go)
         self._db: apsw.Connection | None = None
@@ -78,8 +81,17 @@ class Connection:
             except (apsw.IOError, apsw.FullError):
                 # On a full disk the log's shared memory cannot be made, but reading can do without it.
                 self._db, self._degraded = self._open("?mode=ro&readonly_shm=1"), True
-            self._inode = _inode(self._path)
+            self._inode, self._mapped = _inode(self._path), 0
+        if self._maps and not self._db.in_transaction:
+            self._map(self._db)
         return self._db
+
+    def _map(self, db: apsw.Connection) -> None:
+        """Follow the file's size: reading a mapped page that was cut off would kill the process."""
+        size = status.st_size if (status := _status(self._path)) else 0
+        if (wanted := size if size > _MAPPED_FROM_BYTES else 0) != self._mapped:
+            db.pragma("mmap_size", wanted)
+            self._mapped = wanted
 
     def _open(self, parameters: str) -> apsw.Connection:
         flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE | apsw.SQLITE_OPEN_URI
@@ -125,8 +137,12 @@ class Connection:
 
 
 def _inode(path: Path) -> int | None:
+    return status.st_ino if (status := _status(path)) else None
+
+
+def _status(path: Path) -> os.stat_result | None:
     try:
-        return path.stat().st_ino
+        return path.stat()
     except OSError:
         return None
 

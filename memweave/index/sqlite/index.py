@@ -124,7 +124,7 @@ class SqliteIndex:
     drop_vectors = _writes(vectors.drop)
 
     def _connection(self) -> Connection:
-        return Connection(self._path, self._config)
+        return Connection(self._path, self._config, maps=True)
 
     def _connections(self) -> list[Connection]:
         return [*(connection for pair in self._idle for connection in pair), self._reader, self._writer]

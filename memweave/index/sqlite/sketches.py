@@ -22,7 +22,7 @@ EXACT_UP_TO = 5_000  # up to this many chunks, an exact scan takes only a few mi
 
 _CENTRE_SAMPLE = 1_000
 # Candidates kept for each result: first by Hamming distance, then by comparison with the query's floats.
-_BY_BITS, _BY_NUMBERS = 40, 3
+_BY_BITS, _BY_NUMBERS = 50, 6
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
 _PAGE, _NEW_AT_ONCE = 50_000, 2_000
@@ -106,17 +106,22 @@ class Sketches:
         allowed = np.fromstring(listed or "", np.int64, sep=" ")
         is_allowed = np.zeros(allowed.max(initial=0) + 2, bool)
         is_allowed[allowed] = True
-        places = np.flatnonzero(is_allowed.take(loaded.facets, mode="clip"))
+        passes = is_allowed.take(loaded.facets, mode="clip")
 
         # Sketches of dropped chunks stay here for a while, and must not take others' places.
         wanted = _BY_NUMBERS * limit + max(dropped - loaded.dropped, 0)
-        if len(places) > (by_bits := max(min(_BY_BITS * limit, _MOST_BY_BITS), wanted)):
-            distances = np.zeros(len(loaded.ids), np.uint16)
+        if np.count_nonzero(passes) > (by_bits := max(min(_BY_BITS * limit, _MOST_BY_BITS), wanted)):
+            distances = (~passes).astype(np.uint16) << 15
             for row, word in zip(
                 loaded.bits, _words(np.packbits(asked > 0, bitorder="little")[None])[:, 0], strict=True
             ):
                 distances += np.bitwise_count(row ^ word)
-            places = places[np.argpartition(distances.take(places), by_bits)[:by_bits]]
+            furthest = np.partition(distances, by_bits)[by_bits]
+            places = np.append(
+                np.flatnonzero(distances < furthest), np.flatnonzero(distances == furthest)[:by_bits]
+            )
+        else:
+            places = np.flatnonzero(passes)
         if len(places) > wanted:
             places = places[np.argpartition(-_agreement(loaded.bits[:, places], asked), wanted)[:wanted]]
         return list(loaded.ids[places].tolist())

@@ -110,6 +110,9 @@ class SqliteView:
     async def records(self, selection: Selection) -> list[Record]:
         return await self._keywords.run(self._records, selection)
 
+    async def has_links(self) -> bool:
+        return bool(await self._keywords.run(rows, "SELECT 1 FROM records WHERE subject IS NOT NULL LIMIT 1"))
+
     async def paths(self) -> list[str]:
         query = (
             f"SELECT DISTINCT f.path FROM facets x CROSS JOIN files f ON f.id = x.file WHERE {self._visible}"

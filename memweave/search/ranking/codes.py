@@ -9,10 +9,14 @@ from memweave.search.question import Question
 from memweave.search.ranking import tuning
 
 
-def weight_of_codes(chunk: Candidate, question: Question) -> float:
+def codes_in(question: Question) -> list[str]:
+    names = (item.word.exact for item in question.words if item.weight == tuning.IDENTIFIER)
+    return [name for name in names if re.search(r"[a-z]\D?\d", name)]
+
+
+def weight_of_codes(chunk: Candidate, question: Question, codes: list[str]) -> float:
     """The factor on a line's strength: the share of the query apart from codes that the line gets wrong."""
-    codes = [item.word.exact for item in question.words if item.weight == tuning.IDENTIFIER]
-    if not (codes := [code for code in codes if re.search(r"[a-z]\D?\d", code)]):
+    if not codes:
         return 1.0
     terms = {*chunk.terms.split(), *chunk.context.split()}
     shapes = {_shape(term) for term in terms if term not in codes}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.providers.vectors import cosines
@@ -14,18 +14,14 @@ from memweave.search.ranking.keywords import KeywordScorer
 from memweave.search.ranking.scales import legibility, meanings
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+class Match(NamedTuple):
     chunk: Candidate
     gains: list[float] | None  # by query word
     cosine: float | None
     by_keyword: float
     by_meaning: float
     coverage: float
-
-    @property
-    def strength(self) -> float:
-        return self.by_keyword + self.by_meaning
+    strength: float
 
 
 def noise_level(chunks: int, question: Question) -> float:
@@ -45,8 +41,8 @@ def fuse(
     question: Question,
 ) -> list[Match]:
     vectors, blank = [chunk.vector for chunk in chunks], [None] * len(chunks)
-    similarities = cosines(vector.vector, vectors) if vector else blank
-    alike = meanings(vector.vector, vectors, vector) if vector else blank
+    similarities: Sequence[float | None] = cosines(vector.vector, vectors) if vector else blank
+    alike = meanings(vector.vector, vectors, vector, similarities) if vector else blank
     matches, knee = [], tuning.REQUEST_KNEE if question.about == "user" else tuning.KEYWORD_KNEE
     for chunk, cosine, likeness in zip(chunks, similarities, alike, strict=True):
         trust = meaning = 0.0
@@ -58,14 +54,6 @@ def fuse(
         words = sum(gains or ())
         beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
         by_keyword = trust * beside_cosine + (1 - trust) * tuning.KEYWORDS_ALONE * words**1.5
-        matches.append(
-            Match(
-                chunk,
-                gains,
-                cosine,
-                by_keyword,
-                meaning,
-                keywords.coverage(gains) if keywords and gains else 0.0,
-            )
-        )
+        coverage = keywords.coverage(gains) if keywords and gains else 0.0
+        matches.append(Match(chunk, gains, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
     return matches

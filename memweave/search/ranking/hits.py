@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 
 from memweave.core.records import Candidate
 from memweave.search.ranking import tuning
@@ -12,7 +13,7 @@ from memweave.search.ranking import tuning
 DIGITS = 6  # finer differences are rounding noise
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # never changed, but a frozen one takes three times as long to make
 class Hit:
     chunk: Candidate
     score: float
@@ -37,12 +38,15 @@ class Hit:
 
     def rescored(self, cause: str, score: float) -> Hit:
         factor = score / self.score if self.score else 1.0
-        return replace(self, score=score, parts={**self.parts, cause: factor * self.parts.get(cause, 1)})
+        hit = Hit(*_fields_of(self))
+        hit.score, hit.parts = score, {**self.parts, cause: factor * self.parts.get(cause, 1)}
+        return hit
 
     def strengthened(self, cause: str, factor: float) -> Hit:
         return self.rescored(cause, self.score if factor == 1 else score_of(self.strength * factor, 1))
 
 
+_fields_of = operator.attrgetter(*(item.name for item in fields(Hit)))
 _ODDS_AT_NOISE = tuning.SCORE_AT_NOISE / (1 - tuning.SCORE_AT_NOISE)
 
 
@@ -66,4 +70,4 @@ def one_for_each_place(hits: Iterable[Hit]) -> list[Hit]:
 
 def ramp(value: float, low: float, high: float) -> float:
     """0 up to `low`, 1 from `high`, and a straight line between them."""
-    return min(max((value - low) / (high - low), 0.0), 1.0)
+    return 0.0 if value <= low else 1.0 if value >= high else (value - low) / (high - low)

@@ -29,7 +29,13 @@ class KeywordScorer:
         rarest = max((self._worth(item.word) for item in self._words if item.is_content), default=0)
         scale = math.sqrt(total * rarest) or 1.0
         self._rarity = {term: rarity / scale for term, rarity in self._rarity.items()}
-        self._worths = [worth / scale for worth in worths]
+        self._terms = frozenset(self._rarity)
+        self._exact = [
+            (w.word.exact, w.weight, worth / scale) for w, worth in zip(self._words, worths, strict=True)
+        ]
+        self._loose = [(n, w.weight, w.word.loose) for n, w in enumerate(self._words) if w.word.loose]
+        self._shares = [weight * worth * (weight > tuning.TIME_WORD) for _, weight, worth in self._exact]
+        self._total = sum(self._shares)
         self._phrases = {
             f" {one.word.exact} {two.word.exact} ": tuning.PHRASE
             * min(self._worth(one.word), self._worth(two.word))
@@ -45,30 +51,27 @@ class KeywordScorer:
 
     def gains(self, chunk: Candidate) -> list[float]:
         """What each word of the query earns in this chunk, and last what its phrases earn."""
-        own = chunk.terms.split()
-        context = self._rarity.keys() & chunk.context.split()
+        own, rarity = chunk.terms.split(), self._rarity
+        context = self._terms.intersection(chunk.context.split())
         length = 1 - tuning.BM25_B + tuning.BM25_B * len(own) / self._statistics.average_length
         presence = {}
-        for term in (self._rarity.keys() & own) | context:
+        for term in context.union(self._terms.intersection(own)):
             frequency = own.count(term) / length + tuning.CONTEXT_TERM * (term in context)
             presence[term] = frequency * (tuning.BM25_K1 + 1) / (frequency + tuning.BM25_K1)
-        gains = []
-        for item, worth in zip(self._words, self._worths, strict=True):
-            gain, loose = presence.get(item.word.exact, 0) * worth, item.word.loose
-            if loose and not gain:
-                held = sum(presence[term] * self._rarity[term] for term in loose if term in presence)
-                gain = tuning.LOOSE_MATCH * held / len(loose)
-            gains.append(item.weight * gain)
-        line = f" {chunk.terms} "
-        return [*gains, sum(worth for phrase, worth in self._phrases.items() if phrase in line)]
+        gains = [
+            weight * (presence[term] * worth) if term in presence else 0.0
+            for term, weight, worth in self._exact
+        ]
+        for number, weight, loose in self._loose:
+            if not gains[number]:
+                held = sum(presence[term] * rarity[term] for term in loose if term in presence)
+                gains[number] = weight * (tuning.LOOSE_MATCH * held / len(loose))
+        line = f" {chunk.terms} " if presence else ""
+        return [*gains, sum([worth for phrase, worth in self._phrases.items() if phrase in line])]
 
     def coverage(self, gains: Sequence[float]) -> float:
         """The share of the query's content words, weighed by rarity, that earned something in a chunk."""
-        held = total = 0.0
-        for item, worth, gain in zip(self._words, self._worths, gains, strict=False):
-            if item.weight > tuning.TIME_WORD:
-                held, total = held + item.weight * worth * (gain > 0), total + item.weight * worth
-        return held / total if total else 1.0
+        return sum(itertools.compress(self._shares, gains)) / self._total if self._total else 1.0
 
     def _worth(self, word: Word) -> float:
         if word.loose and word.exact not in self._statistics.frequency:

@@ -15,20 +15,12 @@ from memweave.text.words import words
 
 
 def likeness(one: Candidate, others: Sequence[Candidate], model: QueryVector | None) -> list[float]:
-    return likenesses([one], others, model)[0]
-
-
-def likenesses(
-    some: Sequence[Candidate], others: Sequence[Candidate], model: QueryVector | None
-) -> list[list[float]]:
-    """Compare each of `some` with each of `others`, by cosine or, if the model cannot read one, by words."""
-    vectors = [believable(other, model) if model else None for other in others]
-    table, is_multilingual = [], bool(model and model.emptiness)
-    for one in some:
-        vector = believable(one, model) if model else None
-        row = meanings(vector, vectors, model) if vector and model else [None] * len(others)
-        table.append([_blended(m, one, o, is_multilingual) for o, m in zip(others, row, strict=True)])
-    return table
+    """Compare `one` with each of `others`, by cosine or, if the model cannot read one, by words."""
+    row: Sequence[float | None] = [None] * len(others)
+    if model and (vector := believable(one, model)):
+        row = meanings(vector, [believable(other, model) for other in others], model)
+    is_multilingual = bool(model and model.emptiness)
+    return [_blended(m, one, other, is_multilingual) for other, m in zip(others, row, strict=True)]
 
 
 def believable(chunk: Candidate, model: QueryVector) -> bytes | None:

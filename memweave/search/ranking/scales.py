@@ -10,14 +10,16 @@ from memweave.search.ranking import tuning
 from memweave.text.language import accented_share, english_share
 
 
-def meanings(one: bytes, others: Sequence[bytes | None], model: QueryVector) -> list[float | None]:
-    """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1.
+def meanings(
+    one: bytes, others: Sequence[bytes | None], model: QueryVector, known: Sequence[float | None] = ()
+) -> list[float | None]:
+    """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1. `known` are their cosines.
 
     The multilingual model puts what it half understands near sentences that say nothing, so all such text
     looks alike. That happens more in Vietnamese than in Chinese, and least in English. Taking off each
     text's likeness to those sentences gives all three languages the English model's scale.
     """
-    found, baseline = cosines(one, others), model.space.baseline
+    found, baseline = known or cosines(one, others), model.space.baseline
     if model.emptiness is None:
         return [None if cosine is None else (cosine - baseline) / (1 - baseline) for cosine in found]
     own, *empty = (cosine or 0.0 for cosine in cosines(model.emptiness, [one, *others]))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from memweave.core.records import Candidate
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
-from memweave.search.ranking.codes import weight_of_codes
+from memweave.search.ranking.codes import codes_in, weight_of_codes
 from memweave.search.ranking.fusion import Match
 from memweave.search.ranking.hits import Hit, ramp, score_of
 from memweave.search.ranking.relations import held_in
@@ -20,7 +20,7 @@ from memweave.text.periods import Period
 def in_context(
     matches: Sequence[Match],
     question: Question,
-    speakers: Collection[str],
+    speakers: Set[str],
     steps: Mapping[str, int],
     noise: float,
 ) -> list[Hit]:
@@ -33,21 +33,26 @@ def in_context(
     answerable = ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
     period, browsing = question.timing.period, not question.has_topic
 
-    hits = []
+    hits, codes = [], codes_in(question)
     for match in matches:
         chunk = match.chunk
         earned = answerable * ramp(match.strength, 0, tuning.OWN_EVIDENCE * noise)
         in_talk = chunk.is_turn and not role_of(chunk)
         kinship, pull = (1.0, tuning.FILE_BEST) if in_talk else (tuning.UNRELATED_LINES, 0.0)
-        around = {step: places.get((chunk.path, chunk.position + step)) for step in tuning.NEARBY}
-        nearby = {step: near for step, near in around.items() if near and near.chunk.heading == chunk.heading}
-        bonuses = {
-            "neighbours": kinship * _from_neighbours(match, nearby, noise),
-            "file": pull * (file_best[chunk.path] - match.strength),
-            "label": tuning.SPEAKER * any(name in speakers for name in label(chunk.text)),
+        nearby = {
+            step: near
+            for step in tuning.NEARBY
+            if (near := places.get((chunk.path, chunk.position + step)))
+            and near.chunk.heading == chunk.heading
         }
-        parts = {"keyword": match.by_keyword, "meaning": match.by_meaning}
-        parts |= {name: earned * bonus / (1 + pull) for name, bonus in bonuses.items()}
+        is_named = bool(speakers) and not speakers.isdisjoint(label(chunk.text))
+        parts = {
+            "keyword": match.by_keyword,
+            "meaning": match.by_meaning,
+            "neighbours": earned * (kinship * _from_neighbours(match, nearby, noise)) / (1 + pull),
+            "file": earned * (pull * (file_best[chunk.path] - match.strength)) / (1 + pull),
+            "label": earned * (tuning.SPEAKER * is_named) / (1 + pull),
+        }
         if step := steps.get(chunk.memory or ""):
             lacking = tuning.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
             parts["graph"] = earned * tuning.LINKED + max(lacking, 0)
@@ -56,7 +61,7 @@ def in_context(
         strength = sum(parts.values())
         factors = {
             "speaker": weight_of_speaker(chunk, question, speakers),
-            "other_code": weight_of_codes(chunk, question),
+            "other_code": weight_of_codes(chunk, question, codes),
         }
         for name, factor in factors.items():
             if factor != 1:
@@ -85,8 +90,12 @@ def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> fl
     if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
         bonus += tuning.AFTER_QUESTION * max(before.strength - noise / 2, 0)
     if match.gains and nearby:
-        lent = [[tuning.NEARBY[step] * gain for gain in near.gains or ()] for step, near in nearby.items()]
-        bonus += tuning.NEARBY_WORDS * (sum(map(max, match.gains, *lent)) - sum(match.gains))
+        best = list(match.gains)
+        for step, near in nearby.items():
+            for word, gain in enumerate(near.gains or ()):
+                if gain and (lent := tuning.NEARBY[step] * gain) > best[word]:
+                    best[word] = lent
+        bonus += tuning.NEARBY_WORDS * (sum(best) - sum(match.gains))
     return bonus
 
 
