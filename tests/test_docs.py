@@ -65,7 +65,7 @@ def test_links_lead_somewhere(name):
         assert file.exists()
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", file.read_text(encoding="utf-8"))
-            assert anchor in [title.lower().replace(" ", "-") for title in titles]
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_cli_reference_is_current():

@@ -23,6 +23,7 @@ from memweave.cli.app import Invocation, cli
 from memweave.config import MemoryConfig
 from memweave.core.caller import Caller, remote
 from memweave.core.naming import choose_model
+from memweave.providers.base import keeping_models
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ def answering(folder: str, config: MemoryConfig, flags: Mapping[str, Any]) -> It
         return
     threading.Thread(target=server.run, name="memweave-socket", daemon=True).start()
     try:
-        yield
+        with keeping_models():  # a request may need one that this process's own workspace does not
+            yield
     finally:
         Path(server.address).unlink(missing_ok=True)
         server.shutdown()

@@ -33,6 +33,7 @@ T = TypeVar("T")
 _SMALL_BACKLOG = 2_000
 _SHARE_OF_LARGE_BACKLOG = 64
 _REBUILD_ATTEMPTS = 10
+_fixed: dict[tuple[str, tuple[str, ...]], list[bytes]] = {}  # by vector space, for all workspaces
 
 
 class Indexer:
@@ -52,7 +53,6 @@ class Indexer:
         )
         self.models = Chooser(index, config, embedder, multilingual) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
-        self._fixed: dict[object, list[bytes]] = {}
         self.freshness = Freshness(workspace, index, self.files)
 
     @property
@@ -164,10 +164,11 @@ class Indexer:
 
     async def vectors_of(self, space: VectorSpace, texts: tuple[str, ...]) -> list[bytes]:
         """The vectors of some fixed sentences, which are computed once. It is empty if the model fails."""
-        if self.models and (space.key, texts) not in self._fixed:
+        if self.models and (space.key, texts) not in _fixed:
             found = await _unless_down(self.models.maker_of(space).embedder.documents(texts))
-            self._fixed |= {(space.key, texts): [v for v in found if isinstance(v, bytes)]} if found else {}
-        return self._fixed.get((space.key, texts), [])
+            if found:
+                _fixed[space.key, texts] = [vector for vector in found if isinstance(vector, bytes)]
+        return _fixed.get((space.key, texts), [])
 
     async def _embed_backlog(
         self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False

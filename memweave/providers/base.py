@@ -6,7 +6,8 @@ import asyncio
 import threading
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar, cast
 
 from memweave.core.forking import PerProcess, at_fork
@@ -25,6 +26,17 @@ class _Slot:
 
 _slots: weakref.WeakValueDictionary[Hashable, _Slot] = weakref.WeakValueDictionary()
 _finding_slot = PerProcess(threading.Lock)
+_keepers: list[set[_Slot]] = []
+
+
+@contextmanager
+def keeping_models() -> Iterator[None]:
+    """Within this, a model stays loaded when the last workspace that uses it closes."""
+    _keepers.append(set())
+    try:
+        yield
+    finally:
+        _keepers.pop()
 
 
 def _unlock_slots() -> None:
@@ -47,6 +59,8 @@ class LazyModel(ABC, Generic[Loaded]):
             key = (type(self), self.name, self._version())
             with _finding_slot.get():
                 slot = self._slot = _slots.setdefault(key, _Slot())
+            for kept in _keepers:
+                kept.add(slot)
         with slot.loading:
             if slot.model is None:
                 try:

@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -105,15 +104,13 @@ async def test_event_loop_runs_no_file_read_sql_or_model(folder, open_memory):
     assert called == set()
 
 
-async def test_close_ends_its_threads(folder):
+async def test_close_lets_go_of_the_index(folder):
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
-    before = set(threading.enumerate())
+    log = folder.root / ".memweave/index.sqlite-wal"  # SQLite deletes it when the last connection closes
     async with MemWeave(MemoryConfig(workspace_dir=folder.root), embedding_provider=WordCounts()) as memory:
         await memory.search("Valkey")
-        own = [thread for thread in set(threading.enumerate()) - before if "memweave" in thread.name]
-    for thread in own:
-        thread.join(30)
-    assert own and not any(thread.is_alive() for thread in own)
+        assert log.exists()
+    assert not log.exists()
 
 
 async def test_sync_wrapper_works_from_threads_and_inside_a_loop(folder):

@@ -72,8 +72,14 @@ def test_answers_are_the_callers_own_and_as_fresh_as_without_a_server(folder):
         assert "is 0.99" in out and by_server
         folder.note("memory/b.md", "Bánh mì is sold at the gate.")
         folder.write("memweave.toml", "[query]\nsnippet_max_chars = 12\n")
-        out, _, by_server = mem("search", "bánh mì", **inside)
+        out, _, by_server = mem("search", "banh", **inside)
         assert "Bánh mì" in out and "gate" not in out and by_server
+
+
+def test_a_second_model_is_loaded_once_and_then_serves(folder):
+    with running(folder):
+        tries = (mem("search", "chúng ta dùng bộ nhớ đệm nào?", cwd=folder.root) for _ in range(20))
+        assert any("memory/a.md" in out and by_server for out, _, by_server in tries)
 
 
 def test_what_a_server_should_not_do_is_done_alone(folder, tmp_path):

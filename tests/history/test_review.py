@@ -3,6 +3,7 @@ import json
 import pytest
 
 from memweave import ConfigError, GitError, StorageError
+from memweave.workspace.git import Git
 from tests.support import Folder, run_mem
 
 FACTS = "memory/facts.md"
@@ -19,6 +20,22 @@ def folder(tmp_path, request):
 
 def told(changes):
     return [(change.kind, change.text) for change in changes]
+
+
+async def test_history_and_log_ask_git_no_more_for_a_longer_past(folder, mw, monkeypatch):
+    async def commands_after(commits):
+        for number in commits:
+            folder.note(FACTS, *(f"Fact {n}. <!-- mem id=fact{n:04} -->" for n in range(number + 1)))
+            folder.git("add", "-A")
+            folder.git("commit", "-m", "More")
+        new, asked, run = await mw.remember("Never committed."), [], Git._run
+        with monkeypatch.context() as patch:
+            patch.setattr(Git, "_run", lambda *given: asked.append(given[2]) or run(*given))
+            assert [commit.rev for commit in await mw.history(new.id)] == [None]
+            assert len(await mw.history("fact0001")) == 1 and len(await mw.log(2)) == 2
+        return len(asked)
+
+    assert await commands_after(range(4)) >= await commands_after(range(4, 16)) > 0
 
 
 async def test_diff_lists_memories_and_git_shows_one_line_for_one_fact(folder, mw):

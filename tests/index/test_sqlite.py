@@ -33,6 +33,28 @@ async def test_fts5_ranks_as_rank_bm25_does(folder, keyword_memory):
             assert ranked == pytest.approx(sorted(scores.values(), reverse=True)[:20])
 
 
+async def test_matches_kept_in_memory_rank_as_fts5_does_through_edits(folder, keyword_memory, monkeypatch):
+    chance = random.Random(11)
+    vocabulary = [f"w{letter}{other}" for letter in "bcdf" for other in "bcdfg"]
+    monkeypatch.setattr("memweave.index.sqlite.postings._SEARCHES_FIRST", 0)
+    monkeypatch.setattr("memweave.index.sqlite.postings._MOST_STALE", 150)
+    index = (await keyword_memory._opened()).index
+    for _ in range(14):
+        lines = (" ".join(chance.choices(vocabulary, k=chance.randint(1, 12))) for _ in range(40))
+        owner = chance.choice(["", "---\nuser: an\n---\n"])
+        body = f"{owner}# {chance.choice(vocabulary)}\n" + "".join(f"- {line}\n" for line in lines)
+        folder.write(f"memory/{chance.randrange(5)}.md", body)
+        await keyword_memory.index()
+        for filters in (Filters(), Filters(user="an")):
+            query, answers = chance.sample(vocabulary, 3), []
+            for few in (0, 10**9):
+                monkeypatch.setattr("memweave.index.sqlite.postings.FEW_MATCHES", few)
+                async with index.view(filters) as view:
+                    answers.append(await view.by_keyword(query, 10))
+            assert answers[0] == answers[1]
+    assert index._kept.postings._terms
+
+
 def garbage(path):
     path.write_bytes(b"not a database" * 500)
 

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.text.display import printable
+from memweave.text.facts import fact_key
 from memweave.text.words import normalize, terms
 
 
@@ -30,3 +31,9 @@ def test_text_cannot_drive_a_terminal():
 def test_long_text_is_normalised_as_a_whole_would_be():
     text = unicodedata.normalize("NFD", "Việt Nam, Đà Nẵng 한국어 ") * 500
     assert normalize(text) == unicodedata.normalize("NFC", text)
+
+
+@given(st.text("abAB19 \n-_./:@+#',!*`<", max_size=40).filter(terms))
+def test_the_short_cuts_for_ascii_agree_with_the_general_way(text):
+    invisible = "\u00ad"
+    assert terms(text) == terms(text + invisible) and fact_key(text) == fact_key(text + invisible)

@@ -1,0 +1,50 @@
+"""The faster ways of a large job give what the plain ways give."""
+
+import shutil
+
+import apsw
+import pytest
+
+from memweave.indexer.parsing import Parser
+from memweave.providers.onnx import OnnxEmbeddings
+from tests.support import REPOSITORY, texts
+
+
+def stored_rows(folder):
+    db = apsw.Connection(str(folder.root / ".memweave/index.sqlite"))
+    query = "SELECT path, position, fingerprint FROM {} c JOIN files f ON f.id = c.file ORDER BY 1, 2"
+    return [db.execute(query.format(table)).fetchall() for table in ("chunks", "records")]
+
+
+@pytest.mark.parametrize("workers_start", [True, False])
+async def test_workers_parse_as_this_process_does(folder, keyword_memory, monkeypatch, workers_start):
+    shutil.copytree(REPOSITORY / "tests/compatibility/workspace_1_0/memory", folder.root / "memory")
+    folder.write("memory/binary.md", b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 8)
+    folder.write(".obsidian/daily-notes.json", '{"format": "DD-MM-YYYY"}')
+    folder.note("memory/03-04-2024.md", "Dated by the vault's own format.")
+    alone = await keyword_memory.index()
+    expected, parsed_here, parse = stored_rows(folder), [], Parser._parse
+
+    monkeypatch.setattr("memweave.indexer.parsing.LARGE_JOB_BYTES", 0)
+    monkeypatch.setattr("memweave.indexer.parsing.usable_cores", lambda: 2)
+    monkeypatch.setattr(Parser, "_parse", lambda *given: parsed_here.append(given[1].path) or parse(*given))
+    if not workers_start:
+        monkeypatch.setattr("memweave.indexer.parsing._WORKER", "raise SystemExit(1)")
+    together = await keyword_memory.rebuild_index()
+    assert stored_rows(folder) == expected and together.files_failed == alone.files_failed == 1
+    assert (set(parsed_here) <= {"memory/binary.md"}) == workers_start
+
+
+async def test_vectors_of_a_large_backlog_score_like_the_exact_ones(folder, open_memory, monkeypatch):
+    shutil.copytree(REPOSITORY / "sample_memory/memory", folder.root / "memory")
+    memory = await open_memory(cache__enabled=False)
+    exact = await memory.search("how are payments retried?", min_score=0)
+
+    used, for_bulk = [], OnnxEmbeddings.for_bulk
+    monkeypatch.setattr("memweave.indexer.embeddings.BULK_CHUNKS", 0)
+    monkeypatch.setattr(OnnxEmbeddings, "for_bulk", lambda model: used.append(model) or for_bulk(model))
+    await memory.rebuild_index()
+    quick = await memory.search("how are payments retried?", min_score=0, max_results=50)
+    scores = {hit.snippet: hit.vector_score for hit in quick}
+    assert used and texts(quick)[0] == texts(exact)[0]
+    assert [scores[hit.snippet] for hit in exact] == pytest.approx([h.vector_score for h in exact], abs=0.03)
