@@ -122,7 +122,7 @@ def mcp(
         model = AgentModel(ADAPTERS[str(author)], memory.config.llm.timeout) if distill == "agent" else None
         await keep_distilling(memory, str(author), model)
 
-    _keep_warm(work, *[distilling] * bool(distill))
+    _serve(work, _warm_up, *[distilling] * bool(distill))
 
 
 @command("mem serve", "mem serve -w ~/notes --port 9000 --open", as_json=False)
@@ -145,7 +145,7 @@ def serve(port: int, launch: bool) -> None:
                 await asyncio.to_thread(click.launch, link)
             await listener.serve(review_app(memory, listener, token))
 
-    _keep_warm(work)
+    _serve(work, _warm_up)
 
 
 @command("mem watch", as_json=False)
@@ -160,7 +160,7 @@ def watch() -> None:
         click.echo(one_line(f"Watching {memory.config.workspace_dir}. Ctrl-C stops it."))
         await asyncio.Event().wait()
 
-    _keep_warm(work)
+    _serve(work)
 
 
 def _socket(memory: MemWeave) -> contextlib.AbstractContextManager[None]:
@@ -171,18 +171,19 @@ def _socket(memory: MemWeave) -> contextlib.AbstractContextManager[None]:
     return answering(folder, memory.config, invocation().settings)
 
 
-def _keep_warm(work: Job, *beside: Job) -> None:
-    """Start `work` at once, and in the background the socket, the watcher, the model and other jobs."""
+async def _warm_up(memory: MemWeave) -> None:
+    try:
+        await memory.start_watching()
+        await memory.search("a first search loads the model", max_results=1, all_scopes=True)
+    except MemWeaveError as error:
+        log.warning("%s", error)
 
-    async def warm_up(memory: MemWeave) -> None:
-        try:
-            await memory.start_watching()
-            await memory.search("a first search loads the model", max_results=1, all_scopes=True)
-        except MemWeaveError as error:
-            log.warning("%s", error)
+
+def _serve(work: Job, *beside: Job) -> None:
+    """Start `work` at once, and in the background the socket and other jobs."""
 
     async def both(memory: MemWeave) -> None:
-        tasks = [asyncio.create_task(job(memory)) for job in (warm_up, *beside)]
+        tasks = [asyncio.create_task(job(memory)) for job in beside]
         try:
             with _socket(memory):
                 await work(memory)

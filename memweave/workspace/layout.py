@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -81,10 +83,19 @@ def _is_plain_repository(root: Path) -> bool:
 
 
 def _has_code(root: Path) -> bool:
-    shown = (path for pattern in ("[!.]*", "[!.]*/[!.]*") for path in root.glob(pattern) if path.is_file())
     return _is_plain_repository(root) and any(
-        path.name != SETTINGS_FILE and not _NOT_CODE.fullmatch(path.name.lower()) for path in shown
+        name != SETTINGS_FILE and not _NOT_CODE.fullmatch(name.lower()) for name in _file_names(root, 2)
     )
+
+
+def _file_names(folder: str | Path, levels: int) -> Iterator[str]:
+    """Links are not followed, since a clone's may lead anywhere."""
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        for entry in (entry for entry in entries if not entry.name.startswith(".")):
+            if entry.is_file(follow_symlinks=False):
+                yield entry.name
+            elif levels > 1 and entry.is_dir(follow_symlinks=False):
+                yield from _file_names(entry.path, levels - 1)
 
 
 def hidden_by_layout(workspace: Workspace) -> list[str]:

@@ -182,7 +182,7 @@ async def test_two_branches_merge_with_nothing_lost_or_doubled(folder, mw):
     assert [f.message for f in await mw.doctor() if f.status != "ok" and tied.id in f.message]
     await mw.update(tied.id, "Settled.")
     await mw.resolve(both.id, take=1)
-    assert {finding.status for finding in await mw.doctor()} == {"ok"}
+    assert [finding.message for finding in await mw.doctor() if finding.status != "ok"] == []
 
 
 async def test_revision_is_never_an_option(folder, mw, tmp_path):

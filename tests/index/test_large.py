@@ -17,7 +17,7 @@ LINES = [" ".join(CHANCE.sample(WORDS, 8)) for _ in range(6000)]
 
 async def nearest(memory, text, filters, limit=10):
     runtime = await memory._opened()
-    query = QueryVector((await runtime.index.spaces())[0], await runtime.embedder.query(text))
+    query = QueryVector((await runtime.index.spaces())[0], await runtime.indexer.embedder.query(text))
     async with runtime.index.view(filters) as view:
         ids = await view.by_vector(query, 50)
         chunks = {chunk.id: chunk.text[2:] for chunk in await view.load(ids)}

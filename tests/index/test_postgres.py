@@ -173,7 +173,8 @@ def test_processes_that_start_at_once_migrate_once(tmp_path, postgres, database)
 
 
 async def test_later_migration_runs_in_order_and_a_newer_schema_is_left_alone(folder, connect, monkeypatch):
-    stored = await (await connect()).remember("One.")
+    stored = await (first := await connect()).remember("One.")
+    await first.close()
     with monkeypatch.context() as patch:
         patch.setattr(
             schema, "MIGRATIONS", (*schema.MIGRATIONS, "CREATE TABLE later ()", "ALTER TABLE later ADD x int")

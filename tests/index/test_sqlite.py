@@ -55,6 +55,12 @@ async def test_matches_kept_in_memory_rank_as_fts5_does_through_edits(folder, ke
     assert index._kept.postings._terms
 
 
+async def test_doctor_finds_no_damage_in_an_index_that_changed_since_it_last_looked(mw):
+    for number in range(3):
+        await mw.remember(f"Fact number {number}.")
+        assert [finding for finding in await mw.doctor() if finding.status == "error"] == []
+
+
 def garbage(path):
     path.write_bytes(b"not a database" * 500)
 

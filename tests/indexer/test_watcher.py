@@ -137,7 +137,7 @@ async def test_edits_are_seen_where_events_do_not_come(folder, watch, monkeypatc
         monkeypatch.setattr(events, "_MOUNTS", mounts)
     local = ".memweave-sync" if sign == "a network mount" else "\0"
     monkeypatch.setattr(events.Events, "dispatch", lambda self, e: local in e.src_path and dispatch(self, e))
-    monkeypatch.setattr("memweave.indexer.watcher._DISTRUST_SECONDS", 3600)
+    monkeypatch.setattr("memweave.indexer.watcher.DISTRUST_SECONDS", 3600)
     folder.note("memory/a.md", "The kiln is cold.")
     memory = await watch(sync__on_search=False)
     await eventually(finds(memory, "kiln", ["The kiln is cold."]))

@@ -89,7 +89,7 @@ async def test_an_async_memory_gives_an_async_tool(mw):
 
 def test_the_sdks_runner_drives_it(sync):
     def answer(request):
-        is_first = len(request["messages"]) == 1
+        is_first = "tool_result" not in json.dumps(request["messages"])
         command = {"command": "create", "path": "/memories/a.md", "file_text": "- Likes oolong."}
         use = {"type": "tool_use", "id": "t1", "name": "memory", "input": command}
         content = [use if is_first else {"type": "text", "text": json.dumps(request["messages"][-1])}]
@@ -103,6 +103,7 @@ def test_the_sdks_runner_drives_it(sync):
             .beta.messages.tool_runner(
                 model="scripted",
                 max_tokens=100,
+                max_iterations=3,
                 messages=[{"role": "user", "content": "I like oolong."}],
                 tools=[MemoryTool(sync, user="an")],
             )

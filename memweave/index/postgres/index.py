@@ -30,7 +30,7 @@ from memweave.core.scope import Filters
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.index.postgres import documents, vectors, workspaces
 from memweave.index.postgres.address import Address
-from memweave.index.postgres.schema import TABLES, Connection, rows
+from memweave.index.postgres.schema import TABLES, Connection, rows, stored_version
 from memweave.index.postgres.server import ConnectionLostError, Server
 from memweave.index.postgres.vectors import store
 from memweave.index.postgres.view import PostgresView, Snapshot
@@ -64,6 +64,7 @@ class PostgresIndex:
         """
         self._server = self._server.shared(self)
         with contextlib.suppress(ConnectionLostError):
+            await self._server.run(stored_version)  # a shared pool may be older than a migration
             await self.state()
 
     async def close(self) -> None:

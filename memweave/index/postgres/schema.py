@@ -111,7 +111,7 @@ async def rows(db: Connection, query: Any, values: Any = None) -> list[Any]:
 async def prepare(db: Connection, *, read_only: bool) -> str:
     """Bring the schema up to date, and return the search path that finds it and pgvector."""
     [(is_replica,)] = await rows(db, "SELECT current_setting('transaction_read_only')::boolean")
-    if await _version(db) < len(MIGRATIONS):
+    if await stored_version(db) < len(MIGRATIONS):
         if read_only or is_replica:
             raise StorageError(
                 "the database has no index of this memweave version yet; run `mem index` where the files are"
@@ -130,7 +130,7 @@ async def prepare(db: Connection, *, read_only: bool) -> str:
     return await _search_path(db)
 
 
-async def _version(db: Connection) -> int:
+async def stored_version(db: Connection) -> int:
     exists = "SELECT 1 FROM pg_tables WHERE schemaname = 'memweave' AND tablename = 'migrations'"
     if not await rows(db, exists):
         return 0
@@ -159,7 +159,7 @@ async def _migrate(db: Connection) -> None:
             await db.execute("CREATE SCHEMA memweave")
         await db.execute("SELECT set_config('search_path', %s, true)", (path,))
         await db.execute("CREATE TABLE IF NOT EXISTS memweave.migrations (version int PRIMARY KEY)")
-        for version in range(await _version(db), len(MIGRATIONS)):
+        for version in range(await stored_version(db), len(MIGRATIONS)):
             await db.execute(MIGRATIONS[version].encode())
             await db.execute("INSERT INTO migrations VALUES (%s)", (version + 1,))
 

@@ -101,6 +101,7 @@ class SqliteIndex:
         return [] if was_compacted else [_FRAGMENTS]
 
     async def check(self) -> list[str]:
+        await self._reader.disconnect()  # FTS5 would check against the structure that it last read
         try:
             return await self._reader.run(schema.check)
         except CorruptIndexError as error:
