@@ -17,7 +17,7 @@ from tests.cli.reference import commands
 from tests.support import run_python
 
 HERE = Path(__file__).parent
-RELEASES = ["1_0"]
+RELEASES = ["1_0", "1_1"]
 
 
 def names():
