@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from memweave.core.scope import Facet
@@ -135,39 +135,30 @@ class Candidate:
     importance: float = DEFAULT_IMPORTANCE
     at: float | None = None
     vector: bytes | None = None
+    # Ranking reads these many times.
+    date: dt.date | None = field(init=False)
+    is_question: bool = field(init=False)
+    is_turn: bool = field(init=False)  # whether someone said this in a conversation
+    speaker: str = field(init=False)  # the keywords of who said it, or ""
+
+    def __post_init__(self) -> None:
+        self.date, self.is_question = self.facet.date, self.text.endswith(("?", "？"))
+        self.is_turn = self.context.startswith(SPEAKER_MARK)
+        self.speaker = _speaker_in(self.context) if self.is_turn else ""
 
     @property
     def source(self) -> str:
         return self.facet.source
 
     @property
-    def date(self) -> dt.date | None:
-        return self.facet.date
-
-    @property
-    def speaker(self) -> str:
-        """The keywords of who said this, or "" outside a conversation."""
-        return _speaker_in(self.context)
-
-    @property
     def fades(self) -> bool:
         """Whether age counts against it. An event fades even in an evergreen file."""
         return self.date is not None and (not self.evergreen or self.facet.type == EPISODIC)
 
-    @property
-    def is_question(self) -> bool:
-        return self.text.endswith(("?", "？"))
-
-    @property
-    def is_turn(self) -> bool:
-        """Whether someone said this in a conversation."""
-        return self.context.startswith(SPEAKER_MARK)
-
 
 @functools.lru_cache(maxsize=1024)
 def _speaker_in(context: str) -> str:
-    terms = context.split() if context.startswith(SPEAKER_MARK) else []
-    return " ".join(term[1:] for term in terms if term[0] == SPEAKER_MARK)
+    return " ".join(term[1:] for term in context.split() if term[0] == SPEAKER_MARK)
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,7 +76,7 @@ FILE_COLUMNS, FACET_COLUMNS, PLACE_COLUMNS, CHUNK_COLUMNS, RECORD_COLUMNS = (
 CANDIDATE_COLUMNS = ", ".join(
     f"{'f' if item.name in ('path', 'evergreen') else 'c'}.{item.name}"
     for item in dataclasses.fields(Candidate)
-    if item.name not in ("facet", "vector")
+    if item.init and item.name not in ("facet", "vector")
 )
 FOUND_RECORD_COLUMNS = (
     "f.path, c.start_line, c.end_line, c.memory, c.kind, c.fact, c.details"  # for `read_record`

@@ -21,7 +21,7 @@ _INDENT = re.compile(r"[ \t>]*")
 _BOX = re.compile(r"\[([ xX/-])\]\s+")
 _DONE = ("x", "X", "-", "DONE", "CANCELED", "CANCELLED")
 _TASK_WORD = re.compile(
-    r"(TODO|DOING|NOW|LATER|WAIT(?:ING)?|IN-PROGRESS|DONE|CANCELL?ED) +(?=\S)"
+    r"(TODO|DOING|NOW|LATER|WAIT(?:ING)?|IN-PROGRESS|DONE|CANCELL?ED)[ \u00a0]+(?=\S)"
 )  # Logseq's
 _CITATION = re.compile(r"\s[A-Z\d]")  # [RFC 9110] and [Smith 2020] are no types
 _LABEL = re.compile(rf"\[({TYPE.pattern})\][ \t\u00a0\u3000]+(?=\S)")

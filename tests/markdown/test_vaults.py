@@ -202,7 +202,19 @@ async def test_front_matter_titles_and_folders_are_found(folder, memory):
 
 
 def test_tasks_have_their_state():
-    boxes = ["TODO", "DOING", "LATER", "[/]", "[ ]", "DONE", "CANCELED", "[-]", "[x]", "TODOS", "[RFC 9110]"]
+    boxes = [
+        "TODO",
+        "DOING\u00a0",
+        "LATER",
+        "[/]",
+        "[ ]",
+        "DONE",
+        "CANCELED",
+        "[-]",
+        "[x]",
+        "TODOS",
+        "[RFC 9110]",
+    ]
     note = read_note("a.md", "".join(f"- {box} it\n" for box in boxes))
     assert [part.memory.task for part in note.parts] == ["open"] * 5 + ["done"] * 4 + [None] * 2
     assert (note.parts[-1].memory.type, note.parts[-1].memory.text) == ("semantic", "[RFC 9110] it")

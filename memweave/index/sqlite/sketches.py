@@ -25,6 +25,7 @@ _CENTRE_SAMPLE = 1_000
 _BY_BITS, _BY_NUMBERS = 50, 6
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
+_IN_CACHE = 8_192  # sketches that fit the processor's cache
 _PAGE, _NEW_AT_ONCE = 50_000, 2_000
 
 
@@ -111,15 +112,10 @@ class Sketches:
         # Sketches of dropped chunks stay here for a while, and must not take others' places.
         wanted = _BY_NUMBERS * limit + max(dropped - loaded.dropped, 0)
         if np.count_nonzero(passes) > (by_bits := max(min(_BY_BITS * limit, _MOST_BY_BITS), wanted)):
-            distances = (~passes).astype(np.uint16) << 15
-            for row, word in zip(
-                loaded.bits, _words(np.packbits(asked > 0, bitorder="little")[None])[:, 0], strict=True
-            ):
-                distances += np.bitwise_count(row ^ word)
-            furthest = np.partition(distances, by_bits)[by_bits]
-            places = np.append(
-                np.flatnonzero(distances < furthest), np.flatnonzero(distances == furthest)[:by_bits]
-            )
+            distances = _distances(loaded.bits, asked) + ~passes * np.uint16(len(asked) + 1)
+            furthest = np.searchsorted(np.bincount(distances).cumsum(), by_bits, "right")
+            places = np.flatnonzero(distances <= np.uint16(furthest))
+            places = places[np.argsort(distances[places], kind="stable")[: 2 * by_bits]]
         else:
             places = np.flatnonzero(passes)
         if len(places) > wanted:
@@ -157,6 +153,18 @@ def _words(packed: NDArray[Any]) -> NDArray[Any]:
     padded = np.zeros((len(packed), -(-packed.shape[1] // 8) * 8), np.uint8)
     padded[:, : packed.shape[1]] = packed
     return np.ascontiguousarray(padded.view(np.uint64).T)
+
+
+def _distances(bits: NDArray[Any], asked: NDArray[Any]) -> NDArray[Any]:
+    """The Hamming distance of each sketch from the query's signs."""
+    import numpy as np
+
+    distances = np.zeros(bits.shape[1], np.uint16)
+    signs = _words(np.packbits(asked > 0, bitorder="little")[None])
+    for start in range(0, len(distances), _IN_CACHE):
+        piece = slice(start, start + _IN_CACHE)
+        np.bitwise_count(bits[:, piece] ^ signs).sum(axis=0, dtype=np.uint16, out=distances[piece])
+    return distances
 
 
 def _agreement(bits: NDArray[Any], asked: NDArray[Any]) -> NDArray[Any]:
