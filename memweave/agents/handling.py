@@ -17,7 +17,6 @@ from memweave.api.runtime import Runtime
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
 from memweave.core.scope import make_filters
 from memweave.memories.block import Block
-from memweave.memories.chats import turn_request
 from memweave.memories.recall import recall
 from memweave.transcripts.cleaning import own_words
 from memweave.transcripts.log import ASSISTANT, Said
@@ -109,6 +108,8 @@ class _HookMemory(Openable):
 
 
 async def _capture(parts: Operations, talk: Conversation) -> None:
+    from memweave.memories.chats import turn_request  # a prompt need not wait for the writer's imports
+
     filters = make_filters(None, namespace=talk.namespace)
     waiting = talk.waiting
     requests = [

@@ -12,9 +12,8 @@ from memweave.agents.adapter import Adapter, Event
 from memweave.agents.conversation import Conversation, Waiting
 from memweave.config import MemoryConfig
 from memweave.exceptions import StorageError
-from memweave.memories.chats import keepable
 from memweave.transcripts.cleaning import own_words
-from memweave.transcripts.formats import read_file
+from memweave.transcripts.keeping import keepable
 from memweave.transcripts.log import ASSISTANT, USER
 
 _CONTINUING = ("resume", "fork")  # after these starts, the model still has all that it was shown
@@ -43,6 +42,8 @@ def _exchange(adapter: Adapter, event: Event, talk: Conversation) -> tuple[str, 
     prompt, answer = "" if talk.prompted else own_words(event.prompt), own_words(event.answer)
     if (talk.prompted or prompt) and answer and not adapter.answers_hold_remarks:
         return prompt, answer
+    from memweave.transcripts.formats import read_file
+
     logged: dict[str, str] = {}
     with contextlib.suppress(OSError, StorageError):
         if os.path.isfile(event.transcript) and os.path.getsize(event.transcript) <= _LONGEST_LOG:

@@ -19,10 +19,11 @@ from memweave.core.arguments import RememberArguments
 from memweave.core.progress import Progress
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
-from memweave.memories.chats import Chats, keepable, stable_id, turn_request
+from memweave.memories.chats import Chats, stable_id, turn_request
 from memweave.memories.request import Request, make_request
 from memweave.transcripts.files import INVALID, Reading, Source, sources_in
 from memweave.transcripts.formats import FORMATS, read_log
+from memweave.transcripts.keeping import keepable
 from memweave.transcripts.log import FACT, Log, Said
 from memweave.types import ImportResult
 from memweave.workspace.citations import code_root

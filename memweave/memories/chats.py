@@ -7,7 +7,6 @@ import datetime as dt
 import hashlib
 import json
 import os
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,7 +15,6 @@ from memweave.config import MemoryConfig
 from memweave.core import places
 from memweave.core.records import ANY_STATUS, Selection
 from memweave.core.scope import Filters, is_chat
-from memweave.exceptions import SecretError
 from memweave.indexer import Indexer
 from memweave.markdown.note import short_id
 from memweave.memories.catalog import Catalog
@@ -24,33 +22,12 @@ from memweave.memories.request import Request, scope_opening
 from memweave.memories.writer import Writer
 from memweave.text.display import storable
 from memweave.text.facts import fact_key
-from memweave.text.redaction import SecretFilter
 from memweave.transcripts.log import Said
 from memweave.types import EPISODIC, Memory, Via
 from memweave.workspace.edit import Edit
 from memweave.workspace.layout import keep_chats_out
 
-_FENCED = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
-_LONGEST_CODE = 500  # characters; longer code is a file's contents, which the repository holds anyway
-_SECRET_REACH = 8000  # characters past the limit that are checked, so that a cut never leaves half a key
 _FILE_BYTES, _MARK_BYTES = 200_000, 120
-
-
-def keepable(text: str, config: MemoryConfig) -> str:
-    """A turn's text as it is stored: without long code, redacted and within `capture.max_chars`.
-
-    It is empty if the text holds a secret and the settings refuse those.
-    """
-
-    def shortened(code: re.Match[str]) -> str:
-        return code[0] if len(code[1]) <= _LONGEST_CODE else "[code left out]"
-
-    most = config.capture.max_chars
-    try:
-        text = SecretFilter(config.secrets).clean(_FENCED.sub(shortened, text)[: most + _SECRET_REACH])
-    except SecretError:
-        return ""
-    return text.strip() if len(text) <= most else f"{text[: most - 1].rstrip()}…"
 
 
 def stable_id(filters: Filters, *parts: str) -> str:

@@ -7,7 +7,7 @@ import datetime as dt
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memweave.config import QueryConfig
 from memweave.core import validation
@@ -15,14 +15,16 @@ from memweave.core.records import Selection
 from memweave.core.scope import Filters, is_chat, require_user
 from memweave.markdown.plain import without_bullet
 from memweave.memories.block import Block, Line, Sections, fit
-from memweave.memories.catalog import Catalog
-from memweave.memories.preferences import Preferences
 from memweave.search.options import SearchOptions
 from memweave.search.ranking import tuning
 from memweave.search.ranking.likeness import content_terms
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, SearchResults
 from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import shown_path
+
+if TYPE_CHECKING:  # recall on a prompt uses this module, and needs neither
+    from memweave.memories.catalog import Catalog
+    from memweave.memories.preferences import Preferences
 
 _TOKENS_A_LINE = 12  # the fewest that a line with its source takes; this limits how many are fetched
 

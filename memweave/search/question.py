@@ -11,7 +11,7 @@ from memweave.core.records import SPEAKER_MARK
 from memweave.search.ranking import tuning
 from memweave.text.cues import asks_what_assistant_said, is_request, topic_of
 from memweave.text.function_words import is_function_word
-from memweave.text.labels import roles
+from memweave.text.labels import ROLES
 from memweave.text.periods import Timing, read_timing
 from memweave.text.words import Word, located_words, normalize, words
 
@@ -40,7 +40,7 @@ class Question:
 
     def terms(self) -> set[str]:
         """Every term whose frequency the ranking needs."""
-        names = {*(item.word.exact for item in self.words), *(name.split()[0] for name in roles())}
+        names = {*(item.word.exact for item in self.words), *(name.split()[0] for name in ROLES)}
         return all_terms(self.words) | {SPEAKER_MARK + name for name in names}
 
     def speakers(self, indexed: Collection[str]) -> set[str]:

@@ -13,10 +13,13 @@ _LABEL = re.compile(
     r"[*_]*([^\W\d_][\w.'’-]*(?: [\w.'’-]+){0,2})[*_]*(?::[*_]*\s|：)"
 )
 _MAX_LABEL_CHARS = 30
-_ROLES = {
-    "assistant": "Assistant, AI, Bot, Agent, Model, ChatGPT, Codex, Gemini, Cursor, Claude, Trợ lý, 助手",
-    "user": "User, Human, Me, Người dùng, 用户",
+# The usual speaker labels, as keywords. Working out the last two of each would slow every new process.
+_ROLE_KEYWORDS = {
+    "assistant": "assist, ai, bot, agent, model, chatgpt, codex, gemini, cursor, claud, "
+    "trơ\u0323 ly\u0301, 助手",
+    "user": "user, human, me, ngươi\u0300 dung\u0300, 用户",
 }
+ROLES = {name: role for role, listed in _ROLE_KEYWORDS.items() for name in listed.split(", ")}
 
 
 def label(text: str) -> tuple[str, ...]:
@@ -35,10 +38,3 @@ def speakers(labels: Mapping[str, int]) -> set[str]:
     repeated = {name for name, count in labels.items() if name and count > 1}
     is_talk = len(repeated) > 1 and 2 * sum(map(labels.__getitem__, repeated)) >= sum(labels.values())
     return repeated if is_talk else set()
-
-
-@functools.cache
-def roles() -> dict[str, str]:
-    """Map the keywords of the usual speaker labels to "assistant" or "user"."""
-    names = ((name, role) for role, listed in _ROLES.items() for name in listed.split(", "))
-    return {" ".join(word.exact for word in words(name)): role for name, role in names}

@@ -9,13 +9,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from memweave.config import SETTINGS_FILE
+from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.core import places
 from memweave.exceptions import StorageError
 from memweave.text.encoding import decode, split_lines
 from memweave.workspace.folder import Workspace
 from memweave.workspace.lines import Lines
-from memweave.workspace.rules import EXTERNAL, LAYOUT_LINE, ignore_test, in_memory_layout, is_whole_tree
+from memweave.workspace.rules import (
+    EXTERNAL,
+    HIDDEN,
+    LAYOUT_LINE,
+    ignore_test,
+    in_memory_layout,
+    is_markdown,
+    is_whole_tree,
+)
 from memweave.workspace.saving import Save, contents, save
 from memweave.workspace.scan import scan
 from memweave.workspace.vault import EDITOR_FOLDERS
@@ -101,13 +109,28 @@ def _file_names(folder: str | Path, levels: int) -> Iterator[str]:
 def hidden_by_layout(workspace: Workspace) -> list[str]:
     """The notes that are not read only because memory/ exists, where no setting says that this is meant."""
     config, root = workspace.config, workspace.root
-    if config.layout != "auto" or is_whole_tree(config) or _has_code(root):
+    if (
+        config.layout != "auto"
+        or is_whole_tree(config)
+        or not _has_more_than_memory(config)
+        or _has_code(root)
+    ):
         return []
     whole = scan(replace(config, layout="tree"), workspace.boundary).files
     left = (
         path for path, file in whole.items() if file.source != EXTERNAL and not in_memory_layout(config, path)
     )
     return sorted(path for path in left if not _PROJECT_NOTE.fullmatch(Path(path).stem.lower()))
+
+
+def _has_more_than_memory(config: MemoryConfig) -> bool:
+    """Most workspaces have not, and are spared a second scan."""
+    root = config.workspace_dir
+    names = (name for name in os.listdir(root) if name != "memory" and not name.startswith(HIDDEN))
+    return any(
+        os.path.isdir(os.path.join(root, name)) or (is_markdown(name) and not in_memory_layout(config, name))
+        for name in names
+    )
 
 
 def keep_private_out(workspace: Workspace) -> None:

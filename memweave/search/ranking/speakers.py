@@ -7,7 +7,7 @@ from collections.abc import Collection
 from memweave.core.records import SPEAKER_MARK, Candidate
 from memweave.search.question import Question
 from memweave.search.ranking import tuning
-from memweave.text.labels import label, roles
+from memweave.text.labels import ROLES, label
 from memweave.types import EPISODIC
 
 
@@ -17,13 +17,13 @@ def role_of(chunk: Candidate) -> str:
         return "user"
     # Outside a conversation, "Model:" or "Agent:" is more likely the label of a fact.
     name = chunk.speaker or (" ".join(label(chunk.text)) if chunk.facet.type == EPISODIC else "")
-    return roles().get(name, "") if name else ""
+    return ROLES.get(name, "") if name else ""
 
 
 def has_assistant(indexed: Collection[str]) -> bool:
     """Whether an assistant speaks in the workspace. `indexed` holds those of `Question.terms` that occur."""
     return any(
-        role == "assistant" and SPEAKER_MARK + name.split()[0] in indexed for name, role in roles().items()
+        role == "assistant" and SPEAKER_MARK + name.split()[0] in indexed for name, role in ROLES.items()
     )
 
 
