@@ -76,10 +76,10 @@ def test_answers_are_the_callers_own_and_as_fresh_as_without_a_server(folder):
         assert "Bánh mì" in out and "gate" not in out and by_server
 
 
-def test_a_second_model_is_loaded_once_and_then_serves(folder):
+def test_a_query_that_needs_the_second_model_is_served_too(folder):
     with running(folder):
-        tries = (mem("search", "chúng ta dùng bộ nhớ đệm nào?", cwd=folder.root) for _ in range(20))
-        assert any("memory/a.md" in out and by_server for out, _, by_server in tries)
+        out, by_server = both_ways("search", "我们星期几部署？", cwd=folder.root)
+        assert "Tuesdays" in out and by_server
 
 
 def test_what_a_server_should_not_do_is_done_alone(folder, tmp_path):
