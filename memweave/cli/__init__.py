@@ -20,6 +20,8 @@ def main() -> None:
         sys.exit(0)
     gc.disable()  # imported objects live until exit, so the garbage collector can skip them
     importlib.import_module(f"memweave.cli.{client.SERVED[command] if command else 'commands'}")
+    if command:
+        importlib.import_module("memweave.providers.tokenizer").keep_until_exit()
     gc.freeze()
     gc.enable()
     try:

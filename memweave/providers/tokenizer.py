@@ -5,6 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+_never_freed: list[object] = []
+
+
+def keep_until_exit() -> None:
+    """For a short process, since freeing a large vocabulary takes longer than a search."""
+    _never_freed.append(_never_freed)  # a cycle under gc.freeze outlives even the interpreter's shutdown
+
 
 class Tokenizer:
     """Neither pads nor truncates, whatever tokenizer.json asks for."""
@@ -20,6 +27,8 @@ class Tokenizer:
             loaded.no_padding()
             loaded.no_truncation()
         self._tokenizer = loaded
+        if _never_freed:
+            _never_freed.append(loaded)
         marks = self._tokenizer.encode("", **self._options).ids
         self.start, self.end = marks[:-1], marks[-1:]
 
