@@ -19,7 +19,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _CACHE_KILOBYTES = 24_000  # holds the inner pages of a large index
-_MAPPED_FROM_BYTES = 1_000 * _CACHE_KILOBYTES
+# Mapping a larger file makes a search no faster, and counts as gigabytes of the process's memory.
+_MAPPED_SIZES = range(1_000 * _CACHE_KILOBYTES, 256_000_000)
 
 
 class Connection:
@@ -89,7 +90,7 @@ class Connection:
     def _map(self, db: apsw.Connection) -> None:
         """Follow the file's size: reading a mapped page that was cut off would kill the process."""
         size = status.st_size if (status := _status(self._path)) else 0
-        if (wanted := size if size > _MAPPED_FROM_BYTES else 0) != self._mapped:
+        if (wanted := size if size in _MAPPED_SIZES else 0) != self._mapped:
             db.pragma("mmap_size", wanted)
             self._mapped = wanted
 
