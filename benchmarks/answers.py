@@ -34,7 +34,7 @@ _VERDICT = {
     "description": "Say whether the answer is correct.",
     "parameters": {"type": "object", "properties": {"correct": {"type": "boolean"}}, "required": ["correct"]},
 }
-_SOURCE = re.compile(r"(memory/[\w-]+\.md):(\d+)[ )]")
+_ID = re.compile(r" ([a-z0-9]{8})\)$", re.MULTILINE)  # only a file's first line in a context has its path
 
 Marks = dict[str, list[float]]
 
@@ -64,7 +64,8 @@ async def measure(
                 marks["tokens of context a question"].append(len(tokenizer.ids(context)))
                 marks["tokens of the whole conversation"].append(whole)
                 if not arguments.learn:
-                    shown = {(path, int(line)) for path, line in _SOURCE.findall(context)}
+                    listed = [await memory.show(found) for found in _ID.findall(context)]
+                    shown = {(line.path, line.start_line) for line in listed}
                     marks["evidence in the context"].append(
                         len(shown & question.evidence) / len(question.evidence)
                     )
