@@ -41,6 +41,13 @@ async def test_each_script_is_searched_with_no_setting(folder, memory):
     assert firsts == {query: [line] for query, line in queries.items()}
 
 
+async def test_bare_term_finds_its_line_though_the_model_sees_no_likeness(folder, open_memory):
+    folder.note("MEMORY.md", "Never deploy on Friday.", "发布前先备份数据库", "We use pnpm.")
+    memory = await open_memory(embedding__model=MULTILINGUAL_MODEL)
+    for query in ("备份", "備份"):
+        assert texts(await memory.search(query)) == ["发布前先备份数据库"]
+
+
 async def test_word_without_accents_finds_every_form(folder, memory):
     folder.note("MEMORY.md", *NOTES)
     assert set(texts(await memory.search("ban"))[:2]) == {NOTES[3], NOTES[4]}

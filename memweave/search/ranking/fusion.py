@@ -52,8 +52,12 @@ def fuse(
             meaning = trust * max(likeness, 0)
         gains = keywords.gains(chunk) if keywords else None
         words = sum(gains or ())
-        beside_cosine = min(1, 2 - 2 * vector_share) * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
-        by_keyword = trust * beside_cosine + (1 - trust) * tuning.KEYWORDS_ALONE * words**1.5
+        weight, alone = min(1, 2 - 2 * vector_share), tuning.KEYWORDS_ALONE * words**1.5
+        beside_cosine = weight * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
+        by_keyword = trust * beside_cosine + (1 - trust) * alone
         coverage = keywords.coverage(gains) if keywords and gains else 0.0
+        if vector and vector.emptiness and math.isclose(coverage, 1):
+            # The multilingual model reads bare terms poorly, so it cannot sink a line that has them all.
+            by_keyword = max(by_keyword, weight * alone - meaning)
         matches.append(Match(chunk, gains, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
     return matches
