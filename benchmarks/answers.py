@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import asyncio
 import json
-import re
 import statistics
 import tempfile
 from collections import defaultdict
@@ -16,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import recall_sets
+from benchmarks.assistant_sets import share_in_context
 from benchmarks.recall_sets import Case, Question
 from memweave import MemWeave, load_config
 from memweave.config import DEFAULT_CONTEXT_TOKENS
@@ -34,7 +34,6 @@ _VERDICT = {
     "description": "Say whether the answer is correct.",
     "parameters": {"type": "object", "properties": {"correct": {"type": "boolean"}}, "required": ["correct"]},
 }
-_ID = re.compile(r" ([a-z0-9]{8})\)$", re.MULTILINE)  # only a file's first line in a context has its path
 
 Marks = dict[str, list[float]]
 
@@ -64,11 +63,7 @@ async def measure(
                 marks["tokens of context a question"].append(len(tokenizer.ids(context)))
                 marks["tokens of the whole conversation"].append(whole)
                 if not arguments.learn:
-                    listed = [await memory.show(found) for found in _ID.findall(context)]
-                    shown = {(line.path, line.start_line) for line in listed}
-                    marks["evidence in the context"].append(
-                        len(shown & question.evidence) / len(question.evidence)
-                    )
+                    marks["evidence in the context"].append(share_in_context(case, question, context))
                 if askers:
                     correct = await _is_answered(*askers, question, context, references[question.text])
                     marks["judged correct"].append(correct)
