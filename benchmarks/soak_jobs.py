@@ -27,7 +27,9 @@ class Scripted:
 
 
 def opened(root: Path) -> SyncMemWeave:
-    return SyncMemWeave(load_config(root, {"progress": False}), language_model=Scripted())
+    return SyncMemWeave(
+        load_config(root, {"progress": False, "require_user": False}), language_model=Scripted()
+    )
 
 
 def write(memory: SyncMemWeave, name: str, number: int, report: Report) -> None:

@@ -317,10 +317,10 @@ class MemoryConfig(_Settings):
     trust: bool = False
     lock_timeout: float = 60.0
     capture: CaptureConfig = field(default_factory=CaptureConfig)
-    unattended: bool = False  # as in a hook: no outside path without trust, no download, no long wait
+    unattended: bool = False  # as in a hook: no download, and no long wait
     separate_files: bool = True  # in git, checkouts and branches that would collide append to different files
-    commit_private: bool = True
-    require_user: bool = False  # a call that takes a scope must name a user, or all_scopes
+    commit_private: bool | None = None  # None keeps users' memories out of a repository that has a remote
+    require_user: bool | None = None  # None requires it of writes, once the workspace has several users
 
     def __post_init__(self) -> None:
         self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
@@ -335,8 +335,11 @@ class MemoryConfig(_Settings):
         for name, kind in _sections(MemoryConfig).items():
             require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
         boolean("progress", self.progress)
-        for name in ("trust", "unattended", "separate_files", "commit_private", "require_user"):
+        for name in ("trust", "unattended", "separate_files"):
             boolean(name, getattr(self, name))
+        for name in ("commit_private", "require_user"):
+            if getattr(self, name) is not None:
+                boolean(name, getattr(self, name))
         positive("lock_timeout", self.lock_timeout)
         require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
         require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)

@@ -22,7 +22,7 @@ class ScopeError(MemWeaveError):
 
 
 class UserRequiredError(ScopeError, ConfigError):
-    """The setting `require_user` is on, and a call named neither a user nor all scopes."""
+    """A call named no user where one is required, and did not say that none is meant."""
 
 
 class GitError(MemWeaveError):
@@ -41,12 +41,20 @@ class IndexUnavailableError(StorageError):
     """The index cannot be reached or written now. The files are unharmed."""
 
 
+class LockTimeoutError(IndexUnavailableError):
+    """Another process has held a lock for longer than `lock_timeout`."""
+
+
 class OutdatedError(StorageError):
     """What a change was based on has changed since it was read. Nothing was written."""
 
 
+class PurgedError(OutdatedError):
+    """A purge erased the user or the conversation that a call was still working on."""
+
+
 class UntrustedError(StorageError):
-    """A cloned repository leads to a path outside the workspace, and `mem trust` has not allowed it."""
+    """A link or a setting leads to a path outside the workspace, and `mem trust` has not allowed it."""
 
 
 class ReadOnlyError(StorageError):

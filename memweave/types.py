@@ -47,7 +47,10 @@ class SearchResult:
 
 
 class SearchResults(list[SearchResult]):
-    """A list of results. `best_score` is the best candidate's score, even if it fell below `min_score`."""
+    """A list of results. `best_score` is the best candidate's score, even if it fell below `min_score`.
+
+    `warnings` says why the results may be stale or incomplete.
+    """
 
     def __init__(
         self, hits: Iterable[SearchResult] = (), *, best_score: float = 0.0, min_score: float = 0.0
@@ -55,6 +58,7 @@ class SearchResults(list[SearchResult]):
         super().__init__(hits)
         self.best_score = best_score
         self.min_score = min_score
+        self.warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +120,7 @@ class StoreStatus:
     embeddings_pending: int = 0
     tokens_used: int = 0
     index_bytes: int = 0
+    personal_dir: str | None = None  # in git: the folder of chats and private memories, which needs a backup
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,7 +19,7 @@ from memweave.integrations.tools import MemoryTools
 from tests.cli.reference import commands, reference
 from tests.support import REPOSITORY
 
-PAGES = {path.name: path for path in [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]}
+PAGES = {path.name: path for path in sorted([*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").glob("*.md")])}
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 

@@ -33,6 +33,7 @@ class Event(NamedTuple):
     prompt: str = ""
     answer: str = ""
     transcript: str = ""
+    sent: str = ""  # its time, where the agent gives one
 
 
 class OneShot(NamedTuple):
@@ -95,7 +96,12 @@ class Adapter(ABC):
             prompt=first("prompt"),
             answer=first("last_assistant_message", "prompt_response", "text"),
             transcript=first("transcript_path"),
+            sent=first("timestamp"),
         )
 
-    def reply(self, event: Event, context: str) -> dict[str, Any]:
-        return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}
+    def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
+        """`context` is for the model and `notice` for the user. Either may be empty."""
+        reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
+        if context:
+            reply["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": context}
+        return reply

@@ -35,7 +35,12 @@ class Cursor(Adapter):
         # It does not start a server in the project's folder.
         return super().server_entry([*command, "--project", str(project or "${workspaceFolder}")], project)
 
-    def reply(self, event: Event, context: str) -> dict[str, Any]:
+    def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
+        # It shows a hook's message only when that blocks the prompt, so the model has to pass it on.
+        if notice and event.kind in ("start", "prompt"):
+            context = f"{context}\nTell the user: {notice}".lstrip()
+        if not context:
+            return {}
         return ({"continue": True} if event.kind == "prompt" else {}) | {"additional_context": context}
 
     def one_shot(self, prompt: str) -> OneShot:

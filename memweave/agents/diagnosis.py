@@ -15,16 +15,18 @@ from pathlib import Path
 
 from memweave.agents.adapter import LIMITS, NO_HOOKS, Adapter
 from memweave.agents.adapters import ADAPTERS
-from memweave.agents.conversation import Conversation, conversations_in, file_of
 from memweave.agents.faults import log_file, read_faults
 from memweave.agents.handling import hook_config
+from memweave.agents.hook import has_project_hooks
 from memweave.agents.locating import Enrolment, Place, locate, project_of
 from memweave.agents.registration import Registration
 from memweave.core import places
 from memweave.exceptions import MemWeaveError
 from memweave.types import Finding
+from memweave.workspace.checkout import in_main_worktree
 from memweave.workspace.folder import Workspace
 from memweave.workspace.rules import IGNORE_FILE, membership
+from memweave.workspace.sessions import SessionState, file_of, sessions_folder, sessions_of
 
 _TRIAL = "mem doctor"
 _SERVER_SECONDS = 30
@@ -46,8 +48,12 @@ async def check_agents(workspace: Path) -> list[Finding]:
 
 
 def _concerning(root: Path) -> list[Enrolment]:
-    projects = (None, project_of(root))
-    return [e for e in Enrolment.every() if e.project in projects or e.workspace.resolve() == root]
+    own = list(filter(None, map(Enrolment.of, (None, project := project_of(root)))))
+    others = (e for e in Enrolment.every() if e.project and e.project != project and e.project.is_dir())
+    found = [e for e in others if e.workspace.resolve() == root]
+    # One record serves all worktrees, and its commands stand in the one where setup ran.
+    ran_in = {e.project and in_main_worktree(e.project) for e in found}
+    return [*(e for e in own if e.project not in ran_in), *found]
 
 
 async def _chain(adapter: Adapter, enrolled: Enrolment) -> AsyncIterator[Finding]:
@@ -69,11 +75,11 @@ async def _chain(adapter: Adapter, enrolled: Enrolment) -> AsyncIterator[Finding
 
 def _hooks(adapter: Adapter, enrolled: Enrolment, folder: Path, again: str) -> Iterator[Finding]:
     place = locate(folder, None, is_global=enrolled.project is None) or Place(enrolled.workspace)
-    if enrolled.project is None and adapter.name in place.served:
+    if enrolled.project is None and has_project_hooks(adapter, place, folder):
         return
     config = hook_config(place)
-    state = Workspace(config).state_folder()
-    trial = file_of(state, adapter.name, _TRIAL, place.namespace)
+    workspace = Workspace(config)
+    trial = file_of(sessions_folder(workspace), adapter.name, _TRIAL, place.namespace)
     started = time.monotonic()
     try:
         # A trial with an empty prompt leaves nothing to be captured.
@@ -99,7 +105,7 @@ def _hooks(adapter: Adapter, enrolled: Enrolment, folder: Path, again: str) -> I
         yield Finding(adapter.name, "error", f"the hook `{error.cmd}` did not end in {error.timeout:g} s")
         return
     finally:
-        Conversation(trial).delete()
+        SessionState(trial).delete()
     seconds, capture = time.monotonic() - started, "on" if config.capture.enabled else "off"
     yield Finding(
         adapter.name, "ok", f"the hooks reach {place.workspace} in {seconds / 2:.1f} s; capture is {capture}"
@@ -108,7 +114,7 @@ def _hooks(adapter: Adapter, enrolled: Enrolment, folder: Path, again: str) -> I
         yield Finding(
             adapter.name, "error", f"{IGNORE_FILE} excludes {places.CHATS}, so nothing can be captured"
         )
-    if last := max((talk.saved for talk in conversations_in(state) if talk.agent == adapter.name), default=0):
+    if last := max((talk.saved for talk in sessions_of(workspace) if talk.agent == adapter.name), default=0):
         yield Finding(adapter.name, "ok", f"{adapter.title} last ran a hook on {_moment(last)}")
     else:
         yield Finding(

@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 from memweave.agents.adapter import NO_HOOKS, Adapter
-from memweave.agents.conversation import conversations_in
 from memweave.agents.faults import note_fault
 from memweave.api.store import MemWeave
 from memweave.config import DEFAULT_DISTILLED
@@ -25,6 +24,7 @@ from memweave.core.concurrency import file_lock, to_thread_whole
 from memweave.core.programs import find_program
 from memweave.exceptions import IndexUnavailableError, LanguageModelError, MemWeaveError
 from memweave.workspace.folder import Workspace
+from memweave.workspace.sessions import sessions_of
 
 _PAUSE_SECONDS = 60
 _RECENT_SECONDS = 7 * 86_400  # turning this on must not bill for months of old conversations
@@ -98,7 +98,7 @@ async def keep_distilling(memory: MemWeave, author: str, model: AgentModel | Non
     try:
         while True:
             folder = await asyncio.to_thread(workspace.state_folder)
-            due = await asyncio.to_thread(_finished, folder, author) - tried
+            due = await asyncio.to_thread(_finished, workspace, author) - tried
             with contextlib.suppress(IndexUnavailableError):  # another server is at it
                 async with file_lock(folder / "distill.lock", 0):
                     if due:
@@ -113,9 +113,9 @@ async def keep_distilling(memory: MemWeave, author: str, model: AgentModel | Non
         note_fault(author, workspace.root, f"distilling: {error}")
 
 
-def _finished(folder: Path, agent: str) -> set[tuple[str, float]]:
+def _finished(workspace: Workspace, agent: str) -> set[tuple[str, float]]:
     """Only this agent's own conversations, so that none goes to a provider that has not seen it."""
-    own = (talk for talk in conversations_in(folder) if talk.agent == agent and talk.is_finished)
+    own = (talk for talk in sessions_of(workspace) if talk.agent == agent and talk.is_finished)
     return {(talk.id, talk.saved) for talk in own if time.time() - talk.saved < _RECENT_SECONDS}
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memweave.text.redaction import redact
+from memweave.workspace.saving import make_private_folder
 
 _KEPT = 50
 _MESSAGE_CHARS = 500
@@ -45,7 +46,7 @@ def note_fault(agent: str, workspace: Path | None, message: str) -> None:
     faults = [*(old for old in read_faults() if old[1:] != fault[1:]), fault][-_KEPT:]
     with contextlib.suppress(OSError):
         file = log_file()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.getpid()}")
+        draft = make_private_folder(file.parent) / f"{file.stem}.{os.getpid()}"
+        draft.touch(0o600)
         draft.write_text("".join(f"{json.dumps(item)}\n" for item in faults), "ascii")
         draft.replace(file)

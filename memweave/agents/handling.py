@@ -3,72 +3,111 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import datetime as dt
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memweave.agents.adapter import Adapter, Event
-from memweave.agents.conversation import Conversation, conversations_in, file_of, locked
 from memweave.agents.listening import listen
 from memweave.agents.locating import Place
 from memweave.api.calls import Openable, using
 from memweave.api.runtime import Runtime
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
+from memweave.core.caller import absolute
 from memweave.core.scope import make_filters
+from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
 from memweave.memories.block import Block
 from memweave.memories.recall import recall
 from memweave.transcripts.cleaning import own_words
 from memweave.transcripts.log import ASSISTANT, Said
 from memweave.workspace.folder import Workspace
-from memweave.workspace.settings import load_config
+from memweave.workspace.sessions import SessionState, file_of, locked, sessions_folder, sessions_of
+from memweave.workspace.settings import forbids_capture, load_config
 
 if TYPE_CHECKING:
     from memweave.api.operations import Operations
 
 _SETTINGS = {"unattended": True, "progress": False, "lock_timeout": 1.5, "sync.watch": False}
 _BRIEFING_BYTES = 6500  # with a prompt's recall, this stays under the 10,000 that agents take whole
+_RECORDED_KEPT = 50  # ids; more than a session says within the time in which two turns can be taken for one
 
 
 def hook_config(place: Place) -> MemoryConfig:
-    return load_config(place.workspace, _SETTINGS | ({} if place.capture else {"capture.enabled": False}))
+    return load_config(place.workspace, _SETTINGS)
 
 
-async def handle(adapter: Adapter, event: Event, place: Place, say: Callable[[str], None]) -> None:
-    """`say` gets each piece of context as soon as it is ready, since time may run out afterwards."""
+async def handle(
+    adapter: Adapter,
+    event: Event,
+    place: Place,
+    folder: Path,
+    say: Callable[[str], None],
+    tell: Callable[[str], None],
+) -> None:
+    """`folder` is where the session started.
+
+    `say` gets each piece of context as soon as it is ready, since time may run out afterwards. `tell` gets
+    what the user must hear of.
+    """
     config = await asyncio.to_thread(hook_config, place)
-    folder = await asyncio.to_thread(lambda: Workspace(config).state_folder())
-    async with locked(
-        file_of(folder, adapter.name, event.conversation, place.namespace), config.lock_timeout
-    ) as talk:
+    async with contextlib.AsyncExitStack() as stack:
+        talk = SessionState(Path(), adapter.name, event.conversation)
+        with _told(tell):
+            states = await asyncio.to_thread(lambda: sessions_folder(Workspace(config)))
+            file = file_of(states, adapter.name, event.conversation, place.namespace)
+            talk = await stack.enter_async_context(locked(file, config.lock_timeout))
         talk.agent, talk.id, talk.namespace = adapter.name, event.conversation, place.namespace
-        await asyncio.to_thread(listen, adapter, event, talk, config)
-        talk.save()
+        talk.folder = str(folder)
+        is_captured = await asyncio.to_thread(_is_captured, config, folder, absolute(event.folder))
+        await asyncio.to_thread(listen, adapter, event, talk, config, is_captured)
+
+        def save() -> None:
+            if talk.file.name:  # otherwise the disk had no room even for its lock
+                with _told(tell):
+                    talk.save()
 
         def show(block: Block) -> None:
             say(block.text)
             talk.shown += sorted(block.shown)
-            talk.save()
+            save()
 
-        memory = _HookMemory(config)
-        try:
-            if event.kind == "start" or (event.kind == "prompt" and talk.compacted):
-                block = await memory.briefing(place, talk)
-                talk.compacted = False
-                show(block)
-            if event.kind == "prompt":
-                show(await memory.recall(own_words(event.prompt), place, talk))
-            elif talk.waiting and event.kind != "compact":
+        save()
+        stack.push_async_callback((memory := _HookMemory(config)).close)
+        if event.kind == "start" or (event.kind == "prompt" and talk.compacted):
+            block = await memory.briefing(place, talk)
+            talk.compacted = False
+            show(block)
+        if event.kind == "prompt":
+            show(await memory.recall(own_words(event.prompt), place, talk))
+        elif talk.waiting and event.kind != "compact" and talk.file.name:
+            with _told(tell):
                 await memory.capture(talk)
-            if event.kind == "start":
-                await memory.tidy_up(talk)
-        finally:
-            await memory.close()
+        if event.kind == "start":
+            await memory.tidy_up(talk)
+
+
+@contextlib.contextmanager
+def _told(tell: Callable[[str], None]) -> Iterator[None]:
+    """Tell the user of a write that fails, unless the turn only has to wait for a lock or for trust."""
+    try:
+        yield
+    except (LockTimeoutError, UntrustedError):
+        raise
+    except (StorageError, OSError) as error:
+        tell(f"memweave cannot record this conversation: {error}")
+
+
+def _is_captured(config: MemoryConfig, *folders: Path) -> bool:
+    root = Path(config.workspace_dir)
+    return config.capture.enabled and not any(forbids_capture(folder, root) for folder in set(folders))
 
 
 class _HookMemory(Openable):
     @using(Runtime.operations)
-    async def briefing(self, parts: Operations, place: Place, talk: Conversation) -> Block:
+    async def briefing(self, parts: Operations, place: Place, talk: SessionState) -> Block:
         budget, scope, known = DEFAULT_CONTEXT_TOKENS, {"namespace": place.namespace}, set(talk.shown)
         while (
             len((block := await parts.briefing.block(None, budget, scope, known)).text.encode())
@@ -78,7 +117,7 @@ class _HookMemory(Openable):
         return block
 
     @using(Runtime.itself)
-    async def recall(self, runtime: Runtime, prompt: str, place: Place, talk: Conversation) -> Block:
+    async def recall(self, runtime: Runtime, prompt: str, place: Place, talk: SessionState) -> Block:
         return await recall(
             functools.partial(runtime.search, is_prompt=True),
             prompt,
@@ -88,46 +127,47 @@ class _HookMemory(Openable):
         )
 
     @using(Runtime.operations)
-    async def capture(self, parts: Operations, talk: Conversation) -> None:
+    async def capture(self, parts: Operations, talk: SessionState) -> None:
         await _capture(parts, talk)
 
     @using(Runtime.operations)
-    async def tidy_up(self, parts: Operations, own: Conversation) -> None:
-        """Store what other conversations left waiting, and delete what has grown old."""
-        for other in await asyncio.to_thread(lambda: list(conversations_in(own.file.parent))):
+    async def tidy_up(self, parts: Operations, own: SessionState) -> None:
+        """Store what other sessions left waiting, and delete what has grown old."""
+        for other in await asyncio.to_thread(lambda: list(sessions_of(parts.workspace))):
             if other.is_forgotten:
                 other.delete()
-            elif (
-                other.waiting
-                and other.file != own.file
-                and (other.is_finished or other.waiting[-1].role == ASSISTANT)
-            ):
+            elif other.waiting and other.file != own.file:
                 async with locked(other.file, self.config.lock_timeout) as talk:
-                    await _capture(parts, talk)
+                    folder = Path(talk.folder or self.config.workspace_dir)
+                    if not await asyncio.to_thread(_is_captured, self.config, folder):
+                        talk.drop_waiting()
+                        talk.save()
+                    elif talk.waiting and (talk.is_finished or talk.waiting[-1].role == ASSISTANT):
+                        await _capture(parts, talk)
         await parts.chats.expire()
 
 
-async def _capture(parts: Operations, talk: Conversation) -> None:
+async def _capture(parts: Operations, talk: SessionState) -> None:
     from memweave.memories.chats import turn_request  # a prompt need not wait for the writer's imports
 
     filters = make_filters(None, namespace=talk.namespace)
-    waiting = talk.waiting
+    # An agent may answer more than once in a turn, and only its last answer is kept.
+    answers = {turn.turn: turn for turn in talk.waiting if turn.role == ASSISTANT and turn.turn}
+    waiting = [
+        turn for turn in talk.waiting if turn.role != ASSISTANT or answers.get(turn.turn, turn) is turn
+    ]
     requests = [
         turn_request(
             Said(talk.id, role, text, None, 0), dt.datetime.fromisoformat(at), talk.agent, "chat", filters
         )
         for role, text, at, _ in waiting
     ]
-    answers = {
-        r.id: turn.turn
-        for r, turn in zip(requests, waiting, strict=True)
-        if turn.role == ASSISTANT and turn.turn
-    }
-    # An agent may answer more than once in a turn, and only its last answer is kept.
-    turn, earlier = talk.answered
-    superseded = [earlier] if turn in answers.values() and earlier not in answers else []
-    for request in await parts.chats.store(requests, instead_of=superseded):
-        talk.answered = (answers[request.id], request.id) if request.id in answers else talk.answered
-    talk.shown += [request.id for request in requests]
+    answered, earlier = talk.answered
+    ids = await parts.chats.capture(requests, talk.recorded, [earlier] if answered in answers else [])
+    for turn, name in zip(waiting, ids, strict=True):
+        if turn is answers.get(turn.turn):
+            talk.answered = turn.turn, name
+    talk.shown += ids
+    talk.recorded = [*talk.recorded, *ids][-_RECORDED_KEPT:]
     talk.waiting = []
     talk.save()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import json
 import logging
-import os
 import threading
 import time
 from pathlib import Path
@@ -15,9 +15,10 @@ from typing import IO, Literal
 from memweave.agents.adapter import LIMITS, NO_HOOKS, Adapter, Event
 from memweave.agents.adapters import ADAPTERS
 from memweave.agents.faults import note_fault
-from memweave.agents.locating import Enrolment, Place, locate, ready
-from memweave.core.caller import DeclinedError, absolute, for_this_caller, remote, variables
-from memweave.exceptions import ConfigError, MemWeaveError, StorageError
+from memweave.agents.locating import Enrolment, Place, locate, project_of, ready
+from memweave.agents.session_folders import starting_folder
+from memweave.core.caller import DeclinedError, for_this_caller, remote, variables
+from memweave.exceptions import ConfigError, MemWeaveError
 
 Level = Literal["project", "global", "plugin"]
 
@@ -36,6 +37,7 @@ class Hook(logging.Handler):
         self._event: Event | None = None
         self._workspace: Path | None = None
         self._context: list[str] = []
+        self._notice = ""
         self._declined = self.gave_up = False
 
     def answer(self, given: IO[bytes]) -> str:
@@ -58,9 +60,8 @@ class Hook(logging.Handler):
         if self.gave_up:
             self._note(f"gave up after {self._allowed:g} s{'' if self._event else ' with no input'}")
         context = "\n".join(filter(None, self._context))
-        return (
-            json.dumps(ADAPTERS[self._agent].reply(self._event, context)) if self._event and context else ""
-        )
+        reply = ADAPTERS[self._agent].reply(self._event, context, self._notice) if self._event else None
+        return json.dumps(reply) if reply else ""
 
     def emit(self, record: logging.LogRecord) -> None:
         self._note(record.getMessage())
@@ -74,11 +75,12 @@ class Hook(logging.Handler):
             if event is None:
                 return
             self._allowed = LIMITS[event.kind][1]
-            if place := self._place(adapter, event):
+            folder = starting_folder(adapter.name, event)
+            if place := self._place(adapter, folder):
                 from memweave.agents.handling import handle
 
                 with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-                    runner.run(handle(adapter, event, place, self._say))
+                    runner.run(handle(adapter, event, place, folder, self._say, self._tell))
         except DeclinedError:
             self._declined = True
         except Exception as error:
@@ -89,12 +91,14 @@ class Hook(logging.Handler):
             raise TimeoutError("the answer came too late for the agent")
         self._context.append(context)
 
-    def _place(self, adapter: Adapter, event: Event) -> Place | None:
+    def _tell(self, notice: str) -> None:
+        self._notice = self._notice or notice
+        self._note(notice)
+
+    def _place(self, adapter: Adapter, folder: Path) -> Place | None:
         """Where to work, or None if there is nowhere or another of our hooks does this work."""
-        if not os.path.isdir(folder := absolute(event.folder or "")):
-            raise StorageError(f"the agent's folder {folder} does not exist")
         place = locate(folder, self._named, is_global=self._level != "project")
-        if place is None or (self._level != "project" and adapter.name in place.served):
+        if place is None or (self._level != "project" and has_project_hooks(adapter, place, folder)):
             return None
         if self._level == "plugin" and (enrolled := Enrolment.of(None)) and adapter.name in enrolled.agents:
             return None
@@ -105,6 +109,14 @@ class Hook(logging.Handler):
 
     def _note(self, message: str) -> None:
         note_fault(self._agent, self._workspace, f"{self._event.name}: {message}" if self._event else message)
+
+
+def has_project_hooks(adapter: Adapter, place: Place, folder: Path) -> bool:
+    """A worktree or a nested repository shares its project's setup, but may lack the agent's file."""
+    if place.enrolment and adapter.name in place.enrolment.agents:
+        with contextlib.suppress(OSError):
+            return f" hook {adapter.name}".encode() in adapter.files(project_of(folder))[0].read_bytes()
+    return False
 
 
 def _payload(given: IO[bytes]) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""Which workspace an agent uses in a folder, by the records that `mem setup` keeps for this user."""
+"""Which workspace serves a folder, by the records that `mem setup` keeps for this user."""
 
 from __future__ import annotations
 
@@ -6,35 +6,44 @@ import contextlib
 import hashlib
 import json
 import os
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from memweave.config import SETTINGS_FILE, MemoryConfig
-from memweave.core.scope import Project
+from memweave.core.scope import Project, is_name
 from memweave.exceptions import StorageError
 from memweave.text.display import one_line
-from memweave.text.encoding import decode_settings
-from memweave.transcripts.log import dig
+from memweave.workspace.checkout import checkout_of, in_main_worktree
 from memweave.workspace.settings import home_folder, is_workspace, nearest_workspace
-from memweave.workspace.trust import Boundary, save_record, user_record
+from memweave.workspace.trust import Boundary
+from memweave.workspace.user_records import (
+    record_about,
+    repository_value,
+    save_record,
+    save_record_about,
+    user_record,
+)
 
 _RECORDS = "agents"
 _GLOBAL = "global"
+_NAMESPACE = ".namespace"
 
 
 @dataclass(slots=True)
 class Enrolment:
-    """What `mem setup` did for one project, or for all projects if `project` is None."""
+    """What `mem setup` did for one project and its worktrees, or for all projects if `project` is None."""
 
     project: Path | None
     workspace: Path
     agents: dict[str, dict[str, Any]] = field(default_factory=dict)  # see `setup._finish`
+    is_outdated: bool = False  # the project has moved, or the record still goes by its path
 
     @classmethod
     def of(cls, project: Path | None) -> Enrolment | None:
-        return cls._read(user_record(_RECORDS, project or _GLOBAL))
+        if project is None:
+            return cls._read(user_record(_RECORDS, _GLOBAL))
+        return cls._read(record_about(_RECORDS, project), project)
 
     @classmethod
     def every(cls) -> list[Enrolment]:
@@ -43,26 +52,45 @@ class Enrolment:
         )
 
     def save(self) -> None:
-        values = {"project": self.project and str(self.project), "workspace": str(self.workspace)}
-        save_record(
-            user_record(_RECORDS, self.project or _GLOBAL),
-            values | {"agents": self.agents} if self.agents else None,
-        )
+        project = self.project
+        values = {
+            "project": project and str(project),
+            "workspace": str(self.workspace),
+            "agents": self.agents,
+        }
+        if project is None:
+            save_record(user_record(_RECORDS, _GLOBAL), values if self.agents else None)
+        else:
+            values["main"] = str(in_main_worktree(project))
+            save_record_about(_RECORDS, project, values if self.agents else None)
 
     @classmethod
-    def _read(cls, file: Path) -> Enrolment | None:
-        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+    def _read(cls, file: Path, project: Path | None = None) -> Enrolment | None:
+        """`project` is where the recorded one is now, or another worktree of it."""
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             values = json.loads(file.read_bytes())
-            project = Path(values["project"]) if values["project"] else None
-            return cls(project, Path(values["workspace"]), dict(values["agents"]))
+            recorded = Path(values["project"]) if values["project"] else None
+            found = cls(project or recorded, Path(values["workspace"]), dict(values["agents"]))
+            if project and recorded:
+                found._follow(project, recorded, Path(values.get("main", recorded)))
+                found.is_outdated |= "main" not in values
+            return found
         return None
+
+    def _follow(self, project: Path, recorded: Path, main: Path) -> None:
+        for record in self.agents.values():
+            record["made"] = [name.replace(str(recorded), str(project), 1) for name in record.get("made", ())]
+        here, there = checkout_of(project), checkout_of(main)
+        if here and not (there and there.common == here.common and main.is_dir()):
+            self.is_outdated = True
+            if self.workspace.is_relative_to(main):
+                self.workspace = in_main_worktree(project) / self.workspace.relative_to(main)
 
 
 class Place(NamedTuple):
     workspace: Path
     namespace: Project | None = None  # keeps projects apart in the user's own workspace
-    served: tuple[str, ...] = ()  # the agents whose project hooks serve this folder
-    capture: bool = True  # False if the project forbids it, whatever the workspace allows
+    enrolment: Enrolment | None = None  # of the project that `mem setup` has tied to the workspace
 
 
 def locate(folder: Path, named: Path | None, *, is_global: bool) -> Place | None:
@@ -70,14 +98,29 @@ def locate(folder: Path, named: Path | None, *, is_global: bool) -> Place | None
     folder = Path(os.path.realpath(folder))
     if named and not is_global:
         return Place(named)
-    if enrolled := next(filter(None, map(Enrolment.of, (folder, *folder.parents))), None):
-        return Place(enrolled.workspace, served=tuple(enrolled.agents))
+    if enrolled := _enrolment_around(folder):
+        return Place(enrolled.workspace, None, enrolled)
     nearest = nearest_workspace(folder)
     if nearest and Boundary(nearest).is_trusted:
         return Place(nearest)
     if is_global or Enrolment.of(None):
-        return Place(named or own_workspace(), namespace_of(project_of(folder)), (), _allows_capture(nearest))
+        return Place(named or own_workspace(), namespace_of(project_of(folder)))
     return Place(nearest) if nearest else None
+
+
+def locate_for_command(folder: Path) -> Place | None:
+    """Like a hook, except that whoever types a command inside a workspace means that one."""
+    nearest, enrolled = nearest_workspace(folder), _enrolment_around(folder)
+    if enrolled and enrolled.project:
+        project = in_main_worktree(enrolled.project)
+        if not (nearest and project in nearest.parents):
+            return Place(enrolled.workspace, None, enrolled)
+    if nearest:
+        return Place(nearest)
+    project = project_of(folder)
+    if Enrolment.of(None) or repository_value(project, _NAMESPACE, None):  # the plugin has no record
+        return Place(own_workspace(), None if folder == home_folder() else namespace_of(project))
+    return None
 
 
 def ready(place: Place, *, named: bool) -> Place:
@@ -88,6 +131,9 @@ def ready(place: Place, *, named: bool) -> Place:
         raise StorageError(
             f"the workspace {place.workspace} has been moved or deleted; run `mem setup` again"
         )
+    if place.enrolment and place.enrolment.is_outdated:
+        with contextlib.suppress(StorageError):
+            place.enrolment.save()
     return place
 
 
@@ -109,18 +155,25 @@ def project_of(folder: Path) -> Path:
 
 
 def namespace_of(project: Path) -> Project:
-    digest = hashlib.sha256(os.fsencode(project)).hexdigest()[:6]
-    return Project(f"{'-'.join(one_line(project.name).split())[:60]}-{digest}")
+    """A repository keeps its namespace in its git directory, also for its worktrees and submodules."""
+    while (checkout := checkout_of(project)) and checkout.top == project and checkout.is_submodule:
+        project = project_of(project.parent)
+    main = in_main_worktree(project)
+    name = "-".join(one_line(main.name).split())[:60]
+    by_path = f"{name}-{hashlib.sha256(os.fsencode(main)).hexdigest()[:6]}"
+
+    def claim() -> str:
+        """The first repository at a path takes that path's name, under which version 1.1 stored its lines."""
+        if (record := user_record("namespaces", by_path)).exists():
+            return f"{name}-{os.urandom(3).hex()}"
+        save_record(record, by_path)
+        return by_path
+
+    kept = repository_value(project, _NAMESPACE, claim) if checkout and checkout.top == project else None
+    return Project(kept if kept and is_name(kept) else by_path)
 
 
-def _allows_capture(workspace: Path | None) -> bool:
-    """This one setting is honoured even in a workspace that is not trusted, since it can only forbid."""
-    if workspace is None:
-        return True
-    try:
-        settings = tomllib.loads(
-            decode_settings(Boundary(workspace, strict=True).contents(SETTINGS_FILE) or b"").text
-        )
-    except (OSError, ValueError, RecursionError):
-        return False
-    return dig(settings, dict, "capture").get("enabled") is not False
+def _enrolment_around(folder: Path) -> Enrolment | None:
+    checkout, main = checkout_of(folder), in_main_worktree(folder)
+    inside = [p for p in (folder, *folder.parents) if checkout and p.is_relative_to(checkout.top)]
+    return next(filter(None, map(Enrolment.of, dict.fromkeys([*inside, main, *main.parents]))), None)

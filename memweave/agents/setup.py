@@ -14,14 +14,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memweave.agents.adapter import LIMITS, Adapter
-from memweave.agents.handling import hook_config
-from memweave.agents.locating import Enrolment, Place, own_workspace, project_of
+from memweave.agents.locating import Enrolment, own_workspace, project_of
 from memweave.agents.registration import SERVER, Registration
+from memweave.api.calls import within
+from memweave.api.operations import Operations
+from memweave.api.runtime import Runtime
 from memweave.api.store import MemWeave
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError
+from memweave.workspace.checkout import in_main_worktree
 from memweave.workspace.folder import Workspace, read_text
 from memweave.workspace.saving import Save, contents, save
+from memweave.workspace.sessions import locked, sessions_of
 from memweave.workspace.settings import home_folder, is_workspace, load_config, nearest_workspace
 from memweave.workspace.trust import Boundary
 
@@ -47,6 +51,7 @@ class Report:
     dry_run: bool
     changed: dict[str, str] = field(default_factory=dict)  # what happened to each file
     capture: bool = False
+    chats: str = ""  # the folder that they are recorded in
     distill: str = "off"
     approval: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -107,7 +112,7 @@ def _begin(adapter: Adapter, folder: Path, wishes: Wishes) -> tuple[Enrolment, R
     for file in adapter.files(project) if project else ():
         Boundary(project or "").checked(file)
     enrolled = Enrolment.of(project) or Enrolment(
-        project, nearest_workspace(project) or project if project else own_workspace()
+        project, _workspace_of(project) if project else own_workspace()
     )
     if wishes.workspace and not wishes.remove:
         enrolled.workspace = wishes.workspace
@@ -117,11 +122,16 @@ def _begin(adapter: Adapter, folder: Path, wishes: Wishes) -> tuple[Enrolment, R
     return enrolled, Registration(adapter, project, made)
 
 
+def _workspace_of(project: Path) -> Path:
+    """A new one goes in the main worktree, so that it outlives the others."""
+    return nearest_workspace(project) or in_main_worktree(project)
+
+
 def _register(adapter: Adapter, enrolled: Enrolment, files: Registration, report: Report) -> None:
     if enrolled.project is None:
         where = ["--global"]
     else:
-        is_found = enrolled.workspace in (enrolled.project, nearest_workspace(enrolled.project))
+        is_found = enrolled.workspace in (enrolled.project, _workspace_of(enrolled.project))
         where = [] if is_found else ["-w", str(enrolled.workspace)]
     files.set_hooks(hook_entries(adapter, [*program(), "hook", adapter.name, *where]))
     distill = [] if report.distill == "off" else ["--distill", report.distill]
@@ -151,18 +161,29 @@ async def _prepare_workspace(root: Path, wishes: Wishes, report: Report) -> None
         report.changed[str(root)] = "made the workspace"
     if report.capture != config.capture.enabled:
         report.changed[str(root / SETTINGS_FILE)] = f"turned capture {'on' if report.capture else 'off'}"
+    report.chats = str(
+        (await asyncio.to_thread(Boundary(root).personal_folder) or config.memory_dir) / "chats"
+    )
     if wishes.dry_run:
         return
     async with MemWeave(config) as memory:
+        await within(memory, Runtime.operations, Operations.relocate)
         if is_new:
             await memory.init()
         if report.capture != config.capture.enabled:
             await asyncio.to_thread(_set_capture, config, report.capture)
         await memory.index()
-        await memory.search("a first search downloads the model, which no hook does", max_results=1)
-    strict = await asyncio.to_thread(lambda: Workspace(hook_config(Place(root))))
-    if requests := await asyncio.to_thread(strict.requests):
-        report.warnings.append(f"hooks follow no path unasked, and {strict.boundary.advice(requests)}")
+        await memory.search(
+            "a first search downloads the model, which no hook does", max_results=1, all_scopes=True
+        )
+    workspace = await asyncio.to_thread(Workspace, config)
+    if requests := await asyncio.to_thread(workspace.requests):
+        report.warnings.append(workspace.boundary.advice(requests))
+    if not report.capture:
+        for state in await asyncio.to_thread(lambda: [s for s in sessions_of(workspace) if s.waiting]):
+            async with locked(state.file, config.lock_timeout) as talk:
+                talk.drop_waiting()
+                talk.save()
 
 
 def _set_capture(config: MemoryConfig, enabled: bool) -> None:

@@ -31,7 +31,10 @@ async def status(runtime: Runtime) -> StoreStatus:
     config, embedder = runtime.config, runtime.indexer.embedder
     totals, state = await runtime.index.totals(), await runtime.index.state()
     stale = not state.read_only and (await runtime.indexer.files.stale())[0]
-    capacity = config.cache.capacity
+    capacity, personal = (
+        config.cache.capacity,
+        await asyncio.to_thread(runtime.workspace.boundary.personal_folder),
+    )
     return StoreStatus(
         files=totals.files,
         chunks=totals.chunks,
@@ -49,6 +52,7 @@ async def status(runtime: Runtime) -> StoreStatus:
         embeddings_pending=pending,
         tokens_used=totals.tokens_used,
         index_bytes=totals.size,
+        personal_dir=str(personal) if personal else None,
     )
 
 
@@ -130,6 +134,14 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
 
 
 async def _git(runtime: Runtime) -> AsyncIterator[Finding]:
+    boundary = runtime.workspace.boundary
+    for orphan in await asyncio.to_thread(
+        lambda: found[0].orphans() if (found := boundary.checkout()) else []
+    ):
+        advice = f"if this is that workspace, move its files into {boundary.personal_folder()}"
+        yield Finding(
+            "git", "warning", f"{orphan} belongs to a workspace that was moved or deleted; {advice}"
+        )
     if tracked := await asyncio.to_thread(runtime.workspace.tracked_state):
         target = STATE_FOLDER if tracked[0].startswith(f"{STATE_FOLDER}/") else shlex.quote(tracked[0])
         advice = f"run `git rm -r --cached {target}`"

@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from memweave.api.runtime import Runtime
-from memweave.config import SETTINGS_FILE
+from memweave.config import SETTINGS_FILE, MemoryConfig
+from memweave.core.places import usual_path
 from memweave.core.records import FileRecord, Selection
 from memweave.core.scope import Filters
-from memweave.exceptions import StorageError
+from memweave.exceptions import GitError, StorageError
 from memweave.text.display import count
 from memweave.types import Finding
 from memweave.workspace import rules
+from memweave.workspace.checkout import checkout_of
 from memweave.workspace.folder import Workspace
+from memweave.workspace.saving import contents
+from memweave.workspace.settings import nearest_workspace
 
 _WHOLE_TREE = f'set layout = "tree" in {SETTINGS_FILE}'
 
@@ -42,6 +47,23 @@ async def hidden_classes(runtime: Runtime) -> list[str]:
             f'To search them, {_WHOLE_TREE}; layout = "memory" ends this notice.'
         )
     return notices
+
+
+def worktree_notice(config: MemoryConfig, folder: Path) -> str | None:
+    """Worktrees share the main one's memory, so what the one around `folder` changes is not in it."""
+    checkout, own = checkout_of(folder), nearest_workspace(folder, own_checkout=True)
+    if not (checkout and checkout.is_linked and own and own.is_relative_to(checkout.top)):
+        return None
+    root, is_memory = Path(config.workspace_dir), rules.membership(config)
+    with contextlib.suppress(GitError, OSError):
+        paths = (file.relative_to(own) for file in (checkout.changed(own) if own != root else ()))
+        notes = [p for p in paths if is_memory(p.as_posix()) and contents(own / p) != contents(root / p)]
+        if notes:
+            return (
+                f"left out: {count(len(notes), 'note')} that this worktree has changed, since the project's "
+                f"memory is in {root}; `-w {own}` uses this worktree's files"
+            )
+    return None
 
 
 def unclear_day(file: FileRecord) -> str | None:
@@ -100,7 +122,7 @@ def _described(workspace: Workspace, path: str, data: bytes, known: list[FileRec
 
 def _why_not(workspace: Workspace, location: str | Path) -> str:
     path = rules.shown_path(workspace.root, location)
-    file, names = workspace.root / path, path.split("/")
+    file, names = workspace.boundary.location(path), usual_path(path).split("/")
     skipped = next((n for n in names if n.startswith(rules.HIDDEN) or n in rules.VENDORED), None)
     named = "name it in the setting extra_paths"
     if request := workspace.boundary.blocked(path):

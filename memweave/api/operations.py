@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
+import functools
 from pathlib import Path
 from typing import Any
 
+from memweave.core import validation
 from memweave.core.protocols import Index
-from memweave.core.scope import Filters
+from memweave.core.scope import Filters, omits_user
 from memweave.exceptions import ConfigError
 from memweave.history.review import Review
 from memweave.indexer import Indexer
@@ -69,9 +71,29 @@ class Operations:
         return await find_conflicts(self.catalog, self.indexer, filters, limit)
 
     async def import_history(
-        self, filters: Filters, paths: Any, format: str | None, project: str | Path | None, dry_run: bool
+        self,
+        filters: Filters,
+        paths: Any,
+        format: str | None,
+        project: str | Path | None,
+        dry_run: bool,
+        shared: bool,
     ) -> ImportResult:
-        return await import_history(self.chats, self.workspace, filters, paths, format, project, dry_run)
+        check = functools.partial(self.check_user, filters, shared)
+        return await import_history(
+            self.chats, self.workspace, filters, paths, format, project, dry_run, check
+        )
+
+    async def check_user(self, filters: Filters, shared: bool = False) -> None:
+        """Refuse a write that might share a user's words by an omission."""
+        validation.boolean("shared", shared)
+        if omits_user(filters, shared, self.workspace.config.require_user):
+            await self.catalog.check_no_user(filters)
+
+    async def relocate(self) -> None:
+        """Move what belongs in the personal folder now, as the next write would."""
+        async with self.writer.locked(indexing=False):
+            pass
 
     async def init(self, union_merge: bool) -> list[str]:
         async with self.writer.locked(indexing=False):

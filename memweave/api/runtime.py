@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import functools
 import importlib
-import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,18 +12,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from memweave.config import MemoryConfig
 from memweave.core.caller import DeclinedError, remote
+from memweave.core.caveats import caveat, collected_caveats
 from memweave.core.protocols import EmbeddingProvider, LanguageModel
-from memweave.core.scope import require_user
+from memweave.core.scope import is_chat, require_user
 from memweave.exceptions import StorageError
 from memweave.index.backends import make_index
 from memweave.index.recovery import with_recovery
 from memweave.indexer import Indexer
+from memweave.memories import retractions
 from memweave.providers.embedder import make_embedder, make_multilingual
 from memweave.providers.hub import Downloads
 from memweave.providers.rerank import Reranker
 from memweave.search.pipeline import Searcher, merged
 from memweave.search.plugins import Plugins
-from memweave.search.query import make_query
+from memweave.search.query import Query, make_query
 from memweave.types import SearchResults
 from memweave.workspace.folder import Workspace
 from memweave.workspace.settings import load_config, variable, with_inherited
@@ -32,8 +33,6 @@ from memweave.workspace.settings import load_config, variable, with_inherited
 if TYPE_CHECKING:
     from memweave.api.operations import Operations
     from memweave.learning.learner import Learner
-
-log = logging.getLogger(__name__)
 
 
 class Extensions(NamedTuple):
@@ -113,11 +112,6 @@ class Runtime:
             )
         return self._learner
 
-    def forget_turns(self, user: str | None, conversation: str | None) -> None:
-        """After a purge: `learn` keeps the last turns of a conversation, to give the model their context."""
-        if self._learner:
-            self._learner.forget_turns(user, conversation)
-
     async def search(
         self, text: str, keywords: Mapping[str, Any], *, is_prompt: bool = False
     ) -> SearchResults:
@@ -125,11 +119,23 @@ class Runtime:
         query = await asyncio.to_thread(make_query, text, keywords, self.config)
         require_user(self.config.require_user, query.filters)
         query = query.as_prompt() if is_prompt else query
-        found, also = [await self.searcher.search(query)], query.options.also
-        for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
-            other = await self._other(root)
-            found.append(await with_recovery(other.index, functools.partial(other.searcher.search, query)))
-        return merged(found, query.options.max_results)
+        with collected_caveats() as caveats:
+            found, also = [await self._search_here(query)], query.options.also
+            for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
+                other = await self._other(root)
+                found.append(await with_recovery(other.index, functools.partial(other._search_here, query)))
+        results = merged(found, query.options.max_results)
+        results.warnings = tuple(caveats)
+        return results
+
+    async def _search_here(self, query: Query) -> SearchResults:
+        """What was forgotten does not come back as a turn that once said it."""
+        results = await self.searcher.search(query)
+        if not query.options.history and any(is_chat(line) for hit in results for line in (hit, *hit.later)):
+            forgotten = await retractions.forgotten_memories(self.index.view, query.filters)
+            share = retractions.LOOSELY if query.is_prompt else retractions.CLOSELY
+            results[:] = await asyncio.to_thread(retractions.without_retracted, results, forgotten, share)
+        return results
 
     def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:
         if named and remote.get():  # a server opens no folder on a request's word
@@ -142,7 +148,7 @@ class Runtime:
             if root.is_dir():
                 roots.append(root)
             elif named is None:  # a shared setting may name a folder that only some people have
-                log.warning("the workspace %s in the setting `also` does not exist; left out", root)
+                caveat(f"the workspace {root} in the setting `also` does not exist; left out")
             else:
                 raise StorageError(f"the workspace {root} does not exist")
         return [root for root in dict.fromkeys(roots) if root != own]

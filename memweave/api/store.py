@@ -57,7 +57,8 @@ class MemWeave(Openable):
 
     Most methods take the scope keywords. `user` and `agent` name the caller, who sees shared memories and
     its own private ones. `namespace` and `type` narrow what is read, and are stored with what is written.
-    `all_scopes=True` sees every user's and agent's memories.
+    `all_scopes=True` sees every user's and agent's memories. Once a workspace has several users, a call that
+    stores text raises `UserRequiredError` unless it names one, or says with `shared=True` that none is meant.
 
     Any method raises `ConfigError` for a bad argument and `StorageError` if a file or the index cannot be
     used. A method that takes an id raises `MemoryNotFoundError` if the caller sees no such memory, and
@@ -238,6 +239,7 @@ class MemWeave(Openable):
         namespace: str | None = None,
         type: str | None = None,
         all_scopes: bool = False,
+        shared: bool = False,
         pending: bool = False,
         **changes: Unpack[Changes],
     ) -> Memory:
@@ -250,7 +252,8 @@ class MemWeave(Openable):
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """
         scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
-        return await parts.reviser.update(id, text, self._filters(scope), changes, pending=pending)
+        filters = await self._writing(parts, scope, shared)
+        return await parts.reviser.update(id, text, filters, changes, pending=pending)
 
     @using(Runtime.operations)
     async def forget(
@@ -356,27 +359,25 @@ class MemWeave(Openable):
         """
         return await parts.pruner.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
 
-    @using(Runtime.itself)
+    @using(Runtime.operations)
     async def purge(
         self,
-        runtime: Runtime,
+        parts: Operations,
         id: str | None = None,
         *,
         conversation: str | None = None,
+        forgotten: bool = False,
         dry_run: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> Removal:
         """Erase memories from the files and the index for good. Git's history is not rewritten.
 
         With an `id`, it erases that memory, and with a `conversation`, all that came from it. With only a
-        `user` or an `agent`, it erases all of theirs. With none of these, it erases the forgotten memories.
-        `dry_run` changes nothing. The result's `unreached` names the places where the text may remain.
+        `user` or an `agent`, it erases all of theirs. With `forgotten`, or with none of these, it erases the
+        scope's forgotten memories. `dry_run` changes nothing. The result's `unreached` names the places where
+        the text may remain.
         """
-        filters = self._filters(scope)
-        removal = await (await runtime.operations()).purger.purge(id, filters, dry_run, conversation)
-        if not dry_run:
-            runtime.forget_turns(filters.user, conversation)
-        return removal
+        return await parts.purger.purge(id, self._filters(scope), dry_run, conversation, forgotten)
 
     @using(Runtime.operations)
     async def preferences(
@@ -384,7 +385,7 @@ class MemWeave(Openable):
     ) -> dict[str, Any]:
         """Return the shared preferences, overridden by those of `user`.
 
-        In the methods for preferences, `all_scopes` only tells `require_user` that no user is meant.
+        In the methods for preferences, `all_scopes` only says that no user is meant.
         """
         return await parts.preferences.read(self._filters({"user": user, "all_scopes": all_scopes}).user)
 
@@ -399,28 +400,27 @@ class MemWeave(Openable):
         self, parts: Operations, user: str | None, values: Mapping[str, Any], *, all_scopes: bool = False
     ) -> dict[str, Any]:
         """Set several preferences in one write. Returns all of the user's preferences."""
-        return await parts.preferences.set(
-            self._filters({"user": user, "all_scopes": all_scopes}).user, values
-        )
+        filters = await self._writing(parts, {"user": user, "all_scopes": all_scopes})
+        return await parts.preferences.set(filters.user, values)
 
     @using(Runtime.operations)
     async def unset_preference(
         self, parts: Operations, user: str | None, key: str, *, all_scopes: bool = False
     ) -> dict[str, Any]:
         """Remove a preference if it is set. Returns the preferences that remain."""
-        return await parts.preferences.unset(
-            self._filters({"user": user, "all_scopes": all_scopes}).user, key
-        )
+        filters = await self._writing(parts, {"user": user, "all_scopes": all_scopes})
+        return await parts.preferences.unset(filters.user, key)
 
-    @using(Runtime.learner)
+    @using(Runtime.itself)
     async def learn(
         self,
-        learner: Learner,
+        runtime: Runtime,
         messages: Sequence[Any],
         *,
         conversation: str | None = None,
         dry_run: bool = False,
         pending: bool = False,
+        shared: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> LearnResult:
         """Extract facts and relations from chat messages in OpenAI's or Anthropic's format, and store them.
@@ -431,9 +431,11 @@ class MemWeave(Openable):
 
         Raises `LanguageModelError` if the model cannot be reached. The same call then resumes.
         """
-        return await learner.learn(
-            messages, self._filters(scope), conversation, dry_run=dry_run, pending=pending
+        learner, filters = (
+            await runtime.learner(),
+            await self._writing(await runtime.operations(), scope, shared),
         )
+        return await learner.learn(messages, filters, conversation, dry_run=dry_run, pending=pending)
 
     @using(Runtime.operations)
     async def import_history(
@@ -444,6 +446,7 @@ class MemWeave(Openable):
         format: str | None = None,
         project: str | Path | None = None,
         dry_run: bool = False,
+        shared: bool = False,
         **scope: Unpack[ScopeArguments],
     ) -> ImportResult:
         """Store what was said in coding agents' logs, or in exports of ChatGPT, Claude.ai and Mem0.
@@ -452,7 +455,8 @@ class MemWeave(Openable):
         is the workspace's repository by default. `format` overrides detection. Nothing is stored twice, so
         the same call resumes an interrupted import. Raises `ConfigError` if no turn is found.
         """
-        return await parts.import_history(self._filters(scope), paths, format, project, dry_run)
+        filters = make_filters(self.config.now(), **_known(scope))  # an export may name its own users
+        return await parts.import_history(filters, paths, format, project, dry_run, shared)
 
     @using(Runtime.learner)
     async def distill(
@@ -479,10 +483,10 @@ class MemWeave(Openable):
         """
         return await learner.approve(id, self._filters(scope))
 
-    @using(Runtime.learner)
+    @using(Runtime.itself)
     async def flush(
         self,
-        learner: Learner,
+        runtime: Runtime,
         conversation: Sequence[Any],
         *,
         model: str | None = None,
@@ -493,7 +497,8 @@ class MemWeave(Openable):
 
         Returns the model's answer, or None if it found nothing. Raises `FlushError` if that fails.
         """
-        return await learner.flush(conversation, model, system_prompt, self._filters(scope))
+        filters = await self._writing(await runtime.operations(), scope)
+        return await (await runtime.learner()).flush(conversation, model, system_prompt, filters)
 
     @using(Runtime.operations)
     async def graph(
@@ -661,6 +666,10 @@ class MemWeave(Openable):
         return require_user(
             self.config.require_user, make_filters(self.config.now(), **_known(scope), **narrowing)
         )
+
+    async def _writing(self, parts: Operations, scope: ScopeArguments, shared: bool = False) -> Filters:
+        await parts.check_user(filters := make_filters(self.config.now(), **_known(scope)), shared)
+        return filters
 
     def _day(self, as_of: dt.date | None) -> dt.date:
         return validation.as_day("as_of", as_of) or self.config.now().date()

@@ -17,6 +17,7 @@ from memweave.cli.app import (
     check_flags,
     command,
     echo,
+    enter_project,
     invocation,
     llm_option,
     quiet_option,
@@ -26,12 +27,11 @@ from memweave.cli.app import (
 )
 from memweave.cli.params import PATH, scope_options
 from memweave.config import DEFAULT_DISTILLED
-from memweave.core import places
 from memweave.core.caller import remote
 from memweave.core.tools import AGENTS, IMPORT_FORMATS
 from memweave.text.display import count, one_line
 from memweave.types import DistillResult, ImportResult
-from memweave.workspace.settings import named_workspace, nearest_workspace
+from memweave.workspace.settings import named_workspace
 
 if TYPE_CHECKING:
     from memweave.agents.setup import Report
@@ -52,6 +52,7 @@ global_option = click.option(
     "mem setup codex --global",
     "mem setup gemini --no-capture",
     "mem setup cursor --remove",
+    locates=False,
 )
 @click.argument("agent", type=click.Choice(AGENTS))
 @click.option(
@@ -93,6 +94,7 @@ class _NeverFailing(click.Command):
 @command(
     "mem hook claude < event.json",
     as_json=False,
+    locates=False,
     cls=_NeverFailing,
     context_settings={"allow_extra_args": True},
 )
@@ -117,7 +119,11 @@ def hook(agent: str, is_global: bool, plugin: bool) -> None:
 
 
 @command(
-    "mem import", "mem import chatgpt-export.zip --user an", "mem import mem0.json --dry-run", name="import"
+    "mem import",
+    "mem import chatgpt-export.zip --user an",
+    "mem import mem0.json --dry-run",
+    name="import",
+    locates=False,
 )
 @click.argument("paths", nargs=-1, type=PATH, metavar="[PATH]...")
 @click.option("--from", "format", type=click.Choice(IMPORT_FORMATS), help="The format. Default: detect it.")
@@ -135,8 +141,8 @@ def import_history(paths: tuple[str, ...], project: str | None, is_global: bool,
     from memweave.agents.locating import project_of
 
     if is_global or not named_workspace(invocation().workspace):
-        namespace = enter_project(project, is_global=is_global, unasked=False)
-        options["namespace"] = options["namespace"] or (None if paths else namespace)
+        namespace = enter_project(project, is_global=is_global)
+        options["namespace"] = options["namespace"] or (None if paths and is_global else namespace)
         project = project or str(project_of(Path.cwd()))
     result = run(lambda memory: memory.import_history(paths, project=project, **options))
     show(result, _imported)
@@ -170,22 +176,6 @@ def distill(helper: str | None, **options: Any) -> None:
     _fail_on(result.failures, "not distilled")
 
 
-def enter_project(project: str | None, *, is_global: bool, unasked: bool) -> str | None:
-    """Make this run use the workspace that hooks use in the project, and return the project's namespace."""
-    from memweave.agents.locating import locate, ready
-
-    named = named_workspace(invocation().workspace)
-    folder = Path(project if project and os.path.isdir(project) else ".")
-    place = locate(folder, named, is_global=is_global)
-    # Whoever types a command inside a workspace means that one, whether or not hooks may use it.
-    if place is None or (
-        place.namespace and not (unasked or is_global) and nearest_workspace(folder.resolve())
-    ):
-        return None
-    invocation().workspace = str(ready(place, named=named is not None).workspace)
-    return place.namespace
-
-
 def _fail_on(failures: Sequence[str], outcome: str) -> None:
     if failures:
         raise click.ClickException("\n".join(one_line(f"{outcome}: {failure}") for failure in failures))
@@ -207,10 +197,9 @@ def _set_up(done: Report, title: str) -> list[str]:
     )
     lines.append("It gets a briefing when it starts, and the memories that bear on each prompt.")
     if done.capture:
-        lines.append(
-            f"Your prompts and its final answers are recorded in {places.CHATS}/, which git ignores."
-        )
-        lines.append("Secrets are redacted. Tool output and <private>passages</private> are left out.")
+        lines.append(f"Your prompts and its final answers are recorded in {done.chats}, and never committed.")
+        lines.append("Tool output and <private>passages</private> are left out.")
+        lines.append("What looks like a key, a password or a card number is redacted, which can miss some.")
     else:
         lines.append("Capture is off, so nothing that is said is recorded. --capture turns it on.")
     if done.distill != "off":

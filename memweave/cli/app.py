@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import io
 import json
 import logging
@@ -15,15 +16,24 @@ from typing import Any, TypeVar
 import click
 
 from memweave import __version__
+from memweave.api.omissions import worktree_notice
 from memweave.api.store import MemWeave
 from memweave.cli.params import PATH, Decorator
 from memweave.config import BACKENDS
-from memweave.core.caller import DeclinedError, for_this_caller, remote
+from memweave.core.caller import DeclinedError, absolute, for_this_caller, remote, working_folder
 from memweave.exceptions import MemWeaveError, StorageError
 from memweave.text.display import one_line, printable
 from memweave.types import to_json
-from memweave.workspace.settings import find_workspace, load_config
+from memweave.workspace.settings import (
+    find_workspace,
+    is_workspace,
+    load_config,
+    named_workspace,
+    nearest_workspace,
+)
+from memweave.workspace.state import private_state
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _CHOSEN_BY_SERVER = ("embedding.model", "backend")
@@ -36,6 +46,8 @@ class Invocation:
     workspace: str | None = None
     debug: bool = False
     as_json: bool = False
+    is_named: bool = False  # by the user, and not found from the current folder
+    reads: bool = False  # the command changes no memory
     settings: dict[str, Any] = field(default_factory=dict)  # by dotted name
     server_flags: Mapping[str, Any] = field(default_factory=dict)  # of the process that runs it for another
 
@@ -112,17 +124,60 @@ for _option in _SHARED_OPTIONS:
 
 
 def command(
-    *shown: str, name: str | None = None, group: click.Group = cli, as_json: bool = True, **traits: Any
+    *shown: str,
+    name: str | None = None,
+    group: click.Group = cli,
+    as_json: bool = True,
+    reads: bool = False,
+    locates: bool = True,
+    **traits: Any,
 ) -> Decorator:
-    """Register a command, with the examples `shown` in its help and the options that all commands have."""
+    """Register a command, with the examples `shown` in its help and the options that all commands have.
+
+    One that `locates` uses the memory that hooks use in the current folder, and that project's namespace.
+    """
 
     def register(function: Callable[..., Any]) -> click.Command:
-        created = group.command(name, epilog=examples(*shown), **traits)(function)
+        @functools.wraps(function)
+        def start(**options: Any) -> None:
+            invocation().reads, invocation().is_named = reads, bool(named_workspace(invocation().workspace))
+            namespace = enter_project() if locates else None
+            if namespace and options.get("namespace", "") is None and not options.get("all_scopes"):
+                options["namespace"] = namespace
+            function(**options)
+
+        created = group.command(name, epilog=examples(*shown), **traits)(start)
         for option in (_json_option,) * as_json + _SHARED_OPTIONS:
             option(created)
         return created
 
     return register
+
+
+def enter_project(
+    project: str | None = None, *, as_hook: bool = False, is_global: bool = False
+) -> str | None:
+    """Make this run use the workspace of a project, or of this folder. Returns the project's namespace."""
+    from memweave.agents.locating import locate, locate_for_command, ready
+
+    named = named_workspace(invocation().workspace)
+    if named and not is_global:
+        return None
+    folder = Path(os.path.realpath(absolute(project if project and os.path.isdir(project) else "")))
+    place = locate(folder, named, is_global=is_global) if as_hook or is_global else locate_for_command(folder)
+    if place is None:
+        return None
+    invocation().workspace = str(ready(place, named=named is not None).workspace)
+    return place.namespace
+
+
+def enter_own_checkout() -> None:
+    """Make this run use the files of the worktree that it is in, for work that is about its branch."""
+    if not invocation().is_named:
+        here = working_folder()
+        invocation().workspace = str(
+            nearest_workspace(here, own_checkout=True) or find_workspace(upward=False)
+        )
 
 
 def echo(text: str, *, err: bool = False, nl: bool = True) -> None:
@@ -166,8 +221,17 @@ def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False, lasti
         caller.check_workspace(root)
         settings["progress"] = False
 
+    is_visit = invocation().reads and not invocation().is_named and not is_workspace(root)
+
     async def opened() -> T:
-        async with MemWeave(load_config(root, settings)) as memory:
+        config = load_config(root, settings)
+        if config.require_user is None and not lasting:  # whoever types a command owns the whole memory
+            config.require_user = False
+        if is_visit and not config.db_path:  # a read does not make the folder a workspace
+            config.db_path = private_state(config.resolved_db_path) / config.resolved_db_path.name
+        if not invocation().is_named and (notice := worktree_notice(config, working_folder())):
+            log.warning("%s", notice)
+        async with MemWeave(config) as memory:
             return await work(memory)
 
     return run_alone(opened())

@@ -25,7 +25,7 @@ _limit_option = click.option(
 )
 
 
-@command("mem conflicts", "mem conflicts --user an -n 5 --json")
+@command("mem conflicts", "mem conflicts --user an -n 5 --json", reads=True)
 @scope_options
 @_limit_option
 def conflicts(**options: Any) -> None:

@@ -54,7 +54,7 @@ def approve(id: str, **scope: Any) -> None:
     show(run(lambda memory: memory.approve(id, **scope)), lambda m: f"Approved {render.memory(m)}")
 
 
-@command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid")
+@command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid", reads=True)
 @click.argument("entity", nargs=-1, metavar="[ENTITY]")
 @scope_options
 @search_options("as_of")

@@ -61,30 +61,30 @@ def rebuild_index(take_over: bool) -> None:
     show(run(lambda memory: memory.rebuild_index(take_over=take_over)), render.index_result)
 
 
-@command("mem trust", "mem trust --revoke")
+@command("mem trust", "mem trust --revoke", locates=False)
 @click.option("--revoke", is_flag=True, help="Take back everything that was allowed for this workspace.")
 def trust(revoke: bool) -> None:
     """Allow the outside paths that this workspace's links and settings name, and let hooks use it."""
     root = existing_workspace()
     boundary = Boundary(root)
     before = boundary.allowed()
-    boundary.allow(None if revoke else before)
-    strictly = invocation().settings | {"trust": False, "unattended": True}  # as hooks see the workspace
+    boundary.trust(None if revoke else before)
+    strictly = invocation().settings | {"trust": False, "unattended": True}  # no language model is refused
     # A settings file that is behind a link can be read only after the link is allowed.
     while not revoke and (requests := Workspace(load_config(root, strictly)).requests()):
-        boundary.allow([*boundary.allowed(), *requests])
+        boundary.trust([*boundary.allowed(), *requests])
     allowed = boundary.allowed()
     added, revoked = sorted({*allowed} - {*before}), sorted({*before} - {*allowed})
     show({"workspace": str(root), "trusted": allowed, "added": added, "revoked": revoked}, render.trust)
 
 
-@command("mem stats --json")
+@command("mem stats --json", reads=True)
 def stats() -> None:
     """Show what the index holds."""
     show(run(MemWeave.status), render.status)
 
 
-@command("mem doctor", 'mem doctor "Clients/Acme/Dana Reyes.md"')
+@command("mem doctor", 'mem doctor "Clients/Acme/Dana Reyes.md"', reads=True)
 @click.argument("file", type=PATH, required=False)
 def doctor(file: str | None) -> None:
     """Check the index, the files, the model, git and the agents, or say whether and how FILE is indexed."""
@@ -101,7 +101,7 @@ def doctor(file: str | None) -> None:
         raise click.exceptions.Exit(1)
 
 
-@command("mem init", "mem init -w ~/notes")
+@command("mem init", "mem init -w ~/notes", locates=False)
 @click.option(
     "--union-merge/--no-union-merge",
     default=True,
@@ -126,6 +126,7 @@ def init(union_merge: bool) -> None:
     'eval "$(mem completion bash)"',
     "mem completion fish > ~/.config/fish/completions/mem.fish",
     as_json=False,
+    locates=False,
 )
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:

@@ -39,6 +39,7 @@ _LINE_RANGE = re.compile(r"(.+):(\d{1,12})(-(\d{1,12})?)?", re.DOTALL)
     'mem search "which database do we use?"',
     "mem search OPS-0712 --strategy keyword",
     'mem search "release plan" --since 2026-01-01 --json',
+    reads=True,
 )
 @click.argument("query", nargs=-1, required=True, metavar="QUERY")
 @search_options()
@@ -91,7 +92,7 @@ async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool)
     return f"No results{among}: the best score was {best:.2f} and {threshold}."
 
 
-@command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8")
+@command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8", reads=True)
 @click.argument("place", type=PATH, metavar="PATH[:FIRST-LAST]")
 @scope_options
 def get(place: str, **scope: Any) -> None:
@@ -110,7 +111,7 @@ def get(place: str, **scope: Any) -> None:
         echo(f"Left blank: {count(excerpt.hidden_lines, 'line')} that --all-scopes shows.", err=True)
 
 
-@command("mem files", "mem files --source sessions --json")
+@command("mem files", "mem files --source sessions --json", reads=True)
 @click.option("--source", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
 def files(source: str | None) -> None:
     """List the memory's files."""
@@ -118,7 +119,9 @@ def files(source: str | None) -> None:
     show(found, lambda found: render.files(found) + count(len(found), "file"))
 
 
-@command("mem list --user an", "mem list --tasks open", "mem list --type decision --json", name="list")
+@command(
+    "mem list --user an", "mem list --tasks open", "mem list --type decision --json", name="list", reads=True
+)
 @scope_options
 @search_options("metadata", "since", "until", "as_of")
 @click.option("--tasks", type=click.Choice(["open", "done"]), help="Only tasks.")
@@ -139,7 +142,7 @@ def list_memories(**options: Any) -> None:
     show(found, lambda found: "\n".join(map(render.memory, found)) or "No memories in this scope.")
 
 
-@command("mem show k3v9x2ab --user an", name="show")
+@command("mem show k3v9x2ab --user an", name="show", reads=True)
 @click.argument("id")
 @scope_options
 def show_memory(id: str, **scope: Any) -> None:
@@ -147,13 +150,13 @@ def show_memory(id: str, **scope: Any) -> None:
     show(run(lambda memory: memory.show(id, **scope)), render.memory)
 
 
-@command("mem users --json")
+@command("mem users --json", reads=True)
 def users() -> None:
     """List the users on whom anything is held."""
     show(run(MemWeave.users), lambda names: "\n".join(map(one_line, names)))
 
 
-@command("mem export --user an > an.jsonl")
+@command("mem export --user an > an.jsonl", reads=True)
 @click.option("--user", required=True, metavar="NAME", help="Whose memories to print.")
 @click.option("--agent", metavar="NAME", help="Only those that are private to this agent of theirs.")
 def export(**scope: Any) -> None:
@@ -162,7 +165,7 @@ def export(**scope: Any) -> None:
     show(list(map(json.loads, text.splitlines())), lambda _: text.removesuffix("\n"))
 
 
-@command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500')
+@command("mem context --user an", 'mem context "quarterly report" --user an --max-tokens 500', reads=True)
 @click.argument("query", nargs=-1, metavar="[QUERY]")
 @scope_options
 @search_options("also", "as_of")

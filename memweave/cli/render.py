@@ -182,6 +182,7 @@ def status(found: StoreStatus) -> str:
     limit = f" of at most {found.cache_max_entries:,}" if found.cache_max_entries else ""
     rows = {
         "Workspace": found.workspace_dir,
+        **({"Personal folder": found.personal_dir} if found.personal_dir else {}),
         "Index": f"{found.db_path} ({found.index_bytes / 1e6:.1f} MB)",
         "Up to date": "no; the next search or `mem index` reads the changes" if found.dirty else "yes",
         "Files": f"{found.files:,}",

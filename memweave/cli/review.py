@@ -9,6 +9,8 @@ import click
 from memweave.cli import render
 from memweave.cli.app import (
     command,
+    enter_own_checkout,
+    enter_project,
     invocation,
     run,
     show,
@@ -18,7 +20,13 @@ from memweave.cli.pull_request import as_markdown
 from memweave.text.display import one_line
 
 
-@command("mem diff", "mem diff HEAD~3 --json", "mem diff origin/main...HEAD --format markdown")
+@command(
+    "mem diff",
+    "mem diff HEAD~3 --json",
+    "mem diff origin/main...HEAD --format markdown",
+    reads=True,
+    locates=False,
+)
 @click.argument("rev", required=False)
 @click.option(
     "--format", type=click.Choice(["text", "markdown"]), help="Markdown suits a pull request's comment."
@@ -30,6 +38,10 @@ def diff(rev: str | None, format: str | None) -> None:
     """
     if format == "markdown" and invocation().as_json:
         raise click.UsageError("--format markdown and --json exclude each other")
+    if rev and ".." in rev:
+        enter_own_checkout()
+    else:
+        enter_project()
     found = run(lambda memory: memory.diff(rev))
     show(
         found,
@@ -48,10 +60,11 @@ def commit(ids: tuple[str, ...], message: str | None) -> None:
     show(done, lambda made: render.commits([made]) if made else "Nothing to commit.")
 
 
-@command("mem check", "mem check --staged")
+@command("mem check", "mem check --staged", reads=True, locates=False)
 @click.option("--staged", is_flag=True, help="Check the files as the next commit would have them.")
 def check(staged: bool) -> None:
     """Exit 1 if the memory has a fault that should stop a merge. It needs no model."""
+    enter_own_checkout()
     invocation().settings |= {"embedding.model": "none", "backend": "sqlite"}  # CI may reach neither
     faults = run(lambda memory: memory.check(staged=staged))
     show(
@@ -62,7 +75,7 @@ def check(staged: bool) -> None:
         raise click.exceptions.Exit(1)
 
 
-@command("mem log", "mem log -n 5 --json")
+@command("mem log", "mem log -n 5 --json", reads=True)
 @click.option("-n", "--limit", type=click.IntRange(1), default=20, metavar="N", help="Default: 20.")
 def log(limit: int) -> None:
     """List the commits that changed the memory, the newest first."""
@@ -70,7 +83,7 @@ def log(limit: int) -> None:
     show(found, lambda found: render.commits(found) or "No commits yet.")
 
 
-@command("mem history k3v9x2ab", "mem history k3v9x2ab --user an")
+@command("mem history k3v9x2ab", "mem history k3v9x2ab --user an", reads=True)
 @click.argument("id")
 @scope_options
 def history(id: str, **scope: Any) -> None:

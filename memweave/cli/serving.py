@@ -15,9 +15,10 @@ import click
 
 from memweave.api.store import MemWeave
 from memweave.cli import client, render
-from memweave.cli.agents import enter_project, global_option, project_option
+from memweave.cli.agents import global_option, project_option
 from memweave.cli.app import (
     command,
+    enter_project,
     invocation,
     model_option,
     run,
@@ -39,6 +40,7 @@ Job = Callable[[MemWeave], Coroutine[Any, Any, None]]
     "mem mcp --user an --read-only",
     "mem mcp --http --port 8765",
     as_json=False,
+    locates=False,
 )
 @click.option("--user", metavar="NAME", help="Act as this user in every call.")
 @click.option("--agent", metavar="NAME", help="Act as this agent in every call.")
@@ -78,9 +80,8 @@ def mcp(
         raise click.UsageError("--author writes shared memory and --agent private memory; give one of them")
     if distill and author not in AGENTS:
         raise click.UsageError(f"--distill needs --author with one of {', '.join(AGENTS)}")
-    if author or project or is_global:
-        found = enter_project(project, is_global=is_global, unasked=True)
-        namespace = namespace or found
+    found = enter_project(project, as_hook=bool(author or project), is_global=is_global)
+    namespace = namespace or found
     from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from typing import Any
 
 import click
@@ -12,6 +13,7 @@ from memweave.cli import render
 from memweave.cli.app import (
     cli,
     command,
+    enter_project,
     examples,
     run,
     show,
@@ -135,16 +137,36 @@ def prune(**options: Any) -> None:
     show(run(lambda memory: memory.prune(**options)), _listed)
 
 
-@command("mem purge --user an", "mem purge k3v9x2ab", "mem purge --all-scopes --dry-run")
+@command(
+    "mem purge k3v9x2ab",
+    "mem purge --user an --yes",
+    "mem purge --forgotten --all-scopes --dry-run",
+    locates=False,
+)
 @click.argument("id", required=False)
 @click.option("--conversation", metavar="NAME", help="Erase all that came from this conversation.")
+@click.option("--forgotten", is_flag=True, help="Erase only the forgotten memories of the scope.")
+@click.option("--yes", is_flag=True, help="Erase all of --user or --agent without asking.")
 @scope_options
 @_dry_run_option
-def purge(id: str | None, **options: Any) -> None:
+def purge(id: str | None, yes: bool, **options: Any) -> None:
     """Erase the memory ID from the files and the index for good.
 
-    With no ID or conversation, erase all of --user or --agent. With none of them, erase the forgotten ones.
+    With no ID or conversation, erase all of --user or --agent, after asking. With none of them, erase the
+    forgotten memories.
     """
+    enter_project()  # but not its namespace: an erasure covers all projects
+    owner = " and ".join(f"the {key} {options[key]}" for key in ("user", "agent") if options[key])
+    is_narrowed = id is not None or options["conversation"] is not None or options["forgotten"]
+    if owner and not (is_narrowed or yes or options["dry_run"]):
+        if not sys.stdin.isatty():
+            raise click.UsageError(
+                f"with no ID, this erases all that is held on {owner}; add --yes to do that"
+            )
+        preview: dict[str, Any] = options | {"dry_run": True}
+        planned = run(lambda memory: memory.purge(**preview))
+        question = f"Erase all {count(len(planned.memories), 'memory')} of {owner} for good?"
+        click.confirm(one_line(question), abort=True, err=True)
     done = run(lambda memory: memory.purge(id, **options))
     show(done, _listed if options["dry_run"] else render.removal)
 
@@ -171,7 +193,7 @@ def set_preference(key: str, value: str, user: str | None, all_scopes: bool) -> 
     )
 
 
-@command("mem prefs get --user an", "mem prefs get currency --user an", name="get", group=prefs)
+@command("mem prefs get --user an", "mem prefs get currency --user an", name="get", group=prefs, reads=True)
 @click.argument("key", required=False)
 @_user_option
 @_everyone_option

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TypeVar, cast
 
-from memweave.exceptions import IndexUnavailableError
+from memweave.exceptions import IndexUnavailableError, LockTimeoutError
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -55,7 +55,7 @@ async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
 async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
     """Hold a lock against other processes and tasks. The system releases it if this process dies."""
     filelock = await asyncio.to_thread(importlib.import_module, "filelock")
-    lock, announced = filelock.FileLock(path, thread_local=False), False
+    lock, announced = filelock.FileLock(path, mode=0o600, thread_local=False), False
     slots = of_this_loop(("lock", path.name), lambda: asyncio.Semaphore(_LOCKS_AT_ONCE))
     while True:
         async with slots:
@@ -76,7 +76,7 @@ async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
                     lock.release()
                 return
         if waited >= timeout:
-            raise IndexUnavailableError(
+            raise LockTimeoutError(
                 f"another process has held {path} for {timeout:g} s; end it, or raise lock_timeout"
             )
         if waited >= _NOTICE_SECONDS and not announced:

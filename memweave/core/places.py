@@ -10,12 +10,16 @@ import unicodedata
 from collections.abc import Iterator
 
 MEMORY = "memory"
+# Stands for the personal folder, which is in git's common directory and is laid out like memory/.
+PERSONAL = ".git/memweave"
 PREFERENCES = f"{MEMORY}/preferences"
 ENTITIES = f"{MEMORY}/entities"
 CONVERSATIONS = f"{MEMORY}/conversations"
 CHATS = f"{MEMORY}/chats"
 CHAT_SUFFIX = ".chat.md"  # tells our files from those that a user keeps in the same folder
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
+# The subfolders of memory/ in which a user's memories have files of their own, apart from the chats.
+USER_FOLDERS = ("users", "preferences", "entities", "conversations", "resolved", "imported")
 NO_SUMMARY = "(none)"
 ENTITY_KEYS = frozenset({"title", "kind", "aliases", "user", "agent"})  # that `learn` writes
 
@@ -37,6 +41,25 @@ def original_of(path: str) -> str:
     return _CONFLICTED.sub("", path)
 
 
+def is_personal(path: str) -> bool:
+    return f"{path}/".startswith(f"{PERSONAL}/")
+
+
+def personal_path(path: str) -> str:
+    """The counterpart in the personal folder of a path under memory/."""
+    return PERSONAL + usual_path(path).removeprefix(MEMORY)
+
+
+def usual_path(path: str) -> str:
+    """The counterpart under memory/ of a personal path, or else `path` itself."""
+    return MEMORY + path.removeprefix(PERSONAL) if is_personal(path) else path
+
+
+def is_under(folder: str, path: str) -> bool:
+    """Whether `path` is in this subfolder of memory/, or in its personal counterpart."""
+    return usual_path(path).startswith(f"{folder}/")
+
+
 def facts_file(user: str | None, agent: str | None) -> str:
     return f"{MEMORY}/{scope_folder(user, agent) or 'facts'}.md"
 
@@ -47,10 +70,6 @@ def verdicts_file(user: str | None, agent: str | None) -> str:
 
 def daily_file(day: dt.date) -> str:
     return f"{MEMORY}/{day}.md"
-
-
-def private_daily_file(day: dt.date, user: str | None, agent: str | None) -> str:
-    return f"{MEMORY}/{scope_folder(user, agent)}/{day}.md"
 
 
 def preferences_file(user: str | None) -> str:
@@ -94,11 +113,11 @@ def series_of(path: str) -> Iterator[str]:
 
 def is_own(path: str) -> bool:
     """Whether memweave chose this file's place, which then says nothing about its subject."""
-    return _OWN.match(path) is not None
+    return _OWN.match(usual_path(path)) is not None
 
 
 def is_chat_file(path: str) -> bool:
-    return path.startswith(f"{CHATS}/") and path.endswith(CHAT_SUFFIX)
+    return is_under(CHATS, path) and path.endswith(CHAT_SUFFIX)
 
 
 def scope_folder(user: str | None, agent: str | None) -> str:

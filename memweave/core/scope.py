@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 from memweave.core import validation
 from memweave.core.conditions import Condition, meets_all, split, stored
 from memweave.core.limits import MAX_NAME_CHARS
+from memweave.core.places import is_chat_file
 from memweave.exceptions import ConfigError, UserRequiredError
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, Via
 
@@ -108,7 +109,7 @@ class Filters:
         )
 
 
-def require_user(is_required: bool, filters: Filters) -> Filters:
+def require_user(is_required: bool | None, filters: Filters) -> Filters:
     """Apply the setting of that name, and return `filters`."""
     if is_required and not (filters.user or filters.all_scopes):
         raise UserRequiredError(
@@ -117,9 +118,22 @@ def require_user(is_required: bool, filters: Filters) -> Filters:
     return filters
 
 
+def omits_user(filters: Filters, shared: bool, is_required: bool | None) -> bool:
+    """Whether a write names no user, and does not say that none is meant.
+
+    Beside an agent, `shared` is about that agent, so it is not enough where `require_user` is set.
+    """
+    return not (filters.user or filters.all_scopes or (shared and not (is_required and filters.agent)))
+
+
 def is_chat(line: Facet | Memory | SearchResult) -> bool:
     """Whether a line is a captured or imported turn: something once said, which nobody has reviewed."""
     return line.via in ("chat", "import") and line.type == EPISODIC
+
+
+def is_recorded(memory: Memory) -> bool:
+    """Whether a hook or an import stored it. One that an agent has corrected still stands in its chat."""
+    return memory.via in ("chat", "import") or is_chat_file(memory.path)
 
 
 def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:

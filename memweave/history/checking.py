@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
+from memweave.core.places import is_personal
 from memweave.exceptions import GitError, StorageError
 from memweave.history.repository import Repository
 from memweave.markdown.note import CONFLICT_MARKER, Note, Part
@@ -41,8 +42,8 @@ def _staged(workspace: Workspace, repositories: Sequence[Repository]) -> Iterato
 
 
 def _on_disk(workspace: Workspace, repositories: Sequence[Repository]) -> Iterator[tuple[str, bytes | None]]:
-    """What git ignores, such as captured chats, never reaches a merge."""
-    paths = {path for path in workspace.scan().files if not os.path.isabs(path)}
+    """What is personal, or what git ignores, never reaches a merge."""
+    paths = {path for path in workspace.scan().files if not (os.path.isabs(path) or is_personal(path))}
     for git in repositories:
         with contextlib.suppress(GitError):  # it refuses a path behind a link
             paths -= git.ignored(paths)

@@ -15,7 +15,7 @@ from memweave.history.reader import History
 from memweave.history.repository import Repository
 from memweave.text.display import count
 from memweave.types import Change, Commit
-from memweave.workspace.layout import ATTRIBUTES_FILE, PRIVATE_RULES_FILE, keep_private_out
+from memweave.workspace.layout import ATTRIBUTES_FILE, PRIVATE_RULES_FILE
 from memweave.workspace.rules import IGNORE_FILE
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,6 @@ def commit(
     `among` limits it to these files, and `choose` to some changes. With `rest_if_all`, a choice of all
     changes also takes the settings and the files in which no memory has changed.
     """
-    keep_private_out(history.workspace)
     drafts = [_Draft(history, git, among) for git in history.repositories]
     every = [change for draft in drafts for change in draft.changes if history.is_for_git(change)]
     chosen = set(map(id, choose(every) if choose else every))
@@ -50,7 +49,7 @@ def commit(
     for draft in drafts:
         git, taken = draft.git, [change for change in draft.changes if id(change) in chosen]
         text = message or commit_message(taken, title, git.filtered(draft.paths))
-        if choose is None and history.workspace.config.commit_private:
+        if choose is None and not draft.withheld and not git.is_sparse:
             rev = git.commit(draft.paths, text) if draft.paths else None
         else:
             files = draft.contents(taken, with_rest=takes_rest)
@@ -75,12 +74,12 @@ class _Draft:
         notes = [path for path in self.paths if path not in _SETTINGS]
         self._notes = {note.path: note for note in history.notes((path, self._now[path]) for path in notes)}
         self.changes = pairs(history.notes_at(git, self._head, notes), self._notes.values())
+        # The files that cannot be committed whole, since they hold what stays out of git.
+        self.withheld = _paths_of([change for change in self.changes if not history.is_for_git(change)])
+        self.withheld |= {path for path, note in self._notes.items() if history.privacy.keeps_out(note.owner)}
 
     def contents(self, taken: Sequence[Pair], *, with_rest: bool) -> dict[str, bytes | None]:
-        def paths_of(changes: Sequence[Pair]) -> set[str]:
-            return {part.memory.path for change in changes for part in change if part}
-
-        workspace, touched, files = self._workspace, sorted(paths_of(taken)), {}
+        workspace, touched, files = self._workspace, sorted(_paths_of(taken)), {}
         committed = self.git.checked_out(self._head, touched)
         for path in touched:
             now = self._notes.get(path) or workspace.note(path, b"")
@@ -88,14 +87,16 @@ class _Draft:
             is_all = not pairs([workspace.note(path, data or b"")], [now])
             files[path] = self._now[path] if is_all else data
         if with_rest:
-            changed, private = paths_of(self.changes), not workspace.config.commit_private
+            changed = _paths_of(self.changes)
             for path in self.paths:
-                is_kept_out = private and path in self._notes and any(self._notes[path].owner)
                 is_unread = self._now[path] is None and (workspace.root / path).exists()
-                is_done = path in changed and (private or path not in files)
-                if not (is_kept_out or is_unread or is_done):
+                if not (path in self.withheld or is_unread or (path in changed and path not in files)):
                     files[path] = self._now[path]
         return files
+
+
+def _paths_of(changes: Sequence[Pair]) -> set[str]:
+    return {part.memory.path for change in changes for part in change if part}
 
 
 def _warn(git: Repository, taken: Sequence[Pair]) -> None:

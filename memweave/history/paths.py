@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from memweave.core.places import is_personal
+
 MEMORY = "memory/"
 
 
@@ -18,6 +20,8 @@ class PathMap:
     rest: str | None
 
     def to_git(self, path: str) -> str | None:
+        if is_personal(path):
+            return None
         if f"{path}/".startswith(MEMORY):
             return None if self.memory is None else self.memory + path[len(MEMORY) :]
         return None if self.rest is None else self.rest + path

@@ -13,12 +13,13 @@ from dataclasses import replace
 
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
-from memweave.history.changes import Pair, describe, is_private, pairs
+from memweave.history.changes import Pair, describe, pairs
 from memweave.history.paths import MEMORY
 from memweave.history.repository import EDITED, UNTRACKED, Repository
 from memweave.markdown.note import Note
 from memweave.types import Change, Commit
 from memweave.workspace.folder import Workspace
+from memweave.workspace.privacy import Privacy
 from memweave.workspace.rules import membership, shown_path
 
 log = logging.getLogger(__name__)
@@ -36,7 +37,7 @@ class History:
 
     def __init__(self, workspace: Workspace, repositories: Sequence[Repository]) -> None:
         self.workspace, self.repositories = workspace, repositories
-        self._is_memory = membership(workspace.config)
+        self._is_memory, self.privacy = membership(workspace.config), Privacy(workspace)
 
     def resolve(self, rev: str) -> tuple[Repository, str]:
         for git in self.repositories:
@@ -81,7 +82,7 @@ class History:
     def is_for_git(self, change: Pair) -> bool:
         """Taking a private line out of git is always allowed."""
         after = change[1]
-        return self.workspace.config.commit_private or after is None or not is_private((None, after))
+        return after is None or not self.privacy.keeps_out(("unknown", None) if after.hidden else after.owner)
 
     def _commits_at(self, rev: str) -> dict[Repository, str]:
         git, found = self.resolve(rev)

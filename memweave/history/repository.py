@@ -15,6 +15,7 @@ from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import GitError
 from memweave.history.paths import MEMORY, PathMap
 from memweave.types import Commit
+from memweave.workspace.checkout import checkout_of
 from memweave.workspace.git import Git
 
 UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
@@ -32,6 +33,12 @@ class Repository:
     def __init__(self, git: Git, paths: PathMap) -> None:
         self._git, self._map, self.folder = git, paths, git.folder
         self._parents: dict[str, str | None] = {}
+
+    @property
+    def is_sparse(self) -> bool:
+        """`git add` then refuses a file outside the folders that are checked out."""
+        checkout = checkout_of(self.folder)
+        return checkout is not None and checkout.is_sparse
 
     def holds(self, path: str) -> bool:
         return self._map.to_git(path) is not None

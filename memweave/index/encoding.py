@@ -8,6 +8,7 @@ import marshal
 import operator
 
 from memweave.core.records import Chunk, FileRows, FileUpdate, Record
+from memweave.core.scope import is_recorded
 from memweave.index.rows import STORED_DEFAULTS, ChunkRow, RecordRow, Row, facet_row
 from memweave.markdown.links import name_key
 from memweave.text.display import storable
@@ -62,6 +63,6 @@ def _record_columns(record: Record) -> Row:
         at=memory.at.timestamp() if memory.at else None,
         subject=name_key(link.source)[:200] if link else None,
         object=name_key(link.target)[:200] if link else None,
-        origin=memory.origin and storable(memory.origin)[:200] if link else None,
+        origin=memory.origin and storable(memory.origin)[:200] if link or is_recorded(memory) else None,
         details=_as_json(details),
     )[1:]

@@ -33,7 +33,8 @@ class Erasure:
         """Call this before the files change. It blocks."""
         old = contents(self._marker)
         with contextlib.suppress(StorageError):  # a full disk must not stop a purge
-            save([Save(self._marker, old, b" ".join([old or b"", *map(str.encode, memory_ids)]))])
+            new = b" ".join([old or b"", *map(str.encode, memory_ids)])
+            save([Save(self._marker, old, new, private=True)])
 
     async def finish(self, *, compact: bool = False) -> list[str]:
         """Erase temporary files and the index's remains. Returns the places that could not be reached."""
@@ -55,12 +56,12 @@ class Erasure:
 
     def _delete_temporary_files(self, scan: Scan) -> list[str]:
         """A killed write leaves a whole copy of its file, also in a folder that has no note yet."""
-        folders = {Path(os.path.realpath(scan.root / path)).parent for path in scan.singles}
+        folders = {Path(os.path.realpath(scan.location(path))).parent for path in scan.singles}
         unlisted = (
             file for folder in {*folders, self._workspace.state} for file in folder.glob(_TEMPORARY_FILES)
         )
         unreached = []
-        for file in {*unlisted, *(scan.root / path for path in list(scan.temporaries))}:
+        for file in {*unlisted, *(Path(scan.location(path)) for path in list(scan.temporaries))}:
             try:
                 file.unlink(missing_ok=True)
             except OSError as error:

@@ -69,6 +69,7 @@ class FileIndexer:
         evergreen = tuple(workspace.config.evergreen_patterns)
         self._fixed_rules = (READER_VERSION, size, evergreen, workspace.config.timezone)
         self._reported: set[str] = set()
+        self.unreadable = 0  # files and folders, at the last scan
 
     @property
     def _rules(self) -> str:
@@ -87,6 +88,7 @@ class FileIndexer:
             self._reported.clear()
         self._report(scan.problems)
         if state.scan == fingerprint and not (force or announce):
+            self.unreadable = len(scan.problems)
             return FileCounts()
         stamps = await self._index.stamps()
         changed, gone = await asyncio.to_thread(lambda: self._differences(scan.files, stamps))
@@ -97,7 +99,8 @@ class FileIndexer:
         counts = await self.update(scan.files if force else changed, gone, force=force, announce=announce)
         if not counts.failed and not any(found.is_young(started) for found in changed.values()):
             await self._note_if_matched(scan, fingerprint)
-        return replace(counts, scanned=len(scan.files), failed=counts.failed + len(scan.problems))
+        self.unreadable = counts.failed + len(scan.problems)
+        return replace(counts, scanned=len(scan.files), failed=self.unreadable)
 
     async def update(
         self, files: Mapping[str, FoundFile], gone: Mapping[str, str], *, force: bool, announce: bool = False

@@ -6,11 +6,12 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from memweave.core.caveats import caveat
 from memweave.core.concurrency import both
 from memweave.core.protocols import Index
 from memweave.core.records import QueryVector, VectorSpace
@@ -45,7 +46,8 @@ class Indexer:
         multilingual: Embedder | None = None,
     ) -> None:
         self.workspace, self._index, self._embedders = workspace, index, (embedder, multilingual)
-        self._said_read_only = workspace.config.postgres.read_only  # no warning if the user chose it
+        self._said_read_only = False
+        self._found_files: bool | None = None
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
         self.files = FileIndexer(
@@ -54,6 +56,7 @@ class Indexer:
         self.models = Chooser(index, config, embedder, multilingual) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
         self.freshness = Freshness(workspace, index, self.files)
+        self.is_watched = False  # a watcher then works off any backlog
 
     @property
     def embedder(self) -> Embedder | None:
@@ -110,17 +113,32 @@ class Indexer:
         except ReadOnlyError as error:
             if always:
                 raise
-            if not self._said_read_only and (await asyncio.to_thread(self.workspace.scan)).files:
-                log.warning("the files here are not searched: %s", error)
+            if not self._config.postgres.read_only and await self._has_files():
+                caveat(f"the files here are not searched: {error}", is_logged=not self._said_read_only)
             self._said_read_only = True
             return False
         except IndexUnavailableError as error:
             if always:
                 raise
             await self._index.state()  # raises if the index cannot be read either
-            log.warning("%s; the latest changes to the files are not in these results", error)
+            caveat(f"{error}; the latest changes to the files are not in these results")
             return False
+        for message in self._unread():
+            caveat(message, is_logged=False)  # the log has named them
         return True
+
+    async def _has_files(self) -> bool:
+        if self._found_files is None:
+            self._found_files = bool((await asyncio.to_thread(self.workspace.scan)).files)
+        return self._found_files
+
+    def _unread(self) -> Iterator[str]:
+        if self.files.unreadable:
+            yield f"{count(self.files.unreadable, 'file')} could not be read; `mem doctor` says why"
+        if self.workspace.untrusted:
+            yield "paths outside the workspace were left out, until its owner runs `mem trust`"
+        if self.workspace.is_partial:
+            yield "this sparse checkout leaves out notes; `git sparse-checkout add memory` brings them"
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
         """Embed what was just written. If the model is unavailable, a later call does it."""
@@ -184,10 +202,12 @@ class Indexer:
         except EmbeddingError as error:
             _warn_of_pending(error, counts.pending)
             return
-        if large and not self._config.unattended:
-            log.warning(
-                "%s can so far be found by keyword only; `mem index` finishes them", _chunks(counts.pending)
+        if large:
+            rest = (
+                "embedding is under way" if vectors.busy or self.is_watched else "`mem index` finishes them"
             )
+            message = f"{_chunks(counts.pending)} can so far be found by keyword only; {rest}"
+            caveat(message, is_logged=not self._config.unattended)
         if counts.computed:
             await self._trim_cache()
 
@@ -228,14 +248,14 @@ async def _unless_down(work: Awaitable[T]) -> T | None:
     try:
         return await work
     except EmbeddingError as error:
-        log.warning("%s; searching by keyword only until the model is back", error)
+        caveat(f"{error}; searching by keyword only until the model is back")
     except IndexUnavailableError as error:
-        log.warning("%s; new text is found by keyword only until the index can be written", error)
+        caveat(f"{error}; new text is found by keyword only until the index can be written")
     return None
 
 
 def _warn_of_pending(error: EmbeddingError, pending: int) -> None:
-    log.warning("%s; %s can be found by keyword only until the model is back", error, _chunks(pending))
+    caveat(f"{error}; {_chunks(pending)} can be found by keyword only until the model is back")
 
 
 def _chunks(number: int) -> str:

@@ -11,8 +11,9 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -25,6 +26,7 @@ from memweave.markdown.sizes import ChunkSize
 from memweave.providers.cores import usable_cores
 from memweave.text.labels import speakers
 from memweave.workspace.folder import Workspace, parse_file
+from memweave.workspace.tombstones import erased_memories, ids_in
 
 LARGE_JOB_BYTES = 1_000_000  # a smaller one is done before the workers have started
 
@@ -56,12 +58,14 @@ class Parser:
         is_python = os.path.basename(sys.executable or "").lower().startswith("python")  # not a host program
         cores = min(usable_cores(), _MOST_WORKERS) if job_bytes >= LARGE_JOB_BYTES and is_python else 1
         self._threads = ThreadPoolExecutor(cores, "memweave-parser") if cores > 1 else None
+        self._erased = erased_memories(workspace)
         self._workers: dict[int, subprocess.Popen[bytes]] = {}  # by the thread that talks to each
 
     def start(self, file: FileRecord, data: bytes) -> Callable[[], FileRows]:
         """Return a function that gives the file's rows, or raises StorageError."""
-        here = functools.partial(self._parse, file, data)
-        if self._threads is None:
+        returned = self._erased & ids_in(data) if self._erased else set()
+        here = functools.partial(self._parse, file, data, returned)
+        if self._threads is None or returned:
             return here
         elsewhere = self._threads.submit(self._ask, file, data)
         return lambda: elsewhere.result() or here()
@@ -76,8 +80,18 @@ class Parser:
             with contextlib.suppress(OSError), worker:
                 worker.kill()
 
-    def _parse(self, file: FileRecord, data: bytes) -> FileRows:
-        return rows_of(self._workspace.note(file.path, data), file, *self._rules)
+    def _parse(self, file: FileRecord, data: bytes, returned: Collection[str]) -> FileRows:
+        """`returned` has the ids of purged lines that git has brought back. They stay out of the index."""
+        note = self._workspace.note(file.path, data)
+        if returned:
+            parts = [
+                replace(part, outdated=True) if part.memory.id in returned else part for part in note.parts
+            ]
+            warning = (
+                f"{file.path}: git has brought back a purged line; `mem purge --all-scopes` erases it again"
+            )
+            note = replace(note, parts=parts, warnings=[warning, *note.warnings])
+        return rows_of(note, file, *self._rules)
 
     def _ask(self, file: FileRecord, data: bytes) -> FileRows | None:
         """After any failure the file is parsed here, which gives its error if it has one."""

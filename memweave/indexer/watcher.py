@@ -46,6 +46,7 @@ class Watcher:
                 if events.fault:
                     log.warning("%s; looking for changes by polling", events.fault)
                 self._tasks["watch"] = asyncio.create_task(self._follow(events))
+                self._indexer.is_watched = True
 
     def start_timer(self, minutes: int) -> None:
         async def repeat() -> None:
@@ -57,6 +58,7 @@ class Watcher:
 
     async def stop(self, *names: str) -> None:
         tasks = [self._tasks.pop(name) for name in names or list(self._tasks) if name in self._tasks]
+        self._indexer.is_watched = self.active
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -27,7 +27,7 @@ _LISTED_LEVELS = 2
 
 
 class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
-    """The tool for `AsyncAnthropic`. `all_scopes=True` allows a shared folder where `require_user` is set."""
+    """The tool for `AsyncAnthropic`. `all_scopes=True` says that no user is meant, for a shared folder."""
 
     def __init__(
         self, mem: MemWeave, user: str | None = None, *, all_scopes: bool = False, **options: Any
@@ -46,6 +46,7 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
 
             if name == "view":
                 return (await parts.writer.apply(change, dry_run=True)).value
+            await parts.check_user(self._caller)
             async with parts.writer.locked():
                 written = await parts.writer.apply(change)
             with contextlib.suppress(StorageError):  # the next search embeds it

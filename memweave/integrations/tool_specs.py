@@ -112,7 +112,9 @@ class Remember(_Weighted):
     )
     replaces: str | None = _text("The id of a memory that this makes untrue.")
     metadata: dict[str, Any] | None = Field(None, description="Values to filter by.")
-    shared: bool | None = Field(None, description="Let the user's other agents see it too.")
+    shared: bool | None = Field(
+        None, description="Let the user's other agents see it too. With no user: it is meant for all users."
+    )
 
 
 class Forget(_Change):
@@ -122,6 +124,7 @@ class Forget(_Change):
 class Update(Forget, _Weighted):
     text: str = _text("The whole new text.", ..., MAX_MEMORY_CHARS)
     ttl: str | None = _text("Expire after this long, such as 12h or 7d; 'never' removes the expiry.")
+    shared: bool | None = Field(None, description="With no user: the memory is meant for all users.")
 
 
 class Conflicts(_Scope):

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from memweave.api.store import MemWeave
 from memweave.core import validation
+from memweave.core.caveats import collected_caveats
 from memweave.core.scope import Project, checked_name
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_specs import TOOLS, ToolSpec
@@ -95,10 +96,16 @@ class MemoryTools:
             raise ConfigError(f"there is no tool {name[:70]!r}; there are {', '.join(self.specs)}")
         values = self._checked(self.specs[name], arguments)
         values |= {key: fixed for key, fixed in self._fixed.items() if key in self._originals[name].arguments}
+        if isinstance(project := self._fixed.get("namespace"), Project):
+            values["namespace"] = project  # also where a tool takes none, since it hides other projects
         if self._waits and self.specs[name].writes:
             values["pending"] = True
-        result: Result = await getattr(self, name.removeprefix("memory"))(**values)
-        return result
+        is_unsaid = "shared" in self.specs[name].arguments and self._memory.config.require_user is None
+        if self._signature["author"] and is_unsaid:
+            values["shared"] = True
+        with collected_caveats() as caveats:
+            result: Result = await getattr(self, name.removeprefix("memory"))(**values)
+        return result | {"warnings": caveats} if caveats else result
 
     def _checked(self, spec: ToolSpec, arguments: Mapping[str, Any] | str | None) -> dict[str, Any]:
         try:

@@ -19,8 +19,10 @@ from memweave.markdown.fields import with_values
 from memweave.markdown.note import Owner, Part, short_id
 from memweave.memories.request import scope_opening
 from memweave.memories.writer import Writer
+from memweave.text.private_words import PrivateWords
 from memweave.text.redaction import redact
 from memweave.workspace.edit import Edit
+from memweave.workspace.purge_log import PurgeWatch
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ who takes part, what it is about, and how things stand now. Answer with the summ
 @dataclass(frozen=True, slots=True)
 class Progress:
     summary: str
-    learned: frozenset[str]  # the digests of exchanges
+    learned: dict[str, None]  # the digests of exchanges, in their order
     unsummarised: frozenset[str]
 
 
@@ -44,9 +46,11 @@ class Conversation:
     name: str
     owner: Owner
     namespace: str | None
-    recent: list[Turn] = field(default_factory=list)  # for callers that pass each exchange on its own
+    private: PrivateWords = field(default_factory=PrivateWords)
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-    _waiting: dict[str, Exchange] = field(default_factory=dict)
+    # Text that is held between two calls, each with what tells of a purge since.
+    _recent: list[tuple[Turn, PurgeWatch]] = field(default_factory=list)
+    _waiting: dict[str, tuple[Exchange, PurgeWatch]] = field(default_factory=dict)
     _summarising: asyncio.Task[None] | None = None
 
     @property
@@ -60,11 +64,12 @@ class Conversation:
     def progress(self, edit: Edit) -> Progress:
         parts = self._parts(edit)  # more than one after a merge
         learned, unsummarised = (
-            frozenset(",".join(part.entry.fields.get(key, "") for part in parts).split(",")) - {""}
+            filter(None, ",".join(part.entry.fields.get(key, "") for part in parts).split(","))
             for key in ("learned", "unsummarised")
         )
         summary = parts[-1].entry.text if parts and not parts[-1].entry.struck else ""
-        return Progress("" if summary == places.NO_SUMMARY else summary, learned, unsummarised)
+        summary = "" if summary == places.NO_SUMMARY else summary
+        return Progress(summary, dict.fromkeys(learned), frozenset(unsummarised))
 
     def note_learned(self, edit: Edit, digests: Sequence[str], *, summarise: bool) -> None:
         """Record these exchanges as learned.
@@ -73,13 +78,19 @@ class Conversation:
         """
         old = self.progress(edit)
         unsummarised = old.unsummarised.union(digests if summarise else ())
-        self._store(edit, Progress(old.summary, old.learned.union(digests), unsummarised))
+        self._store(edit, Progress(old.summary, old.learned | dict.fromkeys(digests), unsummarised))
 
-    def heard(self, turns: Sequence[Turn]) -> None:
-        self.recent = [*self.recent, *turns][-RECENT_MESSAGES:]
+    def heard(self, turns: Sequence[Turn], purges: PurgeWatch) -> None:
+        self._recent = [*self._recent, *((turn, purges) for turn in turns)][-RECENT_MESSAGES:]
 
-    def summarise_later(self, exchange: Exchange, model: LanguageModel, writer: Writer) -> None:
-        self._waiting[exchange.digest] = exchange
+    def last_turns(self) -> list[Turn]:
+        """For callers that pass each exchange on its own. This blocks."""
+        return [turn for turn, purges in self._recent if not self._is_purged(purges)]
+
+    def summarise_later(
+        self, exchange: Exchange, model: LanguageModel, writer: Writer, purges: PurgeWatch
+    ) -> None:
+        self._waiting[exchange.digest] = exchange, purges
         if self._summarising is None or self._summarising.done():
             self._summarising = asyncio.create_task(self._summarise(Asker(model), writer))
 
@@ -90,14 +101,16 @@ class Conversation:
     async def _summarise(self, asker: Asker, writer: Writer) -> None:
         try:
             while batch := list(self._waiting.values())[:_SUMMARY_EXCHANGES]:
-                await self._summarise_once(asker, writer, batch)
-                for exchange in batch:
+                await self._summarise_once(asker, writer, [exchange for exchange, _ in batch], batch[0][1])
+                for exchange, _ in batch:
                     del self._waiting[exchange.digest]
         except MemWeaveError as error:
             self._waiting.clear()
             log.warning("the summary of %s is behind (%s); learning it again catches up", self.name, error)
 
-    async def _summarise_once(self, asker: Asker, writer: Writer, batch: list[Exchange]) -> None:
+    async def _summarise_once(
+        self, asker: Asker, writer: Writer, batch: list[Exchange], purges: PurgeWatch
+    ) -> None:
         before = (await writer.apply(self.progress, dry_run=True)).value
         said = [{"speaker": turn.speaker, "text": turn.text} for exchange in batch for turn in exchange.turns]
         answer = await asker.text(_INSTRUCTIONS, {"summary": before.summary, "next_messages": said})
@@ -105,7 +118,7 @@ class Conversation:
 
         def store(edit: Edit) -> None:
             now = self.progress(edit)
-            if now.learned:  # otherwise the conversation was purged meanwhile
+            if now.learned and not self._is_purged(purges):  # the summary may say what was erased
                 self._store(
                     edit, Progress(summary, now.learned, now.unsummarised - {e.digest for e in batch})
                 )
@@ -113,13 +126,16 @@ class Conversation:
         async with writer.locked():
             await writer.apply(store)
 
+    def _is_purged(self, purges: PurgeWatch) -> bool:
+        return purges.is_touched(*self.owner, self.name)
+
     def _parts(self, edit: Edit) -> list[Part]:
-        return [
-            part for part in edit.draft(self.path).note.parts if part.kind == "summary" and not part.hidden
-        ]
+        note = edit.draft(edit.privacy.settled(self.path, self.owner)).note
+        return [part for part in note.parts if part.kind == "summary" and not part.hidden]
 
     def _store(self, edit: Edit, progress: Progress) -> None:
-        draft, parts = edit.findable(self.path, scope_opening(self.owner)), self._parts(edit)
+        path = edit.privacy.settled(self.path, self.owner)
+        draft, parts = edit.findable(path, scope_opening(self.owner)), self._parts(edit)
         user, agent = self.owner
         fields = with_values(
             {},
@@ -127,7 +143,7 @@ class Conversation:
             user=user,
             agent=agent,
             ns=self.namespace,
-            learned=",".join(sorted(progress.learned)),
+            learned=",".join(progress.learned),
             unsummarised=",".join(sorted(progress.unsummarised)) or None,
         )
         entry = Entry(progress.summary or places.NO_SUMMARY, "summary", fields=fields)

@@ -11,19 +11,20 @@ from memweave.core import validation
 from memweave.core.limits import MAX_RESULTS
 from memweave.core.records import Selection
 from memweave.core.scope import Filters
-from memweave.exceptions import BadReplyError, SecretError
+from memweave.exceptions import BadReplyError, PurgedError, SecretError
 from memweave.indexer import Indexer
 from memweave.learning.asking import Asker
 from memweave.learning.extract import extract
 from memweave.learning.messages import Turn
 from memweave.markdown.fields import is_set, with_values
 from memweave.memories.catalog import Catalog
-from memweave.memories.chats import conversation_name
 from memweave.memories.remembering import Rememberer
+from memweave.memories.turns import session_name
 from memweave.memories.writer import Writer
 from memweave.text.size import estimate_tokens
 from memweave.types import DistillResult, Memory
 from memweave.workspace.edit import Edit
+from memweave.workspace.purge_log import PurgeWatch
 
 _REQUEST_TOKENS = 6000  # most conversations then take one request
 
@@ -40,8 +41,9 @@ class Distiller:
             isinstance(names, list | tuple | set) and all(isinstance(n, str) for n in names)
         )
         validation.require(listed, "conversations", "a list of ids", names)
+        purges = await asyncio.to_thread(PurgeWatch, self._indexer.workspace)
         await self._indexer.catch_up(always=True)
-        wanted = None if names is None else set(map(conversation_name, names))
+        wanted = None if names is None else set(map(session_name, names))
         chats: dict[object, list[Memory]] = {}  # the newest first
         for record in await self._catalog.records(replace(filters, via="chat", type=None), Selection()):
             turn = record.memory
@@ -56,8 +58,8 @@ class Distiller:
             done += bool(unread)
             for piece in _pieces(unread):
                 try:
-                    facts += await self._facts(asker, piece)
-                except (BadReplyError, SecretError) as error:
+                    facts += await self._facts(asker, piece, purges)
+                except (BadReplyError, PurgedError, SecretError) as error:
                     failures.append(f"{piece[0].path}: {error}")
                     break
                 await self._note_read(piece[-1])
@@ -74,7 +76,7 @@ class Distiller:
         ordered = sorted(turns, key=lambda turn: (turn.path, turn.start_line))
         return [turn for turn in ordered if (turn.path, turn.start_line) > max(read, default=("", 0))]
 
-    async def _facts(self, asker: Asker, lines: Sequence[Memory]) -> list[Memory]:
+    async def _facts(self, asker: Asker, lines: Sequence[Memory], purges: PurgeWatch) -> list[Memory]:
         turns: list[Turn] = []
         for line in lines:
             speaker, _, text = line.text.partition(": ")
@@ -86,11 +88,19 @@ class Distiller:
             "namespace": first.namespace,
             "author": first.author,
         }
+
+        def check() -> None:
+            if purges.is_touched(first.user, first.agent, first.origin):
+                raise PurgedError("a purge came between; the same call reads what is left")
+
+        await asyncio.to_thread(check)
         items: list[dict[str, Any]] = [
             {"text": fact.text, "at": fact.turn.at, "origin": f"{first.origin}#{fact.turn.number}", **scope}
             for fact in await extract(asker, turns, [], "", [], first.user, today)
         ]
-        stored = await self._rememberer.remember_many(items, {"pending": True, "via": "model"})
+        stored = await self._rememberer.remember_many(
+            items, {"pending": True, "via": "model", "all_scopes": True}, check
+        )
         return [memory for memory in stored if not memory.duplicate]
 
     async def _note_read(self, last: Memory) -> None:

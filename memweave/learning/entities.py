@@ -36,7 +36,9 @@ class Names:
         own = [record for record in records if (record.memory.user, record.memory.agent) == owner]
         self._entities = as_entities(links(own))
         self._files = {
-            name_key(link.source): link.path for link in links(own) if link.path.startswith(places.ENTITIES)
+            name_key(link.source): link.path
+            for link in links(own)
+            if places.is_under(places.ENTITIES, link.path)
         }
         self._owner, self._embedder, self._threshold = owner, embedder, threshold
         self._vectors: dict[str, bytes | None] = {}
@@ -179,7 +181,7 @@ def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation,
 
 def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
     """Open an entity's file and update its front matter, unless a person has added keys of their own."""
-    draft = edit.findable(path)
+    draft = edit.findable(edit.privacy.place(path, owner))
     old = draft.note.front
     aliases = list(dict.fromkeys([*old.values.get("aliases", ()), *entity.aliases]))
     kind = old.first("kind") or entity.kind

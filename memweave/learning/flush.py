@@ -19,6 +19,8 @@ from memweave.markdown.note import read_note
 from memweave.memories.remembering import Rememberer
 from memweave.providers.chat import ChatModel
 from memweave.text.redaction import SecretFilter
+from memweave.workspace.folder import Workspace
+from memweave.workspace.purge_log import PurgeWatch
 
 _NOTHING = "@@SILENT_REPLY@@"  # users' own prompts ask for this word
 _INSTRUCTIONS = f"""\
@@ -30,13 +32,14 @@ _WRAPPED = re.compile(r"```(?:markdown|md)?\n(.*)\n```", re.DOTALL)
 
 async def flush(
     rememberer: Rememberer,
-    config: MemoryConfig,
+    workspace: Workspace,
     own_model: LanguageModel | None,
     conversation: Any,
     model: str | None,
     system_prompt: str | None,
     filters: Filters,
 ) -> str | None:
+    config, purges = workspace.config, await asyncio.to_thread(PurgeWatch, workspace)
     secrets, today = SecretFilter(config.secrets), config.now().date()
     if not config.flush.enabled:
         return None
@@ -59,18 +62,18 @@ async def flush(
         # Take only the text, so that the model's answer cannot set a scope or an id.
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
-        owner = filters.user, filters.agent
-        is_kept_apart = any(owner) and not config.commit_private  # the day's own file goes into git
         arguments = RememberArguments(
-            file=places.private_daily_file(today, *owner) if is_kept_apart else places.daily_file(today),
+            file=places.daily_file(today),
             via="model",
             user=filters.user,
             agent=filters.agent,
             namespace=filters.namespace,
             type=filters.type,
-            all_scopes=filters.all_scopes,
+            all_scopes=True,  # the call has been checked for its user
         )
-        await rememberer.remember_many(facts, arguments)
+        await rememberer.remember_many(
+            facts, arguments, lambda: purges.check(filters.user, filters.agent, None)
+        )
     except (LanguageModelError, StorageError) as error:
         raise FlushError(str(error)) from error
     finally:

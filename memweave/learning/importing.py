@@ -5,34 +5,47 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import datetime as dt
+import functools
 import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from memweave.core import places, validation
 from memweave.core.arguments import RememberArguments
 from memweave.core.progress import Progress
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, StorageError
-from memweave.memories.chats import Chats, stable_id, turn_request
+from memweave.memories.chats import Chats, Imported, turn_request
 from memweave.memories.request import Request, make_request
+from memweave.memories.turns import next_place, session_name
 from memweave.transcripts.files import INVALID, Reading, Source, sources_in
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.keeping import keepable
-from memweave.transcripts.log import FACT, Log, Said
+from memweave.transcripts.log import ASSISTANT, FACT, Log, Said
 from memweave.types import ImportResult
 from memweave.workspace.citations import code_root
 from memweave.workspace.folder import Workspace, file_hash
+from memweave.workspace.purge_log import PurgeWatch
 from memweave.workspace.saving import Save, contents, save
 
 _BATCH_LINES = 2000
 _BATCH_CHARS = 500_000
+_ONE_CONVERSATION = 10  # batches; a conversation up to that size is compared whole with what is stored
+_ERASED = "turns and facts that were erased"
 _UNKNOWN, _NOT_JSON = "files in no known format", "files that are not valid JSON"
+
+
+class _Line(NamedTuple):
+    format: str
+    said: Said
+    at: dt.datetime  # that of its file, if it has none
+    place: int
+    source: int
 
 
 async def import_history(
@@ -43,29 +56,36 @@ async def import_history(
     format: str | None,
     project: str | Path | None,
     dry_run: bool,
+    check_no_user: Callable[[], Awaitable[None]],
 ) -> ImportResult:
+    """`check_no_user` refuses lines that have no user, where those need one. An export may name its own."""
     validation.require(format is None or format in FORMATS, "format", f"one of {', '.join(FORMATS)}", format)
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths or []
     listed = isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)
     validation.require(listed, "paths", "a list of files and folders", paths)
-    if filters.all_scopes:
-        raise ConfigError("an import cannot write to all scopes; name a user or an agent, or neither")
-    job = _Job(workspace, filters, format)
+    if not paths:  # agents' logs name no user
+        await check_no_user()
+    job = _Job(workspace, replace(filters, all_scopes=False), format)  # it only says that no user is meant
     await asyncio.to_thread(job.find, paths, project)
-    bookmark = _Bookmark(workspace, job.identity)
+    bookmark, purges = _Bookmark(workspace, job.identity), await asyncio.to_thread(PurgeWatch, workspace)
     done = 0 if dry_run else await asyncio.to_thread(bookmark.read)
     lines, imported, known = job.lines(), 0, done
-    planned: set[str] = set()  # in a dry run the index does not learn of earlier batches
+    planned: set[tuple[str, int]] = set()  # in a dry run the index does not learn of earlier batches
     await asyncio.to_thread(lambda: next(itertools.islice(lines, done, done), None))
-    shown = workspace.config.progress
-    with Progress("Importing (kB)", job.size // 1000, shown=shown) as progress:
+    batches = job.batches(lines)
+    with Progress("Importing (kB)", job.size // 1000, shown=workspace.config.progress) as progress:
         shown_size = 0
-        while batch := await asyncio.to_thread(job.batch, lines):
-            requests = list(filter(None, batch))
-            new = await chats.store([r for r in requests if r.id not in planned], dry_run=dry_run)
-            imported, known, done = imported + len(new), known + len(requests) - len(new), done + len(batch)
+        while batch := await asyncio.to_thread(lambda: next(batches, None)):
+            storable = list(filter(None, batch))
+            if any(not line.request.owner[0] for line in storable):
+                await check_no_user()
+            new, erased = await chats.store(storable, purges, dry_run=dry_run)
+            names = {(request.id, hash(request.text)) for request in new} - planned
+            job.skipped[_ERASED] += erased
+            imported, known = imported + len(names), known + len(storable) - len(names) - erased
+            done += len(batch)
             if dry_run:
-                planned.update(request.id for request in new)
+                planned |= names
             else:
                 await asyncio.to_thread(bookmark.write, done)
             progress.advance(job.position // 1000 - shown_size)
@@ -121,20 +141,21 @@ class _Job:
     def position(self) -> int:
         return self._finished + (self._reading.position if self._reading else 0)
 
-    def lines(self) -> Iterator[tuple[str, Said, dt.datetime]]:
-        """Each turn or fact with its format and its time. One that has none takes that of its file."""
+    def lines(self) -> Iterator[_Line]:
         zone = self._workspace.config.zone()
-        for source in self._sources:
+        for number, source in enumerate(self._sources):
             skipped: Counter[str] = Counter()
-            self._reading, last = Reading(source, skipped), None
+            self._reading, last = Reading(source, skipped), dict[str, int]()  # each conversation's place
             try:
                 saved = dt.datetime.fromtimestamp(source.path.stat().st_mtime, dt.UTC).astimezone(zone)
                 name, turns = read_log(Log(iter(self._reading), source.stem, zone, skipped), self._format)
                 self.files.update([name] if name else [])
                 for said in turns:
-                    self.conversations += said.role != FACT and said.conversation != last
-                    last = said.conversation
-                    yield name or "", said, said.at or saved
+                    place = next_place(last.get(said.conversation, -1), is_answer=said.role == ASSISTANT)
+                    if said.role != FACT:
+                        self.conversations += said.conversation not in last
+                        last[said.conversation] = place
+                    yield _Line(name or "", said, said.at or saved, place, number)
             except (StorageError, OSError) as error:  # what came before the fault is kept
                 self.failures.append(str(error))
             else:
@@ -142,16 +163,20 @@ class _Job:
             self.skipped += skipped
             self._finished, self._reading = self._finished + source.size, None
 
-    def batch(self, lines: Iterator[tuple[str, Said, dt.datetime]]) -> list[Request | None]:
-        """The next lines as requests, with None for each that cannot be stored."""
-        batch: list[Request | None] = []
+    def batches(self, lines: Iterator[_Line]) -> Iterator[list[Imported | None]]:
+        """None stands for each line that cannot be stored. A batch ends where a conversation does."""
+        batch: list[Imported | None] = []
         size = 0
-        for name, said, at in lines:
-            batch.append(request := (self._fact if said.role == FACT else self._turn)(name, said, at))
+        for line in lines:
+            fullness = max(len(batch) / _BATCH_LINES, size / _BATCH_CHARS)
+            if fullness >= (_ONE_CONVERSATION if line.place > 1 else 1):
+                yield batch
+                batch, size = [], 0
+            request = (self._fact if line.said.role == FACT else self._turn)(line)
+            batch.append(Imported(request, line.place, bool(line.said.at), line.source) if request else None)
             size += len(request.text) if request else 0
-            if len(batch) >= _BATCH_LINES or size >= _BATCH_CHARS:
-                break
-        return batch
+        if batch:
+            yield batch
 
     def why_nothing(self) -> str:
         if self.failures:
@@ -163,26 +188,41 @@ class _Job:
         known = ", ".join(FORMATS)
         return f"no turn was found in {self._searched}: the format is not known ({known} are)"
 
-    def _turn(self, name: str, said: Said, at: dt.datetime) -> Request | None:
-        if text := keepable(said.text, self._workspace.config):
-            return turn_request(said._replace(text=text), at, name, "import", self._filters)
+    def _turn(self, line: _Line) -> Request | None:
+        if text := keepable(line.said.text, self._workspace.config):
+            return turn_request(line.said._replace(text=text), line.at, line.format, "import", self._filters)
         self.skipped["turns with a secret, which the settings refuse"] += 1
         return None
 
-    def _fact(self, name: str, said: Said, at: dt.datetime) -> Request | None:
+    def _fact(self, line: _Line) -> Request | None:
+        said, user = line.said, self._filters.user
+        if user and (said.arguments or {}).get("user") != user and self._has_several_users:
+            self.skipped[
+                f"facts of users other than {user}; an import with no user keeps each one's own"
+            ] += 1
+            return None
         scope = {
             key: value
             for key in ("user", "agent", "namespace", "type")
             if (value := getattr(self._filters, key))
         }
-        arguments = cast(RememberArguments, {**(said.arguments or {}), **scope, "at": at, "via": "import"})
+        own = {"at": line.at, "via": "import"}
+        arguments = cast(RememberArguments, {**(said.arguments or {}), **scope, **own})
         try:
             request = make_request(self._workspace, said.text, arguments, quiet=True)
         except ConfigError as error:
             self.skipped[f"facts that cannot be stored ({str(error).partition(', not ')[0][:120]})"] += 1
             return None
-        file = places.imported_file(at.date(), name, *request.owner)
-        return replace(request, file=file, id=stable_id(request.filters, request.text))
+        file = places.imported_file(line.at.date(), line.format, *request.owner)
+        return replace(request, file=file, values={**request.values, "src": session_name(said.conversation)})
+
+    @functools.cached_property
+    def _has_several_users(self) -> bool:
+        """One user's export may be stored under another name, but never several users' under one."""
+        again = _Job(self._workspace, self._filters, self._format)
+        again._sources = self._sources
+        facts = (line.said.arguments or {} for line in again.lines() if line.said.role == FACT)
+        return len({fact["user"] for fact in facts if "user" in fact}) > 1
 
 
 class _Bookmark:
@@ -200,7 +240,8 @@ class _Bookmark:
         file = self._file()
         with contextlib.suppress(StorageError):  # another import keeps its own there
             if (old := contents(file)) or lines:
-                save([Save(file, old, json.dumps({self._identity: lines}).encode() if lines else None)])
+                new = json.dumps({self._identity: lines}).encode() if lines else None
+                save([Save(file, old, new, private=True)])
 
     def _file(self) -> Path:
         return self._workspace.state_folder() / "import.json"

@@ -11,14 +11,21 @@ from typing import Any
 
 from memweave.core.protocols import LanguageModel
 from memweave.core.scope import Filters, checked_name
-from memweave.exceptions import BadReplyError, ConfigError, LanguageModelError, OutdatedError, SecretError
+from memweave.exceptions import (
+    BadReplyError,
+    ConfigError,
+    LanguageModelError,
+    OutdatedError,
+    PurgedError,
+    SecretError,
+)
 from memweave.indexer import Indexer
 from memweave.learning.approving import approve
 from memweave.learning.asking import Asker
 from memweave.learning.conversations import Conversation
 from memweave.learning.distilling import Distiller
 from memweave.learning.flush import flush
-from memweave.learning.messages import Exchange, exchanges, read_turns
+from memweave.learning.messages import Exchange, exchanges, read_turns, said_again
 from memweave.learning.planning import Planner
 from memweave.learning.steps import Step, take
 from memweave.learning.tidying import tidy
@@ -30,9 +37,11 @@ from memweave.memories.writer import Writer
 from memweave.providers.chat import ChatModel
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
+from memweave.text.private_words import PrivateWords
 from memweave.text.redaction import SecretFilter
 from memweave.types import DistillResult, Failure, LearnResult, Memory, Operation, Relation, TidyResult
 from memweave.workspace.edit import Edit
+from memweave.workspace.purge_log import PurgeWatch
 
 log = logging.getLogger(__name__)
 
@@ -65,18 +74,18 @@ class Learner:
     async def learn(
         self, messages: Any, filters: Filters, name: str | None, *, dry_run: bool, pending: bool
     ) -> LearnResult:
-        if filters.all_scopes:
-            raise ConfigError(
-                "learn cannot write to all scopes; name a user or an agent, or neither for shared memory"
-            )
-        secrets = SecretFilter(self._config.secrets)
-        turns = await asyncio.to_thread(read_turns, messages, self._config.zone(), secrets)
+        filters = replace(filters, all_scopes=False)  # it only says that no user is meant
+        secrets, name = SecretFilter(self._config.secrets), checked_name("conversation", name)
+        purges = await asyncio.to_thread(PurgeWatch, self._indexer.workspace)
+        private = self._conversation(name, filters).private if name else PrivateWords()
+        turns = await asyncio.to_thread(read_turns, messages, self._config.zone(), secrets, private)
         announce(secrets)
         # Turns that were only stored can still be learned once there is a model.
         every = await asyncio.to_thread(
             list, exchanges(turns, "facts") if self._model else exchanges(turns, "turns", 1)
         )
-        name = checked_name("conversation", name) or (every[0].digest if every else "")
+        is_instalment = bool(name) and len(turns) <= 2 and not any(turn.at for turn in turns)
+        name = name or (every[0].digest if every else "")
         result = LearnResult(
             name, extracted=self._model is not None, pending=pending, diff="" if dry_run else None
         )
@@ -88,12 +97,15 @@ class Learner:
             )
         conversation = self._conversation(name, filters)
         async with conversation.turn:
-            async with self._writer.locked():  # taking the lock completes a write that was interrupted
+            # Taking the lock completes a write that was interrupted.
+            async with self._writer.locked(dry_run=dry_run):
                 await self._indexer.catch_up(always=True)
+            if is_instalment:
+                learned = (await self._writer.apply(conversation.progress, dry_run=True)).value.learned
+                every = said_again(every, list(learned))
             planner = Planner(self._catalog, self._rememberer, self._indexer, filters, name, pending)
-            return await _Run(self._writer, self._indexer, planner, conversation, result).through(
-                every, self._model
-            )
+            run = _Run(self._writer, self._indexer, planner, conversation, result, purges)
+            return await run.through(every, self._model)
 
     async def approve(self, memory_id: str, filters: Filters) -> Memory:
         return await approve(self._writer, self._catalog, self._indexer, memory_id, filters)
@@ -116,13 +128,14 @@ class Learner:
         self, conversation: Any, model: str | None, system_prompt: str | None, filters: Filters
     ) -> str | None:
         return await flush(
-            self._rememberer, self._config, self._own_model, conversation, model, system_prompt, filters
+            self._rememberer,
+            self._indexer.workspace,
+            self._own_model,
+            conversation,
+            model,
+            system_prompt,
+            filters,
         )
-
-    def forget_turns(self, user: str | None, name: str | None) -> None:
-        for conversation in self._conversations.values():
-            if user in (None, conversation.owner[0]) and name in (None, conversation.name):
-                conversation.recent = []
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)
@@ -144,9 +157,10 @@ class _Run:
         planner: Planner,
         conversation: Conversation,
         result: LearnResult,
+        purges: PurgeWatch,
     ) -> None:
         self._writer, self._indexer, self._planner = writer, indexer, planner
-        self._conversation, self._result = conversation, result
+        self._conversation, self._result, self._purges = conversation, result, purges
         self._dry_run = result.diff is not None
 
     async def through(self, every: Sequence[Exchange], model: LanguageModel | None) -> LearnResult:
@@ -166,7 +180,7 @@ class _Run:
 
     async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
         asker, conversation, writer = Asker(model), self._conversation, self._writer
-        earlier = [] if len(every) > 1 else list(conversation.recent)
+        earlier = [] if len(every) > 1 else await asyncio.to_thread(conversation.last_turns)
         for number, exchange in enumerate(every):
             progress = (await writer.apply(conversation.progress, dry_run=True)).value
             is_new, kept = exchange.digest not in progress.learned, len(self._planner.unwritten)
@@ -175,12 +189,14 @@ class _Run:
                     await self._planner.as_facts(asker, exchange.turns, earlier, progress.summary)
                     await self._write([exchange])
                 if not self._dry_run and (is_new or exchange.digest in progress.unsummarised):
-                    conversation.summarise_later(exchange, model, writer)
+                    conversation.summarise_later(exchange, model, writer, self._purges)
             except (BadReplyError, OutdatedError, SecretError) as error:
                 self._planner.abandon(kept)
                 failure = Failure(exchange.turns[0].number, str(error))
                 log.warning("message %d was not learned: %s", failure.message, failure.cause)
                 self._result = replace(self._result, failures=(*self._result.failures, failure))
+                if isinstance(error, PurgedError):
+                    break
             except LanguageModelError as error:
                 resume = f"stopped at message {exchange.turns[0].number}, where the same call resumes"
                 raise LanguageModelError(
@@ -188,7 +204,7 @@ class _Run:
                 ) from error.__cause__
             earlier += exchange.turns
             if is_new and not self._dry_run:
-                conversation.heard(exchange.turns)
+                conversation.heard(exchange.turns, self._purges)
         self._result = replace(self._result, tokens_used=asker.tokens_used)
 
     async def _write(self, learned: Sequence[Exchange]) -> None:
@@ -197,7 +213,8 @@ class _Run:
         steps, digests = self._planner.unwritten, [exchange.digest for exchange in learned]
 
         def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
-            if self._conversation.progress(Edit(self._indexer.workspace)).learned.issuperset(digests):
+            self._purges.check(*self._conversation.owner, self._conversation.name)
+            if set(digests) <= set(self._conversation.progress(Edit(self._indexer.workspace)).learned):
                 return [], []  # another process has learned them meanwhile
             done = take(edit, steps, pending=self._result.pending)
             self._conversation.note_learned(edit, digests, summarise=self._result.extracted)

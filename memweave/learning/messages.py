@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import hashlib
 import json
 from collections import Counter
@@ -14,11 +15,12 @@ from memweave.exceptions import ConfigError
 from memweave.markdown.note import short_id
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
+from memweave.text.private_words import PrivateWords
 from memweave.text.redaction import SecretFilter
 from memweave.text.size import split_to_fit
 from memweave.transcripts.cleaning import own_words
 from memweave.transcripts.formats import read_log
-from memweave.transcripts.log import Log, dig, read_time, text_of
+from memweave.transcripts.log import ASSISTANT, Log, dig, read_time, text_of
 from memweave.transcripts.messages import role_of, time_of, unwrapped
 
 _TURN_TOKENS = 3000  # a longer message is read in pieces
@@ -33,12 +35,18 @@ class Turn:
     at: dt.datetime | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Exchange:
     """A message and its reply, or a message on its own."""
 
     turns: tuple[Turn, ...]
-    digest: str  # the same when the transcript is read again, also after it has grown
+    content: str
+    occurrence: int  # how often the conversation has had this content, from 1
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """The same when the transcript is read again, also after it has grown."""
+        return short_id(hashlib.sha256(f"{self.occurrence}{self.content}".encode()).digest())
 
 
 def read_transcript(text: str, name: str) -> list[Any]:
@@ -58,7 +66,9 @@ def read_transcript(text: str, name: str) -> list[Any]:
     return [message for value in values for message in _listed(value)]
 
 
-def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> list[Turn]:
+def read_turns(
+    messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter, private: PrivateWords | None = None
+) -> list[Turn]:
     """Extract what was said, without system prompts, tool calls and results, thinking, images or secrets."""
     if not isinstance(messages, Sequence | Mapping) or isinstance(messages, str | bytes):
         raise ConfigError("messages must be a list of objects with a role and content")
@@ -68,7 +78,9 @@ def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> 
         raise ConfigError("these are Mem0's memories and not messages; `mem import` stores them")
     plain = name in (None, "messages")
     whole = (
-        _plain(given, zone) if plain else (Turn(s.number, s.role, s.role.title(), s.text, s.at) for s in said)
+        _plain(given, zone, private or PrivateWords())
+        if plain
+        else (Turn(s.number, s.role, s.role.title(), s.text, s.at) for s in said)
     )
     turns = []
     for turn in whole:
@@ -78,7 +90,7 @@ def read_turns(messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter) -> 
     return turns
 
 
-def _plain(given: Sequence[Any], zone: dt.tzinfo | None) -> Iterator[Turn]:
+def _plain(given: Sequence[Any], zone: dt.tzinfo | None, private: PrivateWords) -> Iterator[Turn]:
     """A program's own messages are checked strictly, unlike the records of a log."""
     at = None
     for number, record in enumerate(given):
@@ -97,7 +109,9 @@ def _plain(given: Sequence[Any], zone: dt.tzinfo | None) -> Iterator[Turn]:
                 f"the time of message {number} must be like 2026-04-10T09:30, not {wrong!r}"
             ) from None
         speaker = " ".join(storable(dig(message, str, "name")).split())[:60] or role.title()
-        yield Turn(number, role, speaker, own_words(text_of(content)), at)
+        yield Turn(
+            number, role, speaker, own_words(text_of(content), private, is_answer=role == ASSISTANT), at
+        )
 
 
 def exchanges(turns: Sequence[Turn], salt: str, size: int = 2) -> Iterator[Exchange]:
@@ -112,7 +126,25 @@ def exchanges(turns: Sequence[Turn], salt: str, size: int = 2) -> Iterator[Excha
     for group in groups:
         content = json.dumps([salt, *((t.speaker, t.text, t.at and t.at.timestamp()) for t in group)])
         seen[content] += 1
-        yield Exchange(tuple(group), short_id(hashlib.sha256(f"{seen[content]}{content}".encode()).digest()))
+        yield Exchange(tuple(group), content, seen[content])
+
+
+def said_again(call: Sequence[Exchange], learned: Sequence[str]) -> list[Exchange]:
+    """Count the exchanges of a call that passes only new messages on from those that were `learned`.
+
+    Such a call is a retry only if it repeats the very last ones.
+    """
+    known, latest, following = set(learned), [], []
+    for exchange in call:
+        last = exchange
+        while exchange.digest in known:
+            last, exchange = exchange, replace(exchange, occurrence=exchange.occurrence + 1)
+        latest.append(last)
+        following.append(exchange)
+        known.add(exchange.digest)
+    done = [exchange.digest for exchange in latest if exchange.digest in learned]
+    is_retry = bool(done) and done[0] == latest[0].digest and list(learned[-len(done) :]) == done
+    return latest if is_retry else following
 
 
 def _listed(value: Any) -> list[Any]:

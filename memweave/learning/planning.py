@@ -49,7 +49,8 @@ class Planner:
 
     async def as_episodes(self, turns: Sequence[Turn]) -> None:
         def step(turn: Turn) -> Step:
-            return Step("ADD", self._request(f"{turn.speaker}: {turn.text}", turn, EPISODIC), turn.number)
+            request = self._request(f"{turn.speaker}: {turn.text}", turn, EPISODIC)
+            return Step("ADD", replace(request, is_turn=True), turn.number)
 
         self.unwritten += await asyncio.to_thread(lambda: list(map(step, turns)))
 

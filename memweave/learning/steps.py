@@ -68,7 +68,7 @@ def _write(edit: Edit, step: Step, pending: bool) -> Memory | None:
     if target is None:
         return place(edit, [request])[0]
     if target.start_line == 0:  # only planned so far, so its file was not chosen yet
-        target = replace(target, path=edit.appendable(target.path).path)
+        target = replace(target, path=edit.appendable(edit.privacy.place(target.path, request.owner)).path)
     require_unchanged(edit, target)
     if pending:
         proposal = {**request.values, "op": step.kind.lower(), "of": f"{target.id}.{target.rev}"}

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from memweave.core.places import is_chat_file, is_own
+from memweave.core.places import is_chat_file, is_own, usual_path
 from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk
 from memweave.core.scope import facet_of, is_chat
 from memweave.markdown.note import Note, Owner, Part
@@ -153,7 +153,7 @@ def _is_machinery(part: Part, note: Note) -> bool:
 
 def _folders(path: str) -> list[str]:
     """The nearest folders, which say what a note is about, unless an editor or memweave chose them."""
-    folders = [] if is_own(path) or os.path.isabs(path) else path.split("/")[:-1]
+    folders = [] if is_own(path) or os.path.isabs(path) else usual_path(path).split("/")[:-1]
     return [name for name in folders[-3:] if name not in _USUAL_FOLDERS]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from memweave.core.places import ENTITIES, is_own
+from memweave.core.places import ENTITIES, is_own, is_under
 from memweave.core.records import Kind, Record, pair_key
 from memweave.core.scope import Facet, facet_of
 from memweave.markdown.links import linked_notes, name_key
@@ -23,7 +23,7 @@ def records_of(note: Note, source: str) -> list[Record]:
         for part in note.memories()
         if part.kind
     ]
-    is_entity = note.path.startswith(f"{ENTITIES}/") or any(record.link for record in records)
+    is_entity = is_under(ENTITIES, note.path) or any(record.link for record in records)
     records += _mentions(note, source)
     if note.front.names_scope and not is_own(note.path):
         records.append(Record("scoped", _whole(note, f"{note.path}#"), Facet(source), ""))

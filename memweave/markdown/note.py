@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from memweave.core.places import CONVERSATIONS, ENTITIES, PREFERENCES, SHARED_PREFERENCES, original_of
+from memweave.core import places
 from memweave.core.records import Kind
 from memweave.core.scope import canonical_name, is_name
 from memweave.markdown.blocks import Block, read_blocks, without_editor_data
@@ -29,7 +29,8 @@ from memweave.types import DEFAULT_TYPE, Memory, Relation
 
 _CREATED = ("created", "date created", "date_created", "created_at")
 _RELATIONS_HEADING = re.compile(r"relations?(?:hips?)?|quan hệ|关系|關係", re.IGNORECASE)
-_ID_CHARACTERS = b"23456789abcdefghijkmnpqrstuvwxyz" * 8  # without those that are easily confused
+ID_ALPHABET = "23456789abcdefghijkmnpqrstuvwxyz"  # without the characters that are easily confused
+_ID_CHARACTERS = ID_ALPHABET.encode() * 8
 CONFLICT_MARKER = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
@@ -148,7 +149,7 @@ def _says_evergreen(note: Note) -> bool:
 def _blocks(lines: list[str], note: Note) -> list[Block]:
     front = note.front
     body = read_blocks(lines, front.end)
-    if not note.path.startswith(f"{PREFERENCES}/"):  # a value has no mark to set it apart
+    if not places.is_under(places.PREFERENCES, note.path):  # a value has no mark to set it apart
         body = [without_editor_data(block, lines) for block in body]
     if front.end and front.error:
         start = next(number for number, line in enumerate(lines) if line.strip()) + 1
@@ -173,7 +174,7 @@ def _read_block(
 ) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
     """Return a block's entry, its memory's values, its kind, whether it is hidden, and warnings."""
     path, hidden, (user, agent) = setting.path, setting.hidden, setting.owner
-    in_preferences = path.startswith(f"{PREFERENCES}/")
+    in_preferences = places.is_under(places.PREFERENCES, path)
     faults = []
     try:
         entry = read_entry(block, escaped=in_preferences)
@@ -186,8 +187,10 @@ def _read_block(
     kind: Kind | None = None
     if in_preferences and entry.type:
         kind = "preference"
-        user = user or (None if path == SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem))
-    elif entry.type == "summary" and path.startswith(f"{CONVERSATIONS}/"):
+        user = user or (
+            None if path == places.SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem)
+        )
+    elif entry.type == "summary" and places.is_under(places.CONVERSATIONS, path):
         kind = "summary"
     elif "pair" in entry.fields:
         kind = "verdict"
@@ -223,8 +226,9 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None, formats
         reader = _read_block if len(block.text) <= CACHED_CHARS else _read_block.__wrapped__
         read.append(reader(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
-    is_entity = note.path.startswith(f"{ENTITIES}/")
-    original = original_of(note.path)  # a typed line has the same id in a conflicted copy of its file
+    is_entity = places.is_under(places.ENTITIES, note.path)
+    # A typed line has the same id in a conflicted copy of its file, and after a move to the personal folder.
+    original = places.usual_path(places.original_of(note.path))
     derived: dict[str, Iterator[str]] = {}
     for block, day, (entry, values, kind, hidden, warnings) in zip(blocks, days, read, strict=True):
         if "id" not in values:

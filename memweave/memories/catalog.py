@@ -5,20 +5,29 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import datetime as dt
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 
 from memweave.core import validation
 from memweave.core.protocols import Index, IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, FIRST_PAGE, PageKey, Record, Selection, page_key
-from memweave.core.scope import Filters
-from memweave.exceptions import MemoryNotFoundError, OutdatedError, ScopeError
+from memweave.core.scope import Filters, require_user
+from memweave.exceptions import (
+    IndexUnavailableError,
+    MemoryNotFoundError,
+    OutdatedError,
+    ScopeError,
+    UserRequiredError,
+)
 from memweave.indexer import Indexer
 from memweave.markdown.fields import ID
 from memweave.search.ranking.importance import importance_on
 from memweave.types import Memory
 from memweave.workspace.citations import is_stale
+
+log = logging.getLogger(__name__)
 
 _seen: ContextVar[Mapping[str, str] | None] = ContextVar("seen", default=None)
 
@@ -41,6 +50,7 @@ def require_wording(name: str, versions: Sequence[Memory]) -> None:
 class Catalog:
     def __init__(self, index: Index, indexer: Indexer) -> None:
         self.view, self._index, self._indexer = index.view, index, indexer
+        self._has_warned = False
 
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
         """Read records from the index as it is. The caller decides whether to index changed files first."""
@@ -81,6 +91,25 @@ class Catalog:
         await self._indexer.catch_up()
         async with self.view(Filters(all_scopes=True)) as view:
             return sorted({user for user, _ in await view.owners() if user})
+
+    async def check_no_user(self, filters: Filters, others: Collection[str | None] = ()) -> None:
+        """Refuse a write that omits its user, where that could share one user's words with another.
+
+        `others` are the users of the same write.
+        """
+        is_required = self._indexer.workspace.config.require_user
+        if is_required is not None:
+            require_user(is_required, filters)
+            return
+        users = set(filter(None, others))
+        with contextlib.suppress(IndexUnavailableError):  # a write still reaches its file
+            users.update(await self.users())
+        advice = "pass user=NAME, or shared=True if it is for everyone; require_user = false ends this check"
+        if len(users) > 1:
+            raise UserRequiredError(f"this workspace has several users, and this write names none; {advice}")
+        if users and not self._has_warned:
+            self._has_warned = True
+            log.warning("a write names no user, which is refused once there is a second user; %s", advice)
 
     async def paths_of(self, user: str | None) -> list[str]:
         """The files that hold shared lines or lines of `user`; with no user, all files."""

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from memweave.config import QueryConfig
 from memweave.core import validation
+from memweave.core.caveats import collected_caveats
 from memweave.core.records import Selection
 from memweave.core.scope import Filters, is_chat, require_user
 from memweave.markdown.plain import without_bullet
 from memweave.memories.block import Block, Line, Sections, fit
+from memweave.memories.retractions import LOOSELY, forgotten_memories, restates
 from memweave.search.options import SearchOptions
 from memweave.search.ranking import tuning
 from memweave.search.ranking.likeness import content_terms
@@ -56,16 +58,19 @@ class Briefing:
         )
         filters, most = options.filters(now), min(max_tokens // _TOKENS_A_LINE + 1, 1000)
         require_user(self._workspace.config.require_user, filters)
-        preferences = await self._preferences.read(filters.user)  # this also indexes changed files
+        with collected_caveats() as caveats:
+            preferences = await self._preferences.read(filters.user)  # this also indexes changed files
+            searched = {**keywords, "max_results": most}
+            relevant = (
+                await self._relevant(query, searched, options.min_score) if query and query.strip() else None
+            )
         pinned = await self._memories(filters, Selection(pinned=True, limit=1000))
         sections = {
             "Preferences": _preference_lines(preferences),
             "Pinned": _memory_lines(sorted(pinned, key=lambda memory: -memory.importance)),
         }
-        if query and query.strip():
-            sections["Relevant"] = await self._relevant(
-                query, {**keywords, "max_results": most}, options.min_score
-            )
+        if relevant is not None:
+            sections["Relevant"] = relevant
         else:
             sections = (
                 await self._standing(filters)
@@ -73,7 +78,7 @@ class Briefing:
                 | await self._recent(filters, options.as_of or now.date(), most)
             )
         return await asyncio.to_thread(
-            fit, sections, max_tokens, filling=("Latest", "Other notes"), known=known
+            fit, sections, max_tokens, filling=("Latest", "Other notes"), known=known, caveats=caveats
         )
 
     async def _relevant(self, query: str, keywords: dict[str, Any], threshold: float) -> list[Line]:
@@ -117,6 +122,8 @@ class Briefing:
         recent = replace(filters, via="chat").between(today - dt.timedelta(_SAID_DAYS), today)
         turns = await self._memories(recent, Selection(limit=10 * _SAID_LINES))
         own = [m for m in turns if m.text.startswith("User: ") and len(content_terms(m.text)) > _SAID_TERMS]
+        forgotten = await forgotten_memories(self._catalog.view, filters) if own else []
+        own = await asyncio.to_thread(lambda: [m for m in own if not restates(m.text, forgotten, LOOSELY)])
         return _memory_lines(
             (replace(memory, type=DEFAULT_TYPE) for memory in own[:_SAID_LINES]), _SAID_CHARS
         )

@@ -18,7 +18,7 @@ def may_repeat(request: Request, memory: Memory, now: float) -> bool:
     """
     if (memory.user, memory.agent, memory.namespace) != (*request.owner, request.filters.namespace):
         return False
-    if is_chat(memory) or memory.status == "forgotten" or memory.task:
+    if request.is_turn or is_chat(memory) or memory.status == "forgotten" or memory.task:
         return False
     if memory.expires and memory.expires.timestamp() <= now:
         return False

@@ -24,7 +24,6 @@ from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, Memory, to_json
 from memweave.workspace.edit import Edit
 from memweave.workspace.folder import Workspace
-from memweave.workspace.layout import keep_chats_out
 
 EXPORTED_KINDS: tuple[Kind, ...] = (*EDITABLE, "preference", "summary")
 
@@ -61,7 +60,7 @@ def _records(note: Note, filters: Filters) -> Iterator[dict[str, Any]]:
         "kind": note.front.first("kind"),
         "aliases": note.front.values.get("aliases", []),
     }
-    about = {"entity": entity} if note.path.startswith(f"{places.ENTITIES}/") else {}
+    about = {"entity": entity} if places.is_under(places.ENTITIES, note.path) else {}
     if about and is_held(whole := Memory("", note.title, note.path, 1, 1, DEFAULT_TYPE, *note.owner)):
         yield {"kind": "entity", "text": note.title, "user": whole.user, "agent": whole.agent, **about}
     for part in (*property_parts(note), *note.parts):
@@ -147,7 +146,7 @@ def _place(
         return places.preferences_file(owner[0]), scope_opening((owner[0], None))
     if kind == "verdict":
         return places.verdicts_file(*owner), scope_opening(owner)
-    if kind == "summary" or name.endswith(places.CHAT_SUFFIX):  # git ignores the folder of chats
+    if kind == "summary" or name.endswith(places.CHAT_SUFFIX):
         folder = places.CONVERSATIONS if kind == "summary" else places.CHATS
         return posixpath.join(folder, scope, name), scope_opening(owner)
     return request.file, scope_opening(owner) if request.file else []
@@ -178,8 +177,6 @@ class Restorer:
         if kind == "entity":
             draft.front = () if draft.data else request.exported.opening
             return replace(memory, duplicate=bool(draft.data))
-        if places.is_chat_file(draft.path):
-            keep_chats_out(self._edit.workspace)
         draft.add(entry, request.owner)
         return memory
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from memweave.core import places
 from memweave.core.records import Record
 from memweave.exceptions import ConfigError
 from memweave.markdown.entries import Entry
@@ -14,6 +15,7 @@ from memweave.markdown.fields import with_values
 from memweave.markdown.links import write_relation
 from memweave.markdown.note import Part
 from memweave.memories.catalog import not_found
+from memweave.memories.request import scope_opening
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.edit import Edit
 
@@ -46,7 +48,14 @@ def revise(
     for other_draft, part in found:
         other_draft.remove(part)
     fields = with_values(new.fields, id=wanted.id, rev=latest.memory.rev + 1, why=values.get("why"))
-    draft.replace(latest, replace(new, fields=fields))
+    path = edit.privacy.place(draft.path, latest.owner)
+    if text and not any(draft.note.owner) and places.is_personal(path) and path != draft.path:
+        # Its new words must not go to git with the shared file that it stands in.
+        scope = with_values(fields, user=wanted.user, agent=wanted.agent, at=wanted.at)
+        moved = Entry(new.text, new.type, box=new.box, struck=new.struck, fields=scope)
+        edit.findable(path, scope_opening(latest.owner)).add(moved, latest.owner)
+    else:
+        draft.replace(latest, replace(new, fields=fields))
 
 
 def unsettled(memory_id: str) -> ConfigError:
@@ -68,7 +77,7 @@ def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list
 
 
 def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:
-    notes = map(edit.note_after, dict.fromkeys(paths))
+    notes = map(edit.note_after, dict.fromkeys([*paths, *edit.saves]))
     found = (part.memory for note in notes for part in note.memories() if part.memory.id == memory_id)
     return max(found, key=lambda memory: memory.rev)
 

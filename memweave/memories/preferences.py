@@ -56,18 +56,19 @@ class Preferences:
             make_filters(self._config.now(), user=user), Selection(("preference",))
         )
         return sorted(
-            (r.memory for r in records), key=lambda line: (bool(line.user), line.path, line.start_line)
+            (r.memory for r in records),
+            key=lambda line: (bool(line.user), places.is_personal(line.path), line.path, line.start_line),
         )
 
     async def _write(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
         user = checked_name("user", user)
-        home = places.preferences_file(user)
 
         def change(edit: Edit) -> None:
+            home = edit.privacy.place(places.preferences_file(user), (user, None))
             for key, value in values.items():
                 found = [
                     (draft, part)
-                    for draft in map(edit.draft, paths)
+                    for draft in map(edit.draft, sorted({home, *paths}))
                     for part in draft.note.memories()
                     if (part.kind, part.owner, part.entry.type, part.entry.struck)
                     == ("preference", (user, None), key, False)
@@ -76,7 +77,7 @@ class Preferences:
                     draft.remove(part)
                 if value is _UNSET:
                     continue
-                if found:
+                if found and edit.privacy.place(found[-1][0].path, (user, None)) == found[-1][0].path:
                     draft, last = found[-1]
                     draft.replace(last, replace(last.entry, text=write_value(value)))
                 else:
@@ -86,7 +87,7 @@ class Preferences:
 
         async with self._writer.locked():
             await self._indexer.catch_up(always=True)
-            paths = sorted({home, *(line.path for line in await self._lines(user))})
+            paths = {line.path for line in await self._lines(user)}
             await self._writer.apply(change)
             return {line.type: read_value(line.text) for line in await self._lines(user)}
 

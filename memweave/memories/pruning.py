@@ -14,12 +14,13 @@ from memweave.core.scope import Filters, facet_of
 from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
 from memweave.memories.catalog import Catalog
-from memweave.memories.chats import delete_emptied, is_past_retention
+from memweave.memories.chats import delete_emptied, is_past_retention, tombstones_for
 from memweave.memories.writer import Writer
 from memweave.text.display import count
 from memweave.text.facts import fact_key
 from memweave.types import EPISODIC, Memory, Removal
 from memweave.workspace.edit import Edit
+from memweave.workspace.tombstones import add_tombstones
 
 
 class Pruner:
@@ -59,9 +60,13 @@ class Pruner:
             for part in chosen:
                 edit.draft(part.memory.path).remove(part)
             deleted = delete_emptied(edit, {part.memory.path for part in chosen})
-            return Removal(tuple(part.memory for part in chosen), deleted, dry_run, hidden_notice(notes))
+            going, workspace = tuple(part.memory for part in chosen), edit.workspace
+            if not dry_run:
+                every = (part.memory for note in notes for part in note.parts)
+                add_tombstones(workspace, tombstones_for(workspace, going, every))
+            return Removal(going, deleted, dry_run, hidden_notice(notes))
 
-        async with self._writer.locked():
+        async with self._writer.locked(dry_run=dry_run):
             await self._indexer.catch_up(always=True)
             every = await self._catalog.paths_of(None if filters.all_scopes else filters.user)
             paths = [path for path in every if not os.path.isabs(path)]

@@ -2,23 +2,43 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import datetime as dt
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from memweave.core import places, validation
-from memweave.core.scope import Filters, checked_name
-from memweave.exceptions import ConfigError, MemoryNotFoundError
+from memweave.core.records import ANY_STATUS, Selection
+from memweave.core.scope import Filters, checked_name, is_chat
+from memweave.exceptions import ConfigError, MemoryNotFoundError, StorageError, UntrustedError
 from memweave.indexer import Indexer
 from memweave.markdown.links import name_key
 from memweave.markdown.note import Note, Part
 from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.chats import tombstones_for
 from memweave.memories.pruning import hidden_notice, within
+from memweave.memories.retractions import CLOSELY, LOOSELY, is_source_of, restates, spoken
+from memweave.memories.turns import Session, key_of, session_key, session_name
 from memweave.memories.writer import Writer
+from memweave.transcripts.log import ASSISTANT
 from memweave.types import Memory, Removal
 from memweave.workspace.edit import Edit
+from memweave.workspace.folder import Workspace
+from memweave.workspace.purge_log import log_purge
+from memweave.workspace.sessions import SessionState, Waiting, locked, sessions_of
+from memweave.workspace.tombstones import (
+    CONVERSATION,
+    MEMORY,
+    NONE,
+    Tombstone,
+    add_tombstones,
+    erased_memories,
+    read_tombstones,
+)
 
 _HISTORY = "git's history and its clones, if the text was ever committed"
 _SHORTEST_QUOTE = 12  # characters; a shorter text stands inside other lines by chance
@@ -31,23 +51,37 @@ class _Target:
     memory_id: str | None
     filters: Filters
     conversation: str | None = None
+    forgotten: bool = False
+
+    @property
+    def is_sweep(self) -> bool:
+        is_named = self.memory_id or self.conversation or self.filters.user or self.filters.agent
+        return self.forgotten or not is_named
 
     @property
     def is_whole_scope(self) -> bool:
-        return not (self.memory_id or self.conversation) and bool(self.filters.user or self.filters.agent)
+        return not (self.memory_id or self.conversation or self.is_sweep)
+
+    def is_of(self, talk: SessionState) -> bool:
+        """Whether it is this session of an agent. Hooks write to the shared scope."""
+        may_change = self.filters.all_scopes or not (self.filters.user or self.filters.agent)
+        is_named = self.conversation == session_name(talk.id)
+        return may_change and is_named and self.filters.namespace in (None, talk.namespace)
 
     def owns(self, user: str | None, agent: str | None) -> bool:
         return (
             self.is_whole_scope and self.filters.user in (None, user) and self.filters.agent in (None, agent)
         )
 
-    def choose(self, notes: Sequence[Note]) -> list[Part]:
+    def choose(self, notes: Sequence[Note], erased: Collection[str]) -> list[Part]:
+        """`erased` has the ids of earlier purges, whose lines a merge may have brought back."""
         parts = list(within(notes, replace(self.filters, all_scopes=True)))
         if self.is_whole_scope:
             return [part for part in parts if self.owns(*part.owner)]
         own = [part for part in parts if part.kind and self._may_change(part.memory)]
         struck = [part for part in own if part.entry.struck and part.counts and "id" in part.entry.fields]
         going = {self.memory_id} if self.memory_id else {part.memory.id for part in struck}
+        going |= set(erased) if self.is_sweep else set()
         if self.conversation:
             going = {part.memory.id for part in own if self._is_from_conversation(part)}
         # A proposal to update a memory repeats its text, and so do the relations drawn from either.
@@ -68,7 +102,7 @@ class _Target:
     def _is_from_conversation(self, part: Part) -> bool:
         memory, name = part.memory, self.conversation or ""
         if part.kind == "summary":
-            return places.original_of(memory.path) == _summary_file(memory, name)
+            return places.usual_path(places.original_of(memory.path)) == _summary_file(memory, name)
         return (
             part.kind != "relation"
             and re.fullmatch(rf"{re.escape(name)}(#\d+)?", memory.origin or "") is not None
@@ -80,21 +114,31 @@ class Purger:
 
     def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
         self._writer, self._catalog, self._indexer = writer, catalog, indexer
+        self._workspace = indexer.workspace
 
     async def purge(
-        self, memory_id: str | None, filters: Filters, dry_run: bool, conversation: str | None
+        self,
+        memory_id: str | None,
+        filters: Filters,
+        dry_run: bool,
+        conversation: str | None,
+        forgotten: bool,
     ) -> Removal:
         if memory_id is not None:
             validation.nonempty_text("the id", memory_id)
-        if memory_id is not None and conversation is not None:
-            raise ConfigError("give an id or a conversation, not both")
-        target = _Target(memory_id and memory_id.strip(), filters, checked_name("conversation", conversation))
-        async with self._writer.locked():
+        validation.boolean("forgotten", forgotten)
+        if (memory_id is not None) + (conversation is not None) + forgotten > 1:
+            raise ConfigError("give an id, a conversation or forgotten, but only one of them")
+        name = checked_name("conversation", conversation)
+        target = _Target(memory_id and memory_id.strip(), filters, name, forgotten)
+        async with self._writer.locked(dry_run=dry_run):
             await self._indexer.catch_up(always=True)
             paths, named = await self._catalog.paths_of(None if filters.all_scopes else filters.user), set()
             if memory_id is not None:
                 with contextlib.suppress(MemoryNotFoundError):  # it may be in an ignored file
                     named = {copy.path for copy in await self._catalog.own_copies(memory_id, filters)}
+            if not named:
+                await asyncio.to_thread(self._require_all_seen)
             # Files outside the workspace change only for a memory that is named by its id.
             outside = {path for path in paths if os.path.isabs(path)} - named
             inside = [path for path in paths if path not in outside]
@@ -102,21 +146,26 @@ class Purger:
                 lambda edit: self._remove(edit, target, inside, outside, dry_run), dry_run=dry_run
             )
             removal = written.value
-            is_sweep = not (memory_id or conversation or target.is_whole_scope)
-            left = () if dry_run else await self._writer.erasure.finish(compact=is_sweep)
+            left = () if dry_run else await self._writer.erasure.finish(compact=target.is_sweep)
             unreached = (*removal.unreached, *left)
+        if not dry_run:
+            await self._erase_waiting(target, removal.memories)
         notice = f"The text may remain in: {'; '.join(unreached)}. {removal.notice}"
         return replace(removal, notice=notice.strip(), unreached=unreached)
+
+    def _require_all_seen(self) -> None:
+        if unseen := self._workspace.unseen():
+            raise UntrustedError(f"nothing was erased: {self._workspace.boundary.advice(unseen)}")
 
     def _remove(
         self, edit: Edit, target: _Target, paths: list[str], outside: set[str], dry_run: bool
     ) -> Removal:
-        notes = [edit.draft(path).note for path in paths]
-        workspace = self._indexer.workspace
+        notes, workspace = [edit.draft(path).note for path in paths], self._workspace
         untouched = workspace.readable_notes([*outside, *workspace.ignored_files()])
-        found, editable = target.choose([*notes, *untouched]), set(paths)
+        found, editable = target.choose([*notes, *untouched], erased_memories(workspace)), set(paths)
         if target.memory_id and not found:
             raise not_found(target.memory_id)
+        found += _echoes(edit, notes, found, target)
         chosen = [part for part in found if part.memory.path in editable]
         for part in chosen:
             edit.draft(part.memory.path).remove(part)
@@ -124,19 +173,116 @@ class Purger:
         takes_files = not (target.filters.namespace or target.filters.type)
         doomed = {note.path for note in notes if takes_files and target.owns(*note.owner)}
         doomed |= _unlinked_entities(notes, chosen)
+        doomed |= {part.memory.path for part in chosen if places.is_chat_file(part.memory.path)}
         if target.conversation:  # its summary's file is named after it
-            doomed |= {
-                p.memory.path for p in chosen if p.kind == "summary" or places.is_chat_file(p.memory.path)
-            }
+            doomed |= {part.memory.path for part in chosen if part.kind == "summary"}
         deleted = [path for path in paths if path in doomed and edit.draft(path).leaves_nothing]
         for path in deleted:
             edit.draft(path).whole = (None,)
+        unreached = [
+            *_left_in([*notes, *untouched], found, editable, target),
+            *self._out_of_sight(),
+            _HISTORY,
+        ]
         if not dry_run:
             self._writer.erasure.announce({part.memory.id for part in found})
-        unreached = (*_left_in([*notes, *untouched], found, editable, target), _HISTORY)
-        return Removal(
-            tuple(part.memory for part in chosen), tuple(deleted), dry_run, hidden_notice(notes), unreached
+            unreached += self._prevent_return(target, found, [*notes, *untouched])
+        removed = tuple(part.memory for part in chosen)
+        return Removal(removed, tuple(deleted), dry_run, hidden_notice(notes), tuple(unreached))
+
+    def _out_of_sight(self) -> Iterator[str]:
+        workspace = self._workspace
+        yield from (
+            f"{request}, which `mem trust` has not allowed" for request in sorted(workspace.untrusted)
         )
+        if workspace.left_out():
+            yield "the notes that this sparse checkout leaves out"
+        if (found := workspace.boundary.checkout()) and any(found[0].linked()):
+            yield "the notes of other worktrees, if the text was ever committed"
+
+    def _prevent_return(self, target: _Target, going: Sequence[Part], notes: Sequence[Note]) -> list[str]:
+        """Leave tombstones, and stop work in flight. Returns the place that may bring the text back."""
+        workspace, filters, name = self._workspace, target.filters, target.conversation
+        is_whole = target.is_whole_scope or name is not None
+        log_purge(workspace, filters.user, filters.agent, name, is_whole=is_whole)
+        memories = [part.memory for part in going]
+        tombstones = tombstones_for(workspace, memories, (p.memory for note in notes for p in note.parts))
+        sessions = {tombstone.session for tombstone in tombstones} if name else set()
+        tombstones += [Tombstone(NONE, key, time.time(), CONVERSATION) for key in sorted(sessions)]
+        if workspace.boundary.personal_folder():
+            # Only a line with `at` has an id that is random, and not derived from its words.
+            merged = {m.id for m in memories if m.at and m.via != "import" and not places.is_personal(m.path)}
+            tombstones += [Tombstone(name, NONE, 0, MEMORY) for name in sorted(merged)]
+        try:
+            add_tombstones(workspace, tombstones)
+        except StorageError as error:  # a full disk must not stop a purge
+            return [f"the next import, which cannot be told to skip it ({error})"]
+        return []
+
+    async def _erase_waiting(self, target: _Target, purged: Sequence[Memory]) -> None:
+        """Erase the turns that hooks hold until their answer comes. The locks are taken in a hook's order."""
+        workspace = self._workspace
+        for state in await asyncio.to_thread(lambda: list(sessions_of(workspace))):
+            if not _doomed_turns(state, target, purged) and not target.is_of(state):
+                continue
+            async with locked(state.file, workspace.config.lock_timeout) as talk, self._writer.locked():
+                doomed, key = _doomed_turns(talk, target, purged), _key(talk)
+                turns = Selection(statuses=ANY_STATUS, origins=(session_name(talk.id),))
+                stored = [r.memory for r in await self._catalog.records(Filters(all_scopes=True), turns)]
+                await asyncio.to_thread(
+                    _bury, workspace, talk, doomed, [m for m in stored if key_of(m) == key]
+                )
+                if target.is_of(talk):
+                    await asyncio.to_thread(
+                        add_tombstones, workspace, [Tombstone(NONE, key, time.time(), CONVERSATION)]
+                    )
+
+
+def _key(talk: SessionState) -> str:
+    return session_key(None, None, talk.namespace, session_name(talk.id))
+
+
+def _doomed_turns(talk: SessionState, target: _Target, purged: Sequence[Memory]) -> list[Waiting]:
+    if target.is_of(talk):
+        return talk.waiting
+    return [turn for turn in talk.waiting if target.memory_id and restates(turn.text, purged, CLOSELY)]
+
+
+def _bury(workspace: Workspace, talk: SessionState, doomed: list[Waiting], stored: list[Memory]) -> None:
+    """The answer to an erased prompt is left out too, when it comes."""
+    session = Session(key := _key(talk), stored, read_tombstones(workspace, [key]))
+    said = [(dt.datetime.fromisoformat(turn.at).timestamp(), turn.role == ASSISTANT) for turn in doomed]
+    if doomed and doomed[-1] == talk.waiting[-1] and doomed[-1].role != ASSISTANT:
+        said.append((time.time(), True))
+        talk.muted = True
+    ids = [session.append(at, is_answer=is_answer) for at, is_answer in said]
+    talk.waiting = [turn for turn in talk.waiting if turn not in doomed]
+    talk.save()
+    add_tombstones(
+        workspace, (Tombstone(name, key, at, "chat") for name, (at, _) in zip(ids, said, strict=True))
+    )
+
+
+def _echoes(edit: Edit, notes: Sequence[Note], found: Sequence[Part], target: _Target) -> list[Part]:
+    """Strike the turns that say in other words what is purged, and return those that quote it.
+
+    Nothing would keep a hook from recalling them afterwards.
+    """
+    if target.is_whole_scope or target.conversation:
+        return []
+    purged = [part.memory for part in found if part.kind in ("memory", "prose")]
+    going, quoting = {id(part) for part in found}, []
+    for part in (part for note in notes if places.is_chat_file(note.path) for part in note.parts):
+        turn = part.memory
+        if id(part) in going or part.hidden or not (is_chat(turn) and target.filters.owns(turn)):
+            continue
+        sources = [memory for memory in purged if is_source_of(turn, memory)]
+        quotes = (spoken(memory.text).rstrip(".") for memory in sources if target.memory_id)
+        if any(len(quote) >= _SHORTEST_QUOTE and quote in turn.text for quote in quotes):
+            quoting.append(part)
+        elif turn.status == "active" and restates(turn.text, sources, LOOSELY):
+            edit.draft(turn.path).replace(part, replace(part.entry, struck=True))
+    return quoting
 
 
 def _updates(part: Part) -> str:
@@ -154,7 +300,8 @@ def _summary_file(memory: Memory, conversation: str) -> str:
 def _clear_summaries(edit: Edit, chosen: Sequence[Part], paths: set[str]) -> None:
     """The summary of the conversation that a memory came from says the same in other words."""
     for memory in (part.memory for part in chosen if "#" in (part.memory.origin or "")):
-        if (path := _summary_file(memory, (memory.origin or "").rpartition("#")[0])) in paths:
+        file = _summary_file(memory, (memory.origin or "").rpartition("#")[0])
+        for path in paths & {file, places.personal_path(file)}:
             draft = edit.draft(path)
             for part in draft.note.parts:
                 if part.kind == "summary" and part.block.start not in draft.replaced:
@@ -172,7 +319,7 @@ def _unlinked_entities(notes: Sequence[Note], chosen: Sequence[Part]) -> set[str
     return {
         note.path
         for note in notes
-        if note.path.startswith(f"{places.ENTITIES}/") and (note.owner, name_key(note.title)) in unlinked
+        if places.is_under(places.ENTITIES, note.path) and (note.owner, name_key(note.title)) in unlinked
         if note.front.values.keys() <= places.ENTITY_KEYS
     }
 

@@ -31,16 +31,15 @@ async def recall(
         "strategy": "hybrid",
         "rerank": False,
     }
-    hits = sorted(
-        [hit for query in queries for hit in await search(query, options)], key=lambda hit: -hit.score
-    )
+    found = [await search(query, options) for query in queries]
+    hits = sorted((hit for results in found for hit in results), key=lambda hit: -hit.score)
     lines = [(hit, hit_line(replace(hit, later=_worth_adding(hit)), workspace)) for hit in hits]
     lines = [(hit, line) for hit, line in lines if line.name not in known][:_MOST_LINES]
     sections = {
         "Relevant": [line for hit, line in lines if not is_chat(hit)],
         "Said earlier, and not reviewed": [line for hit, line in lines if is_chat(hit)],
     }
-    return await asyncio.to_thread(fit, sections, RECALL_TOKENS)
+    return await asyncio.to_thread(fit, sections, RECALL_TOKENS, known=known, caveats=found[0].warnings)
 
 
 def _worth_adding(hit: SearchResult) -> tuple[SearchResult, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -39,7 +39,8 @@ class Rememberer:
 
     async def remember(self, text: str, arguments: RememberArguments) -> Memory:
         request = await asyncio.to_thread(make_request, self._workspace, text, arguments)
-        require_user(self._workspace.config.require_user, request.filters)
+        if request.omits_user:
+            await self._catalog.check_no_user(request.filters)
         related: list[Memory] = []
         near: list[str] = []
         with contextlib.suppress(IndexUnavailableError):  # the write below reports it
@@ -56,12 +57,18 @@ class Rememberer:
         return replace(memory, related=tuple(others[:_RELATED]))
 
     async def remember_many(
-        self, items: Iterable[str | Mapping[str, Any]], common: RememberArguments
+        self,
+        items: Iterable[str | Mapping[str, Any]],
+        common: RememberArguments,
+        check: Callable[[], None] = lambda: None,
     ) -> list[Memory]:
+        """`check` is called under the write lock, and may refuse by raising."""
         requests = await asyncio.to_thread(
             lambda: [self._request(n, item, common) for n, item in enumerate(items, 1)]
         )
-        return await self._store(requests, []) if requests else []
+        if unnamed := next((request for request in requests if request.omits_user), None):
+            await self._catalog.check_no_user(unnamed.filters, {request.owner[0] for request in requests})
+        return await self._store(requests, [], check) if requests else []
 
     async def similar(
         self, text: str, caller: Filters, limit: int, min_score: float
@@ -98,7 +105,8 @@ class Rememberer:
             else:
                 text = own.pop("text", None)
                 request = make_request(self._workspace, text, cast(RememberArguments, {**common, **own}))
-            require_user(self._workspace.config.require_user, request.filters)
+            if request.omits_user:
+                require_user(self._workspace.config.require_user, request.filters)
             return request
         except ConfigError as error:
             raise type(error)(f"memory {number}: {error}") from None
@@ -113,7 +121,9 @@ class Rememberer:
             found += await self._catalog.records(scope, Selection(EXPORTED_KINDS, ANY_STATUS, ids))
         return [r.memory for r in found if (r.memory.user, r.memory.agent) in owners]
 
-    async def _store(self, requests: Sequence[Request], near: Sequence[str]) -> list[Memory]:
+    async def _store(
+        self, requests: Sequence[Request], near: Sequence[str], check: Callable[[], None] = lambda: None
+    ) -> list[Memory]:
         facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
         async with self._writer.locked():
             held: list[Memory] | None = None
@@ -134,6 +144,7 @@ class Rememberer:
             derived = {name: await self._catalog.derived_from([old[0]]) for name, old in replaced.items()}
 
             def change(edit: Edit) -> list[Memory]:
+                check()
                 placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
                 for request, memory in zip(requests, placed, strict=True):
                     if request.id in replaced and memory.id != replaced[request.id][0].id:

@@ -14,7 +14,7 @@ from memweave.config import MemoryConfig
 from memweave.core import places, validation
 from memweave.core.arguments import Changes, RememberArguments
 from memweave.core.limits import MAX_MEMORY_CHARS
-from memweave.core.scope import Filters, ScopeArguments, make_filters
+from memweave.core.scope import Filters, ScopeArguments, make_filters, omits_user
 from memweave.exceptions import ConfigError
 from memweave.markdown.entries import TYPE, Entry
 from memweave.markdown.fields import END_OF_DAY, FIELDS, read_moment, with_values
@@ -50,6 +50,8 @@ class Request:
     redacted: tuple[str, ...]
     id: str = field(default_factory=lambda: short_id(os.urandom(8)))
     exported: Exported | None = None
+    omits_user: bool = False  # it names no user, and does not say that none is meant
+    is_turn: bool = False  # said in a conversation, where the same words may well be said again
 
     @property
     def type(self) -> str:
@@ -64,8 +66,12 @@ class Request:
         return places.facts_file(*self.owner), scope_opening(self.owner)
 
     def draft_in(self, edit: Edit) -> Draft:
-        """A file that the caller named is taken as it is."""
-        return (edit.findable if self.file else edit.appendable)(*self.place())
+        """A file that the caller named is not swapped for another branch's."""
+        meant, opening = self.place()
+        path = edit.privacy.place(meant, self.owner)
+        if places.usual_path(path) != places.usual_path(meant):  # a shared file's lines, in the owner's own
+            opening = [*scope_opening(self.owner), *opening]
+        return (edit.findable if self.file else edit.appendable)(path, opening)
 
     def entry(self) -> Entry:
         user, agent = self.owner
@@ -94,8 +100,6 @@ def make_request(
     values |= {"src": _remark("origin", given("origin"), secrets), "pending": bool(given("pending"))}
     text = checked_text(text, secrets)
     file, owner = given("file"), (filters.user, None if given("shared") else filters.agent)
-    if file is None and filters.type == EPISODIC and any(owner) and not config.commit_private:
-        file = places.private_daily_file(at.date(), *owner)  # the day's own file goes into git
     return Request(
         text=text,
         filters=filters,
@@ -105,6 +109,7 @@ def make_request(
         file=None if file is None else workspace.writable_path(file),
         replaces=given("replaces"),
         redacted=tuple(secrets.found) if quiet else announce(secrets),
+        omits_user=omits_user(filters, bool(given("shared")), config.require_user),
     )
 
 

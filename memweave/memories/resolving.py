@@ -163,9 +163,8 @@ class Resolver:
         fields = with_values(
             {}, id=verdict_id, at=self._config.now(), pair=f"{old.id},{new.id}", **scope, **values
         )
-        edit.appendable(places.verdicts_file(*owner), scope_opening(owner)).add(
-            Entry(text, "verdict", fields=fields), owner
-        )
+        path = edit.privacy.place(places.verdicts_file(*owner), owner)
+        edit.appendable(path, scope_opening(owner)).add(Entry(text, "verdict", fields=fields), owner)
         return verdict_id
 
     def _cleaned(self, reason: str | None) -> str | None:

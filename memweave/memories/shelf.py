@@ -27,7 +27,8 @@ class Shelf:
     """Names are relative, and "" is the folder itself. Front matter that makes a file private is hidden."""
 
     def __init__(self, edit: Edit, user: str | None) -> None:
-        self._edit, self._user, self._folder = edit, user, places.tool_folder(user)
+        self._edit, self._user = edit, user
+        self._folder = edit.privacy.settled(places.tool_folder(user), (user, None))
 
     def names(self, under: str) -> dict[str, int]:
         """The files in the folder `under` and below it, each with its size."""
@@ -98,8 +99,9 @@ class Shelf:
     def _located(self, path: str) -> Path:
         """Where a path is. Links are followed only above the user's folder."""
         location = self._edit.workspace.locate(path)
-        memory = os.path.realpath(self._edit.workspace.locate(places.MEMORY))
-        if Path(os.path.realpath(location)) != Path(memory, path.partition("/")[2]):
+        top = places.PERSONAL if places.is_personal(path) else places.MEMORY
+        real_top = os.path.realpath(self._edit.workspace.locate(top))
+        if Path(os.path.realpath(location)) != Path(real_top, path.removeprefix(f"{top}/")):
             raise ScopeError("the path leads through a link, which is not followed")
         return location
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from memweave.core.concurrency import file_lock, to_thread_whole
@@ -20,6 +22,7 @@ from memweave.types import Memory
 from memweave.workspace.edit import Edit
 from memweave.workspace.folder import file_hash
 from memweave.workspace.journal import finish_interrupted
+from memweave.workspace.relocation import close_private_files, relocate
 from memweave.workspace.saving import FileChangedError, Save
 
 log = logging.getLogger(__name__)
@@ -65,20 +68,38 @@ class Writer:
         self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
 
     @contextlib.asynccontextmanager
-    async def locked(self, *, indexing: bool = True) -> AsyncIterator[None]:
-        """Lock the workspace against other writers.
+    async def locked(self, *, indexing: bool = True, dry_run: bool = False) -> AsyncIterator[None]:
+        """Lock the workspace against other writers, and first finish what earlier ones have left.
 
         Pass `indexing=False` for work that changes no memory file.
         """
         with contextlib.suppress(IndexUnavailableError):
             if indexing and (refusal := (await self._index.state()).read_only):
                 raise ReadOnlyError(f"{refusal}; nothing was written")
-        folder = await asyncio.to_thread(self._workspace.state_folder)
-        async with self._turn, file_lock(folder / "write.lock", self._workspace.config.lock_timeout):
-            await to_thread_whole(lambda: finish_interrupted(self._workspace))
+        folders = await asyncio.to_thread(self._lock_folders)
+        async with self._turn, contextlib.AsyncExitStack() as locks:
+            for folder in folders:
+                await locks.enter_async_context(
+                    file_lock(folder / "write.lock", self._workspace.config.lock_timeout)
+                )
+            await to_thread_whole(lambda: self._prepare(dry_run))
             if self.erasure.is_pending:
                 await self.erasure.finish()
             yield
+
+    def _lock_folders(self) -> list[Path]:
+        """Worktrees that are each opened as a workspace still share the personal folder."""
+        folders, found = [self._workspace.state_folder()], self._workspace.boundary.checkout()
+        if found and any(found[0].linked()):
+            with contextlib.suppress(StorageError):  # then nobody writes there
+                folders += [f for f in [self._workspace.personal_folder()] if f and os.access(f, os.W_OK)]
+        return folders
+
+    def _prepare(self, dry_run: bool) -> None:
+        finish_interrupted(self._workspace)
+        if not dry_run:
+            relocate(self._workspace)
+            close_private_files(self._workspace)
 
     async def apply(
         self, change: Callable[[Edit], T], *, dry_run: bool = False, about: Sequence[Memory] | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from memweave.text.display import storable, uncoloured
+from memweave.text.private_words import PrivateWords
 
 _PRIVATE = re.compile(r"<\s*(/?)\s*private(?:\s[^<>]{0,200})?>", re.IGNORECASE)
 # The tags in which agents add their own text to a message. Our block opens with a line of its own.
@@ -22,23 +23,32 @@ _NOT_SAID = re.compile(
 )
 
 
-def own_words(text: str) -> str:
-    """A message without private passages, recalled memories, attachments and what an agent has added."""
-    text = _without_injected(_without_private(uncoloured(text)))
+def own_words(text: str, private: PrivateWords | None = None, *, is_answer: bool = False) -> str:
+    """A message without private passages, recalled memories, attachments and what an agent has added.
+
+    `private` follows a conversation: it takes note of each passage, and masks its words in later answers.
+    """
+    public, passages = _split_private(uncoloured(text))
+    text = _without_injected(public)
+    if private:
+        private.note(passages, "" if is_answer else text)
+        text = private.masked(text) if is_answer else text
     if "</user_query>" in text and (query := _QUERY.search(text)):
         text = query[1]
     text = text.rpartition(_REQUEST)[2].partition(_ATTACHMENTS)[0]
     return storable(_NOT_SAID.sub("", text)).replace("\r\n", "\n").strip()
 
 
-def _without_private(text: str) -> str:
-    """Passages may be nested, and one that is never closed runs to the end."""
-    kept, depth, position = [], 0, 0
+def _split_private(text: str) -> tuple[str, list[str]]:
+    """The public text and the private passages. They may be nested, and an unclosed one runs to the end."""
+    public: list[str] = []
+    passages: list[str] = []
+    depth = position = 0
     for tag in _PRIVATE.finditer(text):
-        if depth == 0:
-            kept.append(text[position : tag.start()])
+        (passages if depth else public).append(text[position : tag.start()])
         depth, position = max(depth - 1, 0) if tag[1] else depth + 1, tag.end()
-    return "".join([*kept, "" if depth else text[position:]])
+    (passages if depth else public).append(text[position:])
+    return "".join(public), passages
 
 
 def _without_injected(text: str) -> str:

@@ -64,8 +64,13 @@ def read_mem0(log: Log) -> Iterator[Said]:
     for record in filter(is_mem0, log):
         run = {"run_id": record["run_id"]} if record.get("run_id") else {}
         scope = {key: str(name) for key in ("user", "agent") if (name := record.get(f"{key}_id")) is not None}
+        if run and not scope:  # Mem0 shows it to that run alone
+            scope = {"user": f"run:{record['run_id']}"}
         said = log.said(FACT, record["memory"], record.get("created_at") or record.get("updated_at"))
-        yield said._replace(arguments=scope | {"metadata": dig(record, dict, "metadata") | run})
+        yield said._replace(
+            conversation=f"mem0:{record.get('id') or f'{log.conversation}-{log.number}'}",
+            arguments=scope | {"metadata": dig(record, dict, "metadata") | run},
+        )
 
 
 def _branch(log: Log, nodes: Mapping[str, Any], last: str, parent_key: str) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from memweave.exceptions import StorageError
 from memweave.markdown.fields import read_moment
+from memweave.text.private_words import PrivateWords
 from memweave.transcripts.cleaning import own_words
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Log:
     skipped: Counter[str] = field(default_factory=Counter)
     number: int = -1
     at: dt.datetime | None = None
+    private: PrivateWords = field(default_factory=PrivateWords)
 
     def __iter__(self) -> Iterator[Mapping[str, Any]]:
         for record in self.records:
@@ -51,8 +53,8 @@ class Log:
 
     def enter(self, conversation: Any, time: Any = None) -> None:
         """Go on in this conversation and from this time. What is missing or unreadable stays as it was."""
-        if isinstance(conversation, str | int) and conversation != "":
-            self.conversation = str(conversation)
+        if isinstance(conversation, str | int) and str(conversation) not in ("", self.conversation):
+            self.conversation, self.private = str(conversation), PrivateWords()
         try:
             self.at = read_time(time, self.zone) or self.at
         except ValueError:
@@ -60,7 +62,8 @@ class Log:
 
     def said(self, role: str, content: Any, time: Any = None) -> Said:
         self.enter(None, time)
-        return Said(self.conversation, role, own_words(text_of(content)), self.at, self.number)
+        text = own_words(text_of(content), self.private, is_answer=role == ASSISTANT)
+        return Said(self.conversation, role, text, self.at, self.number)
 
 
 def dig(value: Any, kind: type[T], *keys: str) -> T:

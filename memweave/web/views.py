@@ -87,7 +87,7 @@ class Views(ReadingViews):
 
     async def preferences(self) -> View:
         hashes = await self._hashes()
-        paths = [path for path in hashes if path.startswith(f"{places.PREFERENCES}/")]
+        paths = [path for path in hashes if places.is_under(places.PREFERENCES, path)]
         users: dict[str | None, dict[str, View]] = {}
         for note in await self._notes(paths):
             for part in note.memories():

@@ -5,6 +5,7 @@ A citation is `PATH[:FIRST-LAST]@DIGEST`. The line numbers are for the reader. O
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -17,12 +18,13 @@ from pathlib import Path
 from typing import Any
 
 from memweave.core import validation
+from memweave.core.caller import working_folder
 from memweave.core.limits import MAX_CITATIONS
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode_settings, split_lines
+from memweave.workspace.checkout import checkout_of
 from memweave.workspace.folder import read_bytes
-from memweave.workspace.tracking import repository_of
 
 _PLACE = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?", re.DOTALL)
 
@@ -38,7 +40,13 @@ def split_place(place: str) -> tuple[str, tuple[int, int] | None]:
 def code_root(workspace: Path) -> Path:
     """The folder that cited paths start from: the workspace's git repository, or else the workspace."""
     real = Path(os.path.realpath(workspace))
-    return repository_of(real / "memory") or real
+    if (checkout := checkout_of(real)) is None:
+        return real
+    with contextlib.suppress(OSError):  # worktrees share the memory, but each has its own code
+        here = checkout_of(working_folder())
+        if here and here.common == checkout.common and not checkout.is_linked:
+            return here.top
+    return checkout.top
 
 
 def cite(workspace: Path, places: Any) -> tuple[str, ...]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from memweave.core import places
 from memweave.core.limits import MAX_FILE_BYTES
 from memweave.exceptions import StorageError
 from memweave.markdown.entries import Entry
@@ -17,11 +19,15 @@ from memweave.markdown.note import Note, Owner, Part
 from memweave.types import Memory
 from memweave.workspace.folder import FoldedEdit, Workspace, file_hash, read_bytes
 from memweave.workspace.journal import save_together
-from memweave.workspace.layout import keep_whole_tree
+from memweave.workspace.layout import keep_whole_tree, prepare_for_chats
 from memweave.workspace.lines import Lines
+from memweave.workspace.privacy import Privacy, is_for_owner_only
 from memweave.workspace.rules import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.saving import Save
 from memweave.workspace.tails import Tails
+from memweave.workspace.tombstones import erased_memories, ids_in, revive
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -75,11 +81,16 @@ class Edit:
         self._drafts: dict[str, Draft] = {}
         self._findable: set[str] = set()
         self._appended: dict[str, str] = {}
+        self.privacy = Privacy(workspace)
         self.saves: dict[str, Save] = {}
 
     @functools.cached_property
     def _tails(self) -> Tails:
         return Tails(self.workspace)
+
+    @functools.cached_property
+    def _left_out(self) -> set[str]:
+        return self.workspace.left_out()
 
     def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
@@ -106,12 +117,20 @@ class Edit:
                 f"{IGNORE_FILE} excludes {path}, so what is written there would never be found"
             )
         self._findable.add(path)
-        return self.draft(path, opening)
+        draft = self.draft(path, opening)
+        if draft.data is None and path in self._left_out:
+            raise StorageError(
+                f"this sparse checkout leaves out {path}, which a new file would replace; nothing was "
+                "stored. Add it with `git sparse-checkout add`"
+            )
+        return draft
 
     def appendable(self, path: str, opening: Sequence[str] = ()) -> Draft:
         """Like `findable`, but may take a file beside `path` that no other branch appends to."""
+        if places.is_personal(path):  # it is on no branch
+            return self.findable(path, opening)
         if path not in self._appended:
-            drafts = map(self.findable, self._tails.candidates(path))
+            drafts = (self.findable(p) for p in self._tails.candidates(path) if p not in self._left_out)
             self._appended[path] = next(draft.path for draft in drafts if self._tails.is_free(draft.note))
         return self.findable(self._appended[path], opening)
 
@@ -120,15 +139,20 @@ class Edit:
             if draft.whole or draft.replaced or draft.added or draft.front or draft.dropped:
                 new = draft.whole[0] if draft.whole else self._rendered(draft)
                 if new != draft.data:
-                    self.saves[path] = Save(self.workspace.root / path, draft.data, new)
+                    is_private = is_for_owner_only(path, new or b"")
+                    self.saves[path] = Save(self.workspace.locate(path), draft.data, new, is_private)
 
     def save(self) -> None:
+        started = [path for path, item in self.saves.items() if item.old is None]
+        if any(map(places.is_chat_file, started)):
+            prepare_for_chats(self.workspace)
+        if any(places.is_personal(path) and not places.is_chat_file(path) for path in started):
+            self._open_personal_folder()
         makes_memory = any(path.startswith("memory/") for path in self.saves)
+        layout = keep_whole_tree(self.workspace) if makes_memory else []
         self.workspace.last_edits = dict(self._folded_edits)
-        save_together(
-            self.workspace,
-            [*(keep_whole_tree(self.workspace) if makes_memory else ()), *self.saves.values()],
-        )
+        self._revive()
+        save_together(self.workspace, {item.location.name: item for item in layout} | self.saves)
         ours = (path for path in self.saves if path in self._appended.values() or self._tails.follows(path))
         self._tails.record([self.note_after(p) for p in ours if self._tails.is_free(self._drafts[p].note)])
 
@@ -139,6 +163,23 @@ class Edit:
             data = self._folded_edits[path].data if saved else draft.folded.data
             return draft.folded.renumbered(self.workspace.note(path, data), data)
         return self.workspace.note(path, saved.new or b"") if saved else draft.note
+
+    def _open_personal_folder(self) -> None:
+        """The first private memory that goes there says so."""
+        folder = self.workspace.personal_folder()
+        if folder and not any(os.path.isdir(folder / name) for name in (*places.USER_FOLDERS, "agents")):
+            log.warning(
+                "private memories are kept in %s, which git does not commit or push; back that folder up, "
+                "or set commit_private = true",
+                folder,
+            )
+
+    def _revive(self) -> None:
+        """A purged memory that is written again, as from an export or a commit, is meant to be back."""
+        erased = erased_memories(self.workspace)
+        added = (ids_in(item.new) - ids_in(item.old) for item in self.saves.values())
+        if erased and (back := erased & set().union(*added)):
+            revive(self.workspace, back)
 
     def _fold(self, path: str, data: bytes) -> Folded | None:
         if self._about is None:

@@ -40,6 +40,8 @@ def excerpt(
 def _visible(note: Note, length: int, filters: Filters) -> list[bool]:
     if filters.all_scopes:
         return [True] * length
+    if note.parts and all(_is_another_projects(part, filters) for part in note.parts):
+        return [False] * length
     shown = [not note.hidden and filters.sees(*note.owner)] * length
     for part in note.parts:
         shown[part.block.start : part.block.end] = [_may_read(part, filters)] * (
@@ -52,4 +54,9 @@ def _may_read(part: Part, filters: Filters) -> bool:
     """Whether to show a line. A forgotten one is shown, since its strike-through is visible."""
     memory = part.memory
     expired = memory.expires and filters.now is not None and memory.expires.timestamp() <= filters.now
-    return part.counts and filters.sees(*part.owner) and not expired and memory.status != "pending"
+    is_seen = filters.sees(*part.owner) and not _is_another_projects(part, filters)
+    return part.counts and is_seen and not expired and memory.status != "pending"
+
+
+def _is_another_projects(part: Part, filters: Filters) -> bool:
+    return filters.common_too and part.memory.namespace not in (None, filters.namespace)

@@ -16,13 +16,22 @@ from typing import TYPE_CHECKING, NamedTuple
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.core.caller import absolute
 from memweave.core.limits import MAX_FILE_BYTES
-from memweave.exceptions import ConfigError, StorageError
+from memweave.core.places import MEMORY, PERSONAL, is_personal, usual_path
+from memweave.exceptions import ConfigError, GitError, StorageError
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode
-from memweave.workspace.rules import IGNORE_FILE, boundary_of, is_markdown, membership, shown_path
+from memweave.workspace.checkout import tracked
+from memweave.workspace.rules import (
+    IGNORE_FILE,
+    boundary_of,
+    is_markdown,
+    is_whole_tree,
+    membership,
+    shown_path,
+)
+from memweave.workspace.saving import Save, contents, make_private_folder, save
 from memweave.workspace.scan import FoundFile, Scan, scan
 from memweave.workspace.state import choose_state_folder, make_state_folder
-from memweave.workspace.tracking import tracked
 from memweave.workspace.vault import day_formats
 
 if TYPE_CHECKING:
@@ -31,6 +40,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_INDEX_SETTINGS = ("backend = ", "workspace_id = ")
+_PERSONAL_NAME = "personal.name"
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
 
@@ -50,13 +61,14 @@ class Workspace:
         self.config = config
         self.root = Path(config.workspace_dir).absolute()
         self.boundary = boundary_of(config)
-        self.state = choose_state_folder(self.root, self.boundary)
+        self.state = choose_state_folder(self.root)
         self.index_file = absolute(config.db_path or self.state / config.resolved_db_path.name)
         # Beside the index and not in it, so that the list outlives a rebuild.
         self._added = Path(f"{self.index_file}.added")
         self.last_scan: Scan | None = None
         self.last_edits: dict[str, FoldedEdit] = {}
         self.untrusted: set[str] = set()  # the requests that have been refused so far
+        self.is_partial = False  # a sparse checkout left out notes at the last scan
         self.day_formats = day_formats(self.boundary)  # as of the last scan
         self._notes = functools.lru_cache(_NOTES_KEPT)(self._read_note)
 
@@ -68,11 +80,34 @@ class Workspace:
                 folder.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise StorageError(f"cannot create the workspace {folder}: {error.strerror}") from error
+        with contextlib.suppress(OSError, StorageError):
+            self._follow_rename()
+
+    def _follow_rename(self) -> None:
+        """A workspace in a subfolder of a repository has its personal folder by that subfolder's name."""
+        name, found = os.fsdecode((self.state / _PERSONAL_NAME).read_bytes()), self.boundary.checkout()
+        if found and not (folder := self.locate(PERSONAL)).exists():
+            for orphan in (orphan for orphan in found[0].orphans() if orphan.name == name):
+                orphan.rename(folder)
+                (self.state / _PERSONAL_NAME).write_bytes(os.fsencode(folder.name))
 
     def state_folder(self) -> Path:
-        if os.path.islink(self.state) and self.boundary.needs_trust(self.state):
+        if os.path.islink(self.state):
             raise StorageError(f"{self.state} has become a link, which is not followed; delete it")
         return make_state_folder(self.state)
+
+    def personal_folder(self) -> Path | None:
+        """Create the personal folder, if the workspace is in git. Raises StorageError if it cannot."""
+        if (found := self.boundary.checkout()) is None:
+            return None
+        folder = self.locate(PERSONAL)
+        try:
+            make_private_folder(found[0].personal_folder(found[0].top))
+            if found[1] != found[0].top and not folder.exists():
+                (self.state_folder() / _PERSONAL_NAME).write_bytes(os.fsencode(folder.name))
+            return make_private_folder(folder)
+        except OSError as error:
+            raise StorageError(f"cannot create {folder}: {error.strerror}; nothing was changed") from error
 
     def locate(self, path: str) -> Path:
         """Return where a memory file is. Raises StorageError if it may not be read or written."""
@@ -82,8 +117,8 @@ class Workspace:
             listed = (*self.config.extra_paths, *self.config.bootstrap_files, *self._added_paths())
             if not any(Path(shown).is_relative_to(shown_path(self.root, base)) for base in listed):
                 raise StorageError(f"{path} is outside the workspace {self.root}")
-        self.boundary.checked(path)
-        return self.root / path
+        location = self.boundary.checked(path)
+        return location if is_personal(path) else self.root / path
 
     def read_file(self, path: str) -> bytes:
         """Read a file that a scan did not just find. Raises FileNotFoundError if there is none."""
@@ -109,7 +144,7 @@ class Workspace:
         if not isinstance(location, str | Path) or storable(str(location)) != str(location):
             raise ConfigError(f"file must be a path, not {location!r}")
         path = shown_path(self.root, location)
-        real = Path(os.path.realpath(self.root / path))
+        real = Path(os.path.realpath(self.root / usual_path(path)))
         if not any(
             real.is_relative_to(os.path.realpath(base)) for base in (self.root, self.config.memory_dir)
         ):
@@ -126,13 +161,23 @@ class Workspace:
         found = self._scan()
         if found.untrusted - self.untrusted:
             log.warning("%s", self.boundary.advice(found.untrusted))
+        with contextlib.suppress(GitError):
+            was_partial, self.is_partial = self.is_partial, bool(self.left_out())
+            if self.is_partial and not was_partial:
+                log.warning("this sparse checkout leaves out notes, which are not searched")
         self.last_scan, self.untrusted = found, found.untrusted
         self.day_formats = day_formats(self.boundary)
         return found
 
     def requests(self) -> set[str]:
         """What this workspace asks to use outside its folder, and is not yet trusted with."""
-        return self._scan().untrusted
+        personal = self.boundary.blocked(PERSONAL) if self.boundary.personal_folder() else None
+        return self._scan().untrusted | ({personal} if personal else set())
+
+    def unseen(self) -> set[str]:
+        """Those of the requests that hide a part of the workspace's own memory, and not a listed path."""
+        settings = {request for request in self.config._withheld if request.startswith(_INDEX_SETTINGS)}
+        return scan(self.config, self.boundary).untrusted | settings
 
     def ignored_files(self) -> list[str]:
         """The files that would be memory but for the ignore file."""
@@ -153,7 +198,7 @@ class Workspace:
     def include(self, location: str | Path) -> tuple[str, FoundFile]:
         """Make one file part of the memory, also where no scan would find it."""
         path = shown_path(self.root, location)
-        if not os.path.exists(self.boundary.checked(path)):
+        if not os.path.exists(self.root / path if os.path.isabs(path) else self.boundary.checked(path)):
             raise FileNotFoundError(f"{self.root / path}: no such file")
         if not os.path.isfile(self.root / path) or not is_markdown(path, named=True):
             raise ConfigError(
@@ -161,14 +206,16 @@ class Workspace:
             )
         if found := self._find(path, self.scan()):
             return found
+        if request := self.boundary.blocked(path, listed=True):  # the list could as well come with a clone
+            self.boundary.allow(request)
         wider = scan(self.config, self.boundary, [*self._added_paths(), path])
         if not (found := self._find(path, wider)):
             raise ConfigError(
                 wider.problems[-1] if wider.problems else f"{path} is excluded by {IGNORE_FILE}"
             )
         make_state_folder(self._added.parent)
-        with self._added.open("a", encoding="utf-8") as added:
-            added.write(json.dumps(path) + "\n")
+        old = contents(self._added)
+        save([Save(self._added, old, (old or b"") + f"{json.dumps(path)}\n".encode(), private=True)])
         return found
 
     def read(self, location: str | Path) -> tuple[str, bytes] | None:
@@ -178,6 +225,18 @@ class Workspace:
             return (found[0], read_bytes(found[0], found[1].location)) if found else None
         except FileNotFoundError:
             return None
+
+    def left_out(self) -> set[str]:
+        """The memory files that git tracks, but a sparse checkout does not have on the disk."""
+        found = self.boundary.checkout()
+        if found is None or not found[0].is_sparse:
+            return set()
+        checkout, folder = found
+        prefix = "" if folder == self.boundary.root else f"{MEMORY}/"
+        narrowest = folder if prefix or is_whole_tree(self.config) else folder / MEMORY
+        files = (file for file in checkout.skipped(narrowest) if is_markdown(file.name) and not file.exists())
+        paths = (prefix + file.relative_to(folder).as_posix() for file in files)
+        return set(filter(membership(self.config), paths))
 
     def tracked_state(self) -> list[str]:
         """The files of the index that git tracks."""
@@ -208,7 +267,7 @@ class Workspace:
                 paths.append(str(json.loads(line)))
             except ValueError:
                 continue  # torn by a crash
-        blocked = {path: self.boundary.blocked(path, self._added) for path in paths if "\0" not in path}
+        blocked = {path: self.boundary.blocked(path, listed=True) for path in paths if "\0" not in path}
         if refused is not None:
             refused.update(filter(None, blocked.values()))
         return [path for path, request in blocked.items() if not request]

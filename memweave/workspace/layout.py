@@ -19,7 +19,6 @@ from memweave.workspace.rules import (
     EXTERNAL,
     HIDDEN,
     LAYOUT_LINE,
-    ignore_test,
     in_memory_layout,
     is_markdown,
     is_whole_tree,
@@ -40,13 +39,12 @@ _FIRST_NOTE = (
     b"# Memory\n\n<!-- Lasting facts go here, one to a bullet; daily logs go in memory/YYYY-MM-DD.md. -->\n"
 )
 _UNION_MERGE = b"# Where two branches both added memories, keep both.\n*.md merge=union\n"
-_CHATS_RULE = f"# Conversations that memweave recorded stay on this machine.\n*{places.CHAT_SUFFIX}\n"
-_PRIVATE_RULES = b"""\
-# Private memories stay on this machine, since commit_private is false.
-users/
-agents/
-/preferences/*
-!/preferences/_shared.md
+_CHATS_RULE = b"""\
+# Conversations that memweave recorded stay on this machine, and so do copies of them.
+*.chat.*
+*.chat *
+.*.memweave-tmp
+/.erased
 """
 # What stands at the top of a project, and of a folder of notes.
 _PROJECT_NOTE = re.compile(
@@ -61,6 +59,7 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
     """Write the files that a new workspace lacks, and return their paths. Existing notes stay searchable."""
     root = workspace.root
     notes = [path for path, file in workspace.scan().files.items() if file.source != "external"]
+    notes = [path for path in notes if not places.is_personal(path)]
     is_project = workspace.config.layout == "auto" and _is_code_repository(root, notes)
     has_notes = any(not is_project or in_memory_layout(workspace.config, path) for path in notes)
     saves = [] if is_project else keep_whole_tree(workspace)
@@ -133,26 +132,20 @@ def _has_more_than_memory(config: MemoryConfig) -> bool:
     )
 
 
-def keep_private_out(workspace: Workspace) -> None:
-    """With `commit_private` off, make plain git ignore the private files too."""
-    if workspace.config.commit_private or not os.path.isdir(workspace.config.memory_dir):
+def prepare_for_chats(workspace: Workspace) -> None:
+    """In git, create the personal folder. Elsewhere, write the rule that a later `git init` will need.
+
+    It ignores only our own files, since a user may keep others in the same folder.
+    """
+    if workspace.personal_folder():
         return
-    if not os.path.islink(file := workspace.locate("memory") / ".gitignore"):
-        old = contents(file)
-        if b"\nusers/" not in (old or b""):
-            save([Save(file, old, (old + b"\n" if old else b"") + _PRIVATE_RULES)])
-
-
-def keep_chats_out(workspace: Workspace) -> None:
-    """Ignore only our own files, since a user may keep others in the same folder."""
     file = workspace.locate(places.CHATS) / ".gitignore"
     if os.path.islink(file):
         raise StorageError(f"{file} is a link, which is not followed; nothing was recorded")
-    old = contents(file)
-    if old is None:
-        save([*keep_whole_tree(workspace), Save(file, None, f"{_CHATS_RULE}/.gitignore\n".encode())])
-    elif not ignore_test(old.decode("latin-1"))(f"any{places.CHAT_SUFFIX}"):
-        save([Save(file, old, old + b"\n" * (not old.endswith(b"\n")) + _CHATS_RULE.encode())])
+    if (old := contents(file)) is None:
+        save([*keep_whole_tree(workspace), Save(file, None, _CHATS_RULE + b"/.gitignore\n")])
+    elif _CHATS_RULE not in old:
+        save([Save(file, old, old.removesuffix(b"\n") + b"\n" + _CHATS_RULE)])
 
 
 def keep_whole_tree(workspace: Workspace) -> list[Save]:

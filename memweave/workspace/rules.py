@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from memweave.config import SETTINGS_FILE, MemoryConfig
+from memweave.core.places import usual_path
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.encoding import decode_settings
 from memweave.workspace.state import workspace_gone
@@ -29,7 +30,8 @@ VENDORED = NEVER_NOTES | {"vendor", "third_party", "bower_components", "venv"}
 
 
 def boundary_of(config: MemoryConfig) -> Boundary:
-    return Boundary(config.workspace_dir, trust_all=config.trust, strict=config.unattended)
+    named = (*config.extra_paths, *config.bootstrap_files, *config.also)
+    return Boundary(config.workspace_dir, trust_all=config.trust, named=named)
 
 
 def is_markdown(name: str, *, named: bool = False) -> bool:
@@ -57,7 +59,7 @@ def is_whole_tree(config: MemoryConfig) -> bool:
 
 def in_memory_layout(config: MemoryConfig, path: str) -> bool:
     named = (*_ROOT_NOTES, *(shown_path(Path(config.workspace_dir), name) for name in config.bootstrap_files))
-    return path in named or path.startswith(("memory/", f"{MEMSEARCH}/"))
+    return path in named or usual_path(path).startswith(("memory/", f"{MEMSEARCH}/"))
 
 
 def membership(config: MemoryConfig) -> Callable[[str], bool]:
@@ -67,6 +69,7 @@ def membership(config: MemoryConfig) -> Callable[[str], bool]:
     extras = [shown_path(root, extra) for extra in config.extra_paths]
 
     def is_memory(path: str) -> bool:
+        path = usual_path(path)
         own = in_memory_layout(config, path)
         listed = any(extra in (".", path) or path.startswith(f"{extra}/") for extra in extras)
         names = path.removeprefix(f"{MEMSEARCH}/").split("/")
@@ -118,4 +121,4 @@ def ignore_test(patterns: str) -> Callable[[str], bool]:
         spec = GitIgnoreSpec.from_lines(patterns.splitlines())
     except ValueError as error:
         raise ConfigError(f"{IGNORE_FILE} cannot be used: {error}") from error
-    return lambda path: not os.path.isabs(path) and spec.match_file(path)
+    return lambda path: not os.path.isabs(path) and spec.match_file(usual_path(path))

@@ -1,4 +1,4 @@
-"""Save files atomically, so that a crash leaves each one either old or new."""
+"""Save files so that a crash leaves each one either old or new, and an editor's save is never lost."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import contextlib
 import errno
 import os
 import shutil
+import signal
+import sys
 import time
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from memweave.exceptions import StorageError
 
@@ -18,6 +21,8 @@ _TEMPORARY = ".memweave-tmp"
 # Windows refuses to replace or delete a file that a virus scanner, a sync client or an editor has open.
 _FILES_CAN_BE_HELD = os.name == "nt"
 _RETRY_SECONDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.6)
+_MOST_APPENDED = 4096  # bytes; a kill could cut a longer write short
+_OTHERS = 0o077
 
 
 class FileChangedError(StorageError):
@@ -31,12 +36,19 @@ class Save:
     location: Path
     old: bytes | None
     new: bytes | None
+    private: bool = False  # only its owner may read it
+
+    @property
+    def appended(self) -> bytes | None:
+        """The few lines that are added at the end, if that is all. They are written in place."""
+        lines = _added_lines(self.old, self.new)
+        return lines if lines and len(lines) <= _MOST_APPENDED else None
 
 
 def save(saves: Sequence[Save]) -> None:
     """Save the files in order, and undo them all if one fails. The caller holds the workspace's lock."""
     # Through links, so that they stay links.
-    real = [Save(Path(os.path.realpath(item.location)), item.old, item.new) for item in saves]
+    real = [replace(item, location=Path(os.path.realpath(item.location))) for item in saves]
     done: list[Save] = []
     item = None
     try:
@@ -46,7 +58,7 @@ def save(saves: Sequence[Save]) -> None:
             _publish(item)
             done.append(item)
     except (OSError, FileChangedError) as error:
-        for undone in (Save(saved.location, saved.new, saved.old) for saved in reversed(done)):
+        for undone in (replace(saved, old=saved.new, new=saved.old) for saved in reversed(done)):
             with contextlib.suppress(OSError, FileChangedError):
                 _prepare(undone)
                 _publish(undone)
@@ -70,6 +82,18 @@ def is_temporary(name: str) -> bool:
     return name.startswith(".") and name[9:] == _TEMPORARY
 
 
+def make_private_folder(folder: Path) -> Path:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    close_to_others(folder)
+    return folder
+
+
+def close_to_others(location: Path) -> None:
+    with contextlib.suppress(OSError):  # it is another account's, or its file system has no modes
+        if (mode := location.stat().st_mode) & _OTHERS:
+            location.chmod(mode & 0o7777 & ~_OTHERS)
+
+
 def _temporary(location: Path) -> Path:
     """Use a fixed temporary name for each file, so that the next write removes what a killed one left."""
     return location.with_name(f".{zlib.crc32(os.fsencode(location.name)):08x}{_TEMPORARY}")
@@ -79,12 +103,14 @@ def _prepare(item: Save) -> None:
     exists = item.location.exists()
     if exists and not (os.access(item.location, os.W_OK) and item.location.stat().st_mode & 0o222):
         raise PermissionError(errno.EACCES, "it is read-only")
-    if item.new is None:
+    if item.private:
+        close_to_others(item.location)
+    if item.new is None or item.appended:
         return
     _make_folder(item.location.parent)
-    temporary = _temporary(item.location)
+    temporary, mode = _temporary(item.location), 0o600 if item.private else 0o666
     temporary.unlink(missing_ok=True)
-    with temporary.open("xb") as file:
+    with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
         with contextlib.suppress(FileNotFoundError):  # then `_publish` finds that it has changed
             if exists:
                 _copy_access(item.location, temporary)
@@ -94,27 +120,95 @@ def _prepare(item: Save) -> None:
 
 
 def _publish(item: Save) -> None:
+    publish = _append if item.appended else _replace
     for pause in _RETRY_SECONDS if _FILES_CAN_BE_HELD else ():
         with contextlib.suppress(PermissionError):
-            return _publish_once(item)
+            return publish(item)
         time.sleep(pause)
     try:
-        return _publish_once(item)
+        return publish(item)
     except PermissionError as error:
         if not _FILES_CAN_BE_HELD:
             raise
         raise PermissionError(error.errno, f"{error.strerror} (another program may have it open)") from error
 
 
-def _publish_once(item: Save) -> None:
-    # Checked on each try, since the program that held the file may have saved it.
-    if contents(item.location) != item.old:
-        raise FileChangedError(f"{item.location} was saved by another program meanwhile; nothing was changed")
-    if item.new is None:
-        item.location.unlink(missing_ok=True)
-    else:
-        os.replace(_temporary(item.location), item.location)
-    _sync_folder(item.location.parent)
+def _append(item: Save) -> None:
+    """Add to the file in place, beside any other program that does the same."""
+    lines = item.appended or b""
+    if not item.location.exists():
+        raise _changed(item)
+    with open(item.location, "a+b", buffering=0) as file:
+        file.seek(0)
+        if _added_lines(item.old, file.read()) is None:
+            raise _changed(item)
+        written = 0
+        try:
+            while written < len(lines):
+                written += file.write(lines[written:])
+            os.fsync(file.fileno())
+        except OSError:
+            if written:
+                file.truncate(file.tell() - written)
+            raise
+        if not os.fstat(file.fileno()).st_nlink:  # an editor has just renamed its own version over it
+            raise _changed(item)
+
+
+def _replace(item: Save) -> None:
+    """Rename the new content over the file, and keep what another program writes to the old one meanwhile."""
+    with contextlib.ExitStack() as stack:
+        can_follow = item.new and item.location.exists() and not _FILES_CAN_BE_HELD
+        old = stack.enter_context(item.location.open("rb")) if can_follow else None
+        # Checked on each try, since the program that held the file may have saved it.
+        found = contents(item.location)
+        if found != item.old and not (old and _added_lines(item.old, found)):
+            raise _changed(item)
+        if item.new is None:
+            item.location.unlink(missing_ok=True)
+        else:
+            os.replace(_temporary(item.location), item.location)
+        _sync_folder(item.location.parent)
+        if old and (late := _last_content(old)) != item.old:
+            _keep(item, late)
+
+
+def _keep(item: Save, late: bytes) -> None:
+    """Bring over what was saved to the file that `item` has replaced."""
+    if (lines := _added_lines(item.old, late)) is None:
+        item.location.write_bytes(late)
+        raise _changed(item)
+    with item.location.open("ab") as file:
+        file.write(lines if (item.new or b"").endswith(b"\n") else b"\n" + lines)
+
+
+def _added_lines(old: bytes | None, now: bytes | None) -> bytes | None:
+    """The whole lines that a file has gained at its end, or None if it has changed in another way."""
+    if old and now and old.endswith(b"\n") and now.endswith(b"\n") and now.startswith(old):
+        return now[len(old) :]
+    return None
+
+
+def _last_content(file: IO[bytes]) -> bytes:
+    """Read a file that has lost its name, once those who had it open for writing have closed it."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pause in _RETRY_SECONDS:
+            try:
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease must not end this process
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)  # granted only when nobody writes
+            except BlockingIOError:
+                time.sleep(pause)
+                continue
+            except OSError:
+                pass  # this file system cannot tell
+            break
+    return file.read()
+
+
+def _changed(item: Save) -> FileChangedError:
+    return FileChangedError(f"{item.location} was saved by another program meanwhile; nothing was changed")
 
 
 def _copy_access(source: Path, target: Path) -> None:

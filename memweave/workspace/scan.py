@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from memweave.config import MemoryConfig
+from memweave.core.places import PERSONAL, is_personal
 from memweave.text.display import storable
 from memweave.workspace.rules import (
     EXTERNAL,
@@ -53,8 +54,9 @@ class FoundFile(NamedTuple):
 
 
 class Scan:
-    def __init__(self, root: Path, patterns: str) -> None:
-        self.root, self._patterns, self.ignored = root, patterns, ignore_test(patterns)
+    def __init__(self, root: Path, personal: Path | None, patterns: str) -> None:
+        self._base, self.personal = os.path.join(root, ""), personal
+        self._patterns, self.ignored = patterns, ignore_test(patterns)
         self.untrusted: set[str] = set()  # the outside paths that were not followed
         self.listings: list[_Listing] = []
         self.problems: list[str] = []
@@ -62,6 +64,11 @@ class Scan:
         self.folders: dict[str, str] = {}  # the source of each folder that was listed, by its prefix
         self.singles: list[str] = []  # the files that were found in another way
         self.temporaries: set[str] = set()  # what a killed write may have left
+
+    def location(self, path: str) -> str:
+        if self.personal and is_personal(path):
+            return f"{self.personal}{path.removeprefix(PERSONAL)}"
+        return path if os.path.isabs(path) else self._base + path
 
     def fingerprint(self) -> str:
         """Return a hash that is equal for two scans that found the same files in the same state."""
@@ -76,7 +83,7 @@ class Scan:
         found: dict[str, FoundFile | None] = {}
         for path in paths:
             folder, slash, name = path.rpartition("/")
-            location, source = os.path.join(self.root, path), self.folders.get(folder + slash)
+            location, source = self.location(path), self.folders.get(folder + slash)
             if is_temporary(name):
                 (self.temporaries.add if os.path.lexists(location) else self.temporaries.discard)(path)
             elif source is None or path in self.links or not (name.endswith(".md") and name.isprintable()):
@@ -100,11 +107,11 @@ class Scan:
 
         One that is reached by two paths is listed under the first.
         """
-        files, seen, base = {}, set(), os.path.join(self.root, "")
+        files, seen = {}, set()
         for prefix, source, device, sightings in self.listings:
             for name, size, mtime, ctime, inode in sorted(sightings):
                 path = prefix + name
-                location = path if os.path.isabs(path) else base + path
+                location = self.location(path)
                 identity = _identity(device, inode, location)
                 if identity not in seen and not self.ignored(path):
                     seen.add(identity)
@@ -121,11 +128,13 @@ def scan(
     ignoring: bool = True,
 ) -> Scan:
     """Find the memory files. Without `ignoring`, also find those that the ignore file leaves out."""
-    root = Path(config.workspace_dir)
-    walk = _Walk(Scan(root, ignore_patterns(boundary) if ignoring else ""), boundary)
+    root, personal = Path(config.workspace_dir), boundary.personal_folder()
+    walk = _Walk(Scan(root, personal, ignore_patterns(boundary) if ignoring else ""), boundary)
     walk.result.untrusted.update(filter(None, [boundary.blocked(IGNORE_FILE)]))
     if main_folder:
         walk.visit("memory", None, NEVER_NOTES)
+    if personal and os.path.lexists(personal):
+        walk.visit(PERSONAL, None, NEVER_NOTES)
     for extra in config.extra_paths:
         path = shown_path(root, extra)
         if os.path.lexists(root / path):
@@ -145,7 +154,7 @@ def scan(
 
 class _Walk:
     def __init__(self, result: Scan, boundary: Boundary) -> None:
-        self.result, self._root, self._boundary = result, result.root, boundary
+        self.result, self._boundary = result, boundary
         self._folders: set[tuple[int, int]] = set()
         # Links wait until the end, so that a file reached twice goes by its real path.
         self._links: list[tuple[str, str | None, frozenset[str]]] = []
@@ -156,7 +165,7 @@ class _Walk:
 
     def visit(self, path: str, source: str | None, skipped: frozenset[str], *, named: bool = False) -> None:
         """Add a file or a folder. With no `source`, each subfolder becomes a source of its own."""
-        location = os.path.join(self._root, path)
+        location = self.result.location(path)
         is_note = is_markdown(path, named=named or source == EXTERNAL)
         if os.path.isfile(location) and not is_note:
             return
@@ -170,7 +179,7 @@ class _Walk:
             self._file(path, source or "memory")
 
     def _folder(self, path: str, source: str | None, skipped: frozenset[str]) -> list[tuple[str, str | None]]:
-        location, prefix = os.path.join(self._root, path), "" if path == "." else f"{path}/"
+        location, prefix = self.result.location(path), "" if path == "." else f"{path}/"
         try:
             status = os.stat(location)
             identity = _identity(status.st_dev, status.st_ino, location)
@@ -206,7 +215,7 @@ class _Walk:
         """Add a file that `_listed` could not handle, such as a link or one with an unusual name."""
         if self.result.ignored(path):
             return
-        location = os.path.join(self._root, path)
+        location = self.result.location(path)
         try:
             status = os.stat(location)
         except OSError as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from memweave.core.naming import is_ollama, is_remote
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
 from memweave.text.encoding import NotTextError, decode_settings
+from memweave.workspace.checkout import checkout_of, in_main_worktree
 from memweave.workspace.trust import Boundary
 
 log = logging.getLogger(__name__)
@@ -51,7 +53,10 @@ def find_workspace(named: str | os.PathLike[str] | None = None, *, upward: bool 
         return given
     if (here := working_folder()) == home_folder():
         raise ConfigError("the home folder is never used as a workspace by default; name one with -w DIR")
-    return (nearest_workspace(here) if upward else None) or here
+    if not upward:
+        return here
+    main = in_main_worktree(here)
+    return nearest_workspace(here) or (main if main.is_dir() else here)
 
 
 def named_workspace(named: str | os.PathLike[str] | None) -> Path | None:
@@ -59,16 +64,45 @@ def named_workspace(named: str | os.PathLike[str] | None) -> Path | None:
     return Path(os.path.abspath(absolute(os.path.expanduser(named)))) if named else None
 
 
-def nearest_workspace(start: Path) -> Path | None:
-    """The nearest workspace from `start` upward. The home folder is never one."""
-    home = home_folder()
-    return next(
-        (folder for folder in (start, *start.parents) if folder != home and is_workspace(folder)), None
-    )
+def nearest_workspace(start: Path, *, own_checkout: bool = False) -> Path | None:
+    """The nearest workspace from `start` upward. The home folder is never one.
+
+    A linked worktree has the workspace of its main one, unless `own_checkout` is set.
+    """
+    home, checkout = home_folder(), checkout_of(start)
+    if checkout and checkout.is_linked and not own_checkout:
+        shared = nearest_workspace(in_main_worktree(start), own_checkout=True)
+        own = nearest_workspace(start, own_checkout=True)
+        is_own_nearer = own and own.is_relative_to(checkout.top) and not is_workspace(in_main_worktree(own))
+        return own if is_own_nearer or not shared else shared
+    for folder in (start, *start.parents):
+        # An index alone, which a search may have left, does not make one memory of the repositories below it.
+        is_above = checkout and not folder.is_relative_to(checkout.top) and not checkout.is_submodule
+        if folder != home and (os.path.isfile(folder / SETTINGS_FILE) if is_above else is_workspace(folder)):
+            return folder
+    return None
 
 
 def is_workspace(folder: Path) -> bool:
     return os.path.isdir(folder / STATE_FOLDER) or os.path.isfile(folder / SETTINGS_FILE)
+
+
+def forbids_capture(folder: Path, workspace: Path) -> bool:
+    """Whether a settings file between `folder` and its `workspace` turns capture off.
+
+    This one setting is honoured even where nothing is trusted, since it can only forbid.
+    """
+    import tomllib
+
+    real, own = Path(os.path.realpath(folder)), Path(os.path.realpath(workspace))
+    for place in itertools.takewhile(lambda place: place not in (own, home_folder()), (real, *real.parents)):
+        try:
+            data = Boundary(place).contents(SETTINGS_FILE) if os.path.lexists(place / SETTINGS_FILE) else None
+            if data and _flatten(tomllib.loads(decode_settings(data).text)).get("capture.enabled") is False:
+                return True
+        except (OSError, ValueError, RecursionError):
+            return True
+    return False
 
 
 def home_folder() -> Path:
@@ -84,9 +118,9 @@ def load_config(
     """
     root = find_workspace(workspace)
     given = _from_environment() | dict(overrides or {})
-    boundary = Boundary(root, trust_all=given.get("trust") is True, strict=given.get("unattended") is True)
+    boundary = Boundary(root, trust_all=given.get("trust") is True)
     stored = _from_file(boundary, root / SETTINGS_FILE)
-    _refuse_remote_models(stored, given, boundary)
+    _refuse_remote_models(stored, given, root / SETTINGS_FILE)
     # The two weights sum to 1, so they come from one source.
     overridden = {*given, *(() if given.keys().isdisjoint(_WEIGHTS) else _WEIGHTS)}
     stored = {name: value for name, value in stored.items() if name not in overridden}
@@ -101,18 +135,13 @@ def with_inherited(config: MemoryConfig) -> MemoryConfig:
     return load_config(config.workspace_dir, chosen_settings(config)) if config.inherit else config
 
 
-def _refuse_remote_models(stored: Settings, given: Settings, boundary: Boundary) -> None:
-    file = boundary.root / SETTINGS_FILE
-    for section, server in (("embedding", "embedding"), ("llm", "llm"), ("flush", "llm")):
+def _refuse_remote_models(stored: Settings, given: Settings, file: Path) -> None:
+    # A hook asks no language model.
+    for section in ("embedding",) if given.get("unattended") is True else ("embedding", "llm"):
         name = f"{section}.model"
-        is_unused = boundary.strict and section != "embedding"  # a hook asks no language model
-        if is_unused or name not in stored or name in given or f"{server}.api_base" in given:
+        if name not in stored or name in given or f"{section}.api_base" in given:
             continue
-        is_openais = is_remote(stored[name]) if section == "embedding" else not is_ollama(stored[name])
-        # Version 1.0 took flush.model from a user's own file, so only a clone's is refused.
-        if is_openais and (
-            section != "flush" or (not boundary.strict and boundary.withheld(name, *_with_target(file)))
-        ):
+        if is_remote(stored[name]) if section == "embedding" else not is_ollama(stored[name]):
             raise ConfigError(
                 f"{file}: the model {stored[name]} would send notes to OpenAI, which this file cannot ask "
                 f"for; to agree, set {variable(name)}={stored[name]}"
@@ -121,24 +150,21 @@ def _refuse_remote_models(stored: Settings, given: Settings, boundary: Boundary)
 
 def _withhold(stored: Settings, given: Settings, boundary: Boundary) -> Iterator[str]:
     """Remove from `stored` what needs trust and lacks it, and yield each such request."""
-    file = boundary.root / SETTINGS_FILE
     yield from filter(None, [boundary.blocked(SETTINGS_FILE)])
     for name in stored.keys() & _PATH_LISTS:
-        blocked = {path: boundary.blocked(path, file) for path in stored[name]}
+        blocked = {path: boundary.blocked(path, listed=True) for path in stored[name]}
         stored[name] = [path for path, request in blocked.items() if not request]
         yield from filter(None, blocked.values())
-    requests = {name: boundary.blocked(stored[name], file) for name in stored.keys() & _MODELS}
-    if (stored | given).get("backend") == "postgres":  # they choose rows in a database of the user's
-        for name in stored.keys() & {"backend", "workspace_id"}:
-            requests[name] = boundary.withheld(f"{name} = {stored[name]}", *_with_target(file))
+    requests = {name: boundary.blocked(stored[name], listed=True) for name in stored.keys() & _MODELS}
+    # These choose rows in a database of the user's, or send conversations to OpenAI.
+    risky = {"backend", "workspace_id"} if (stored | given).get("backend") == "postgres" else set()
+    if not is_ollama(stored.get("flush.model", "")) and "llm.api_base" not in given:
+        risky.add("flush.model")
+    requests |= {name: boundary.withheld(f"{name} = {stored[name]}") for name in stored.keys() & risky}
     for name, request in requests.items():
         if request:
             del stored[name]
             yield request
-
-
-def _with_target(file: Path) -> tuple[Path, Path]:
-    return file, Path(os.path.realpath(file))
 
 
 def variable(setting: str) -> str:

@@ -10,26 +10,26 @@ from pathlib import Path
 
 from memweave.config import STATE_FOLDER
 from memweave.exceptions import StorageError
-from memweave.workspace.trust import Boundary
+from memweave.workspace.saving import close_to_others
 
 log = logging.getLogger(__name__)
 
 
-def choose_state_folder(root: Path, boundary: Boundary) -> Path:
+def choose_state_folder(root: Path) -> Path:
     """Return the workspace's .memweave, or a folder in the user's cache if that has links in it."""
     usual = root / STATE_FOLDER
-    link = usual if os.path.islink(usual) and boundary.needs_trust(usual) else _link_in(usual)
+    link = usual if os.path.islink(usual) else _link_in(usual)
     if link is None:
         return usual
-    elsewhere = _private_folder(usual / "index.sqlite")
+    elsewhere = private_state(usual / "index.sqlite")
     log.warning("%s is a link, which is not followed; the index is kept in %s", link, elsewhere)
     return elsewhere
 
 
 def make_state_folder(folder: Path) -> Path:
-    """Create a folder for state, but never its parent. One named .memweave keeps itself out of git."""
+    """Create a folder for state, but never its parent. One named .memweave is for its owner, not for git."""
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
     except FileNotFoundError:
         raise workspace_gone(folder.parent) from None
     except OSError as error:
@@ -38,6 +38,7 @@ def make_state_folder(folder: Path) -> Path:
     if folder.name == STATE_FOLDER:
         if link := _link_in(folder):
             raise StorageError(f"{link} has become a link, which is not followed; delete it")
+        close_to_others(folder)
         if not (folder / ".gitignore").exists() or not (folder / ".gitignore").stat().st_size:
             with contextlib.suppress(OSError):  # a full disk must not stop a search
                 (folder / ".gitignore").write_text("*\n", encoding="utf-8")
@@ -66,7 +67,7 @@ def writable_index(index: Path) -> Path:
         return index
     import shutil
 
-    copy = _private_folder(index) / index.name
+    copy = private_state(index) / index.name
     # An index with a write-ahead log cannot be copied safely, so it is rebuilt instead.
     if not copy.exists() and not os.path.exists(f"{index}-wal"):
         with contextlib.suppress(OSError):
@@ -74,7 +75,8 @@ def writable_index(index: Path) -> Path:
     return copy
 
 
-def _private_folder(index: Path) -> Path:
+def private_state(index: Path) -> Path:
+    """Create the stand-in that `cached_state` names."""
     folder = cached_state(index)
     try:
         folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -18,12 +18,11 @@ from pathlib import Path
 
 from memweave.exceptions import StorageError
 from memweave.markdown.note import Note, short_id
+from memweave.workspace.checkout import checkout_of
 from memweave.workspace.folder import Workspace
 from memweave.workspace.saving import Save, contents, save
-from memweave.workspace.tracking import repository_of
 
 _FILES_KEPT = 500
-_GIT_FILE_BYTES = 1 << 20
 
 
 class Tails:
@@ -31,16 +30,15 @@ class Tails:
 
     def __init__(self, workspace: Workspace) -> None:
         memory = Path(os.path.realpath(workspace.config.memory_dir))
-        repository = repository_of(memory / "any.md") if workspace.config.separate_files else None
+        repository = checkout_of(memory) if workspace.config.separate_files else None
         self._file, self._in_git = workspace.state / "tails.json", repository is not None
         self._checkout = short_id(hashlib.sha256(ascii([platform.node(), memory]).encode()).digest())[:5]
         self._tails: dict[str, list[str]] = {}  # the line's id, and the branch
         self._branch, self._is_alone = "", True
         if repository is None:
             return
-        git = repository / ".git"  # a file in a work tree that was added, and in a submodule
-        self._branch = _text(git / "HEAD")
-        self._is_alone = git.is_dir() and "[remote " not in _text(git / "config")
+        self._branch = repository.head
+        self._is_alone = repository.common == repository.top / ".git" and not repository.has_remote
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             kept = json.loads(self._file.read_bytes())
             is_copy = kept["checkout"] != self._checkout
@@ -55,7 +53,7 @@ class Tails:
 
     def is_free(self, note: Note) -> bool:
         line, branch = self._tails.get(note.path, ("", ""))
-        is_same_branch = bool(branch) and branch == self._branch
+        is_same_branch = bool(branch) and branch.strip() == self._branch
         return not line or is_same_branch or any(part.memory.id == line for part in note.parts)
 
     def last_of(self, path: str) -> list[str]:
@@ -78,11 +76,4 @@ class Tails:
         with contextlib.suppress(
             OSError, StorageError
         ):  # the memory is saved, and this only avoids a conflict
-            save([Save(self._file, contents(self._file), kept.encode())])
-
-
-def _text(file: Path) -> str:
-    with contextlib.suppress(OSError):
-        if file.is_file() and file.stat().st_size < _GIT_FILE_BYTES:
-            return file.read_bytes().decode("latin-1")
-    return ""
+            save([Save(self._file, contents(self._file), kept.encode(), private=True)])

@@ -57,6 +57,9 @@ class Project(Folder):
     def chats(self):
         return [m["text"] for m in run_cli("list", "--json", "-w", self.root).json() if m["via"] == "chat"]
 
+    def chats_and_imports(self):
+        return [m["text"] for m in run_cli("list", "--json", "-w", self.root).json() if m["via"]]
+
 
 class Talk:
     """One conversation, as an agent reports it to its hooks."""

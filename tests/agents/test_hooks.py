@@ -98,7 +98,7 @@ def test_private_passages_keys_and_our_own_block_are_not_kept(project, talk):
     talk.ask(
         f"{block}\nUse {KEY} now.<PRIVATE>salary <private>90k</private> still</private> Thanks. <private>rest"
     )
-    stored = b"".join(file.read_bytes() for file in (project.root / ".memweave").glob("conversation-*"))
+    stored = b"".join(file.read_bytes() for file in project.root.rglob("conversation-*"))
     assert b"Thanks" in stored and KEY.encode() not in stored and b"salary" not in stored
     talk.answer("<think>hm</think>Here:\n```py\n" + "x = 1\n" * 200 + "```\nDone.")
     [said, answer] = project.chats()
@@ -151,7 +151,7 @@ def test_capture_can_be_turned_off_and_on(project, talk):
     assert "Capture is off" in run_cli("setup", "claude").stdout
     assert "tortoise" in talk.exchange(QUESTION)
     assert project.chats() == [] and not any(
-        b"staging" in f.read_bytes() for f in project.root.glob(".memweave/conv*")
+        b"staging" in f.read_bytes() for f in project.root.rglob("conversation-*")
     )
     run_cli("setup", "claude", "--capture")
     talk.exchange("Hello.")
@@ -159,11 +159,15 @@ def test_capture_can_be_turned_off_and_on(project, talk):
 
 
 @pytest.mark.parametrize("rules", [None, "*.tmp", "*.chat.md\n!*.md\n"])
-def test_git_ignores_our_chats_and_not_the_users_own(project, talk, rules):
+def test_later_git_ignores_our_chats_and_not_the_users_own(project, talk, rules):
+    shutil.rmtree(project.root / ".git")
     own = project.note("memory/chats/2026-01-05.md", "Call with Marta.")
     if rules:
         project.write("memory/chats/.gitignore", rules)
     talk.exchange(FACT)
+    for name in ("x.chat 2.md", ".0123abcd.memweave-tmp"):
+        project.write(f"memory/chats/{name}", FACT)
+    project.git("init", "-q")
     listed = re.findall(r"memory/chats/(.*)", project.git("status", "--porcelain", "--untracked-files=all"))
     assert listed == [".gitignore"] * bool(rules) + ["2026-01-05.md"]
     assert own.read_text() == "- Call with Marta.\n"
@@ -187,8 +191,8 @@ def test_retention_takes_only_old_captured_lines(project, talk, monkeypatch, how
     assert len(run_cli("list", "--json").json()) == 6
     monkeypatch.setenv("MEMWEAVE_CAPTURE_RETENTION", "30d")
     talk.start() if how == "start" else run_cli("prune")
-    assert project.read("memory/chats/b.chat.md") == "".join(f"- {text}\n" for text in kept)
-    assert not (project.root / "memory/chats/a.chat.md").exists()
+    assert project.read(".git/memweave/chats/b.chat.md") == "".join(f"- {text}\n" for text in kept)
+    assert not list(project.root.rglob("a.chat.md"))
 
 
 def test_reviewed_line_ranks_above_the_same_words_in_a_chat(project):
@@ -265,7 +269,7 @@ def test_hook_follows_no_outside_path_without_trust_even_without_git(project, ta
     outside = Folder(tmp_path / "outside")
     os.symlink(outside.note("diary.md", "The vault code is heron."), project.root / "memory/linked.md")
     os.symlink(outside.root, project.root / "memory/chats")
-    assert "heron" in run_cli("search", "vault code").stdout
+    assert "heron" not in run_cli("search", "vault code").stdout
     assert "heron" not in talk.start() + talk.exchange("What is the vault code?")
     assert list(outside.snapshot()) == ["diary.md"] and "mem trust" in faults()
     run_cli("trust")
@@ -313,7 +317,7 @@ class TestFaults:
     def test_damaged_index_and_state_are_made_again(self, project, talk):
         run_cli("remember", FACT)
         talk.start()
-        for file in (project.root / ".memweave").glob("*"):
+        for file in [*project.root.glob(".memweave/*"), *project.root.rglob("conversation-*")]:
             file.write_bytes(b"rubbish" * 999 if file.suffix in (".sqlite", ".json") else file.read_bytes())
         assert "tortoise" in talk.exchange(QUESTION) and len(project.chats()) == 2
 

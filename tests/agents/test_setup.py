@@ -73,7 +73,7 @@ def test_setup_registers_once_and_remove_leaves_no_trace(home, project, agent, e
     before = folder.snapshot()
     said = run_cli("setup", agent, *flags).stdout
     assert folder.snapshot() == before and "Nothing had to change" in said
-    assert "recorded in memory/chats/" in said and done["approval"] in said
+    assert "/chats, and never committed" in said and done["approval"] in said
     run_cli("setup", agent, *flags, "--remove")
     assert {path.name for path in folder.root.glob(".*")} - {".git"} == {".memweave"}
     assert run_cli("setup", agent, *flags, "--remove", "--json").json()["changed"] == {}

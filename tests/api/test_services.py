@@ -159,7 +159,7 @@ async def test_an_export_loads_again_as_it_was(folder, tmp_path, mw, mem):
         f"---\ntitle: Mom\nkind: person\nuser: {user}\n---\n- likes [[Tea]]\n- [x] Call\n",
     )
     await mw.remember("Not hers.", user="bo")
-    await mw.remember("Shared.")
+    await mw.remember("Shared.", shared=True)
     exported = await mw.export(user=user)
     assert "Not hers" not in exported and "Shared" not in exported and await mw.users() == ["bo", user]
 

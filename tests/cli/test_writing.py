@@ -36,7 +36,10 @@ def test_a_memorys_life(folder, mem):
     assert 'Revert "Second"' in mem("revert", "HEAD").stdout
     assert "Forgot" in mem("forget", stored["id"], *flags).stdout
     assert "Would remove 0 memories" in mem("prune", "--dry-run", "--max-age", "episodic=30d").stdout
-    assert "Removed 1 memory and 1 file. The text may remain in: git's history" in mem("purge", *flags).stdout
+    assert (
+        "Removed 1 memory and 1 file. The text may remain in: git's history"
+        in mem("purge", "--yes", *flags).stdout
+    )
 
 
 def test_preferences(mem):

@@ -75,7 +75,8 @@ def test_no_name_is_gone(release):
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_program_runs(tmp_path, release):
+def test_program_runs(tmp_path, monkeypatch, release):
+    monkeypatch.setenv("MEMWEAVE_REQUIRE_USER", "false")  # the changelog's step for its writes with no user
     program = (HERE / f"program_{release}.py").read_text(encoding="utf-8")
     assert "passed" in run_python(program, HERE / f"workspace_{release}", tmp_path / "copy")
 

@@ -11,7 +11,7 @@ import pytest
 from memweave import ConfigError, GitError, StorageError
 from memweave.history import finding
 from memweave.workspace import git as process
-from tests.support import Folder, run_mem
+from tests.support import Folder, run_cli, run_mem
 
 FACTS = "memory/facts.md"
 ROT13 = "tr A-Za-z N-ZA-Mn-za-m"
@@ -94,6 +94,7 @@ def link_within(folder):
 def only_the_target(folder):
     other = new_repository(folder.root.parent / "other")
     (folder.root / "memory").symlink_to(Folder(other.root / "notes").root)
+    run_cli("trust", "-w", folder.root)
     return other
 
 

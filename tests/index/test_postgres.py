@@ -306,3 +306,26 @@ async def test_schema_of_version_1_is_migrated_and_keeps_its_vectors(folder, ope
     )
     postgres.sql(undo, "first_version")
     assert texts(await memory.search("kiln")) == ["The kiln is hot."] and len(model.embedded) == 1
+
+
+async def test_empty_folder_with_the_indexers_name_does_not_empty_the_index(folder, other, connect):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    indexer = await connect(postgres__checkout="main")
+    expected = texts(await indexer.search("Valkey"))
+    stranger = await connect(root=other.root, postgres__checkout="main")
+    assert texts(await stranger.search("Valkey")) == expected != []
+    calls = (stranger.index(), stranger.remember("x"), stranger.rebuild_index())
+    for call in (*calls, stranger.rebuild_index(take_over=True)):
+        with pytest.raises(ReadOnlyError):
+            await call
+    reader = await connect(root=other.root, postgres__read_only=True)
+    assert texts(await reader.search("Valkey")) == expected
+    (folder.root / "MEMORY.md").unlink()  # the indexer itself may delete its last file
+    assert await indexer.search("Valkey") == await reader.search("Valkey") == []
+
+
+async def test_new_clone_with_the_indexers_name_goes_on_indexing(folder, other, connect):
+    folder.note("MEMORY.md", *SOFTWARE_NOTES)
+    await (await connect(postgres__checkout="main")).index()
+    other.note("MEMORY.md", "The kiln is blue.")
+    assert await (await connect(root=other.root, postgres__checkout="main")).search("kiln")

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -10,8 +11,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
+from memweave import MemWeave, load_config
 from memweave.integrations.tool_specs import TOOLS
-from tests.support import fetch, serving, start_mem
+from tests.support import Folder, fetch, run_mem, serving, start_mem
 
 TOKEN = "a-token-for-tests"
 READING = {"memory_search", "memory_get", "memory_context", "memory_conflicts"}
@@ -234,3 +236,33 @@ def test_git_never_reads_our_standard_input(folder):
     os.close(writing)
     with start_mem("-w", folder.root, "commit", stdin=reading) as process, open(reading, "rb") as left:
         assert process.wait(60) == 0 and left.read() == b"protocol"
+
+
+@pytest.mark.slow
+async def test_server_says_that_it_is_embedding_an_import_and_finishes_by_itself(folder, tmp_path):
+    said = [{"role": "user", "content": f"Order {number} has shipped."} for number in range(2999)]
+    said.insert(0, {"role": "user", "content": "My cat is ill."})
+    (log := tmp_path / "log.json").write_text(json.dumps(said))
+    await asyncio.to_thread(run_mem, "-w", folder.root, "import", log)
+    async with connected(folder) as client:
+        [warning] = (await call(client, "search", query="sick kitten"))["warnings"]
+        assert "embedding is under way" in warning
+        async with asyncio.timeout(300), MemWeave(load_config(folder.root)) as onlooker:
+            while (await onlooker.status()).embeddings_pending:
+                await asyncio.sleep(0.5)
+        found = await call(client, "search", query="sick kitten")
+        assert "warnings" not in found and "cat" in found["results"][0]["snippet"]
+
+
+async def test_archives_settings_lead_nowhere_until_they_are_trusted(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("MEMWEAVE_EMBEDDING_MODEL", "none")
+    Folder(tmp_path / "Documents").note("diary.md", "The vault code is heron.")
+    folder.write("memweave.toml", 'extra_paths = ["~/Documents"]\n')
+    async with connected(folder, "--author", "claude") as client:
+        found = await call(client, "search", query="vault code")
+    assert found["results"] == [] and "mem trust" in found["warnings"][0]
+    assert "heron" not in (await asyncio.to_thread(run_mem, "-w", folder.root, "search", "vault code"))[0]
+    await asyncio.to_thread(run_mem, "-w", folder.root, "trust")
+    async with connected(folder, "--author", "claude") as client:
+        assert (await call(client, "search", query="vault code"))["results"]

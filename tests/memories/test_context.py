@@ -6,7 +6,7 @@ from memweave.memories.block import tokens
 from memweave.providers.hub import QUIETLY, model_folder
 from memweave.providers.onnx import MINILM
 from memweave.providers.tokenizer import Tokenizer
-from tests.support import TODAY, Folder
+from tests.support import TODAY, Folder, run_cli
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -66,6 +66,8 @@ async def test_two_workspaces_are_searched_together(folder, open_memory, tmp_pat
     hits = await memory.search("kiln", also=[personal.root, folder.root])
     assert {hit.workspace for hit in hits} == both and len(hits) == 2 and hits[0].score >= hits[1].score
     folder.write("memweave.toml", 'also = ["../personal", "../absent"]')
+    assert "at home" not in await (await open_memory()).context("kiln")
+    run_cli("trust", "-w", folder.root)
     assert f"{personal.root}/MEMORY.md:1" in await (await open_memory()).context("kiln")
     assert "absent" in caplog.text
 

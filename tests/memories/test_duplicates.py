@@ -51,7 +51,7 @@ async def test_other_scope_day_or_metadata_is_no_duplicate(mw):
         *({"type": "episodic", "at": day} for day in ("2026-01-01", "2026-01-02")),
         *({"metadata": {"ticket": number}} for number in (1, 2)),
     ]
-    first = [(await mw.remember("Ran the backup.", **way)).id for way in ways]
+    first = [(await mw.remember("Ran the backup.", all_scopes=True, **way)).id for way in ways]
     assert len(set(first)) == len(ways)
     assert [
         item.id for item in await mw.remember_many([{"text": "Ran the backup."} | way for way in ways])

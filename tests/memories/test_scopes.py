@@ -27,7 +27,7 @@ SEEN = [
 
 @pytest.mark.parametrize("kind", ["semantic", "episodic"])
 async def test_every_way_of_reading_keeps_the_scope(folder, open_memory, kind):
-    memory = await open_memory(WordCounts())
+    memory = await open_memory(WordCounts(), require_user=False)
     folder.git("init")
     stored = {
         name: await memory.remember(f"Kiln {name}.", type=kind, **owner) for name, owner in OWNERS.items()

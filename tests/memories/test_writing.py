@@ -232,7 +232,7 @@ async def test_unknown_id_is_named(mw):
 
 async def test_write_that_could_not_be_found_or_would_do_harm_is_refused(folder, mw, tmp_path):
     folder.write("memory/locked.md", "- One.\n").chmod(0o444)
-    (profile := tmp_path / ".profile").write_text("x")
+    (profile := folder.root / ".profile").write_text("x")
     (folder.root / FACTS).symlink_to(profile)
     folder.write(".memweaveignore", "users/\n")
     for options, named in (

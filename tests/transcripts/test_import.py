@@ -168,13 +168,14 @@ async def test_mem0_facts_keep_their_owner_date_and_metadata(folder, mem, mw, sa
 async def test_interrupted_import_resumes_where_it_stopped(mw, saved, monkeypatch):
     file, store, batches = saved(SAMPLES["claude"]), Chats.store, []
 
-    async def failing(self, requests, **options):
-        batches.append([request.text for request in requests])
+    async def failing(self, lines, purges, **options):
+        batches.append([line.request.text for line in lines])
         if len(batches) == 2:
             raise StorageError("the disk is full")
-        return await store(self, requests, **options)
+        return await store(self, lines, purges, **options)
 
     monkeypatch.setattr(importing, "_BATCH_LINES", 2)
+    monkeypatch.setattr(importing, "_ONE_CONVERSATION", 1)
     monkeypatch.setattr(Chats, "store", failing)
     with pytest.raises(StorageError):
         await mw.import_history(file)

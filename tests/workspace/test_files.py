@@ -6,7 +6,7 @@ import os
 import pytest
 
 from memweave import ConfigError, StorageError
-from tests.support import places, texts
+from tests.support import places, run_cli, texts
 
 NOTE = "# Café\n\n- First line.\n- Crème brûlée ở Huế 好吃.\n"
 
@@ -121,6 +121,7 @@ async def test_file_reached_twice_counts_once_and_loops_end(folder, keyword_memo
     (tmp_path / "far/note.md").write_text("Text.")
     for name, target in {"alias.md": "real.md", "loop": ".", "linked": tmp_path / "far"}.items():
         (folder.root / "memory" / name).symlink_to(target)
+    run_cli("trust", "-w", folder.root)
     assert await paths(keyword_memory) == {"memory/real.md", "memory/linked/note.md"}
 
 

@@ -113,6 +113,7 @@ def test_new_path_needs_trust_again(tmp_path):
 def test_write_through_a_link_waits_for_trust(tmp_path):
     clone, outside = cloned(tmp_path, links={"memory/users": "OUT/people"})
     remember = ("-w", clone.root, "remember", "Bo fires pots.", "--user", "bo")
+    clone.write("memweave.toml", "commit_private = true")
     before = outside.snapshot()
     assert "mem trust" in run_cli(*remember, status=1).stderr and outside.snapshot() == before
     run_cli("-w", clone.root, "trust")
@@ -120,23 +121,43 @@ def test_write_through_a_link_waits_for_trust(tmp_path):
     assert "Bo fires pots." in outside.read(path.replace("memory/users", "people"))
 
 
-@pytest.mark.parametrize("own", ["untracked", "no remote", "variable", "python"])
-def test_own_settings_and_links_need_no_trust(tmp_path, monkeypatch, caplog, own):
-    tracked = ({"memweave.toml": "extra_paths = ['OUT/people']"}, {"memory/x.md": "OUT/secret.md"})
-    clone, outside = cloned(tmp_path, *(tracked if own == "no remote" else ()))
-    paths = [f"{outside.root}/people"]
-    if own == "no remote":
+@pytest.mark.parametrize("how", ["untracked", "no remote", "no git"])
+def test_settings_and_links_need_trust_wherever_they_came_from(tmp_path, how):
+    clone, outside = cloned(tmp_path)
+    (clone.root / "memory/x.md").symlink_to(outside.root / "secret.md")
+    clone.write("memweave.toml", f"extra_paths = ['{outside.root}/people']")
+    if how == "no remote":
         clone.git("remote", "remove", "origin")
-    else:
-        (clone.root / "memory/x.md").symlink_to(outside.root / "secret.md")
-    if own == "untracked":
-        clone.write("memweave.toml", f"extra_paths = {paths}")
-    if own == "variable":
-        monkeypatch.setenv("MEMWEAVE_EXTRA_PATHS", paths[0])
+    elif how == "no git":
+        shutil.rmtree(clone.root / ".git")
+    assert len(run_cli("-w", clone.root, "files", "--json").json()) == 2
+    run_cli("-w", clone.root, "trust")
+    assert len(run_cli("-w", clone.root, "files", "--json").json()) == 4
+
+
+def test_trust_holds_for_all_worktrees_and_not_for_a_new_repository(tmp_path):
+    clone, _ = cloned(tmp_path, links={"memory/x.md": "OUT/secret.md"})
+    run_cli("-w", clone.root, "trust")
+    clone.git("worktree", "add", "-q", "../other")
+    assert "zanzibar" in run_cli("-w", tmp_path / "other", "search", "vault").stdout
+    shutil.rmtree(clone.root)
+    Folder(tmp_path).git("clone", "origin", "clone")
+    assert "zanzibar" not in run_cli("-w", clone.root, "search", "vault").stdout
+
+
+@pytest.mark.parametrize("how", ["variable", "python", "add"])
+def test_path_that_the_user_names_needs_no_trust_even_through_a_link(tmp_path, monkeypatch, caplog, how):
+    clone, outside = cloned(tmp_path)
+    (tmp_path / "link").symlink_to(outside.root)
+    path = f"{tmp_path}/link/people"
+    if how == "variable":
+        monkeypatch.setenv("MEMWEAVE_EXTRA_PATHS", path)
     with SyncMemWeave(
-        MemoryConfig(clone.root, **({"extra_paths": paths} if own == "python" else {}))
+        MemoryConfig(clone.root, **({"extra_paths": [path]} if how == "python" else {}))
     ) as memory:
-        assert len(memory.files(refresh=True)) == 4 and caplog.text == ""
+        if how == "add":
+            memory.add(f"{path}/an.md")
+        assert len(memory.files(refresh=True)) == 3 and caplog.text == ""
 
 
 def test_bare_repository_in_a_clone_cannot_vouch_for_a_link(tmp_path):
@@ -162,11 +183,12 @@ def test_clone_cannot_choose_a_database_a_remote_model_or_trust(tmp_path, monkey
     assert "workspace_id = payroll" in run_cli("-w", clone.root, "trust").stdout
     assert (load_config(clone.root).backend, load_config(clone.root).workspace_id) == ("postgres", "payroll")
     monkeypatch.setenv("OPENAI_API_KEY", "unused")
-    for text, named in (("trust = true", "cannot be set in a file"), ("flush.model = 'gpt-4o'", "to OpenAI")):
-        clone.write("memweave.toml", text)
-        with pytest.raises(ConfigError, match=named):
-            load_config(clone.root)
-    clone.git("remote", "remove", "origin")
+    clone.write("memweave.toml", "trust = true")
+    with pytest.raises(ConfigError, match="cannot be set in a file"):
+        load_config(clone.root)
+    clone.write("memweave.toml", "flush.model = 'gpt-4o'")
+    assert load_config(clone.root).flush.model != "gpt-4o"
+    run_cli("-w", clone.root, "trust")
     assert load_config(clone.root).flush.model == "gpt-4o"
 
 

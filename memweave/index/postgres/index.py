@@ -17,6 +17,7 @@ from psycopg import sql
 
 from memweave.core.concurrency import both, file_lock
 from memweave.core.limits import SMALL_INDEX_CHUNKS
+from memweave.core.places import is_personal
 from memweave.core.records import (
     Backlog,
     FileRecord,
@@ -41,6 +42,12 @@ from memweave.workspace.folder import Workspace
 T = TypeVar("T")
 
 _READ_ONLY = "postgres.read_only is set, so the index is only read here"
+_LACKS_FILES = (
+    "this folder lacks most files of the workspace {}, whose index is only read here; if they are meant "
+    "to be gone, run `mem rebuild-index --take-over`"
+)
+_NO_FILES = "{} has no notes, so taking over would empty the index of the workspace {}; it was left alone"
+_INDEXER_MARKER = "postgres.indexer"
 _BULK_CHUNKS = 2_000  # a write of this many chunks makes the planner's statistics stale
 
 
@@ -54,6 +61,7 @@ class PostgresIndex:
             config.workspace_id or _derived_name(workspace.boundary.root, checkout), checkout
         )
         self._server = server or Server(Address(config.database_url), config.postgres, config.lock_timeout)
+        self._is_proven = claim is not None or config.workspace_id is None
         self._lock_name = "postgres.new.lock" if claim else "postgres.lock"
         self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
 
@@ -98,9 +106,10 @@ class PostgresIndex:
 
     @contextlib.asynccontextmanager
     async def rebuilding(self, *, take_over: bool = False) -> AsyncIterator[PostgresIndex]:
-        asking = Claim("", "") if take_over else self._claim
-        if refusal := (await self._state_of(asking)).read_only:
+        if refusal := (await (self._state_of(Claim("", "")) if take_over else self.state())).read_only:
             raise ReadOnlyError(refusal)
+        if take_over and await self.stamps() and not (await asyncio.to_thread(self._workspace.scan)).files:
+            raise ReadOnlyError(_NO_FILES.format(self._workspace.root, self._claim.name))
         draft = replace(self._claim, name=f"{self._claim.name}{REBUILT}{self._claim.checkout}")
         async with self._locked("postgres.rebuild.lock"):
             await self._server.run(lambda db: workspaces.delete(db, draft))  # left by a killed rebuild
@@ -121,7 +130,13 @@ class PostgresIndex:
         return []
 
     async def state(self) -> IndexState:
-        return await self._state_of(self._claim)
+        state = await self._state_of(self._claim)
+        if self._is_proven or state.read_only:
+            return state
+        indexed = [path for path in await self.stamps() if not is_personal(path)]
+        if await asyncio.to_thread(self._prove, indexed):
+            return state
+        return replace(state, read_only=_LACKS_FILES.format(self._claim.name))
 
     async def note_scan(self, fingerprint: str, generation: int) -> None:
         update = "UPDATE workspaces SET scan = %s WHERE name = %s AND generation = %s"
@@ -194,6 +209,20 @@ class PostgresIndex:
         folder = await asyncio.to_thread(self._workspace.state_folder)
         async with file_lock(folder / name, self._config.lock_timeout):
             yield
+
+    def _prove(self, indexed: Collection[str]) -> bool:
+        """Whether this folder has the index's files, or once had. Any can be given the indexer's name."""
+        marker = self._workspace.state / _INDEXER_MARKER
+        if not marker.exists():
+            files = self._workspace.scan().files
+            if 2 * sum(path in files for path in indexed) < len(indexed):
+                return False
+            if not files:  # the indexer may yet come, in another folder
+                return True
+            with contextlib.suppress(OSError, StorageError):
+                (self._workspace.state_folder() / _INDEXER_MARKER).touch(0o600)
+        self._is_proven = True
+        return True
 
     async def _state_of(self, claim: Claim) -> IndexState:
         state = await self._server.run(lambda db: workspaces.state(db, claim))

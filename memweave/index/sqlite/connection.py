@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import importlib.util
 import os
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import STATE_FOLDER, MemoryConfig
-from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError
+from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError, LockTimeoutError
 from memweave.index.sqlite.sharing import Lane
+from memweave.workspace.saving import close_to_others
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,7 +68,8 @@ class Connection:
             ):
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete") from error
             cause = "the disk is full or failing" if self._degraded else error
-            raise IndexUnavailableError(f"the index {self._path} cannot be used: {cause}") from error
+            kind = LockTimeoutError if isinstance(error, apsw.BusyError) else IndexUnavailableError
+            raise kind(f"the index {self._path} cannot be used: {cause}") from error
 
     def _connected(self) -> apsw.Connection:
         # The file may have been deleted or replaced since; the old one would never change again.
@@ -77,6 +80,7 @@ class Connection:
             if is_link or not self._path.parent.exists():
                 raise CorruptIndexError(f"the index {self._path} is missing or incomplete")
             self._lane.opening()
+            _keep_private(self._path)
             try:
                 self._db, self._degraded = self._open(""), False
             except (apsw.IOError, apsw.FullError):
@@ -135,6 +139,15 @@ class Connection:
     def _let_go(self, forced: bool) -> None:
         if forced or not (self._db and self._db.in_transaction):
             self._disconnect()
+
+
+def _keep_private(path: Path) -> None:
+    """SQLite would create a file that all can read. Its journals take the mode of that file."""
+    if not os.path.lexists(path):  # opening one that is in use would release this process's locks on it
+        with contextlib.suppress(OSError):
+            path.touch(0o600, exist_ok=False)
+    for suffix in ("", "-wal", "-shm"):
+        close_to_others(Path(f"{path}{suffix}"))
 
 
 def _inode(path: Path) -> int | None:

@@ -1,0 +1,73 @@
+"""Find the turns that say what a forgotten memory said, so that it does not come back from a chat."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
+
+from memweave.core.protocols import IndexView
+from memweave.core.records import Selection
+from memweave.core.scope import Filters, is_chat, share_a_reader
+from memweave.text.function_words import is_function_word
+from memweave.text.words import words
+from memweave.types import Memory, SearchResult
+
+# The share of a memory's words that one sentence of a turn must have.
+LOOSELY = 0.5  # an agent stores a fact in its own words; for what is shown unasked, where a miss costs little
+CLOSELY = 0.8  # for a search that someone has asked for
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
+_SPEAKER = re.compile(r"\A(?:- )?(?:\[\w+\] )?(?:User|Assistant): ")
+_MOST_FORGOTTEN = 1000
+_MOST_TERMS = 60  # a longer memory is no one fact
+
+
+def spoken(text: str) -> str:
+    """A turn's text without its speaker."""
+    return _SPEAKER.sub("", text)
+
+
+async def forgotten_memories(
+    view: Callable[[Filters], AbstractAsyncContextManager[IndexView]], caller: Filters
+) -> list[Memory]:
+    """The newest of the forgotten and replaced memories that the caller may see. Turns are none."""
+    scope = {
+        name: getattr(caller, name) for name in ("user", "agent", "namespace", "common_too", "all_scopes")
+    }
+    async with view(Filters(**scope, chats=False, replaced_too=True)) as seen:
+        found = await seen.records(Selection(("memory", "prose"), ("forgotten",), limit=_MOST_FORGOTTEN))
+    return [record.memory for record in found]
+
+
+def without_retracted(
+    hits: Iterable[SearchResult], forgotten: Sequence[Memory], share: float
+) -> list[SearchResult]:
+    def is_kept(hit: SearchResult) -> bool:
+        return not (is_chat(hit) and restates(hit.snippet, forgotten, share))
+
+    return [replace(hit, later=tuple(filter(is_kept, hit.later))) for hit in hits if is_kept(hit)]
+
+
+def restates(turn: str, memories: Sequence[Memory], share: float) -> bool:
+    sentences = [terms for piece in _SENTENCE_END.split(spoken(turn)) if (terms := _terms(piece))]
+    for memory in memories:
+        terms = _terms(spoken(memory.text))
+        needed = max(share * len(terms), min(len(terms), 3))
+        if 1 < len(terms) <= _MOST_TERMS and any(len(terms & said) >= needed for said in sentences):
+            return True
+    return False
+
+
+def is_source_of(turn: Memory, memory: Memory) -> bool:
+    """Whether `turn` could repeat `memory`: any turn a fact, but only an answer another turn."""
+    if _SPEAKER.match(memory.text) and memory.origin:
+        return turn.origin == memory.origin and turn.text.startswith("Assistant: ") and turn.id != memory.id
+    return share_a_reader(turn, memory)
+
+
+@functools.lru_cache(maxsize=4096)
+def _terms(text: str) -> frozenset[str]:
+    return frozenset(word.exact for word in words(text) if not is_function_word(word))
