@@ -159,7 +159,7 @@ def _match_words(slots: Sequence[Slot], unmatched: dict[int, Logged]) -> tuple[l
     rest, shifts = [], {}
     for slot in slots:
         turn = unmatched.get(slot.place)
-        if turn and slot.memory and plain(slot.memory.text) == plain(turn.text):
+        if turn and slot.is_exact and slot.memory and plain(slot.memory.text) == plain(turn.text):
             del unmatched[slot.place]
             shifts[slot.place] = 0
         else:
@@ -167,11 +167,16 @@ def _match_words(slots: Sequence[Slot], unmatched: dict[int, Logged]) -> tuple[l
     by_text = defaultdict(list)
     for turn in unmatched.values():
         by_text[plain(turn.text)].append(turn)
+
+    def twins_of(slot: Slot) -> list[Logged]:
+        return by_text[plain(slot.memory.text)] if slot.memory else []
+
     left = []
-    for slot in rest:
-        twins = by_text[plain(slot.memory.text)] if slot.memory else []
-        if twins := [turn for turn in twins if turn.place in unmatched and _may_be(slot, turn)]:
-            turn = _nearest(slot, twins, _expected(slot, shifts))
+    for slot in sorted(
+        rest, key=lambda slot: len(twins_of(slot))
+    ):  # words said once show where the others are
+        if twins := [turn for turn in twins_of(slot) if turn.place in unmatched and _may_be(slot, turn)]:
+            turn = _nearest(slot, twins, _expected(slot, shifts)) if twins[1:] else twins[0]
             shifts[slot.place] = unmatched.pop(turn.place).place - slot.place
         else:
             left.append(slot)
@@ -196,6 +201,8 @@ def _counterpart(slot: Slot, unmatched: dict[int, Logged], shifts: dict[int, int
 def _expected(slot: Slot, shifts: dict[int, int]) -> int:
     if slot.is_exact or not shifts:
         return slot.place
+    if near := shifts.keys() & {slot.place - 1, slot.place + 1}:
+        return slot.place + shifts[min(near)]
     return slot.place + shifts[min(shifts, key=lambda place: abs(place - slot.place))]
 
 
