@@ -18,12 +18,13 @@ from memweave.markdown.editors import (
     separate,
 )
 from memweave.markdown.marks import OPENER, find_marks
+from memweave.markdown.separators import entry_spans, is_separator
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-Kind = Literal["item", "paragraph", "code", "table", "heading"]
+Kind = Literal["item", "entry", "paragraph", "code", "table", "heading"]
 
 _LEAVES: dict[str, Kind] = {
     "paragraph_open": "paragraph",
@@ -77,7 +78,9 @@ def read_blocks(lines: Sequence[str], first: int = 0) -> list[Block]:
 
 def parse_blocks(lines: Sequence[str], first: int = 0) -> list[Block]:
     reader = _Reader(lines, first)
-    tokens = _tokens([""] * first + [_TYPED_BULLET.sub(r"\1- ", line) for line in lines[first:]])
+    body = ["" if is_separator(line) else _TYPED_BULLET.sub(r"\1- ", line) for line in lines[first:]]
+    tokens = _tokens([""] * first + body)
+    entries, entry_end = dict(entry_spans(lines, first, tokens)), first
     for index, token in enumerate(tokens):
         if token.type == "list_item_close":
             reader.items.pop()
@@ -85,6 +88,11 @@ def parse_blocks(lines: Sequence[str], first: int = 0) -> list[Block]:
             continue
         elif token.type == "list_item_open":
             reader.open_item(token.map[0])
+        elif token.map[0] < entry_end:
+            continue
+        elif token.map[0] in entries:
+            entry_end = entries[token.map[0]]
+            reader.leaf("entry", token.map[0], entry_end)
         elif token.type == "heading_open" and not reader.items:
             reader.heading(int(token.tag[1]), tokens[index + 1].content, *token.map)
         elif token.type == COMMENT_TOKEN:

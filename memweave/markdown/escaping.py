@@ -7,6 +7,7 @@ import re
 _BULLETS = "•◦▪‣·–"
 _INLINE = re.compile(
     r"&(?=(?:amp|lt|#\d+);)|<(?=![-–—])|~(?=~)|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u2028\u2029]"
+    r"|(?m:^§(?=[ \t]*$))"  # it would end an entry
 )
 _NAMED = {"&": "amp", "<": "lt"}
 _ENTITY = re.compile(r"&(amp|lt|#\d{1,7});")

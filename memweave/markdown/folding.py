@@ -1,7 +1,8 @@
 """Fold the plain lists of a long file into a line each, so that an edit parses only what it can affect.
 
 A bullet at the margin ends whatever block came before it, unless that is a fence, HTML or a `%%` comment.
-So a run of such bullets means nothing to other lines, but for the headings inside it.
+So a run of such bullets means nothing to other lines, but for the headings inside it. Between lines of `§`
+it may be part of an entry, so such a file is not folded.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ _STRETCH = re.compile(
     | (?P<fence> (?P<sign>[`~]) (?>(?P=sign){2,}) ) [^`\n]*\n
       (?:.*\n)*? \ {0,3} (?P=fence) (?P=sign)* \ *\r?\n
     | <!-- (?:(?!-->|<!).)* --> \ *\r?\n
-    | (?P<unclear> (?:\xef\xbb\xbf)? \ {0,3} (?:```|~~~|<|%%%%) ) )"""
+    | (?P<unclear> (?:\xef\xbb\xbf)? \ {0,3} (?:```|~~~|<|%%%%|\xc2\xa7\s*$) ) )"""
     % _ITEM,
     re.MULTILINE | re.VERBOSE,
 )

@@ -191,8 +191,8 @@ def _read_block(
         kind = "summary"
     elif "pair" in entry.fields:
         kind = "verdict"
-    elif block.kind in ("item", "paragraph") and entry.text:
-        kind = "memory" if block.kind == "item" or entry.fields else "prose"
+    elif block.kind in ("item", "entry", "paragraph") and entry.text:
+        kind = "prose" if block.kind == "paragraph" and not entry.fields else "memory"
     values = {
         "text": entry.text,
         "path": path,
