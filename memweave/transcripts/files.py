@@ -12,7 +12,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 from memweave.core.limits import MAX_LOG_LINE_CHARS
@@ -22,6 +21,7 @@ from memweave.transcripts.log import SUBAGENTS
 
 INVALID = "lines that are not valid JSON"
 
+_TOO_LONG = f"is longer than the limit of {MAX_LOG_LINE_CHARS:,} characters"
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".jsonl.zst", ".zip")
 _HEAD_BYTES = 1 << 16
 _LISTS = ("results", "memories", "conversations")  # keys under which an export may wrap its items
@@ -29,6 +29,10 @@ _SHAPE_CHARS = 2000
 _DEEPEST = 500
 _DEPTH_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _INDENTED = re.compile(r"\{\s*\n")
+
+
+class _TooLongError(Exception):
+    """Its message names what is too long."""
 
 
 class Source(NamedTuple):
@@ -100,6 +104,8 @@ class Reading:
         except (ijson.JSONError, UnicodeError) as error:
             cause = " ".join(str(error).partition("\n")[0].split())[:80]
             raise StorageError(f"{self._source}: the JSON is damaged or cut off ({cause})") from None
+        except _TooLongError as error:
+            raise StorageError(f"{self._source}: {error} {_TOO_LONG}") from None
         except unreadable as error:
             raise StorageError(
                 f"{self._source}: cannot be read ({getattr(error, 'strerror', None) or error})"
@@ -118,16 +124,38 @@ class Reading:
             yield file
 
     def _lines(self, text: IO[str]) -> Iterator[Any]:
-        while line := text.readline(MAX_LOG_LINE_CHARS):
-            if len(line) == MAX_LOG_LINE_CHARS and not line.endswith("\n"):
+        has_records = has_long_line = False
+        while line := text.readline(MAX_LOG_LINE_CHARS + 1):
+            if len(line) > MAX_LOG_LINE_CHARS and not line.endswith("\n"):
+                has_long_line = True
                 self._skipped[f"lines of over {MAX_LOG_LINE_CHARS:,} characters"] += 1
                 while line and not line.endswith("\n"):
                     line = text.readline(_HEAD_BYTES)
             elif line.strip():
                 try:
                     yield json.loads(line)
+                    has_records = True
                 except (ValueError, RecursionError):
                     self._skipped[INVALID] += 1
+        if has_long_line and not has_records:  # such as a whole document on one line
+            raise _TooLongError("a line")
+
+
+class _Feed:
+    """Hand text to ijson as bytes, and stop at a value that is too long."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+        self.unfinished = 0  # characters read since the parser last finished a value
+
+    def read(self, size: int) -> bytes:
+        room = MAX_LOG_LINE_CHARS + _HEAD_BYTES - self.unfinished
+        if room <= 0:
+            raise _TooLongError("a value in the JSON")
+        # The parser scans an unfinished value again with each piece, so the pieces must grow with it.
+        piece = self._text.read(min(size + self.unfinished // 4, room))
+        self.unfinished += len(piece)
+        return piece.encode()
 
 
 def _is_document(head: str) -> bool:
@@ -150,9 +178,10 @@ def _items(text: IO[str]) -> Iterator[Any]:
     """
     import ijson
 
-    recoded = SimpleNamespace(read=lambda size: text.read(size).encode())
+    feed = _Feed(text)
     depth, level, key, builder = 0, 0, None, ijson.ObjectBuilder()  # items stand at the depth `level`
-    for event, value in ijson.basic_parse(recoded, use_float=True, multiple_values=True):
+    for event, value in ijson.basic_parse(feed, use_float=True, multiple_values=True):
+        feed.unfinished = 0
         depth += _DEPTH_STEPS.get(event, 0)
         if depth > _DEEPEST:
             raise ijson.JSONError(f"it is nested more than {_DEEPEST} deep")
