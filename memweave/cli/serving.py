@@ -132,18 +132,15 @@ def mcp(
 def serve(port: int, launch: bool) -> None:
     """Serve a page on this machine to search, review and correct the memory."""
     from memweave.web.app import review_app
-    from memweave.web.hosting import Listener
+    from memweave.web.guard import Access
+    from memweave.web.hosting import Listener, opened_in_browser
 
     async def work(memory: MemWeave) -> None:
-        token = secrets.token_urlsafe(24)
         with Listener("127.0.0.1", port) as listener:
-            link = f"{listener.url}/#token={token}"
-            click.echo(
-                f"Review the memory at {link}\nOnly this link allows changes. Ctrl-C stops the server."
-            )
-            if launch:
-                await asyncio.to_thread(click.launch, link)
-            await listener.serve(review_app(memory, listener, token))
+            access = Access(listener.url, lambda link: click.echo(f"Opened. For another browser: {link}"))
+            click.echo(f"Review the memory at {access.link}\nThe link lets one browser in. Ctrl-C stops it.")
+            with opened_in_browser(access.link) if launch else contextlib.nullcontext():
+                await listener.serve(review_app(memory, listener, access))
 
     _serve(work, _warm_up)
 

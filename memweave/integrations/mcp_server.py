@@ -46,7 +46,7 @@ def http_app(tools: MemoryTools, listener: Listener, token: str) -> ASGIApp:
     app = _server(tools).streamable_http_app(
         json_response=True, stateless_http=True, transport_security=left_to_guard
     )
-    return Guard(app, listener, token, open_to_read=False)
+    return Guard(app, listener, lambda: [token])
 
 
 def _server(tools: MemoryTools) -> Server[Any]:

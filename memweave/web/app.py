@@ -21,7 +21,7 @@ from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError,
 from memweave.memories.writer import recording
 from memweave.types import to_json
 from memweave.web.actions import Actions
-from memweave.web.guard import Guard
+from memweave.web.guard import Access, Guard
 from memweave.web.hosting import Listener
 from memweave.web.undo import Undoable
 from memweave.web.views import Views
@@ -41,7 +41,7 @@ _HEADERS = {
 _STATUS = ((OutdatedError, 409), (MemoryNotFoundError, 404), (MemWeaveError, 400))
 
 
-def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
+def review_app(memory: MemWeave, listener: Listener, access: Access) -> ASGIApp:
     assets = {file.name: file.read_bytes() for file in (resources.files(__package__) / "static").iterdir()}
     undoable = Undoable()
     views, actions = Views(memory), Actions(memory, undoable)
@@ -68,8 +68,16 @@ def review_app(memory: MemWeave, listener: Listener, token: str) -> ASGIApp:
                 log.exception("%s failed: %r", name, error)
             return _json({"error": str(error) or repr(error)}, status)
 
-    routes = [Route("/", asset), Route("/{name}", asset), Route("/api/{name}", api, methods=["GET", "POST"])]
-    return Guard(Starlette(routes=routes), listener, token, open_to_read=True)
+    async def enter(request: Request) -> Response:
+        return _json(access.trade())
+
+    routes = [
+        Route("/", asset),
+        Route("/{name}", asset),
+        Route("/api/enter", enter, methods=["POST"]),
+        Route("/api/{name}", api, methods=["GET", "POST"]),
+    ]
+    return Guard(Starlette(routes=routes), listener, access.tokens, {"/", *(f"/{name}" for name in assets)})
 
 
 async def _call(target: Views | Actions, name: str, given: Mapping[str, Any]) -> Any:

@@ -1,9 +1,11 @@
-"""Check each request's host, origin and token, since any open website can send requests to a local port."""
+"""Check each request's host, origin and token, since any website or account can reach a local port."""
 
 from __future__ import annotations
 
+import contextlib
 import re
 import secrets
+from collections.abc import Callable, Collection
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
@@ -12,9 +14,37 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from memweave.web.hosting import Listener
 
 
+class Access:
+    """The page's two tokens: that of its link, and the one for which a browser trades it.
+
+    A click on a link can put it in the browser's command line, where other accounts see it for as long as the
+    browser runs. So a link works once, and `announce` gets the next one.
+    """
+
+    def __init__(self, url: str, announce: Callable[[str], None]) -> None:
+        self._url, self._announce = url, announce
+        self._of_link, self._of_browsers = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
+
+    @property
+    def link(self) -> str:
+        return f"{self._url}/#token={self._of_link}"
+
+    def tokens(self) -> list[str]:
+        return [self._of_link, self._of_browsers]
+
+    def trade(self) -> str:
+        self._of_link = secrets.token_urlsafe(24)
+        with contextlib.suppress(OSError):  # the terminal may be gone
+            self._announce(self.link)
+        return self._of_browsers
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, listener: Listener, token: str, *, open_to_read: bool) -> None:
-        self._app, self._token, self._open_to_read = app, token.encode(), open_to_read
+    def __init__(
+        self, app: ASGIApp, listener: Listener, tokens: Callable[[], list[str]], public: Collection[str] = ()
+    ) -> None:
+        """Every path but the `public` ones needs one of the `tokens`."""
+        self._app, self._tokens, self._public = app, tokens, public
         # Allow any port, for tunnels. Off loopback the host's name is unknown, so only the token protects.
         self._names = (
             {"localhost", "127.0.0.1", "[::1]", listener.host.lower()} if listener.is_loopback else None
@@ -33,10 +63,11 @@ class Guard:
             return JSONResponse({"error": "the Origin header names another site"}, 403)
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and scope["path"] != "/":
             return JSONResponse({"error": "the request comes from another site"}, 403)
-        if self._open_to_read and scope["method"] in ("GET", "HEAD"):
+        if scope["path"] in self._public:
             return None
         kind, _, given = headers.get("authorization", "").partition(" ")
-        if kind.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), self._token):
+        is_known = any(secrets.compare_digest(given.strip().encode(), t.encode()) for t in self._tokens())
+        if kind.lower() == "bearer" and is_known:
             return None
         cause = "this needs the token that the server was started with, as `Authorization: Bearer TOKEN`"
         return JSONResponse({"error": cause}, 401, {"WWW-Authenticate": "Bearer"})

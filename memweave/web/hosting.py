@@ -1,10 +1,16 @@
-"""Listening on a port."""
+"""Listening on a port, and leading a browser to it."""
 
 from __future__ import annotations
 
+import contextlib
 import ipaddress
 import os
 import socket
+import tempfile
+import threading
+import webbrowser
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from memweave.exceptions import ConfigError
@@ -51,3 +57,14 @@ class Listener:
             timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         await uvicorn.Server(config).serve([self._socket])
+
+
+@contextlib.contextmanager
+def opened_in_browser(link: str) -> Iterator[None]:
+    """Go through a file that only its owner can read, since every account can see a command line."""
+    with tempfile.TemporaryDirectory(prefix="memweave-") as folder:
+        file = Path(folder, "open.html")
+        file.write_text(f'<!doctype html><meta http-equiv="refresh" content="0;url={link}">', "utf-8")
+        # With some browsers the call lasts until they close.
+        threading.Thread(target=webbrowser.open, args=[file.as_uri()], daemon=True).start()
+        yield

@@ -47,6 +47,8 @@ def page(browser, folder):
         context.route("**/*", keep_inside)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: faults.append(said.text) if "Security Policy" in said.text else None)
+        page.server = server
         page.goto(server.address)
+        page.wait_for_selector("main[aria-busy=false]")
         yield page
         assert faults == []

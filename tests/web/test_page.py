@@ -1,5 +1,11 @@
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
 import pytest
 from playwright.sync_api import expect
+
+from tests.support import serving
 
 pytestmark = pytest.mark.slow
 
@@ -112,18 +118,53 @@ def test_approvals_preferences_timeline_and_graph(folder, page):
     expect(page.locator(".edge.ended")).to_have_text(["lived in"])
 
 
-def test_narrow_screen_dark_theme_and_reading_without_the_token(folder, page):
+def test_narrow_screen_and_dark_theme(page):
     page.set_viewport_size({"width": 360, "height": 700})
     press(page, "Light or dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 22, 21)")
-    page.evaluate("localStorage.removeItem('token')")
     for view in ("search?q=payments", "timeline", "preferences", "file?path=memory/kiln.md&line=1"):
         page.goto(f"{page.base}#/{view}")
         expect(page.locator("main[aria-busy=false] h1").first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    press(page.locator(".marked"), "Forget")
-    expect(page.get_by_role("status")).to_contain_text("Nothing was changed")
-    assert folder.git("status", "--short") == ""
+
+
+def test_reload_second_tab_and_deep_link_need_no_new_link(page):
+    deep = f"{page.base}#/file?path=memory/kiln.md&line=1"
+    page.goto(deep)
+    page.reload()
+    expect(page.locator(".marked")).to_contain_text("900 degrees")
+    tab = page.context.new_page()
+    tab.goto(page.server.address)  # a used link does not lock its own browser out
+    tab.goto(deep)
+    expect(tab.locator(".marked")).to_contain_text("900 degrees")
+    assert page.context.cookies() == []
+
+
+def test_another_browser_is_locked_out_until_it_gets_the_next_link(browser, page):
+    with browser.new_context() as context:
+        other = context.new_page()
+        for address in (page.server.address, f"{page.base}#/file?path=memory/kiln.md"):
+            other.goto(address)
+            expect(other.locator("main")).to_contain_text("Open the newest link that mem serve printed")
+            assert "900" not in other.content()
+        printed = next(line for line in page.server.stdout if "another browser" in line)
+        context.new_page().goto(printed.split()[-1])
+        expect(other.locator("main")).to_contain_text("900 degrees")
+
+
+def test_open_lets_the_browser_in_with_no_token_in_its_command_line(browser, folder, tmp_path):
+    folder.note("memory/kiln.md", "The kiln is hot.")
+    stand_in = {"BROWSER": "echo %s", "TMPDIR": str(tmp_path)}
+    with (
+        serving("-w", folder.root, "serve", "--open", "--embedding-model", "none", env=stand_in) as server,
+        browser.new_context() as context,
+    ):
+        given = next(line.strip() for line in server.stdout if line.startswith("file:"))
+        assert server.address.partition("=")[2] not in given
+        assert Path(url2pathname(urlparse(given).path)).parent.stat().st_mode & 0o077 == 0
+        page = context.new_page()
+        page.goto(given, wait_until="commit")
+        expect(page.locator("#totals")).to_contain_text("1 file")
 
 
 def test_later_note_is_shown_and_its_conflict_is_decided_once(page, folder):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.web.rendering import to_html
+from memweave.web.views import Views
 from tests.support import fetch, run_mem, serving
 
 
@@ -20,7 +21,7 @@ def server(folder):
 
 
 def test_only_the_page_itself_with_the_token_changes_anything(folder, server):
-    shown = json.loads(fetch(f"{server.base}/api/file?path=memory/kiln.md")[1])
+    shown = json.loads(fetch(f"{server.base}/api/file?path=memory/kiln.md", **server.key)[1])
     forget = f"{server.base}/api/forget", {"id": shown["blocks"][0]["memory"]["id"], "path": shown["path"]}
     forget[1]["hash"] = shown["hash"]
     before = folder.snapshot()
@@ -33,10 +34,32 @@ def test_only_the_page_itself_with_the_token_changes_anything(folder, server):
             == 403
         )
     assert fetch(f"{server.base}/api/files", Sec_Fetch_Site="cross-site")[0] == 403
-    assert fetch(f"{server.base}/api/forget?id=x")[0] == 404 and folder.snapshot() == before
+    assert fetch(f"{server.base}/api/forget?id=x", **server.key)[0] == 404 and folder.snapshot() == before
     assert fetch(*forget, **server.key, Origin=server.base)[0] == 200 and "~~" in folder.read(
         "memory/kiln.md"
     )
+
+
+def test_nothing_is_read_without_the_token(server):
+    token = server.address.partition("=")[2]
+    views = [name for name in dir(Views) if not name.startswith("_")]
+    assert {"search", "file", "overview", "version"} <= set(views)
+    for path in (*(f"api/{name}" for name in views), "api/enter", "api/search/", "app.js/../api/files", "x"):
+        for headers in ({}, {"Authorization": "Bearer "}, {"Authorization": f"Bearer {token[:-1]}"}):
+            status, text = fetch(f"{server.base}/{path}?q=kiln", **headers)
+            assert status == 401 and "kiln" not in text and token not in text
+    assert fetch(f"{server.base}/api/enter", {})[0] == 401
+    status, text = fetch(f"{server.base}/")
+    assert status == 200 and token not in text
+    assert "The kiln is hot." in fetch(f"{server.base}/api/search?q=kiln", **server.key)[1]
+
+
+def test_a_link_is_traded_once_for_a_token_that_is_never_printed(server):
+    traded = json.loads(fetch(f"{server.base}/api/enter", {}, **server.key)[1])
+    assert fetch(f"{server.base}/api/files", Authorization=f"Bearer {traded}")[0] == 200
+    assert fetch(f"{server.base}/api/files", **server.key)[0] == 401
+    assert fetch(f"{server.base}/api/enter", {}, **server.key)[0] == 401
+    assert traded not in next(line for line in server.stdout if "another browser" in line)
 
 
 def test_bad_request_is_named(folder, server):

@@ -53,7 +53,8 @@ async function show({ inPlace = false } = {}) {
   hasMoved ||= !inPlace; // a refresh may overtake the drawing of a new view
   main.ariaBusy = "true";
   document.title = `${parameters.path ?? MENU[UNDER[view] ?? view] ?? "History"} · memweave`;
-  const content = await VIEWS[view](parameters).catch((error) => empty("That did not work", error.message));
+  const content = await VIEWS[view](parameters).catch((error) =>
+    empty(error.isLocked ? "This memory is locked" : "That did not work", error.message));
   if (turn !== latest) return;
   const focused = items().indexOf(document.activeElement.closest(".item"));
   const isTyping = keepingCursor(() => {
@@ -75,7 +76,8 @@ function settle(before) {
 
 // Files change in editors and through agents, too.
 async function watch(seen) {
-  const { version } = document.hidden ? { version: seen } : await read("version").catch(() => ({ version: seen }));
+  const unread = (error) => ({ version: error.isLocked ? "locked" : seen }); // another tab may unlock it
+  const { version } = document.hidden ? { version: seen } : await read("version").catch(unread);
   if (seen && version !== seen) refresh();
   setTimeout(watch, WATCH_MS, version);
 }
@@ -168,6 +170,6 @@ document.addEventListener("visibilitychange", () => document.hidden || refresh()
 setTheme(localStorage.getItem("theme") ?? "");
 showQuery();
 if (takesQuery(address()[0])) query.focus({ preventScroll: true });
-watch();
 show();
+watch();
 showTotals();
