@@ -6,14 +6,16 @@ punctuation, «uuid» is a UUID, and «=text» is that text. A backslash and n s
 """
 
 import argparse
+import json
 import random
 import re
 import runpy
 import string
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from memweave.text.redaction import redact
 
@@ -64,6 +66,30 @@ def changed(lines: list[Line], clean: Redact = redact) -> list[str]:
     return [line.text for line in lines if clean(line.text)[0] != line.text]
 
 
+def texts_in(file: Path) -> set[str]:
+    """The distinct strings of a file of JSON or JSON Lines."""
+
+    def strings(value: Any) -> Iterator[str]:
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from strings(item)
+
+    data = file.read_bytes()
+    return set(strings([*map(json.loads, data.splitlines() if file.suffix == ".jsonl" else [data])]))
+
+
+def report_texts(file: Path, clean: Redact, *, show: bool) -> None:
+    texts = sorted(texts_in(file))
+    results = [(text, *clean(text)) for text in texts]
+    found = sum(len(kinds) for _, _, kinds in results)
+    print(f"{file.name}: {found} redactions in {len(texts):,} texts of {sum(map(len, texts)):,} characters")
+    for text, cleaned, _ in results if show else ():
+        for line in sorted(set(text.splitlines()) - set(cleaned.splitlines())):
+            print(f"  {line[:200]!r}")
+
+
 def _value(slot: str, chance: random.Random) -> str:
     if slot.startswith("="):
         return slot[1:]
@@ -80,10 +106,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=Path, default=LINES, help="a folder with secret.txt and harmless.txt")
     parser.add_argument("--rules", help="another version's redaction.py, to measure instead of this one")
+    parser.add_argument(
+        "--texts", type=Path, nargs="+", help="JSON or JSON Lines of real text, to use instead"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", action="store_true", help="print the lines that went wrong")
     options = parser.parse_args()
     clean = runpy.run_path(options.rules)["redact"] if options.rules else redact
+    if options.texts:
+        for file in options.texts:
+            report_texts(file, clean, show=options.show)
+        return
     secret, harmless = (
         read_lines(options.lines / f"{name}.txt", options.seed) for name in ("secret", "harmless")
     )

@@ -1,19 +1,22 @@
-"""Replace the secrets in text: keys, tokens, private keys and passwords."""
+"""Replace the secrets in text: keys, tokens, private keys, passwords and card numbers."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from memweave.exceptions import SecretError
+from memweave.text.secret_looks import by_look
 from memweave.text.secret_places import by_place
 from memweave.text.secret_shapes import by_shape
+from memweave.text.secret_values import labels_an_id
 
 
-def secrets_in(text: str) -> list[tuple[int, int, str]]:
-    """The start, end and kind of each secret, in order."""
+def secrets_in(text: str, *, is_id: bool = False) -> list[tuple[int, int, str]]:
+    """The start, end and kind of each secret, in order. A text that `is_id` may look random."""
+    findings = [*by_shape(text), *by_place(text), *(() if is_id else by_look(text))]
     found: list[tuple[int, int, str]] = []
     # Findings that overlap become one, of the kind of the first. A shape names the kind best.
-    for start, end, kind in sorted([*by_shape(text), *by_place(text)], key=lambda secret: secret[0]):
+    for start, end, kind in sorted(findings, key=lambda secret: secret[0]):
         if found and start < found[-1][1]:
             found[-1] = (found[-1][0], max(found[-1][1], end), found[-1][2])
         else:
@@ -21,9 +24,9 @@ def secrets_in(text: str) -> list[tuple[int, int, str]]:
     return found
 
 
-def redact(text: str) -> tuple[str, list[str]]:
+def redact(text: str, *, is_id: bool = False) -> tuple[str, list[str]]:
     """The text with a placeholder for each secret, and the kinds that were found."""
-    pieces, done, found = [], 0, secrets_in(text)
+    pieces, done, found = [], 0, secrets_in(text, is_id=is_id)
     for start, end, kind in found:
         pieces += [text[done:start], f"[REDACTED {kind}]"]
         done = end
@@ -45,8 +48,9 @@ class SecretFilter:
             return [self.clean(item, key) for item in value]
         if not isinstance(value, str):
             return value
-        cleaned, kinds = redact(value)
-        if key and not kinds and (kinds := redact(f"{key}={value}")[1]):
+        is_id = key == "key" or labels_an_id(key)  # in data, most keys are those of tables
+        cleaned, kinds = redact(value, is_id=is_id)
+        if key and not kinds and (kinds := redact(f"{key}={value}", is_id=is_id)[1]):
             cleaned = f"[REDACTED {kinds[0]}]"
         if kinds and self._policy == "refuse":
             raise SecretError(

@@ -102,6 +102,40 @@ def _said(lead: re.Match[str], value: _Value) -> bool:
     return _named(lead, value, assigned="=" in lead[0])
 
 
+def _renewed(lead: re.Match[str], value: _Value) -> bool:
+    """Other words stand between the name and the value, so it may be about something else."""
+    is_hash = values.is_identifier(value.text) and re.search(r"(?i)commit|hash|\bsha|\bid\b", lead[0])
+    if is_hash or not _is_odd(value.text):
+        return False
+    return _named(lead, value, assigned=True) if lead["name"] else values.is_random(value.text)
+
+
+def _before_name(lead: re.Match[str], value: _Value) -> bool:
+    return (value.quoted or _is_odd(value.text)) and _named(lead, value, assigned=False)
+
+
+def _on_next_line(lead: re.Match[str], value: _Value) -> bool:
+    stands_alone = value.ends_line or value.following.startswith((".", " (", "。", "（"))
+    return stands_alone and _is_odd(value.text) and _named(lead, value, assigned=False)
+
+
+def _of_login(lead: re.Match[str], value: _Value) -> bool:
+    if re.fullmatch(r"\d{1,5}(?:[:./-].*)?|.*::.*", value.text):  # a line, a port, a time or an ARN
+        return False
+    is_stated = lead["is"] and lead[0].endswith(":")
+    return _given(lead, value) if is_stated else _is_odd(value.text)
+
+
+def _is_odd(text: str) -> bool:
+    """Whether it is no word, version, or name in code that is made of words."""
+    is_version = re.fullmatch(r"[A-Za-z-]*\d+(?:\.\d+)+(?:-\w+)?", text)
+    return values.is_no_word(text) and not is_version and bool(re.search(r"[\d!#$%&*@^]", text))
+
+
+def _card_code(lead: re.Match[str], value: _Value) -> bool:
+    return bool(re.fullmatch(r"\d{3,4}", value.text))
+
+
 def _given(lead: re.Match[str], value: _Value) -> bool:
     return len(value.text) >= 4 and values.is_literal(value.text)
 
@@ -129,6 +163,16 @@ _SPOKEN_CUES = "pass pw secret key token mật 密 令"
 _WHOSE = (
     r"(?:(?:(?: \w{1,20})? (?:cho|của|cua)| for| of| on)(?: [\w.'-]{1,30}){1,4}?"
     r"| wi-?fi| mới)?"
+)
+_OWNED = r"(?:the|my|our|your|his|her|their|its|an?)(?: [\w-]{1,20}){0,2}?"
+_ANEW = (
+    r"(?:(?:new|current|fresh|right|correct) (?:one|value)(?: is|'s|:)|(?:it is|it's) now|now it(?: is|'s)"
+    r"|(?:changed|reset|set|rotated|updated) it to|here(?: it is|'s the new one)|use this one(?: instead)?"
+    r"|(?:cái|mã) mới(?: là|:)|đổi (?:thành|sang)|giờ là|新的(?:是|为|為|：)|[改换換][成为為]了?|现在是)"
+)
+_LOGIN = (
+    r"(?:\bcred(?:ential)?s?\b|\blog ?in\b|\bsign in\b|\buser(?:name)? ?(?:/|:|and) ?pass(?:word)?\b"
+    r"|tài khoản|đăng nhập|[账帐賬帳][号號户戶](?:和?密[码碼])?|凭[据证]|登[录錄]信息)"
 )
 _SAME_COMMAND = r"\b(?:[^\n|;]|\\\n){0,300}?\s"
 
@@ -220,6 +264,40 @@ _PLACES: tuple[tuple[str, str, Judge, str], ...] = (
         _mixed,
         "pass khẩu khau 密",
     ),
+    # "The token expired, the new one is …"
+    (
+        "secret",
+        rf"(?i)(?:{_SPOKEN}|\bkey(?= (?:\w{{2,4}} )?(?:expired|leaked|revoked|rotated)))"
+        rf"(?: (?:\w{{2,4}} ){{0,2}}(?:changed|reset|set) to|(?![a-z])(?s:.){{1,80}}?{_ANEW})[:： ]{{0,3}}",
+        _renewed,
+        _SPOKEN_CUES,
+    ),
+    # "Use … as the password", but not "as the password hash"
+    (
+        "secret",
+        r"(?i)(?<![!-~])(?=[!-~]{6,200}+ ?"
+        rf"(?:(?:as|is|for)(?: {_OWNED})? |(?:làm|là) |(?:作为|作為|作|当作?|做|是)\w{{0,6}}?){_SPOKEN}"
+        r"(?:(?<=khẩu)|(?! (?!(?:for|to|on|in|of|and|when|if|cho|mới|của|nhé)\b)[a-z]|[a-z_-])))",
+        _before_name,
+        _SPOKEN_CUES,
+    ),
+    # A name that ends its line, and a value that has the next one to itself, perhaps in a code block
+    (
+        "secret",
+        rf"""(?i){_SPOKEN}["'`*]{{0,2}}{_WHOSE}(?: is:?| là:?|是[:：]?| ?[:：])\*{{0,2}}"""
+        r"[ \t]{0,9}[\r\n]\s{0,40}(?:```\w{0,9}\s{1,40}|[>*-] )?",
+        _on_next_line,
+        _SPOKEN_CUES,
+    ),
+    # "The creds are admin:…"
+    (
+        "password",
+        rf"(?i){_LOGIN}{_WHOSE}(?:(?P<is> (?:are|is|là)|[是为為:：])| with| as| bằng)?[:：]?\*{{0,2}}"
+        r"""\s{0,9}[`"']?(?a:[\w.@-]{1,60}+)(?::(?!/)|`? / |/(?=[^\s/.:]{6,60}+(?![/:]|\.\w)))""",
+        _of_login,
+        "cred log sign user khoản nhập 账 帐 賬 帳 凭 登",
+    ),
+    ("card number", r"(?i)(?:\bcv[vc]2?|安全码)(?: is| là|是| ?[:：=])? ?", _card_code, "cvv cvc 安全码"),
 )
 
 

@@ -1,7 +1,7 @@
 """Judge whether a value is a secret, or only refers to one or describes one.
 
 The less a value's surroundings prove, the stricter the test that it gets. From lenient to strict, they are
-`is_literal`, `is_no_word`, `is_mixed` and `is_random`.
+`is_literal`, `is_no_word`, `is_mixed`, `is_random` and `is_generated`.
 """
 
 from __future__ import annotations
@@ -31,8 +31,21 @@ _TERM = (
     r"|oauth2?|x509|fido2|2fa|uuid\w{0,2}|jwt|bits?|1password|keepass(?:xc)?|lastpass|k8s)"
 )
 _PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
+_SPEAKABLE = r"(?=.*[a-z]{2})(?=.{3})(?i:(?=.*[aeiouy])(?!.*[^aeiouy]{4}))"
 _UUID = r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 _RANDOM_CHARS = 16
+_ONE_CASE_CHARS = 32  # shorter strings in one case are mostly ids: ULIDs, CUIDs and tracking numbers
+_ID_LABEL = r"""(?x)
+    (?: \b(?: (?:[usp]|uu|gu)?ids? | identifier | cursor | nonce | etag
+            | hash | sha\s?\d*(?:sum)? | md5 | h1 | checksum | integrity | digest | commit | revision
+            | fingerprint | signature | base64 | ssh\s\w+ | nistp\d+
+            | (?:public|pub|cache|idempotency|meta)\s?key
+            | user | agent | author | ns | namespace | origin | session | conversation | request | trace
+            | order | invoice | ticket | tracking | serial | imei | phone | wallet
+            | đơn(?:\shàng)? | điện\sthoại | mã\ssố )
+      | [单單编編][号號] | 订单 | 电话 | 哈希值? | 公钥 | (?<=[^\x00-\u2dff])id )
+    (?: \s?(?:is|was|number|no|là|số|是|为) )* \s?$
+"""
 
 
 def words_of(name: str) -> list[str]:
@@ -75,6 +88,33 @@ def is_random(value: str) -> bool:
     """Whether it looks generated: long, and often changing between capitals, small letters and digits."""
     runs = "".join(re.findall(r"[A-Za-z0-9]{8,}", value))
     return len(runs) >= _RANDOM_CHARS and len(re.findall(_PIECE, runs)) * 4 >= len(runs)
+
+
+def is_generated(value: str) -> bool:
+    """Whether it cannot be a hash, a date or a name in code, even a name like X509v3AuthorityKeyId."""
+    runs = "".join(re.findall(r"[A-Za-z0-9!#$%&*@^]{8,}", value))
+    small, capitals = (len(re.findall(letters, runs)) for letters in ("[a-z]", "[A-Z]"))
+    is_varied = min(small, capitals) >= 2 or (len(runs) >= _ONE_CASE_CHARS and re.search(r"\d", runs))
+    if not is_varied or 2 * len(runs) < len(value) or len(re.findall("[g-zG-Z]", runs)) * 5 < len(runs):
+        return False
+    pieces = re.findall(_PIECE, runs)
+    words = "".join(piece for piece in pieces if re.match(_SPEAKABLE, piece))
+    is_wordy = min(small, capitals) > 0 and 2 * len(words) > len(runs)
+    if len(runs) < _RANDOM_CHARS:  # a short name, such as MyGPT2Model, has little room for words
+        return not is_wordy and len(pieces) * 5 >= len(runs) * 2 and any(map(str.isdigit, runs))
+    return not is_wordy and len(pieces) * 4 >= len(runs)
+
+
+def is_strong(value: str) -> bool:
+    """Whether it has all that rules for passwords ask for, and is no address or path."""
+    has_all = all(re.search(kind, value) for kind in ("[a-z]", "[A-Z]", r"\d", "[!#$%&*@^]"))
+    return has_all and not re.search(r"[./\\]", value) and is_literal(value)
+
+
+def labels_an_id(before: str) -> bool:
+    """Whether a text ends by calling what follows an id, a hash or the like."""
+    sentence = re.split(r"\n|(?<![Nn]o)\. |。", before)[-1]
+    return bool(re.search(_ID_LABEL, re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", sentence).lower()))
 
 
 def is_identifier(value: str) -> bool:

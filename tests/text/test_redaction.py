@@ -41,6 +41,18 @@ SECRETS = [
     ('{{\\"password\\": \\"{}\\"}}', "two words"),
     ("ADMIN_PASSWORD='{}' ./run", 'it"s'),
     ("API_TOKEN={} ./run", RANDOM * 200),
+    ("use {} as the password", "Xk7$pQ2vLm9z"),
+    ("Dùng {} làm mật khẩu wifi.", "hoahong99"),
+    ("用{}作为密码", "abc12345"),
+    ("the token expired, new one is {}.", "9f8e7d6c5b4a39281706"),
+    ("Password:\n{}\nThanks", "hunter22"),
+    ("Password:\r\n\r\n{}\r\n", "hunter22"),
+    ("creds are admin:{}", "Xk7$pQ2vLm9z"),
+    ("{}", RANDOM),
+    ("Try **{}**, then tell me.", RANDOM),
+    ("Pay with {} 12/27.", "4111 1111 1111 1111"),
+    ("The card for this order: {}", "4111111111111111"),
+    ("My CVV is {}.", "737"),
 ]
 HARMLESS = [
     "The token is OpenID-compatible. const secret = await load();",
@@ -79,7 +91,9 @@ def test_development_set(seed):
     assert [line.text for line in secret if redact(redact(line.text)[0])[1]] == []
 
 
-@pytest.mark.parametrize("unit", ["cookie: a; ", "curl -u ", "password for a ", "key=", "<key>", "密码"])
+@pytest.mark.parametrize(
+    "unit", ["cookie: a; ", "curl -u ", "password for a ", "key=", "<key>", "密码", "creds a:", "1234 "]
+)
 def test_secret_is_found_after_many_false_starts(unit):
     start = unit * 2000
     assert redact(f"{start}\nDB_PASS=hunter22")[0] == f"{start}\nDB_PASS=[REDACTED secret]"
@@ -88,6 +102,17 @@ def test_secret_is_found_after_many_false_starts(unit):
 def test_identifiers_in_metadata_are_kept():
     ids = dict.fromkeys(("key", "session_id", "cache_key", "commit", "signature"), RANDOM)
     assert SecretFilter("refuse").clean(ids) == ids
+
+
+def test_random_value_in_metadata_is_a_secret_unless_its_name_says_otherwise():
+    assert SecretFilter("redact").clean({"maps": RANDOM}) == {"maps": "[REDACTED key]"}
+
+
+async def test_random_names_and_ids_in_a_mark_are_no_secrets(folder, keyword_memory):
+    ids = {"key": RANDOM, "run_id": RANDOM}
+    await keyword_memory.remember("Tea.", user=RANDOM, agent=RANDOM, namespace=RANDOM, metadata=ids)
+    [written] = (data.decode() for data in folder.snapshot().values() if b"Tea." in data)
+    assert written.count(RANDOM) >= 5 and redact(written) == (written, [])
 
 
 async def test_no_way_of_writing_stores_a_secret(folder, keyword_memory, caplog):
