@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +77,12 @@ def _messages(file: str) -> list[Any]:
 
     if os.path.isfile(file):
         with contextlib.suppress(StorageError):  # the strict reader below names the line
-            name, turns = read_file(Path(file))
+            name, turns = read_file(Path(file), None, skipped := Counter[str]())
             if name not in (None, "messages", "mem0"):
-                return [{"role": turn.role, "content": turn.text, "timestamp": turn.at} for turn in turns]
+                said = [{"role": turn.role, "content": turn.text, "timestamp": turn.at} for turn in turns]
+                for reason, number in skipped.items():
+                    click.echo(one_line(f"warning: {file}: skipped {reason}: {number:,}"), err=True)
+                return said
     messages = read_transcript(read_input(file), file)
     has_roles = any(isinstance(message, dict) and "role" in message for message in messages)
     if messages and not has_roles and read_log(Log(iter(messages), ""))[0] is None:

@@ -45,7 +45,9 @@ def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Sa
     return name, whole_turns(FORMATS[name].read(log)) if name else iter(())
 
 
-def read_file(path: Path, name: str | None = None) -> tuple[str | None, Iterator[Said]]:
-    """Like `read_log`, for a caller that does not report what was skipped."""
+def read_file(
+    path: Path, name: str | None = None, skipped: Counter[str] | None = None
+) -> tuple[str | None, Iterator[Said]]:
+    """Like `read_log`. `skipped` counts the lines that cannot be read."""
     source = Source(path, 0)
-    return read_log(Log(iter(Reading(source, Counter())), source.stem), name)
+    return read_log(Log(iter(Reading(source, Counter() if skipped is None else skipped)), source.stem), name)

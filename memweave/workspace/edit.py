@@ -200,7 +200,7 @@ class Edit:
         folded = draft.folded
         lines = Lines(folded.data if folded else draft.data or b"")
         splices = {
-            (part.block.start, part.block.end): entry.lines() if entry else []
+            (part.block.start, part.block.end): entry.lines() if entry else _gap(part)
             for part in draft.note.parts
             if part.block.start in replaced
             for entry in [replaced[part.block.start]]
@@ -227,6 +227,11 @@ class Edit:
             f"{draft.path}: the change would alter how other lines read, so it was not made; "
             "look for an unclosed HTML tag or comment"
         )
+
+
+def _gap(removed: Part) -> list[str]:
+    """Hermes would read the second of two `§` lines in a row as text."""
+    return [""] if removed.block.kind == "entry" else []
 
 
 def _with_stubs(draft: Draft) -> dict[int, Entry | None]:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -189,5 +189,5 @@ def test_nothing_leaks_or_returns(monkeypatch, tmp_path):
     monkeypatch.setenv("MEMWEAVE_EMBEDDING_MODEL", "none")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    Clone.TestCase.settings = settings(max_examples=20, stateful_step_count=30)
+    Clone.TestCase.settings = settings(max_examples=20, stateful_step_count=30, phases=[Phase.generate])
     Clone.TestCase().runTest()

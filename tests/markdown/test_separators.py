@@ -67,7 +67,7 @@ async def test_any_change_leaves_the_other_entries_and_the_separators(folder, mw
         head = "".join(text + separator for text in before[:number])
         tail = "".join(separator + text for text in before[number + 1 :])
         if action == "purge":
-            assert after == (head + tail.removeprefix(line_end))
+            assert after.strip(line_end) == (head + tail).strip(line_end)
         else:
             assert (
                 after.startswith(head) and after.endswith(tail) and after.count(separator) == len(before) - 1
