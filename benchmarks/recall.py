@@ -29,7 +29,7 @@ ABLATIONS = {
     "heading keywords": {"CONTEXT_TERM": 0},
     "phrases": {"PHRASE": 0},
     "named periods": {"PERIOD": 0},
-    "fading": {"FADE": 0, "LATEST_FADE": 0},
+    "fading": {"FADE": 0},
 }
 
 

@@ -40,7 +40,8 @@ class SearchResult:
     namespace: str | None = None
     workspace: str = field(default="", compare=False)
     later: tuple[SearchResult, ...] = ()  # up to three later notes that may update this one
-    status: Literal["active", "replaced", "ended"] = "active"  # only a relation can have ended
+    # Only a relation can have ended. A "past" fact seems changed by a later note, though nobody has said so.
+    status: Literal["active", "replaced", "ended", "past"] = "active"
     replaced_by: str | None = None  # the id of the memory that replaced it
     via: Via | None = None  # None for what a person wrote
     stale: bool = False  # the code that it cites has changed or gone

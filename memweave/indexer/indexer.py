@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -161,6 +161,12 @@ class Indexer:
             if space and self.models
             else None
         )
+
+    async def embed(self, space: VectorSpace, texts: Sequence[str]) -> list[bytes | None]:
+        """The vectors of texts that are not stored. None stands for each that the model fails on."""
+        maker = self.models.maker_of(space) if self.models else None
+        found = await _unless_down(maker.embedder.documents(texts)) if maker else None
+        return [vector if isinstance(vector, bytes) else None for vector in found or [None for _ in texts]]
 
     async def vectors_of(self, space: VectorSpace, texts: tuple[str, ...]) -> list[bytes]:
         """The vectors of some fixed sentences, which are computed once. It is empty if the model fails."""

@@ -14,9 +14,9 @@ from memweave.core.records import EDITABLE, Candidate, QueryVector, Selection, p
 from memweave.core.scope import Filters, share_a_reader
 from memweave.indexer import Indexer
 from memweave.memories.catalog import Catalog
-from memweave.search.later import is_later
 from memweave.search.ranking import tuning
 from memweave.search.ranking.likeness import believable, content_terms, likeness
+from memweave.search.ranking.recency import is_later
 from memweave.search.ranking.repeats import repeat_key
 from memweave.search.ranking.speakers import role_of
 from memweave.types import EPISODIC, Conflict, Status

@@ -30,6 +30,8 @@ from memweave.search.ranking.repeats import without_repeats
 from memweave.search.ranking.rerank import rerank
 from memweave.search.snippets import snippet
 from memweave.search.strategy import find
+from memweave.search.updates import Updates
+from memweave.search.versions import in_order_asked
 from memweave.text.language import is_foreign
 from memweave.types import SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
@@ -57,7 +59,8 @@ class Searcher:
                 found = calibrated(found)
             most = len(found) if self._plugins.postprocessors else query.options.max_results
             hits = await asyncio.to_thread(_rank, found, query, vector, most)
-            hits = await with_later_notes(view, hits, pool if query.is_prompt else found, query, vector)
+            updates = Updates(view, pool if query.is_prompt else found, query, vector, self._indexer.embed)
+            hits = await with_later_notes(await in_order_asked(hits, updates, query), updates)
         if self._plugins.postprocessors:
             hits = await self._plugins.postprocess(hits, query)
         results = await asyncio.to_thread(
@@ -126,7 +129,7 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         date=chunk.date,
         heading=chunk.heading,
         later=tuple(_present(note, query, workspace) for note in hit.later),
-        status="replaced" if hit.replaced_by else "ended" if hit.ended else "active",
+        status="replaced" if hit.replaced_by else "ended" if hit.ended else "past" if hit.past else "active",
         replaced_by=hit.replaced_by,
         via=chunk.facet.via,
         stale=is_stale(Path(workspace), chunk.facet.cite),

@@ -35,6 +35,11 @@ class Query:
     def candidates(self) -> int:
         return self.options.max_results * self.settings.hybrid.candidate_multiplier
 
+    @property
+    def wants_history(self) -> bool:
+        """Whether replaced facts and ended relations are returned."""
+        return self.options.history or self.question.timing.earlier
+
     def as_prompt(self) -> Query:
         """Nearly every prompt is a request, so that is no reason to be content with weaker hits."""
         about = "" if self.question.about == "user" else self.question.about

@@ -47,18 +47,24 @@ class Question:
         return {w.word.exact for w in self.words if w.is_content and SPEAKER_MARK + w.word.exact in indexed}
 
     def topic(self, speakers: Collection[str]) -> str:
-        """Return the text to embed, without speakers and dates.
+        """Return the text to embed, without speakers and words of time.
 
         A speaker's name is on so many lines that it would outweigh the topic.
         """
         cuts = [(item.start, item.end) for item in self.words if item.word.exact in speakers]
-        rest = _blanked(self.text, [*cuts, self.timing.span] if self.timing.period else cuts)
+        rest = _blanked(self.text, [*cuts, self.timing.span])
         return rest if _has_content(rest) else self.text
+
+    @property
+    def timeless(self) -> str:
+        """The text without its words of time. What follows "before" says when, and goes too."""
+        start, end = self.timing.span
+        return _blanked(self.text, [(start, len(self.text) if self.text[start:end] == "before" else end)])
 
     @property
     def has_topic(self) -> bool:
         """False for "what happened yesterday?", which every note of that day answers."""
-        return _has_content(topic_of(_blanked(self.text, [self.timing.span])))
+        return _has_content(topic_of(self.timeless))
 
 
 def read_question(query: str, today: dt.date) -> Question:

@@ -82,5 +82,5 @@ async def find(
         in_context, matches, question, speakers, steps, noise_level(statistics.chunks, question)
     )
     hits = [replace(hit, ended=True) if hit.chunk.memory in ended else hit for hit in hits]
-    hits = with_successors(hits, chains, history=query.options.history)
+    hits = with_successors(hits, chains, history=query.wants_history)
     return one_for_each_place(best_first(hits)), vector

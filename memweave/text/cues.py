@@ -31,6 +31,18 @@ _STATES = re.compile(
     re.IGNORECASE,
 )
 _POINTS = re.compile(r"\b(?:this|these|that's|it|here|again|này|đó|lại)\b|[这這那]", re.IGNORECASE)
+_WHO = re.compile(r"\b(?:who|ai)\b|[谁誰]", re.IGNORECASE)
+_NEWS = re.compile(
+    r"\b(?:(?:latest|newest) (?:on|about|with|from)|news|progress|tin tức|tiến độ)\b"
+    r"|进展|進展|近况|近況|动态",
+    re.IGNORECASE,
+)
+# The noun that a question word stands with.
+_FOCUS = re.compile(
+    r"\b(?:which|what) (\w+) (?:did|do|does|is|are|was|were|has|have|am|will)\b|(\w+ (?!là )\w+) (?:nào|gì)\b"
+    r"|(?:什么|什麼|哪[个個种種家款位])(\w\w)",
+    re.IGNORECASE,
+)
 
 
 def states_something(sentence: str) -> bool:
@@ -49,6 +61,21 @@ def is_request(query: str) -> bool:
 
 def asks_what_assistant_said(query: str) -> bool:
     return _ASSISTANT_SAID.search(query) is not None
+
+
+def asks_who(query: str) -> bool:
+    return _WHO.search(query) is not None
+
+
+def asks_for_news(query: str) -> bool:
+    """Whether any note on the subject answers it, whatever that note says."""
+    return _NEWS.search(query) is not None
+
+
+def focus_of(query: str) -> str:
+    """What kind of thing is asked for, such as "port" in "which port is open?", or ""."""
+    found = _FOCUS.search(query)
+    return found[found.lastindex or 0] if found else ""
 
 
 def topic_of(query: str) -> str:

@@ -1,4 +1,4 @@
-"""Time in a query: the period that it names, or that it asks how things stand now.
+"""Time in a query: the period that it names, or that it asks how things stand now or stood before.
 
 English, Vietnamese (with or without accents) and Chinese. Weeks start on Monday.
 """
@@ -11,16 +11,18 @@ import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from memweave.text.function_words import ENGLISH
 from memweave.text.words import fold
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
-MONTHS = {name[:3]: number for number, name in enumerate(_MONTH_NAMES.split(), 1)}
-_MONTH = "(?P<month>" + "|".join([*_MONTH_NAMES.split(), "sept", *MONTHS]) + r")\b\.?"
+MONTH_NAMES = _MONTH_NAMES.split()
+MONTHS = {name[:3]: number for number, name in enumerate(MONTH_NAMES, 1)}
+_MONTH = "(?P<month>" + "|".join([*MONTH_NAMES, "sept", *MONTHS]) + r")\b\.?"
 _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-_WEEKDAYS = {
+WEEKDAYS = {
     name: number
     for names in (
         ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
@@ -87,14 +89,29 @@ _PHRASES = {
 }
 # Each rule needs a digit or one of these.
 _PERIOD_WORDS = {
-    *(*_MONTH_NAMES.split(), "sept", *MONTHS, *_WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
-    *(phrase.split()[-1] for phrase in (*_PHRASES, *_WEEKDAYS)),
+    *(*MONTH_NAMES, "sept", *MONTHS, *WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
+    *(phrase.split()[-1] for phrase in (*_PHRASES, *WEEKDAYS)),
 }
 _LATEST = (
     "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|current(?:ly)?|right now|now|nowadays|these days"
     "|at present|at the moment|last time|up to date"
     "|moi nhat|gan day(?: nhat)?|gan nhat|hien tai|hien nay|hien gio|bay gio|dao nay|lan cuoi"
-    "|最新|最近|现在|現在|目前|当前|當前|如今|最后一次|上次"
+    "|最新|最近(?:一次)?|现在|現在|目前|当前|當前|如今|最后一次|上次"
+)
+_FIRST = "originally|initially|at first|ban dau|luc dau|thoat dau|最初|起初|最早|一开始|一開始|当初|當初"
+_PREVIOUS = (
+    "previously|formerly|in the past|back then|before(?: that| this| then)?(?= ?(?:[?.,]|$))"
+    "|truoc (?:day|kia|do)|(?:hoi|luc|ngay) (?:truoc|xua)|da tung"
+    "|(?:以前|之前)(?![要需应應先必请請,])|从前|從前|原来|原來|原先|曾经|曾經|过去|過去"
+)
+# These ask about earlier times only in some sentences: not in "the tool used to deploy" or "test before
+# you push".
+_PREVIOUS_IN_PLACE = re.compile(
+    r"\b(?i:i|we|you|he|she|they|it|who|there) (used to)\b|\b(used to) be\b|^[A-Z]\w+ (used to)\b"
+    r"|\b(?i:did)\b[^.?!]{1,60}? (used? to)\b(?![^.?!]{0,60}?\b(?:with|the|a|an)\b)"
+    r"|\b(?i:did|was|were)\b[^.?!]{1,60}? (before|earlier|previous|former|original)\b"
+    r"|\b(?i:my|our|his|her|their|\w+'s) (previous|former|original|old)\b"
+    r"|\b(?i:tôi|mình|ta|ấy) (từng)\b|\b(cũ) (?:của|là)\b"
 )
 _UP_TO = re.compile(r"\b(?:before|prior to|truoc) $")
 _FROM = re.compile(r"\b(?:since|after|ke tu|sau) $")
@@ -122,16 +139,19 @@ class Period:
 @dataclass(frozen=True, slots=True)
 class Timing:
     period: Period | None = None
-    latest: bool = False
+    asks: Literal["latest", "previous", "first"] | None = None  # which version of a fact
     span: tuple[int, int] = (0, 0)  # where the query says so
+
+    @property
+    def earlier(self) -> bool:
+        return self.asks in ("previous", "first")
 
 
 Reader = Callable[[dict[str, str], dt.date], Period]
 
 
 def read_timing(query: str, today: dt.date) -> Timing:
-    # One character for each of the query's, so that spans carry over.
-    text = "".join((fold(character) + " ")[0] for character in query)
+    text = folded_in_place(query)
     for pattern, read in _rules() if _may_name_a_period(text) else ():
         for found in pattern.finditer(text):
             if _is_lookalike(found, query, today):
@@ -143,8 +163,22 @@ def read_timing(query: str, today: dt.date) -> Timing:
                 )
             except (ValueError, OverflowError):
                 continue  # no such day
-    latest = re.search(_bounded(_LATEST), text)
-    return Timing(latest=True, span=latest.span()) if latest else Timing()
+    return _version_asked(query, text)
+
+
+def folded_in_place(text: str) -> str:
+    """Fold to one character for each of the text's, so that spans carry over."""
+    return text.lower() if text.isascii() else "".join((fold(character) + " ")[0] for character in text)
+
+
+def _version_asked(query: str, folded: str) -> Timing:
+    if found := re.search(_bounded(_FIRST), folded):
+        return Timing(asks="first", span=found.span())
+    if found := re.search(_bounded(_PREVIOUS), folded) or _PREVIOUS_IN_PLACE.search(query):
+        cue = found.lastindex or 0
+        return Timing(asks="first" if found[cue] == "original" else "previous", span=found.span(cue))
+    found = re.search(_bounded(_LATEST), folded)
+    return Timing(asks="latest", span=found.span()) if found else Timing()
 
 
 def _may_name_a_period(text: str) -> bool:
@@ -208,7 +242,7 @@ def _phrase(parts: dict[str, str], today: dt.date) -> Period:
     unit, back = _PHRASES[parts["phrase"]]
     period = _around(_back(today, unit, back), unit)
     if "weekday" in parts and unit == "week":
-        period = _around(period.first + dt.timedelta(_WEEKDAYS[parts["weekday"]]), "day")
+        period = _around(period.first + dt.timedelta(WEEKDAYS[parts["weekday"]]), "day")
     return replace(period, relative=True)
 
 
@@ -222,7 +256,7 @@ def _past(parts: dict[str, str], today: dt.date) -> Period:
 
 
 def _weekday(parts: dict[str, str], today: dt.date) -> Period:
-    back = (today.weekday() - _WEEKDAYS[parts["weekday"]]) % 7 or 7
+    back = (today.weekday() - WEEKDAYS[parts["weekday"]]) % 7 or 7
     return replace(_around(today - dt.timedelta(back), "day"), relative=True)
 
 
@@ -260,7 +294,7 @@ def _bounded(pattern: str) -> str:
 def _rules() -> list[tuple[re.Pattern[str], Reader]]:
     """The most exact forms come first."""
     phrase = "(?P<phrase>" + "|".join(sorted(_PHRASES, key=len, reverse=True)) + ")"
-    weekday = "(?P<weekday>" + "|".join(_WEEKDAYS) + ")"
+    weekday = "(?P<weekday>" + "|".join(WEEKDAYS) + ")"
     year = rf"(?:{_YEAR}|(?P<which_year>last year|this year|nam ngoai|nam nay))"
     chinese_year = rf"(?:{_YEAR} ?年|(?P<which_year>今年|去年|前年))"
     rules: list[tuple[str, Reader]] = [

@@ -238,3 +238,11 @@ def test_commands(folder, script, mem, tmp_path):
     assert "Approved" in mem("approve", operation["id"], "--user", "an").stdout
     script.facts = {"I like tea.": completion("{")}
     assert "1 exchange failed" in mem("learn", file, status=1).stdout
+
+
+async def test_fact_that_was_replaced_answers_a_question_about_earlier_times(script, memory):
+    script.decisions = {"I have joined Viettel": ("DELETE", "FPT", "")}
+    await memory.learn(chat("I work at FPT", *script.decisions))
+    now, before = [(await memory.search(q))[0] for q in ("Where do I work now?", "Where did I use to work?")]
+    assert (now.snippet, now.status) == ("- I have joined Viettel", "active")
+    assert "FPT" in before.snippet and before.status == "replaced"

@@ -57,7 +57,28 @@ def test_lookalike_is_no_period(query):
 
 @pytest.mark.parametrize("query", ["the latest plan", "who owns it now?", "giá hiện tại", "最新的预算"])
 def test_asking_for_the_present(query):
-    assert read_timing(query, TODAY).latest
+    assert read_timing(query, TODAY).asks == "latest"
+
+
+@pytest.mark.parametrize(
+    ("query", "asks"),
+    [
+        ("Where did Ann use to live?", "previous"),
+        ("What was the limit before?", "previous"),
+        ("my old address", "previous"),
+        ("truoc day toi o dau", "previous"),
+        ("我之前住在哪里？", "previous"),
+        ("What was the original price?", "first"),
+        ("最初的预算", "first"),
+        ("Which tool is used to deploy?", None),
+        ("What did we use to deploy the site?", None),
+        ("run the tests before you push", None),
+        ("提交之前要做什么？", None),
+        ("anh Tùng ở đâu?", None),
+    ],
+)
+def test_asking_for_earlier_times(query, asks):
+    assert read_timing(query, TODAY).asks == asks
 
 
 WORDS = "last past in on since before ago 0 3 31 999 2024 may feb week years "

@@ -25,6 +25,7 @@ class Hit:
     noise: float = 1.0  # the strength that chance gives in its workspace
     ended: bool = False  # a relation that no longer holds
     replaced_by: str | None = None
+    past: bool = False  # a later note seems to have changed it, though nobody has said so
     later: Sequence[Hit] = ()
 
     @property

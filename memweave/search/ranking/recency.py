@@ -1,10 +1,11 @@
-"""Dated notes fade with age. Evergreen notes do not."""
+"""How old a note is. Dated notes fade with age, and evergreen notes do not."""
 
 from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Sequence
 
+from memweave.core.records import Candidate
 from memweave.search.query import Query
 from memweave.search.ranking import tuning
 from memweave.search.ranking.hits import Hit, best_first
@@ -18,13 +19,9 @@ def weigh_by_age(hits: Sequence[Hit], query: Query) -> list[Hit]:
             hit.rescored("age", hit.score * 0.5 ** (_age(hit, query.today, hit.chunk.fades) / half_life))
             for hit in hits
         )
-    most = tuning.LATEST_FADE if query.question.timing.latest else tuning.FADE
     # This bounded fading also orders the facts of an evergreen file, if each was recorded with its time.
     ages = [_age(hit, query.today, hit.chunk.fades or hit.chunk.at is not None) for hit in hits]
-    if query.question.timing.latest:  # among the notes found, however long ago they all are
-        newest = min((age for hit, age in zip(hits, ages, strict=True) if hit.chunk.date), default=0)
-        ages = [max(age - newest, 0) for age in ages]
-    return best_first(hit.strengthened("age", _faded(age, most)) for hit, age in zip(hits, ages, strict=True))
+    return best_first(hit.strengthened("age", _faded(age)) for hit, age in zip(hits, ages, strict=True))
 
 
 def _age(hit: Hit, today: dt.date, counts: bool) -> int:
@@ -32,6 +29,20 @@ def _age(hit: Hit, today: dt.date, counts: bool) -> int:
     return max((today - date).days, 0) if date and counts else 0
 
 
-def _faded(age: int, most: float) -> float:
+def _faded(age: int) -> float:
     # Unlike a half-life, this still tells one year from two.
-    return 1 - most * age / (age + tuning.FADE_DAYS)
+    return 1 - tuning.FADE * age / (age + tuning.FADE_DAYS)
+
+
+def is_later(new: Candidate, old: Candidate) -> bool:
+    """A line with no date counts as earlier than any that has one."""
+    if new.date is None or new.date != old.date:
+        return new.date is not None and (old.date is None or new.date > old.date)
+    if new.at and old.at and new.at != old.at:
+        return new.at > old.at
+    return new.path == old.path and new.start_line > old.end_line
+
+
+def moment(chunk: Candidate) -> tuple[dt.date, float, int]:
+    """A key that sorts notes from the earliest to the latest."""
+    return chunk.date or dt.date.min, chunk.at or 0, chunk.start_line

@@ -22,7 +22,7 @@ def is_wanted(chunk: Candidate, query: Query, steps: Mapping[str, int]) -> bool:
     period, since = query.question.timing.period, _dates(chunk)[0]
     if since and since > (period.last if period else query.today):
         return False
-    if not has_ended(chunk, query) or query.options.history:
+    if not has_ended(chunk, query) or query.wants_history:
         return True
     return steps.get(chunk.memory or "") == 1 or bool(period and held_in(chunk, period))
 
@@ -37,12 +37,11 @@ def held_in(chunk: Candidate, period: Period) -> bool:
 
 
 def weigh_by_status(hits: Sequence[Hit], query: Query) -> list[Hit]:
-    """What holds now goes first, unless the query names a time."""
+    """What holds now goes first, unless the query names a time or asks about earlier ones."""
     if query.question.timing.period:
         return list(hits)
-    return [
-        hit.strengthened("outdated", tuning.OUTDATED) if hit.ended or hit.replaced_by else hit for hit in hits
-    ]
+    factor = tuning.OUTDATED_ASKED if query.question.timing.earlier else tuning.OUTDATED
+    return [hit.strengthened("outdated", factor) if hit.ended or hit.replaced_by else hit for hit in hits]
 
 
 def _dates(chunk: Candidate) -> tuple[dt.date | None, dt.date | None]:

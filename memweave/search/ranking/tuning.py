@@ -55,9 +55,9 @@ AFTER_PERIOD = 0.75  # of that, for a note from just after: events are written d
 AFTER_PERIOD_DAYS = 7.0  # which halves in this many days
 FADE_DAYS = 30.0  # the age at which half of the fading is done
 FADE = 0.04  # the most strength that age takes, so it settles near-ties only
-LATEST_FADE = 0.35  # the same where the query asks for the latest
 
 OUTDATED = 0.85  # factor on an ended relation or a replaced fact, unless the query names a time
+OUTDATED_ASKED = 1.5  # the same where it asks about earlier times
 
 # Talk with an assistant: factors on a line's strength
 ASSISTANT = 0.5  # unless the query asks what it said
@@ -71,14 +71,31 @@ ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if i
 ANSWERING_MEANING = (0.55, 0.59)  # it regains the rest between these cosines...
 ANSWERING_WORDS = (0.65, 0.8)  # ...or between these shares of the query's words
 
+# Versions of one fact. The evidence is the likeness of two notes without their subject, plus these.
+UPDATE_WORD = (
+    0.15  # the note holds a word of the query that the hit holds: a note that is alike by chance holds none
+)
+UPDATE_WORDS = 0.25  # times the share of those words; little, since other notes on the subject hold them too
+UPDATE_FOCUS = 0.35  # it names the kind of thing that is asked for, so it answers in whatever words
+UPDATE_VALUE = 0.05  # it gives another name, day or number of the kind that the hit gives, as many notes do
+UPDATE_NO_VALUE = 0.4  # taken off if it gives none, since it then speaks of another side of the subject
+UPDATE_OLD_VALUE = 0.3  # it mentions the hit's value, as a note does that reports a change
+UPDATE_CHANGE = 0.1  # one of them has a word of change; little, since look-alikes often have one too
+UPDATE_QUALIFIER = 0.2  # taken off if it qualifies an asked word otherwise, which may be only a synonym
+UPDATE_RIVAL = 1.75  # times the lead of another earlier note that it is nearer to, and more likely updates...
+UPDATE_RIVAL_MOST = 0.3  # ...but no more than this is taken off, since that note may only lead up to it
+SAME_FACT = 0.5  # the evidence at which dates decide the order, if the query asks about time
+LATER_EVIDENCE = 0.3  # less is enough under the first hit, where the note displaces nothing...
+LATER_LIKENESS = 0.2  # ...if the two are this alike without their subject, so that a name is not enough
+UPDATES_NEAR = (10, 50)  # notes fetched near the best hit: for any query, and for one about time
+UPDATES_READ = (20, 400)  # the same for the notes whose words are compared with a hit's, which takes time
+UPDATES_WEIGHED = 5  # of those, since each is embedded again without its subject
+UPDATE_ROUNDS = 4  # the most searches for a newer or older version; each leaves about a fiftieth of them
+
 # Notes that may update one another. These only nominate: the reader decides.
 WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words than their cosine would be
-LATER_NOTES = 3
-LATER_LIKENESS = 0.2  # the least likeness of a later note to the hit
-LATER_RELEVANCE = 0.13  # weight of the later note's own strength, in noise levels, when these are ordered
-LATER_EVIDENCE = (0.25, 0.4)  # the least sum of the two: under the first hit, and under the others
-LATER_IN_TALK = 0.7  # the least likeness between turns, since talk returns to a topic without changing it
-LATER_IN_CHAT = 0.45  # the least likeness of a captured turn, since most of those only use a fact
+LATER_NOTES = 3  # under one hit; more would bury it
+LATER_UNDER = 3  # the hits that get later notes; each costs a comparison with all candidates
 RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
 CONFLICT_LIKENESS = 0.3
 CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budget down to this

@@ -52,7 +52,7 @@ export function badges(memory) {
     memory.type && memory.type !== "semantic" && memory.type,
     memory.pinned && "pinned",
     memory.status === "pending" && "awaits approval",
-    memory.status === "ended" && "ended",
+    ["ended", "past", "replaced"].includes(memory.status) && memory.status,
     memory.expires && `expires ${memory.expires.slice(0, 10)}`,
     memory.namespace,
     memory.author && `by ${memory.author}`,

@@ -9,18 +9,6 @@ from tests.support import SOFTWARE_NOTES, TODAY, places, texts
 pytestmark = pytest.mark.usefixtures("each_backend")
 
 
-async def test_book_clubs_newest_vote_is_shown_under_the_old_one(folder, memory):
-    old = "The book club voted for non-fiction as its genre."
-    new = "Tonight the readers settled on science fiction for next month's book."
-    folder.note("MEMORY.md", *SOFTWARE_NOTES)
-    folder.log(150, old)
-    folder.log(0, new, "Picked up the dry cleaning.")
-    question = "Which genre did the club vote for most recently?"
-    hit = (await memory.search(question, as_of=TODAY))[0]
-    assert texts([hit, *hit.later]) == [old, new]
-    assert texts(await memory.search(question, as_of=TODAY, decay_half_life_days=30, min_score=0.2))[0] == new
-
-
 async def test_two_year_old_fact_is_found_at_default_settings(folder, memory):
     folder.log(730, "The spare key is under the blue flowerpot.")
     folder.log(1, *SOFTWARE_NOTES)
