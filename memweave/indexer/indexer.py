@@ -166,7 +166,9 @@ class Indexer:
         """The vectors of texts that are not stored. None stands for each that the model fails on."""
         maker = self.models.maker_of(space) if self.models else None
         found = await _unless_down(maker.embedder.documents(texts)) if maker else None
-        return [vector if isinstance(vector, bytes) else None for vector in found or [None for _ in texts]]
+        if found is None:
+            return [None for _ in texts]
+        return [vector if isinstance(vector, bytes) else None for vector in found]
 
     async def vectors_of(self, space: VectorSpace, texts: tuple[str, ...]) -> list[bytes]:
         """The vectors of some fixed sentences, which are computed once. It is empty if the model fails."""
