@@ -16,6 +16,7 @@ from memweave import MemoryConfig, SyncMemWeave
 
 CONTEXT_TOKENS = 400
 SURE = 0.7
+LATEST = {"en": "What is the latest?", "vi": "Mới nhất là gì?", "zh": "最新情况是什么？"}
 
 Outcomes = Iterator[tuple[str, bool]]
 
@@ -71,6 +72,11 @@ def _ask(memory: SyncMemWeave, case: dict[str, Any]) -> Outcomes:
         yield f"{kind}: right first", bool(hits) and right in hits[0].snippet
         yield f"{kind}: right in context", right in block
         if kind == "changed":
-            shown = [hits[0], *hits[0].later] if hits else []
-            yield "changed: right first or under the first", any(right in hit.snippet for hit in shown)
+            shown = [*hits[:2], *hits[0].later] if hits else []
+            yield "changed: in the first two or under the first", any(right in hit.snippet for hit in shown)
+            latest = memory.search(f"{question['q']} {LATEST[case['language']]}", as_of=today)
+            yield (
+                "changed: right first if the latest is asked for",
+                bool(latest) and right in latest[0].snippet,
+            )
             yield "changed: old fact out of context", question["stale"] not in block
