@@ -5,6 +5,7 @@ A small model cannot tell an update from a note on the same topic, so most of th
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Set
 from dataclasses import replace
 
@@ -21,8 +22,9 @@ from memweave.text.statements import SELF, Statement, has_other_subject, restate
 def evidence_in_words(note: Candidate, hit: Candidate, question: Question) -> float | None:
     """What the words add to the likeness of the two. None if `note` cannot be a version of `hit`."""
     one, other, asked = _said(note), _said(hit), statement(question.timeless)
-    if other.content <= asked.content:  # the query quotes the fact, whose last value is not its subject
-        asked = statement(asked.without({token.term for token in other.values()[-1:]}))
+    # A number is part of the subject in "room 12", but only the value that may have changed in "at 12".
+    pairs = itertools.pairwise(asked.tokens)
+    asked = statement(asked.without({b.term for a, b in pairs if (a.kind, b.kind) == ("grammar", "number")}))
     is_only_proposed = one.is_proposal and not (other.is_proposal or asked.is_proposal)
     if is_only_proposed or has_other_subject(one, other, asked):
         return None
