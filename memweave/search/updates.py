@@ -85,6 +85,8 @@ class Updates:
         for value, note in heapq.nlargest(read, alike, key=lambda pair: pair[0]):
             words = evidence_in_words(note.chunk, chunk, question)
             if words is not None and repeat_key(note.chunk) != repeat_key(chunk):
+                if question.timing.asks == "latest" and words >= 0 and note.score >= tuning.UPDATE_HIT_SCORE:
+                    words += tuning.UPDATE_HIT
                 restates = is_later(note.chunk, chunk) and is_restated(chunk, note.chunk, question)
                 if restates or value + words >= tuning.LATER_EVIDENCE:
                     found.append((value + words, Version(note, words, restates)))

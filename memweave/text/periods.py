@@ -93,10 +93,12 @@ _PERIOD_WORDS = {
     *(phrase.split()[-1] for phrase in (*_PHRASES, *WEEKDAYS)),
 }
 _LATEST = (
-    "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|current(?:ly)?|right now|now|nowadays|these days"
-    "|at present|at the moment|last time|up to date"
-    "|moi nhat|gan day(?: nhat)?|gan nhat|hien tai|hien nay|hien gio|bay gio|dao nay|lan cuoi"
-    "|最新|最近(?:一次)?|现在|現在|目前|当前|當前|如今|最后一次|上次"
+    "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|last time"
+    "|moi nhat|gan day(?: nhat)?|gan nhat|lan cuoi|最新|最近(?:一次)?|最后一次|上次"
+)
+_PRESENT = (
+    "current(?:ly)?|right now|now|nowadays|these days|at present|at the moment|up to date"
+    "|hien tai|hien nay|hien gio|bay gio|dao nay|现在|現在|目前|当前|當前|如今"
 )
 _FIRST = "originally|initially|at first|ban dau|luc dau|thoat dau|最初|起初|最早|一开始|一開始|当初|當初"
 _PREVIOUS = (
@@ -139,7 +141,7 @@ class Period:
 @dataclass(frozen=True, slots=True)
 class Timing:
     period: Period | None = None
-    asks: Literal["latest", "previous", "first"] | None = None  # which version of a fact
+    asks: Literal["latest", "present", "previous", "first"] | None = None  # which version of a fact
     span: tuple[int, int] = (0, 0)  # where the query says so
 
     @property
@@ -177,8 +179,10 @@ def _version_asked(query: str, folded: str) -> Timing:
     if found := re.search(_bounded(_PREVIOUS), folded) or _PREVIOUS_IN_PLACE.search(query):
         cue = found.lastindex or 0
         return Timing(asks="first" if found[cue] == "original" else "previous", span=found.span(cue))
-    found = re.search(_bounded(_LATEST), folded)
-    return Timing(asks="latest", span=found.span()) if found else Timing()
+    if found := re.search(_bounded(_LATEST), folded):
+        return Timing(asks="latest", span=found.span())
+    found = re.search(_bounded(_PRESENT), folded)
+    return Timing(asks="present", span=found.span()) if found else Timing()
 
 
 def _may_name_a_period(text: str) -> bool:

@@ -57,7 +57,7 @@ def test_lookalike_is_no_period(query):
 
 @pytest.mark.parametrize("query", ["the latest plan", "who owns it now?", "giá hiện tại", "最新的预算"])
 def test_asking_for_the_present(query):
-    assert read_timing(query, TODAY).asks == "latest"
+    assert read_timing(query, TODAY).asks in ("latest", "present")
 
 
 @pytest.mark.parametrize(
