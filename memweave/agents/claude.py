@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.agents.adapter import Adapter, Event, OneShot
-from memweave.transcripts.claude import home
+from memweave.transcripts.claude import claude_home
 
 
 class Claude(Adapter):
@@ -18,8 +18,8 @@ class Claude(Adapter):
     def files(self, project: Path | None) -> tuple[Path, Path]:
         if project:
             return project / ".claude/settings.json", project / ".mcp.json"
-        beside = home() if os.environ.get("CLAUDE_CONFIG_DIR") else home().parent
-        return home() / "settings.json", beside / ".claude.json"
+        beside = claude_home() if os.environ.get("CLAUDE_CONFIG_DIR") else claude_home().parent
+        return claude_home() / "settings.json", beside / ".claude.json"
 
     def event(self, payload: Mapping[str, Any]) -> Event | None:
         # Cursor also runs these hooks, and would get everything twice.

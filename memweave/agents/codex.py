@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.agents.adapter import NO_HOOKS, Adapter, OneShot
-from memweave.transcripts.codex import home
+from memweave.transcripts.codex import codex_home
 
 # Codex starts an MCP server with few variables. These say where memweave's own files and its model are.
 _PASSED_ON = (
@@ -36,7 +36,7 @@ class Codex(Adapter):
     )
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
-        folder = project / ".codex" if project else home()
+        folder = project / ".codex" if project else codex_home()
         return folder / "hooks.json", folder / "config.toml"
 
     def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:

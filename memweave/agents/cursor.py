@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from memweave.agents.adapter import Adapter, Event, Kind, OneShot
-from memweave.transcripts.cursor import home
+from memweave.transcripts.cursor import cursor_home
 
 
 class Cursor(Adapter):
@@ -25,7 +25,7 @@ class Cursor(Adapter):
     hooks_header: ClassVar[Mapping[str, Any]] = {"version": 1}
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
-        folder = project / ".cursor" if project else home()
+        folder = project / ".cursor" if project else cursor_home()
         return folder / "hooks.json", folder / "mcp.json"
 
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:

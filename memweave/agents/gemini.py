@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from memweave.agents.adapter import Adapter, Event, Kind, OneShot
-from memweave.transcripts.gemini import SUMMARY_TAG, home
+from memweave.transcripts.gemini import SUMMARY_TAG, gemini_home
 
 
 class Gemini(Adapter):
@@ -24,7 +24,7 @@ class Gemini(Adapter):
     allows_comments = answers_hold_remarks = True
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
-        settings = (project / ".gemini" if project else home()) / "settings.json"
+        settings = (project / ".gemini" if project else gemini_home()) / "settings.json"
         return settings, settings
 
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:

@@ -10,12 +10,12 @@ from memweave.core.records import PROPOSED, Record
 from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
 from memweave.indexer import Indexer
-from memweave.learning.entities import settle
 from memweave.markdown.fields import is_set
 from memweave.markdown.links import name_key, names_in, write_relation
 from memweave.markdown.note import Part
 from memweave.memories import lines
 from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.graph import settle
 from memweave.memories.proposing import carried
 from memweave.memories.resolving import Resolver
 from memweave.memories.writer import Writer

@@ -11,10 +11,12 @@ from memweave.core.limits import MAX_GRAPH_DEPTH
 from memweave.core.protocols import Index, IndexView
 from memweave.core.records import Selection
 from memweave.core.scope import Filters
-from memweave.markdown.links import name_key
+from memweave.markdown.links import name_key, read_relation, write_relation
+from memweave.memories import lines
 from memweave.search.links import links, names_of, touching
 from memweave.text.display import storable
-from memweave.types import Entity, Graph, Relation
+from memweave.types import Entity, Graph, Memory, Relation
+from memweave.workspace.edit import Draft, Edit
 
 
 async def neighbourhood(
@@ -87,3 +89,44 @@ async def _meet(view: IndexView, names: Collection[str], entities: dict[str, Ent
         for each in (entity.name, *entity.aliases):
             entities.setdefault(name_key(each), entity)
     return set(entities) - before
+
+
+def settle(
+    edit: Edit, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
+) -> tuple[list[Relation], Relation | None]:
+    """End the relations that `new` conflicts with.
+
+    Returns them, and `new` as it should be written, or None if the file has it already.
+    """
+    if (day := new.since or new.until) is None:
+        return [], new
+    ended, needed = [], True
+    for old, memory in _present(edit.draft(new.path), new, fact):
+        same = name_key(old.target) in targets
+        if old.holds_on(day) and (same if not new.since else exclusive and not same):
+            ended.append(replace(old, until=day))
+            lines.revise(edit, [memory], text=write_relation(ended[-1]))
+        elif exclusive and not same and new.since and old.since and old.since > day:
+            new = replace(
+                new, until=min(old.since, new.until or old.since)
+            )  # a later relation already exists
+        needed = needed and not (same and (old.holds_on(day) or not new.since))
+    return ended, new if needed else None
+
+
+def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
+    """List the file's relations with this predicate and scope, including the changes of the current write."""
+    scope = (fact.user, fact.agent, fact.namespace)
+    stored = [
+        (draft.replaced.get(part.block.start, part.entry), part.memory)
+        for part in draft.note.memories()
+        if (*part.owner, part.memory.namespace) == scope
+    ]
+    added = [(entry, replace(fact, id=entry.fields["id"], path=draft.path)) for entry in draft.added]
+    found = []
+    for entry, memory in (*stored, *added):
+        holds = entry and not entry.struck and "pending" not in entry.fields
+        link = read_relation(like.source, entry.text) if entry and holds else None
+        if link and link.relation == like.relation and memory.id != like.id:
+            found.append((replace(link, id=memory.id, path=draft.path), memory))
+    return found

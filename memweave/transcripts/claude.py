@@ -18,21 +18,21 @@ _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
 _STARTS_TURN = re.compile(r"<(?:command-name|task-notification)>")
 
 
-def home() -> Path:
+def claude_home() -> Path:
     return Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
 
 
-def logs_of(project: Path) -> Iterator[Path]:
+def claude_logs(project: Path) -> Iterator[Path]:
     """A folder's name cannot tell app/api from app-api, so each log is asked where it was written."""
     slug = re.sub(r"[^A-Za-z0-9]", "-", str(project))
-    for file in sorted((home() / "projects").glob(f"{slug[:200]}*/*.jsonl")):
+    for file in sorted((claude_home() / "projects").glob(f"{slug[:200]}*/*.jsonl")):
         records = itertools.islice(Reading(Source(file, 0), Counter()), 200)
         folder = next(filter(None, (dig(record, str, "cwd") for record in records)), "")
         if file.parent.name == slug or (folder and Path(folder).is_relative_to(project)):
             yield file
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def is_claude(record: Mapping[str, Any]) -> bool:
     is_message = record.get("type") in (USER, ASSISTANT) and isinstance(record.get("message"), Mapping)
     return is_message and not record.keys().isdisjoint({"sessionId", "uuid"})
 
@@ -42,7 +42,7 @@ def is_aside(record: Mapping[str, Any]) -> bool:
     return any(record.get(flag) for flag in (*_OF_SUBAGENTS, *_NOT_SAID))
 
 
-def read(log: Log) -> Iterator[Said]:
+def read_claude(log: Log) -> Iterator[Said]:
     for record in log:
         kind, attachment = record.get("type"), dig(record, dict, "attachment")
         is_queued = (attachment.get("type"), attachment.get("commandMode")) == ("queued_command", "prompt")

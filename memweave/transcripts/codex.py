@@ -11,27 +11,32 @@ from typing import Any
 from memweave.transcripts.files import Reading, Source
 from memweave.transcripts.log import ASSISTANT, INJECTED, SUBAGENTS, USER, Log, Said, dig
 
-_ROLES = {"UserMessage": USER, "AgentMessage": ASSISTANT, "user_message": USER, "agent_message": ASSISTANT}
+_CODEX_ROLES = {
+    "UserMessage": USER,
+    "AgentMessage": ASSISTANT,
+    "user_message": USER,
+    "agent_message": ASSISTANT,
+}
 
 
-def home() -> Path:
+def codex_home() -> Path:
     return Path(os.path.expanduser(os.environ.get("CODEX_HOME") or "~/.codex"))
 
 
-def logs_of(project: Path) -> Iterator[Path]:
+def codex_logs(project: Path) -> Iterator[Path]:
     for folder in ("sessions", "archived_sessions"):
-        for file in sorted((home() / folder).rglob("rollout-*.jsonl*")):
+        for file in sorted((codex_home() / folder).rglob("rollout-*.jsonl*")):
             header = next(iter(Reading(Source(file, 0), Counter())), None)
             if Path(dig(header, str, "payload", "cwd")).is_relative_to(project):
                 yield file
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def is_codex(record: Mapping[str, Any]) -> bool:
     is_enveloped = record.get("type") in ("session_meta", "event_msg") and "payload" in record
     return is_enveloped or "record_type" in record or record.keys() >= {"id", "timestamp", "instructions"}
 
 
-def read(log: Log) -> Iterator[Said]:
+def read_codex(log: Log) -> Iterator[Said]:
     named, last = False, None
     for record in log:
         kind, payload = record.get("type"), dig(record, dict, "payload")
@@ -57,7 +62,7 @@ def _event(log: Log, payload: Mapping[str, Any]) -> Said | None:
     if kind == "task_complete":
         return log.said(ASSISTANT, payload.get("last_agent_message"))
     message = dig(payload, dict, "item") if kind == "item_completed" else payload
-    role = _ROLES.get(dig(message, str, "type"))
+    role = _CODEX_ROLES.get(dig(message, str, "type"))
     if role is None or message.get("phase") == "commentary":
         return None
     return log.said(role, message.get("content") or message.get("message"))

@@ -11,23 +11,23 @@ from typing import Any
 from memweave.transcripts.log import ASSISTANT, INJECTED, USER, Log, Said, dig
 
 
-def home() -> Path:
+def cursor_home() -> Path:
     return Path(os.path.expanduser("~/.cursor"))
 
 
-def logs_of(project: Path) -> Iterator[Path]:
-    for folder in sorted((home() / "projects").glob("*/agent-transcripts")):
+def cursor_logs(project: Path) -> Iterator[Path]:
+    for folder in sorted((cursor_home() / "projects").glob("*/agent-transcripts")):
         if _words(folder.parent.name) == _words(str(project)):
             yield from sorted([*folder.glob("*.jsonl"), *folder.glob("*/*.jsonl")])
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def is_cursor(record: Mapping[str, Any]) -> bool:
     return record.get("role") in (USER, ASSISTANT) and "content" in dig(record, dict, "message")
 
 
-def read(log: Log) -> Iterator[Said]:
+def read_cursor(log: Log) -> Iterator[Said]:
     for record in log:
-        if recognises(record):
+        if is_cursor(record):
             said = log.said(record["role"], record["message"]["content"])
             log.skipped[INJECTED] += said.role == USER and not said.text
             if said.text:

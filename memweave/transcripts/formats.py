@@ -23,14 +23,14 @@ class Format(NamedTuple):
 
 
 FORMATS = {  # in the order in which they are tried on a record
-    "claude": Format(claude.recognises, claude.read, claude.logs_of),
-    "codex": Format(codex.recognises, codex.read, codex.logs_of),
-    "gemini": Format(gemini.recognises, gemini.read, gemini.logs_of),
-    "cursor": Format(cursor.recognises, cursor.read, cursor.logs_of),
+    "claude": Format(claude.is_claude, claude.read_claude, claude.claude_logs),
+    "codex": Format(codex.is_codex, codex.read_codex, codex.codex_logs),
+    "gemini": Format(gemini.is_gemini, gemini.read_gemini, gemini.gemini_logs),
+    "cursor": Format(cursor.is_cursor, cursor.read_cursor, cursor.cursor_logs),
     "chatgpt": Format(exports.is_chatgpt, exports.read_chatgpt),
     "claude-ai": Format(exports.is_claude_ai, exports.read_claude_ai),
     "mem0": Format(exports.is_mem0, exports.read_mem0),
-    "messages": Format(messages.recognises, messages.read),
+    "messages": Format(messages.is_messages, messages.read_messages),
 }
 
 

@@ -14,29 +14,29 @@ from memweave.transcripts.log import ABANDONED, ASSISTANT, INJECTED, SUBAGENTS, 
 
 SUMMARY_TAG = "<state_snapshot>"
 
-_ROLES = {"user": USER, "gemini": ASSISTANT}
+_GEMINI_ROLES = {"user": USER, "gemini": ASSISTANT}
 _IN_MEMORY_BYTES = 8 << 20
 
 
-def home() -> Path:
+def gemini_home() -> Path:
     return Path(os.path.expanduser(os.environ.get("GEMINI_CLI_HOME") or "~"), ".gemini")
 
 
-def logs_of(project: Path) -> Iterator[Path]:
-    for marker in sorted((home() / "tmp").glob("*/.project_root")):
+def gemini_logs(project: Path) -> Iterator[Path]:
+    for marker in sorted((gemini_home() / "tmp").glob("*/.project_root")):
         with contextlib.suppress(OSError):
             if Path(os.fsdecode(marker.read_bytes().strip())).is_relative_to(project):
                 yield from sorted((marker.parent / "chats").glob("session-*.json*"))
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def is_gemini(record: Mapping[str, Any]) -> bool:
     is_header = "sessionId" in record and not record.keys().isdisjoint(
         {"startTime", "projectHash", "messages"}
     )
     return is_header or record.get("type") == "gemini"
 
 
-def read(log: Log) -> Iterator[Said]:
+def read_gemini(log: Log) -> Iterator[Said]:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         history = _History(log, spool)
         for record in log:
@@ -76,7 +76,7 @@ class _History:
     def _add(self, message: Any) -> str:
         name, role = (
             dig(message, str, "id") or f"#{self._spool.seek(0, os.SEEK_END)}",
-            _ROLES.get(dig(message, str, "type")),
+            _GEMINI_ROLES.get(dig(message, str, "type")),
         )
         if role:
             content = message.get("content")

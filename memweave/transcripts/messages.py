@@ -9,7 +9,7 @@ from typing import Any
 from memweave.transcripts.claude import is_aside
 from memweave.transcripts.log import INJECTED, Log, Said, dig
 
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
+_MESSAGES_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
 _SILENT = re.compile(
     r"system|developer|custom|bashexecution|(?:tool|function)[-_]?(?:result|call|response|use)?|.*summary"
 )
@@ -26,21 +26,23 @@ def role_of(message: Mapping[str, Any]) -> str | None:
     """The speaker's role, or None for a system prompt, a tool and anything else that nobody said."""
     role = (dig(message, str, "role") or dig(message, str, "type")).lower()
     is_said = (
-        (message.get("role") or role in _ROLES) and not _SILENT.fullmatch(role) and not is_aside(message)
+        (message.get("role") or role in _MESSAGES_ROLES)
+        and not _SILENT.fullmatch(role)
+        and not is_aside(message)
     )
-    return _ROLES.get(role, role) or None if is_said else None
+    return _MESSAGES_ROLES.get(role, role) or None if is_said else None
 
 
 def time_of(message: Mapping[str, Any]) -> Any:
     return next((message[key] for key in _TIMES if message.get(key)), None)
 
 
-def recognises(record: Mapping[str, Any]) -> bool:
+def is_messages(record: Mapping[str, Any]) -> bool:
     listed = [m for m in dig(record, list, "messages") if isinstance(m, Mapping)] or [record]
     return any("content" in message and role_of(message) for message in map(unwrapped, listed))
 
 
-def read(log: Log) -> Iterator[Said]:
+def read_messages(log: Log) -> Iterator[Said]:
     name = log.conversation
     for record in log:
         if listed := dig(record, list, "messages"):
