@@ -19,11 +19,9 @@ from benchmarks.assistant_sets import share_in_context
 from benchmarks.recall_sets import Case, Question
 from memweave import MemWeave, load_config
 from memweave.config import DEFAULT_CONTEXT_TOKENS
-from memweave.learning.asking import Asker
-from memweave.providers.chat import ChatModel
-from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM
-from memweave.providers.tokenizer import Tokenizer
+from memweave.embeddings.download import QUIETLY, model_folder
+from memweave.embeddings.onnx import MINILM, Tokenizer
+from memweave.llm.chat import Asker, ChatModel
 
 _ANSWER = "Answer `question` in a few words, from the notes in `memory` alone. Give dates as dates."
 _JUDGE = """\

@@ -19,7 +19,7 @@ from unittest import mock
 
 import numpy as np
 
-from memweave.providers.onnx import OnnxEmbeddings
+from memweave.embeddings.onnx import OnnxEmbeddings
 
 LINES_A_FILE = 50
 USERS = 20

@@ -11,8 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from memweave.config import DEFAULT_MODEL
-from memweave.providers.hub import QUIETLY
-from memweave.providers.onnx import OnnxEmbeddings
+from memweave.embeddings.download import QUIETLY
+from memweave.embeddings.onnx import OnnxEmbeddings
 
 _model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
 

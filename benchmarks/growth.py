@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.speed_indexing import peak_megabytes
 from benchmarks.timing import shown
 from memweave import ConfigError, SyncMemWeave, load_config
-from memweave.core import limits
+from memweave.core import validation
 
 _SIZES = (100_000, 1_000_000)  # characters
 _GIVE_UP_SECONDS = 120
@@ -68,8 +68,8 @@ def _step(name: str, size: int) -> dict[str, float]:
             started = time.perf_counter()
             if name in NOTES:
                 memory.search("kiln")
-                memory.search(text[: size * limits.MAX_QUERY_CHARS // _SIZES[-1]])
-                memory.remember(text[: size * limits.MAX_MEMORY_CHARS // _SIZES[-1]], user="an")
+                memory.search(text[: size * validation.MAX_QUERY_CHARS // _SIZES[-1]])
+                memory.remember(text[: size * validation.MAX_MEMORY_CHARS // _SIZES[-1]], user="an")
             elif name in REFUSALS:
                 try:
                     REFUSALS[name](memory)

@@ -17,8 +17,8 @@ from typing import Any
 
 from benchmarks import changes, recall_sets
 from memweave import EmbeddingConfig, MemoryConfig, SyncMemWeave
-from memweave.core.naming import MULTILINGUAL_MODEL
-from memweave.text.words import fold
+from memweave.core.names import MULTILINGUAL_MODEL
+from memweave.text.tokenizer import fold
 
 OFF_TOPIC = Path(__file__).with_name("off_topic.toml")
 _TUNED = 40

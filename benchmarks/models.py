@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from benchmarks import corpus
-from memweave.core.naming import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MODEL
 
 _CHUNKS, _ROUNDS = 2000, 11
 # The model's own load: the libraries that no search can do without, its tokenizer and its graph.
@@ -28,7 +28,7 @@ onnxruntime.InferenceSession(sys.argv[2], providers=["CPUExecutionProvider"])
 """
 _FILES = """
 import json, sys
-from memweave.providers import hub, onnx, sessions
+from memweave.embeddings import hub, onnx, sessions
 english = sys.argv[1] == "all-MiniLM-L6-v2"
 model = onnx.MINILM if english else onnx.MULTILINGUAL
 onnx.OnnxEmbeddings(sys.argv[1], None, hub.QUIETLY).loaded()

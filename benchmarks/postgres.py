@@ -21,9 +21,9 @@ from benchmarks.speed_warm import SCOPES, agreement, chat_workspace, remember_to
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
 from memweave.config import DEFAULT_MODEL
-from memweave.core.scope import Filters
-from memweave.providers.hub import QUIETLY
-from memweave.providers.onnx import OnnxEmbeddings
+from memweave.core.filters import Filters
+from memweave.embeddings.download import QUIETLY
+from memweave.embeddings.onnx import OnnxEmbeddings
 
 _CLIENTS = 32
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memweave import MemWeave, load_config
-from memweave.agents.adapter import Event, Kind
 from memweave.agents.adapters import ADAPTERS
-from memweave.agents.handling import handle
-from memweave.agents.locating import Place
+from memweave.agents.adapters.base import Event, Kind
+from memweave.agents.handlers import handle
+from memweave.agents.installs import Place
 
 SETS = sorted(Path(__file__).with_suffix("").glob("*.toml"))
 

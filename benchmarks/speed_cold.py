@@ -16,8 +16,8 @@ from benchmarks import corpus
 from benchmarks.embedding_server import embedding_server
 from benchmarks.systems import QUIET
 from benchmarks.timing import in_turns, timed_row
-from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM
+from memweave.embeddings.download import QUIETLY, model_folder
+from memweave.embeddings.onnx import MINILM
 
 _BASELINE = """
 import sys, click, apsw, asyncio, tokenizers, onnxruntime

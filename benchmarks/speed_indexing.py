@@ -23,10 +23,9 @@ from benchmarks import corpus
 from benchmarks.speed_warm import chat_workspace, opened
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave
-from memweave.providers.cores import usable_cores
-from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM
-from memweave.providers.tokenizer import Tokenizer
+from memweave.core.system import usable_cores
+from memweave.embeddings.download import QUIETLY, model_folder
+from memweave.embeddings.onnx import MINILM, Tokenizer
 
 _FIRST_CHUNKS = 5_000
 _CHECKOUT, _VERSION_1_0 = Path(__file__).parent.parent, "7d85448"

@@ -17,13 +17,13 @@ from benchmarks import corpus
 from benchmarks.timing import in_turns, row, timed_row
 from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.config import DEFAULT_MODEL
+from memweave.core.filters import Filters
 from memweave.core.records import QueryVector
-from memweave.core.scope import Filters
-from memweave.markdown.plain import plain_text
-from memweave.providers.hub import QUIETLY
-from memweave.providers.onnx import OnnxEmbeddings
-from memweave.search.question import read_question
-from memweave.text.words import normalize
+from memweave.embeddings.download import QUIETLY
+from memweave.embeddings.onnx import OnnxEmbeddings
+from memweave.markdown.inline import plain_text
+from memweave.search.query import read_question
+from memweave.text.tokenizer import normalize
 
 CHUNKS = 100_000
 SCOPES: dict[str, dict[str, Any]] = {

@@ -20,9 +20,9 @@ from benchmarks.embedding_server import embedding_server
 from benchmarks.recall_sets import Case, Hit
 from memweave import MemoryConfig, SyncMemWeave
 from memweave.config import DEFAULT_MODEL
-from memweave.providers.hub import QUIETLY
-from memweave.providers.onnx import OnnxEmbeddings
-from memweave.search.ranking import tuning
+from memweave.embeddings.download import QUIETLY
+from memweave.embeddings.onnx import OnnxEmbeddings
+from memweave.search.ranking import params
 
 # Keeps each tool from reporting to its makers or fetching price lists.
 QUIET = {
@@ -95,7 +95,7 @@ class Peer:
 
 
 def _tuned(constants: dict[str, Any]) -> AbstractContextManager[Any]:
-    return mock.patch.multiple(tuning, **constants) if constants else nullcontext()
+    return mock.patch.multiple(params, **constants) if constants else nullcontext()
 
 
 def _lines(case: Case) -> tuple[list[Hit], list[str]]:

@@ -4,15 +4,15 @@ __version__ = "1.1.0"
 
 TYPE_CHECKING = False  # importing `typing` would cost a hook more than its search does
 if TYPE_CHECKING:
-    from memweave.api.public import *  # noqa: F403
+    from memweave.api.exports import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
         """Import the API on first use, so that a command that a server answers never pays for it."""
-        from memweave.api import public
+        from memweave.api import exports
 
-        globals().update({exported: getattr(public, exported) for exported in public.__all__})
-        globals()["__all__"] = [*public.__all__, "__version__"]
+        globals().update({exported: getattr(exports, exported) for exported in exports.__all__})
+        globals()["__all__"] = [*exports.__all__, "__version__"]
         if name not in globals():
             raise AttributeError(f"module 'memweave' has no attribute {name!r}")
         return globals()[name]

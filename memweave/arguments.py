@@ -1,5 +1,5 @@
-"""A released import path. The code is in `memweave.core.arguments`."""
+"""A released import path. The code is in `memweave.core.records`."""
 
-from memweave.core.arguments import Changes, RememberArguments
+from memweave.core.records import Changes, RememberArguments
 
 __all__ = ["Changes", "RememberArguments"]

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from memweave.core.limits import MAX_RESULTS, MAX_TURN_CHARS
-from memweave.core.naming import AUTO_MODEL
-from memweave.core.naming import DEFAULT_MODEL as DEFAULT_MODEL
-from memweave.core.scope import checked_name
+from memweave.core.filters import checked_name
+from memweave.core.names import AUTO_MODEL
+from memweave.core.names import DEFAULT_MODEL as DEFAULT_MODEL
 from memweave.core.validation import (
+    MAX_RESULTS,
+    MAX_TURN_CHARS,
     as_duration,
     between,
     boolean,

@@ -1,5 +1,5 @@
-"""A released import path. The code is in `memweave.api.store`."""
+"""A released import path. The code is in `memweave.api.memweave`."""
 
-from memweave.api.store import MemWeave
+from memweave.api.memweave import MemWeave
 
 __all__ = ["MemWeave"]

@@ -8,10 +8,10 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
-from memweave.core.naming import MULTILINGUAL_MODEL
+from memweave.core.names import MULTILINGUAL_MODEL
+from memweave.embeddings import onnx
+from memweave.embeddings.download import Downloads
 from memweave.exceptions import ModelUnavailableError
-from memweave.providers import onnx
-from memweave.providers.hub import Downloads
 from tests.parts import SKIPPED, started
 from tests.support import Folder, run_cli
 

@@ -17,19 +17,18 @@ else:
 with importing:
     from memweave.core.validation import as_day, as_duration
     from memweave.exceptions import ConfigError
-    from memweave.learning.messages import read_transcript, read_turns
-    from memweave.markdown.chunks import cut
-    from memweave.markdown.entries import Entry
-    from memweave.markdown.fields import with_values
-    from memweave.markdown.listing import records_of
+    from memweave.learning.exchanges import read_transcript, read_turns
+    from memweave.markdown.chunker import cut, records_of
+    from memweave.markdown.entry import Entry
+    from memweave.markdown.mark import with_values
     from memweave.markdown.note import read_note
-    from memweave.markdown.sizes import ChunkSize
-    from memweave.search.question import read_question
-    from memweave.search.snippets import pieces, snippet
+    from memweave.markdown.version import ChunkSize
+    from memweave.search.query import read_question
+    from memweave.search.searcher import pieces, snippet
     from memweave.text.display import storable
     from memweave.text.encoding import NotTextError, decode, split_lines
     from memweave.text.redaction import SecretFilter
-    from memweave.workspace.lines import Lines
+    from memweave.workspace.splice import Lines
 
 
 def _reads(text, path="memory/a.md"):

@@ -12,11 +12,12 @@ LAYERS = [  # from the bottom up; two names in one row may not import each other
     "config",
     "markdown",
     "workspace transcripts",
-    "index providers",
+    "llm",
+    "index embeddings",
     "indexer",
     "search",
     "memories",
-    "learning history",
+    "context learning history",
     "api",
     "__init__ arguments store",
     "web",
@@ -62,7 +63,7 @@ def test_only_public_modules_stand_outside_the_folders():
 
 def test_released_import_paths_are_forwarded():
     from memweave import arguments, store
-    from memweave.core.arguments import Changes, RememberArguments
+    from memweave.core.records import Changes, RememberArguments
 
     assert store.MemWeave is MemWeave
     assert (arguments.Changes, arguments.RememberArguments) == (Changes, RememberArguments)

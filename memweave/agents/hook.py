@@ -1,30 +1,102 @@
-"""One run of `mem hook`. Whatever happens, it ends in time and prints nothing but a valid reply."""
+"""One run of `mem hook`. It always ends in time, prints only a valid reply, and logs its faults."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import contextvars
+import hashlib
 import json
 import logging
+import os
 import threading
 import time
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Literal, NamedTuple
 
-from memweave.agents.adapter import LIMITS, NO_HOOKS, Adapter, Event
 from memweave.agents.adapters import ADAPTERS
-from memweave.agents.faults import note_fault
-from memweave.agents.locating import Enrolment, Place, locate, project_of, ready
-from memweave.agents.session_folders import starting_folder
-from memweave.core.caller import DeclinedError, for_this_caller, remote, variables
-from memweave.exceptions import ConfigError, MemWeaveError
+from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter, Event
+from memweave.agents.installs import Enrolment, Place, locate, project_of, ready
+from memweave.core.request_context import DeclinedError, absolute, for_this_caller, remote, variables
+from memweave.exceptions import ConfigError, MemWeaveError, StorageError
+from memweave.text.redaction import redact
+from memweave.workspace.atomic import make_private_folder
+from memweave.workspace.git import in_main_worktree
+from memweave.workspace.trust import save_record
+
+_KEPT = 50
+_MESSAGE_CHARS = 500
+
+_KEPT_SECONDS = 30 * 86_400  # since the session's last event
+_NEW = ("", "startup")  # the sources of a start
 
 Level = Literal["project", "global", "plugin"]
 
 _INPUT_SECONDS = 2.0
 _INPUT_BYTES = 32 << 20
 _POLL_SECONDS = 0.05
+
+
+class Fault(NamedTuple):
+    at: float
+    agent: str
+    workspace: str  # empty if the hook did not get that far
+    message: str
+
+
+def log_file() -> Path:
+    from platformdirs import user_state_path
+
+    return user_state_path("memweave", appauthor=False) / "hooks.log"
+
+
+def read_faults() -> list[Fault]:
+    """The oldest first."""
+    faults = []
+    with contextlib.suppress(OSError):
+        for line in log_file().read_bytes().splitlines():
+            with contextlib.suppress(ValueError, TypeError):
+                at, agent, workspace, message = json.loads(line)
+                faults.append(Fault(float(at), str(agent), str(workspace), str(message)))
+    return faults
+
+
+def note_fault(agent: str, workspace: Path | None, message: str) -> None:
+    """A fault that repeats is kept once, with its latest time, so that it cannot push out the others."""
+    fault = Fault(time.time(), agent[:40], str(workspace or ""), redact(message[:10_000])[0][:_MESSAGE_CHARS])
+    faults = [*(old for old in read_faults() if old[1:] != fault[1:]), fault][-_KEPT:]
+    with contextlib.suppress(OSError):
+        file = log_file()
+        draft = make_private_folder(file.parent) / f"{file.stem}.{os.getpid()}"
+        draft.touch(0o600)
+        draft.write_text("".join(f"{json.dumps(item)}\n" for item in faults), "ascii")
+        draft.replace(file)
+
+
+def starting_folder(agent: str, event: Event) -> Path:
+    """If that was a worktree that has been removed, this is the same folder in the main one."""
+    name = hashlib.sha256(ascii([agent, event.conversation]).encode()).hexdigest()[:32]
+    record = log_file().parent / "sessions" / f"{name}.json"
+    if event.kind == "start" and event.source in _NEW:
+        _delete_old(record.parent)
+    elif event.conversation:
+        with contextlib.suppress(OSError, ValueError, TypeError, StopIteration):
+            started = Path(next(filter(os.path.isdir, json.loads(record.read_bytes()))))
+            os.utime(record)
+            return started
+    if not os.path.isdir(folder := Path(os.path.realpath(absolute(event.folder or "")))):
+        raise StorageError(f"the agent's folder {folder} does not exist")
+    with contextlib.suppress(OSError, StorageError):
+        make_private_folder(log_file().parent)
+        save_record(record, [str(folder), str(in_main_worktree(folder))])
+    return folder
+
+
+def _delete_old(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        for record in folder.iterdir():
+            if time.time() - record.stat().st_mtime > _KEPT_SECONDS:
+                record.unlink()
 
 
 class Hook(logging.Handler):
@@ -77,7 +149,7 @@ class Hook(logging.Handler):
             self._allowed = LIMITS[event.kind][1]
             folder = starting_folder(adapter.name, event)
             if place := self._place(adapter, folder):
-                from memweave.agents.handling import handle
+                from memweave.agents.handlers import handle
 
                 with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
                     runner.run(handle(adapter, event, place, folder, self._say, self._tell))

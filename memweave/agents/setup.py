@@ -13,21 +13,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memweave.agents.adapter import LIMITS, Adapter
-from memweave.agents.locating import Enrolment, own_workspace, project_of
-from memweave.agents.registration import SERVER, Registration
-from memweave.api.calls import within
-from memweave.api.operations import Operations
-from memweave.api.runtime import Runtime
-from memweave.api.store import MemWeave
+from memweave.agents.adapters.base import LIMITS, Adapter
+from memweave.agents.installs import Enrolment, own_workspace, project_of
+from memweave.agents.settings_files import SERVER, Registration
+from memweave.api.lifecycle import Runtime, within
+from memweave.api.memweave import MemWeave
+from memweave.api.services import Operations
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError
-from memweave.workspace.checkout import in_main_worktree
-from memweave.workspace.folder import Workspace, read_text
-from memweave.workspace.saving import Save, contents, save
-from memweave.workspace.sessions import locked, sessions_of
+from memweave.workspace.atomic import Save, contents, save
+from memweave.workspace.git import in_main_worktree
+from memweave.workspace.session_state import locked, sessions_of
 from memweave.workspace.settings import home_folder, is_workspace, load_config, nearest_workspace
 from memweave.workspace.trust import Boundary
+from memweave.workspace.workspace import Workspace, read_text
 
 
 class Wishes(NamedTuple):

@@ -7,7 +7,7 @@ import importlib
 import io
 import sys
 
-from memweave.cli import client
+from memweave.cli import commands, socket_client
 
 
 def main() -> None:
@@ -15,13 +15,14 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # Notes are in any script, whatever the locale says.
             stream.reconfigure(encoding="utf-8", errors="replace")
-    command = client.served_command(sys.argv[1:])
-    if command and client.ask(command, sys.argv[1:]):
+    command = socket_client.served_command(sys.argv[1:])
+    if command and socket_client.ask(command, sys.argv[1:]):
         sys.exit(0)
     gc.disable()  # imported objects live until exit, so the garbage collector can skip them
-    importlib.import_module(f"memweave.cli.{client.SERVED[command] if command else 'commands'}")
+    for module in [socket_client.SERVED[command]] if command else commands.MODULES:
+        importlib.import_module(f"memweave.cli.commands.{module}")
     if command:
-        importlib.import_module("memweave.providers.tokenizer").keep_until_exit()
+        importlib.import_module("memweave.embeddings.onnx").keep_until_exit()
     gc.freeze()
     gc.enable()
     try:
@@ -34,4 +35,6 @@ def main() -> None:
 def __getattr__(name: str) -> object:
     if name != "cli":
         raise AttributeError(f"module 'memweave.cli' has no attribute {name!r}")
-    return importlib.import_module("memweave.cli.commands").cli
+    for module in commands.MODULES:
+        importlib.import_module(f"memweave.cli.commands.{module}")
+    return sys.modules["memweave.cli.app"].cli

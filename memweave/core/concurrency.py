@@ -1,17 +1,18 @@
-"""Wait for tasks, threads and other processes without blocking the event loop."""
+"""Wait for tasks, threads and other processes without blocking the event loop, also after a fork."""
 
 from __future__ import annotations
 
 import asyncio
 import importlib
 import logging
+import os
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Generic, TypeVar, cast
 
 from memweave.exceptions import IndexUnavailableError, LockTimeoutError
 
@@ -26,6 +27,10 @@ _SAME_WAIT_SECONDS = 1.0
 _LOCKS_AT_ONCE = 48  # of one name, in all workspaces; each holds a descriptor
 _shared: dict[asyncio.AbstractEventLoop, dict[Hashable, object]] = {}
 _blocked: dict[Path, tuple[float, float]] = {}  # when each lock was first and last found taken
+
+T = TypeVar("T")
+
+_inherited: list[object] = []
 
 
 def of_this_loop(key: Hashable, make: Callable[[], A]) -> A:
@@ -122,3 +127,32 @@ async def in_daemon_thread(work: Callable[[], A]) -> A:
 
     threading.Thread(target=run, name="memweave-download", daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+class PerProcess(Generic[T]):
+    """A value that is made on first use, and again in each forked child."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make, self._making = make, threading.Lock()
+        self._made: list[T] = []
+        at_fork(after_in_child=self._forget)
+
+    def get(self) -> T:
+        with self._making:
+            if not self._made:
+                self._made.append(self._make())
+            return self._made[0]
+
+    def _forget(self) -> None:
+        abandon(self._made)
+        self._making, self._made = threading.Lock(), []
+
+
+def abandon(value: object) -> None:
+    """Never finalise what the parent still uses: that could close its sockets or end its locks."""
+    _inherited.append(value)
+
+
+def at_fork(**hooks: Callable[[], object]) -> None:
+    if hasattr(os, "register_at_fork"):  # Windows cannot fork
+        os.register_at_fork(**hooks)

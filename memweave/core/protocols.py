@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, runtime_checkable
 
+from memweave.core.filters import Filters
 from memweave.core.records import (
     Backlog,
     Candidate,
@@ -21,7 +22,6 @@ from memweave.core.records import (
     TermStatistics,
     VectorSpace,
 )
-from memweave.core.scope import Filters
 from memweave.types import ModelReply, RawSearchRow
 
 

@@ -1,14 +1,17 @@
-"""The values that pass between the indexer, the index and search."""
+"""The values that pass between the API, the indexer and an index."""
 
 from __future__ import annotations
 
 import datetime as dt
 import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
 
-from memweave.core.scope import Facet
-from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task
+from memweave.core import validation
+from memweave.core.filters import Facet
+from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task, Via
 
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
 # A "mention" is a link that is no relation, and a "name" is a title or an alias from a note's front matter.
@@ -252,3 +255,40 @@ class IndexTotals:
     vectors: int
     tokens_used: int
     size: int
+
+
+class Changes(TypedDict, total=False):
+    """Values that `remember` sets and `update` changes. None means that a value was not given."""
+
+    importance: float | None
+    pinned: bool | None
+    ttl: str | dt.timedelta | None
+    expires: dt.datetime | dt.date | str | None
+    metadata: Mapping[str, Any] | None
+    reason: str | None
+    cite: Sequence[str] | None
+    author: str | None
+    via: Via | None
+
+
+class RememberArguments(Changes, total=False):
+    user: str | None
+    agent: str | None
+    namespace: str | None
+    type: str | None
+    shared: bool
+    replaces: str | None
+    at: dt.datetime | dt.date | str | None
+    file: str | Path | None
+    origin: str | None
+    pending: bool
+    all_scopes: bool
+
+
+def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int | None) -> Selection:
+    validation.require(status in ANY_STATUS, "status", " or ".join(ANY_STATUS), status)
+    validation.require(tasks in (None, "open", "done"), "tasks", "open or done", tasks)
+    if limit is not None:
+        validation.whole_number("limit", limit, 1, 2**31)
+    kinds: tuple[Kind, ...] = ("memory", "verdict") if status == "pending" else ("memory",)
+    return Selection(kinds, (status,), task=tasks, pinned=bool(pinned), limit=limit)

@@ -1,4 +1,4 @@
-"""Checks of settings and arguments, with errors that name the value at fault."""
+"""Check arguments and settings against their types and limits."""
 
 from __future__ import annotations
 
@@ -9,8 +9,21 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from memweave.core.limits import MAX_METADATA_CHARS
 from memweave.exceptions import ConfigError
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+MAX_FRONT_MATTER_CHARS = 64 * 1024
+MAX_QUERY_CHARS = 10_000
+MAX_RESULTS = 10_000
+MAX_MEMORY_CHARS = 100_000
+MAX_METADATA_CHARS = 10_000
+MAX_NAME_CHARS = 200
+MAX_GRAPH_DEPTH = 10
+MAX_CITATIONS = 20
+MAX_TURN_CHARS = 50_000
+MAX_LOG_LINE_CHARS = 16 * 1024 * 1024
+SMALL_INDEX_CHUNKS = 5_000  # up to this many, work on the whole index takes only a moment
+SMALL_SCOPE_CHUNKS = 1_000  # a scope of up to this many is searched by reading all of it
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
 _DURATION_PART = re.compile(r"(\d{1,12}(?:\.\d+)?)([smhdwy])")

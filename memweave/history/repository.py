@@ -1,4 +1,4 @@
-"""One git repository. Paths are relative to the workspace."""
+"""The git repositories that hold a workspace's files. Paths are relative to the workspace."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ import io
 import os
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from memweave.core.limits import MAX_FILE_BYTES
+from memweave.core.paths import is_personal
+from memweave.core.validation import MAX_FILE_BYTES
 from memweave.exceptions import GitError
-from memweave.history.paths import MEMORY, PathMap
 from memweave.types import Commit
-from memweave.workspace.checkout import checkout_of
-from memweave.workspace.git import Git
+from memweave.workspace.git import Git, GitFailedError, checkout_of
+from memweave.workspace.workspace import Workspace
+
+MEMORY = "memory/"
 
 UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
 _EVERYTHING = (MEMORY, "")
@@ -25,6 +29,31 @@ _FIRST_PAGE = 25  # commits
 _NOBODY = {"NAME": "memweave", "EMAIL": "memweave@localhost"}
 # `git log` obeys settings that are meant for people.
 _LOG = ("log", "--no-show-signature", "--no-color", "--no-follow", "--encoding=UTF-8")
+
+
+@dataclass(frozen=True, slots=True)
+class PathMap:
+    """Where a repository keeps memory/ and the rest of the workspace.
+
+    Each is a prefix that is empty or ends in a slash, or None if the repository does not hold that part.
+    """
+
+    memory: str | None
+    rest: str | None
+
+    def to_git(self, path: str) -> str | None:
+        if is_personal(path):
+            return None
+        if f"{path}/".startswith(MEMORY):
+            return None if self.memory is None else self.memory + path[len(MEMORY) :]
+        return None if self.rest is None else self.rest + path
+
+    def from_git(self, path: str) -> str | None:
+        if self.memory is not None and path.startswith(self.memory):
+            return MEMORY + path.removeprefix(self.memory)
+        if self.rest is not None and path.startswith(self.rest) and not path.startswith(self.rest + MEMORY):
+            return path.removeprefix(self.rest)
+        return None
 
 
 class Repository:
@@ -320,3 +349,52 @@ class Repository:
 def _literal(path: str) -> str:
     """Mark each path as literal, because hooks would inherit the option that does so for all."""
     return f":(literal){path}" if path else "."
+
+
+def repositories(workspace: Workspace, stop: threading.Event) -> list[Repository]:
+    """List the repository of memory/ first, and then the workspace's own if that is another one."""
+    memory = workspace.config.memory_dir
+    around = _work_tree(workspace.root, stop)
+    if _is_link(memory):
+        target = follow_memory_link(workspace)
+        inner = _work_tree(target, stop) if target else None
+    elif os.path.lexists(memory / ".git"):
+        inner = _work_tree(memory, stop)
+    else:
+        inner = around and (around[0], around[1] + MEMORY)
+    found = []
+    for top in dict.fromkeys(tree[0] for tree in (inner, around) if tree):
+        prefixes = (tree[1] if tree and tree[0] == top else None for tree in (inner, around))
+        found.append(Repository(Git(top, stop), PathMap(*prefixes)))
+    if not found:
+        raise GitError(f"{workspace.root} is not in a git repository; run `git init` there")
+    return found
+
+
+def follow_memory_link(workspace: Workspace) -> Path | None:
+    """Return the folder that the link memory/ leads to, or None to keep git out of it."""
+    target = Path(os.path.realpath(workspace.config.memory_dir))
+    return target if os.path.isdir(target) and not workspace.boundary.blocked("memory") else None
+
+
+def _is_link(folder: Path) -> bool:
+    """Unlike `is_symlink`, this also recognises a junction on Windows."""
+    return folder.is_symlink() or Path(os.path.realpath(folder)) != Path(
+        os.path.realpath(folder.parent), folder.name
+    )
+
+
+def _work_tree(folder: Path, stop: threading.Event) -> tuple[Path, str] | None:
+    """Return the top of the work tree that holds `folder`, and the folder's prefix in it."""
+    real = Path(os.path.realpath(folder))
+    question = ("rev-parse", "--is-inside-work-tree", "--show-cdup", "--show-prefix")
+    try:
+        answer = os.fsdecode(Git(real, stop).query(*question, variables={"LC_ALL": "C"}))
+    except GitFailedError as error:
+        if "not a git repository (or any" in str(error):
+            return None
+        raise  # such as another user's repository, where git says what to do
+    if not answer.startswith("true\n"):
+        return None
+    _, up, prefix = answer.removesuffix("\n").split("\n", 2)
+    return Path(os.path.normpath(real / up)), prefix

@@ -10,24 +10,22 @@ from typing import TypeVar
 
 from memweave.core import validation
 from memweave.core.concurrency import to_thread_whole
+from memweave.core.filters import Filters
 from memweave.core.protocols import Index
-from memweave.core.scope import Filters
 from memweave.exceptions import ConfigError, GitError, MemoryNotFoundError, OutdatedError, StorageError
-from memweave.history.changes import Pair, describe, fingerprint, names_of, pairs
-from memweave.history.checking import check
-from memweave.history.committing import Choice, commit
-from memweave.history.finding import repositories
-from memweave.history.messages import revert_message
-from memweave.history.reader import History, same_lines
-from memweave.history.repository import Repository
-from memweave.history.undoing import undo
+from memweave.history.check import check
+from memweave.history.commit import Choice, commit, revert_message
+from memweave.history.diff import Pair, describe, fingerprint, names_of, pairs
+from memweave.history.log import History, same_lines
+from memweave.history.patch import undo
+from memweave.history.repository import Repository, repositories
 from memweave.indexer import Indexer
-from memweave.markdown.fields import ID
+from memweave.markdown.mark import ID
 from memweave.memories.catalog import Catalog, not_found, require_wording
 from memweave.memories.writer import Writer
 from memweave.types import Change, Commit, Fault, Memory, Session
-from memweave.workspace.edit import Edit
-from memweave.workspace.saving import Save
+from memweave.workspace.atomic import Save
+from memweave.workspace.transaction import Edit
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

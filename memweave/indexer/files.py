@@ -18,12 +18,12 @@ from memweave.core.progress import Progress
 from memweave.core.protocols import Index
 from memweave.core.records import FileRecord, FileRows
 from memweave.exceptions import ReadOnlyError, StorageError
-from memweave.markdown.sizes import READER_VERSION, ChunkSize
-from memweave.workspace.folder import Workspace, file_hash, read_bytes, read_text
-from memweave.workspace.scan import FoundFile, Scan
+from memweave.markdown.version import READER_VERSION, ChunkSize
+from memweave.workspace.discovery import FoundFile, Scan
+from memweave.workspace.workspace import Workspace, file_hash, read_bytes, read_text
 
 if TYPE_CHECKING:
-    from memweave.indexer.parsing import Parser
+    from memweave.indexer.parse_pool import Parser
 
 log = logging.getLogger(__name__)
 
@@ -227,8 +227,7 @@ class FileIndexer:
             if (known.stamp, known.mtime) != (stamp, mtime):
                 batch.touched.append(known._replace(stamp=stamp, mtime=mtime))
             return False
-        from memweave.indexer.parsing import Parser
-        from memweave.indexer.patches import patches
+        from memweave.indexer.parse_pool import Parser, patches
 
         edit = self._workspace.last_edits.pop(path, None)
         if known and edit and edit.new_hash == digest and self._is_unchanged(known, found, edit.old_hash):

@@ -1,31 +1,40 @@
-"""The entry points of indexing: explicit runs, and catching up before a search or after a write."""
+"""The entry points of indexing: explicit runs, syncing before a search or after a write, and erasure."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import logging
+import os
 import time
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from memweave.core.caveats import caveat
 from memweave.core.concurrency import both
 from memweave.core.protocols import Index
 from memweave.core.records import QueryVector, VectorSpace
-from memweave.exceptions import CorruptIndexError, EmbeddingError, IndexUnavailableError, ReadOnlyError
-from memweave.indexer.choosing import Chooser
-from memweave.indexer.embeddings import VectorCounts, VectorIndexer
+from memweave.core.request_context import caveat
+from memweave.embeddings.embedder import Embedder
+from memweave.embeddings.onnx import MINILM_TOKENS
+from memweave.exceptions import (
+    CorruptIndexError,
+    EmbeddingError,
+    IndexUnavailableError,
+    ReadOnlyError,
+    StorageError,
+)
+from memweave.index.factory import with_recovery
+from memweave.indexer.change_tracker import Freshness
 from memweave.indexer.files import FileCounts, FileIndexer
-from memweave.indexer.freshness import Freshness
-from memweave.markdown.sizes import ChunkSize
-from memweave.providers.embedder import Embedder
-from memweave.providers.onnx import MINILM_TOKENS
+from memweave.indexer.vectors import Chooser, VectorCounts, VectorIndexer
+from memweave.markdown.version import ChunkSize
 from memweave.text.display import count
 from memweave.types import IndexResult
-from memweave.workspace.folder import Workspace
+from memweave.workspace.atomic import Save, contents, save
+from memweave.workspace.discovery import Scan
+from memweave.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -35,6 +44,8 @@ _SMALL_BACKLOG = 2_000
 _SHARE_OF_LARGE_BACKLOG = 64
 _REBUILD_ATTEMPTS = 10
 _fixed: dict[tuple[str, tuple[str, ...]], list[bytes]] = {}  # by vector space, for all workspaces
+
+_TEMPORARY_FILES = ".????????.memweave-tmp"
 
 
 class Indexer:
@@ -268,3 +279,54 @@ def _warn_of_pending(error: EmbeddingError, pending: int) -> None:
 
 def _chunks(number: int) -> str:
     return count(number, "chunk")
+
+
+class Erasure:
+    """A marker file lists the purged ids until the erasure is done. The caller holds the write lock."""
+
+    def __init__(self, index: Index, indexer: Indexer) -> None:
+        self._index, self._indexer, self._workspace = index, indexer, indexer.workspace
+        self._marker = self._workspace.state / "erasure.pending"
+
+    @property
+    def is_pending(self) -> bool:
+        return os.path.lexists(self._marker)
+
+    def announce(self, memory_ids: Collection[str]) -> None:
+        """Call this before the files change. It blocks."""
+        old = contents(self._marker)
+        with contextlib.suppress(StorageError):  # a full disk must not stop a purge
+            new = b" ".join([old or b"", *map(str.encode, memory_ids)])
+            save([Save(self._marker, old, new, private=True)])
+
+    async def finish(self, *, compact: bool = False) -> list[str]:
+        """Erase temporary files and the index's remains. Returns the places that could not be reached."""
+
+        async def erase() -> list[str]:
+            await self._indexer.freshness.refresh()
+            listed = await asyncio.to_thread(contents, self._marker) or b""
+            return await self._index.erase_traces(listed.decode(errors="replace").split(), compact=compact)
+
+        try:
+            unreached = await with_recovery(self._index, erase)
+        except StorageError as error:
+            unreached = await asyncio.to_thread(lambda: self._delete_temporary_files(self._workspace.scan()))
+            return [*unreached, f"the index, which the next write will try again ({error})"]
+        assert self._workspace.last_scan
+        unreached += await asyncio.to_thread(self._delete_temporary_files, self._workspace.last_scan)
+        self._marker.unlink(missing_ok=True)
+        return unreached
+
+    def _delete_temporary_files(self, scan: Scan) -> list[str]:
+        """A killed write leaves a whole copy of its file, also in a folder that has no note yet."""
+        folders = {Path(os.path.realpath(scan.location(path))).parent for path in scan.singles}
+        unlisted = (
+            file for folder in {*folders, self._workspace.state} for file in folder.glob(_TEMPORARY_FILES)
+        )
+        unreached = []
+        for file in {*unlisted, *(Path(scan.location(path)) for path in list(scan.temporaries))}:
+            try:
+                file.unlink(missing_ok=True)
+            except OSError as error:
+                unreached.append(f"{file} ({error.strerror})")
+        return unreached

@@ -10,11 +10,10 @@ from collections.abc import Callable
 
 from memweave.core.protocols import Index
 from memweave.exceptions import MemWeaveError
-from memweave.index.recovery import with_recovery
+from memweave.index.factory import with_recovery
 from memweave.indexer import Indexer
-from memweave.indexer.freshness import DISTRUST_SECONDS
+from memweave.indexer.change_tracker import DISTRUST_SECONDS, Events
 from memweave.types import IndexResult
-from memweave.workspace.events import Events
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from memweave.core.limits import MAX_QUERY_CHARS
+from memweave.core.validation import MAX_QUERY_CHARS
 
 try:
     from langgraph.store import base
@@ -19,11 +19,11 @@ except ImportError as error:
         'this needs the langgraph extra: in memweave\'s folder, pip install ".[langgraph]"'
     ) from error
 
-from memweave.api.blocking import SyncMemWeave
+from memweave.api.sync import SyncMemWeave
 from memweave.config import MemoryConfig
-from memweave.core.limits import MAX_METADATA_CHARS, MAX_RESULTS
+from memweave.core.filters import Filters, checked_name
 from memweave.core.protocols import EmbeddingProvider
-from memweave.core.scope import Filters, checked_name
+from memweave.core.validation import MAX_METADATA_CHARS, MAX_RESULTS
 from memweave.exceptions import ConfigError
 from memweave.types import Memory
 

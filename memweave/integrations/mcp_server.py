@@ -13,14 +13,14 @@ from mcp.server.transport_security import TransportSecuritySettings
 
 from memweave import __version__
 from memweave.exceptions import MemWeaveError
-from memweave.integrations.tool_specs import ToolSpec
+from memweave.integrations.tool_schemas import ToolSpec
 from memweave.integrations.tools import MemoryTools
-from memweave.web.guard import Guard
+from memweave.web.server import Guard
 
 if TYPE_CHECKING:
     from starlette.types import ASGIApp
 
-    from memweave.web.hosting import Listener
+    from memweave.web.server import Listener
 
 log = logging.getLogger(__name__)
 

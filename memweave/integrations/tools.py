@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from memweave.api.store import MemWeave
+from memweave.api.memweave import MemWeave
 from memweave.core import validation
-from memweave.core.caveats import collected_caveats
-from memweave.core.scope import Project, checked_name
+from memweave.core.filters import Project, checked_name
+from memweave.core.request_context import collected_caveats
 from memweave.exceptions import ConfigError, ScopeError
-from memweave.integrations.tool_specs import TOOLS, ToolSpec
+from memweave.integrations.tool_schemas import TOOLS, ToolSpec
 from memweave.types import Conflict, Memory, Resolution, SearchResult, to_json
 
 _MOST_CHARS = 20_000  # of the notes' text in one result

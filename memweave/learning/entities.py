@@ -8,22 +8,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from memweave.core import places
+from memweave.core import paths
 from memweave.core.records import Record
+from memweave.embeddings.base import cosines
+from memweave.embeddings.embedder import Embedder
 from memweave.exceptions import EmbeddingError
 from memweave.learning.extract import Triple
-from memweave.markdown.entries import Entry
-from memweave.markdown.fields import with_values
+from memweave.markdown.entry import Entry
 from memweave.markdown.frontmatter import write_front_matter
-from memweave.markdown.links import name_key, write_relation
+from memweave.markdown.mark import with_values
 from memweave.markdown.note import Owner, short_id
+from memweave.markdown.wikilinks import name_key, write_relation
 from memweave.memories.graph import as_entities, settle
-from memweave.providers.embedder import Embedder
-from memweave.providers.vectors import cosines
-from memweave.search.links import links
-from memweave.text.facts import fact_key
+from memweave.search.graph import links
+from memweave.text.fingerprint import fact_key
 from memweave.types import Entity, Memory, Relation
-from memweave.workspace.edit import Draft, Edit
+from memweave.workspace.transaction import Draft, Edit
 
 
 class Names:
@@ -37,13 +37,13 @@ class Names:
         self._files = {
             name_key(link.source): link.path
             for link in links(own)
-            if places.is_under(places.ENTITIES, link.path)
+            if paths.is_under(paths.ENTITIES, link.path)
         }
         self._owner, self._embedder, self._threshold = owner, embedder, threshold
         self._vectors: dict[str, bytes | None] = {}
 
     def file(self, entity: Entity) -> str:
-        return self._files.get(name_key(entity.name)) or places.entity_file(entity.name, *self._owner)
+        return self._files.get(name_key(entity.name)) or paths.entity_file(entity.name, *self._owner)
 
     def keys(self, entity: Entity) -> set[str]:
         return {name_key(name) for name in (entity.name, *entity.aliases)}
@@ -144,7 +144,7 @@ def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
     aliases = list(dict.fromkeys([*old.values.get("aliases", ()), *entity.aliases]))
     kind = old.first("kind") or entity.kind
     is_news = (aliases, kind) != (old.values.get("aliases", []), old.first("kind"))
-    if not draft.data or (is_news and not old.error and old.values.keys() <= places.ENTITY_KEYS):
+    if not draft.data or (is_news and not old.error and old.values.keys() <= paths.ENTITY_KEYS):
         user, agent = draft.note.owner if draft.data else owner
         title = old.first("title") or entity.name
         values = {"title": title, "kind": kind, "aliases": aliases, "user": user, "agent": agent}

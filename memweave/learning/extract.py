@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from memweave.exceptions import BadReplyError
-from memweave.learning.asking import Asker
-from memweave.learning.messages import Turn
-from memweave.markdown.links import linkable, name_key, predicate, read_day, write_relation
+from memweave.learning.exchanges import Turn
+from memweave.llm.chat import Asker
+from memweave.markdown.wikilinks import linkable, name_key, predicate, read_day, write_relation
 from memweave.types import Entity, Relation
 
 RECENT_MESSAGES = 10

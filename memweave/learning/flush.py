@@ -8,19 +8,18 @@ from dataclasses import replace
 from typing import Any
 
 from memweave.config import FlushConfig, MemoryConfig
-from memweave.core import places
-from memweave.core.arguments import RememberArguments
+from memweave.core import paths
+from memweave.core.filters import Filters
 from memweave.core.protocols import LanguageModel
-from memweave.core.scope import Filters
+from memweave.core.records import RememberArguments
 from memweave.exceptions import FlushError, LanguageModelError, StorageError
-from memweave.learning.asking import Asker
-from memweave.learning.messages import read_turns
+from memweave.learning.exchanges import read_turns
+from memweave.llm.chat import Asker, ChatModel
 from memweave.markdown.note import read_note
-from memweave.memories.remembering import Rememberer
-from memweave.providers.chat import ChatModel
+from memweave.memories.remember import Rememberer
 from memweave.text.redaction import SecretFilter
-from memweave.workspace.folder import Workspace
-from memweave.workspace.purge_log import PurgeWatch
+from memweave.workspace.tombstones import PurgeWatch
+from memweave.workspace.workspace import Workspace
 
 _NOTHING = "@@SILENT_REPLY@@"  # users' own prompts ask for this word
 _INSTRUCTIONS = f"""\
@@ -63,7 +62,7 @@ async def flush(
         note = await asyncio.to_thread(read_note, "answer.md", f"# Facts\n{answer}")
         facts = [part.entry.text for part in note.parts if part.block.kind != "heading" and part.entry.text]
         arguments = RememberArguments(
-            file=places.daily_file(today),
+            file=paths.daily_file(today),
             via="model",
             user=filters.user,
             agent=filters.agent,

@@ -8,17 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
-from memweave.markdown.comments import find_comments, take_out, without_comments
-from memweave.markdown.editors import (
+from memweave.markdown.dialects import (
     COMMENT_TOKEN,
     NO_DATA,
     EditorData,
     comment_rule,
+    entry_spans,
+    is_separator,
     may_hold_data,
     separate,
 )
-from memweave.markdown.marks import OPENER, find_marks
-from memweave.markdown.separators import entry_spans, is_separator
+from memweave.markdown.inline import find_comments, take_out, without_comments
+from memweave.markdown.mark import OPENER, find_marks
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memweave.core.limits import MAX_FRONT_MATTER_CHARS
-from memweave.markdown.editors import PROPERTY
+from memweave.core.validation import MAX_FRONT_MATTER_CHARS
+from memweave.markdown.dialects import PROPERTY
 
 _KEY = re.compile(r"""["']?[^\s:#"'*>-][^:\n]{0,60}:""")
 _SCOPE_KEY = re.compile(r"""\s*["']?(user|agent)["']?\s*[:：=]""", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Parse a note: its date, its scope, its memories, and warnings about it."""
+"""Parse a note: its date, its scope, its memories, its headings, and warnings about it."""
 
 from __future__ import annotations
 
@@ -7,22 +7,22 @@ import functools
 import hashlib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
-from memweave.core import places
+from memweave.core import paths
+from memweave.core.filters import canonical_name, is_name
 from memweave.core.records import Kind
-from memweave.core.scope import canonical_name, is_name
 from memweave.markdown.blocks import Block, read_blocks, without_editor_data
 from memweave.markdown.dates import ISO_DAY, TYPED_DAY, day_in, day_of_file, read_day
-from memweave.markdown.entries import Entry, read_entry
-from memweave.markdown.fields import is_set, read_fields
+from memweave.markdown.entry import Entry, read_entry
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
-from memweave.markdown.links import read_relation
-from memweave.markdown.marks import UnreadableMarkError
-from memweave.markdown.sizes import CACHED_CHARS
+from memweave.markdown.mark import UnreadableMarkError, is_set, read_fields
+from memweave.markdown.version import CACHED_CHARS
+from memweave.markdown.wikilinks import read_relation
 from memweave.text.display import storable, uncoloured
 from memweave.text.encoding import split_lines
 from memweave.types import DEFAULT_TYPE, Memory, Relation
@@ -34,6 +34,11 @@ _ID_CHARACTERS = ID_ALPHABET.encode() * 8
 CONFLICT_MARKER = re.compile(r"(?:<{7}|\|{7}|>{7})(?: .*)?|={7}")
 
 Owner = tuple[str | None, str | None]  # user and agent
+
+FRONT_MATTER, HEADING, MARKUP = "front matter", "heading", "markup"
+
+_ATX = re.compile(r" {0,3}(#{1,6})(?:\s|$)")
+_UNDERLINE = re.compile(r" {0,3}(=+|-+)\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +154,7 @@ def _says_evergreen(note: Note) -> bool:
 def _blocks(lines: list[str], note: Note) -> list[Block]:
     front = note.front
     body = read_blocks(lines, front.end)
-    if not places.is_under(places.PREFERENCES, note.path):  # a value has no mark to set it apart
+    if not paths.is_under(paths.PREFERENCES, note.path):  # a value has no mark to set it apart
         body = [without_editor_data(block, lines) for block in body]
     if front.end and front.error:
         start = next(number for number, line in enumerate(lines) if line.strip()) + 1
@@ -174,7 +179,7 @@ def _read_block(
 ) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
     """Return a block's entry, its memory's values, its kind, whether it is hidden, and warnings."""
     path, hidden, (user, agent) = setting.path, setting.hidden, setting.owner
-    in_preferences = places.is_under(places.PREFERENCES, path)
+    in_preferences = paths.is_under(paths.PREFERENCES, path)
     faults = []
     try:
         entry = read_entry(block, escaped=in_preferences)
@@ -188,9 +193,9 @@ def _read_block(
     if in_preferences and entry.type:
         kind = "preference"
         user = user or (
-            None if path == places.SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem)
+            None if path == paths.SHARED_PREFERENCES else canonical_name(PurePosixPath(path).stem)
         )
-    elif entry.type == "summary" and places.is_under(places.CONVERSATIONS, path):
+    elif entry.type == "summary" and paths.is_under(paths.CONVERSATIONS, path):
         kind = "summary"
     elif "pair" in entry.fields:
         kind = "verdict"
@@ -226,9 +231,9 @@ def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None, formats
         reader = _read_block if len(block.text) <= CACHED_CHARS else _read_block.__wrapped__
         read.append(reader(block, setting))
     taken = {values.get("id") for _, values, *_ in read}
-    is_entity = places.is_under(places.ENTITIES, note.path)
+    is_entity = paths.is_under(paths.ENTITIES, note.path)
     # A typed line has the same id in a conflicted copy of its file, and after a move to the personal folder.
-    original = places.usual_path(places.original_of(note.path))
+    original = paths.usual_path(paths.original_of(note.path))
     derived: dict[str, Iterator[str]] = {}
     for block, day, (entry, values, kind, hidden, warnings) in zip(blocks, days, read, strict=True):
         if "id" not in values:
@@ -292,3 +297,48 @@ def _settle_revisions(note: Note) -> None:
 def _derived_ids(path: str, text: str) -> Iterator[str]:
     for occurrence in itertools.count():
         yield short_id(hashlib.blake2b(f"{path}\n{text}\n{occurrence}".encode(errors="replace")).digest())
+
+
+def structure_of(note: Note) -> list[Part]:
+    """Those lines as parts, so that a change to them can be listed, committed and undone like any other."""
+    covered = {n for p in note.parts if p.block.kind != "heading" for n in range(p.block.start, p.block.end)}
+    spans = [(0, note.front.end)] if note.front.end and covered.isdisjoint(range(note.front.end)) else []
+    left = (n for n in range(note.front.end, len(note.lines)) if n not in covered and note.lines[n].strip())
+    for number in left:
+        line, joins = note.lines[number], bool(spans) and spans[-1][1] == number > note.front.end
+        if line.startswith(("<", "|", ">")) and CONFLICT_MARKER.fullmatch(line):
+            continue
+        if joins and not _ATX.match(line) and not _ATX.match(note.lines[number - 1]):
+            spans[-1] = (spans[-1][0], number + 1)
+        else:
+            spans.append((number, number + 1))
+    seen: Counter[str] = Counter()
+    parts = []
+    for start, end in spans:
+        text = storable("\n".join(note.lines[start:end]))
+        kind = FRONT_MATTER if end <= note.front.end else HEADING if level_of(text) else MARKUP
+        key = kind if kind == FRONT_MATTER else text
+        seen[key] += 1
+        name = short_id(hashlib.sha256(ascii([note.path, key, seen[key]]).encode()).digest())
+        memory = Memory(name, text, note.path, start + 1, end, kind, *note.owner)
+        parts.append(Part(Block("heading", start, end, text), Entry(text, kind), memory, None))
+    return parts
+
+
+def level_of(text: str) -> int:
+    """A heading's level, or 0 for any other text."""
+    if found := _ATX.match(text):
+        return len(found[1])
+    title, _, last = text.rpartition("\n")
+    return (1 if "=" in last else 2) if title and _UNDERLINE.fullmatch(last) else 0
+
+
+def headings_above(part: Part, structure: list[Part]) -> list[Part]:
+    """The headings that a part stands under, the outermost first."""
+    above: list[Part] = []
+    level = level_of(part.block.text) if part.memory.type == HEADING else 7
+    earlier = itertools.takewhile(lambda other: other.block.start < part.block.start, structure)
+    for heading in reversed([other for other in earlier if other.memory.type == HEADING]):
+        if (own := level_of(heading.block.text)) < level:
+            above, level = [heading, *above], own
+    return above

@@ -11,9 +11,9 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from memweave.core import validation
+from memweave.core.filters import Filters, require_user
 from memweave.core.protocols import Index, IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, FIRST_PAGE, PageKey, Record, Selection, page_key
-from memweave.core.scope import Filters, require_user
 from memweave.exceptions import (
     IndexUnavailableError,
     MemoryNotFoundError,
@@ -22,8 +22,8 @@ from memweave.exceptions import (
     UserRequiredError,
 )
 from memweave.indexer import Indexer
-from memweave.markdown.fields import ID
-from memweave.search.ranking.importance import importance_on
+from memweave.markdown.mark import ID
+from memweave.search.ranking.boosts import importance_on
 from memweave.types import Memory
 from memweave.workspace.citations import is_stale
 

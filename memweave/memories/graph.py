@@ -7,16 +7,16 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from memweave.core import validation
-from memweave.core.limits import MAX_GRAPH_DEPTH
+from memweave.core.filters import Filters
 from memweave.core.protocols import Index, IndexView
 from memweave.core.records import Selection
-from memweave.core.scope import Filters
-from memweave.markdown.links import name_key, read_relation, write_relation
-from memweave.memories import lines
-from memweave.search.links import links, names_of, touching
+from memweave.core.validation import MAX_GRAPH_DEPTH
+from memweave.markdown.wikilinks import name_key, read_relation, write_relation
+from memweave.memories import writer
+from memweave.search.graph import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Memory, Relation
-from memweave.workspace.edit import Draft, Edit
+from memweave.workspace.transaction import Draft, Edit
 
 
 async def neighbourhood(
@@ -105,7 +105,7 @@ def settle(
         same = name_key(old.target) in targets
         if old.holds_on(day) and (same if not new.since else exclusive and not same):
             ended.append(replace(old, until=day))
-            lines.revise(edit, [memory], text=write_relation(ended[-1]))
+            writer.revise(edit, [memory], text=write_relation(ended[-1]))
         elif exclusive and not same and new.since and old.since and old.since > day:
             new = replace(
                 new, until=min(old.since, new.until or old.since)

@@ -7,19 +7,20 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from memweave.core import places, validation
+from memweave.core import validation
+from memweave.core.filters import checked_name, make_filters
+from memweave.core.paths import is_personal, preferences_file
 from memweave.core.records import Selection
-from memweave.core.scope import checked_name, make_filters
 from memweave.exceptions import ConfigError
 from memweave.indexer import Indexer
-from memweave.markdown.entries import TYPE, Entry
-from memweave.markdown.fields import read_value, write_value
+from memweave.markdown.entry import TYPE, Entry
+from memweave.markdown.mark import read_value, write_value
 from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, scope_opening
 from memweave.memories.writer import Writer
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
-from memweave.workspace.edit import Edit
+from memweave.workspace.transaction import Edit
 
 _UNSET = object()
 
@@ -57,14 +58,14 @@ class Preferences:
         )
         return sorted(
             (r.memory for r in records),
-            key=lambda line: (bool(line.user), places.is_personal(line.path), line.path, line.start_line),
+            key=lambda line: (bool(line.user), is_personal(line.path), line.path, line.start_line),
         )
 
     async def _write(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
         user = checked_name("user", user)
 
         def change(edit: Edit) -> None:
-            home = edit.privacy.place(places.preferences_file(user), (user, None))
+            home = edit.privacy.place(preferences_file(user), (user, None))
             for key, value in values.items():
                 found = [
                     (draft, part)

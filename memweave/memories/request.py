@@ -1,4 +1,4 @@
-"""Validate what a caller asks to store, and redact its secrets."""
+"""Validate what a caller asks to store or proposes, and redact its secrets."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ import datetime as dt
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
-from memweave.core import places, validation
-from memweave.core.arguments import Changes, RememberArguments
-from memweave.core.limits import MAX_MEMORY_CHARS
-from memweave.core.scope import Filters, ScopeArguments, make_filters, omits_user
+from memweave.core import paths, validation
+from memweave.core.filters import Filters, ScopeArguments, make_filters, omits_user
+from memweave.core.records import Changes, RememberArguments
+from memweave.core.validation import MAX_MEMORY_CHARS
 from memweave.exceptions import ConfigError
-from memweave.markdown.entries import TYPE, Entry
-from memweave.markdown.fields import END_OF_DAY, FIELDS, read_moment, with_values
+from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.frontmatter import write_front_matter
+from memweave.markdown.mark import END_OF_DAY, FIELDS, read_moment, with_values
 from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
-from memweave.types import DEFAULT_TYPE, EPISODIC
+from memweave.types import DEFAULT_TYPE, EPISODIC, Memory
 from memweave.workspace.citations import cite
-from memweave.workspace.edit import Draft, Edit
-from memweave.workspace.folder import Workspace
+from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +62,14 @@ class Request:
         if self.file:
             return self.file, list(self.exported.opening if self.exported else ())
         if self.type == EPISODIC:
-            return places.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
-        return places.facts_file(*self.owner), scope_opening(self.owner)
+            return paths.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
+        return paths.facts_file(*self.owner), scope_opening(self.owner)
 
     def draft_in(self, edit: Edit) -> Draft:
         """A file that the caller named is not swapped for another branch's."""
         meant, opening = self.place()
         path = edit.privacy.place(meant, self.owner)
-        if places.usual_path(path) != places.usual_path(meant):  # a shared file's lines, in the owner's own
+        if paths.usual_path(path) != paths.usual_path(meant):  # a shared file's lines, in the owner's own
             opening = [*scope_opening(self.owner), *opening]
         return (edit.findable if self.file else edit.appendable)(path, opening)
 
@@ -178,3 +178,20 @@ def _moment(name: str, value: Any, config: MemoryConfig, time_of_day: dt.time) -
         raise ConfigError(
             f"{name} must be a date or a time such as 2026-04-10T09:30, not {value!r}"
         ) from None
+
+
+def carried(memory: Memory) -> dict[str, Any]:
+    """The values that an approved revision gives to its memory, by the keys of a mark."""
+    values = {"importance": memory.importance, "pinned": memory.pinned, "expires": memory.expires}
+    return values | {"metadata": memory.metadata, "cite": memory.cite}
+
+
+def about(request: Request, target: Memory, op: str, values: Mapping[str, Any] = {}) -> Request:
+    """Make `request` a proposal that stands in its target's scope, where those who decide will see it."""
+    if target.status != "active":
+        raise ConfigError(f"{target.id} is {target.status}, so no change to it can be proposed")
+    caller: Filters = request.filters
+    filters = replace(caller, type=caller.type or target.type, namespace=target.namespace)
+    proposal = {"pending": True, "op": op, "of": f"{target.id}.{target.rev}"}
+    merged = {**values, **request.values, **proposal}
+    return replace(request, filters=filters, owner=(target.user, target.agent), values=merged, replaces=None)

@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
+from memweave.core.filters import Filters, is_chat, share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
-from memweave.core.scope import Filters, is_chat, share_a_reader
-from memweave.text.function_words import is_function_word
-from memweave.text.words import words
+from memweave.text.tokenizer import is_function_word, words
 from memweave.types import Memory, SearchResult
 
 # The share of a memory's words that one sentence of a turn must have.

@@ -1,18 +1,233 @@
-"""Order the versions of the best hit's fact by date, as the question asks."""
+"""Find the other versions of a hit's fact, order them as the query asks, and attach the later ones."""
 
 from __future__ import annotations
 
+import asyncio
 import datetime as dt
-from collections.abc import Sequence
+import heapq
+import itertools
+from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import replace
+from typing import NamedTuple
 
-from memweave.search.later import later_than
-from memweave.search.query import Query
-from memweave.search.ranking import tuning
-from memweave.search.ranking.hits import Hit
-from memweave.search.ranking.recency import is_later, moment
-from memweave.search.ranking.repeats import without_repeats
-from memweave.search.updates import Updates, states_a_fact
+from memweave.core.filters import share_a_reader
+from memweave.core.protocols import IndexView
+from memweave.core.records import Candidate, QueryVector, Selection, VectorSpace, pair_key
+from memweave.markdown.inline import plain_text
+from memweave.search.query import Query, Question
+from memweave.search.ranking import params
+from memweave.search.ranking.boosts import is_later, moment, role_of
+from memweave.search.ranking.rerank import repeat_key, without_repeats
+from memweave.search.ranking.score import DIGITS, Hit
+from memweave.search.ranking.similarity import believable, content_terms, likeness
+from memweave.text.intent import asks_for_news, asks_who, focus_of, topic_of
+from memweave.text.statements import SELF, Statement, has_other_subject, restates, shared_subject, statement
+
+Embed = Callable[[VectorSpace, Sequence[str]], Awaitable[list[bytes | None]]]
+
+
+def evidence_in_words(note: Candidate, hit: Candidate, question: Question) -> float | None:
+    """What the words add to the likeness of the two. None if `note` cannot be a version of `hit`."""
+    one, other, asked = _said(note), _said(hit), statement(question.timeless)
+    # A number is part of the subject in "room 12", but only the value that may have changed in "at 12".
+    pairs = itertools.pairwise(asked.tokens)
+    asked = statement(asked.without({b.term for a, b in pairs if (a.kind, b.kind) == ("grammar", "number")}))
+    is_only_proposed = one.is_proposal and not (other.is_proposal or asked.is_proposal)
+    if is_only_proposed or has_other_subject(one, other, asked):
+        return None
+    wanted = _terms(statement(topic_of(asked.text))) & _terms(other)
+    shared = wanted & _terms(one)
+    if shared == wanted and shared and asks_for_news(question.text):
+        return params.SAME_FACT + params.UPDATE_RIVAL_MOST
+    known, values = asked.terms | other.terms, other.values(asked.terms)
+    gives_value = not other.measures(values).isdisjoint(_measures_given(one, known, asked))
+    qualified = {head for head, word in one.qualified() if word not in known}
+    is_narrowed = any(head in qualified and word not in one.terms for head, word in asked.qualified())
+    signs = (
+        (params.UPDATE_WORD, bool(shared)),
+        (params.UPDATE_FOCUS, _names_focus(one, asked, qualified)),
+        (params.UPDATE_VALUE, bool(shared) and gives_value),
+        (params.UPDATE_OLD_VALUE, any(token.term in one.terms for token in values)),
+        (params.UPDATE_CHANGE, "change" in (one if is_later(note, hit) else other).kinds),
+        (-params.UPDATE_NO_VALUE, bool(values) and not gives_value),
+        (-params.UPDATE_QUALIFIER, is_narrowed),
+    )
+    share = len(shared) / max(len(wanted), 2)  # one word, such as a name, is never the whole of a subject
+    return params.UPDATE_WORDS * share + sum(weight for weight, holds in signs if holds)
+
+
+def is_restated(old: Candidate, new: Candidate, question: Question) -> bool:
+    """The heading is part of the subject, unless it is only a date."""
+    headings = {chunk.heading.removeprefix(str(chunk.date)).lstrip(" >") for chunk in (old, new)} - {""}
+    return len(headings) < 2 and restates(_said(new), _said(old), statement(question.timeless))
+
+
+def predicates(note: Candidate, hit: Candidate, question: Question) -> tuple[Candidate, Candidate]:
+    """The two without their numbers and common subject, which make unrelated notes look alike."""
+    one, other = _said(note), _said(hit)
+    subject = shared_subject(one, other, statement(question.timeless))
+    subject |= {token.term for token in (*one.tokens, *other.tokens) if token.kind in ("number", "day")}
+    return (
+        replace(note, text=one.without(subject), vector=None),
+        replace(hit, text=other.without(subject), vector=None),
+    )
+
+
+def _measures_given(said: Statement, known: Set[str], asked: Statement) -> set[str]:
+    """A capital does not show that a first word is a name, but it may be one if the query asks who."""
+    may_name = asks_who(asked.text) and any(t.is_content and t.term not in known for t in said.tokens[:1])
+    return said.measures(said.values(known)) | ({"name"} if may_name else set())
+
+
+def _names_focus(said: Statement, asked: Statement, qualified: Set[str]) -> bool:
+    """Whether it names the kind of thing asked for. Chinese shows a kind in a word's last character."""
+    focus = [token for token in statement(focus_of(asked.text)).tokens if token.is_content]
+    heads = focus[-1:] if len(focus) == len(focus_of(asked.text)) else focus
+    return bool(heads) and all(token.term in said.terms - qualified for token in heads)
+
+
+def _said(chunk: Candidate) -> Statement:
+    text = plain_text(chunk.text).removeprefix(f"[{chunk.facet.type}] ")
+    return statement((chunk.is_turn and text.partition(": ")[2]) or text)
+
+
+def _terms(said: Statement) -> frozenset[str]:
+    return content_terms(said.text) | (said.terms & {SELF})
+
+
+class Version(NamedTuple):
+    note: Hit
+    evidence: float
+    restates: bool = False  # the same words with another value, which needs no model
+
+
+class Updates:
+    """`pool` holds all candidates of one search, including those below the threshold."""
+
+    def __init__(
+        self, view: IndexView, pool: Sequence[Hit], query: Query, model: QueryVector | None, embed: Embed
+    ) -> None:
+        self._view, self._query, self._model, self._embed = view, query, model, embed
+        self._pool = {hit.chunk.id: hit for hit in pool}
+        self._vectors: dict[str, bytes | None] = {}
+
+    @property
+    def pool(self) -> list[Hit]:
+        return list(self._pool.values())
+
+    async def gather(self, hit: Hit, since: dt.date, until: dt.date, limit: int) -> None:
+        """Add the hit's nearest notes of these days, since a version may share nothing with the query."""
+        model, view = self._model, self._view.between(since, until)
+        terms = sorted(content_terms(hit.chunk.text))[: params.MAX_QUERY_TERMS]
+        vector, near = believable(hit.chunk, model) if model else None, []
+        if model and vector:
+            near += await view.by_vector(replace(model, vector=vector), limit)
+        if not (model and vector) or model.emptiness:
+            near += await view.by_keyword(terms, limit)
+        chunks = await self._view.load({*near} - self._pool.keys(), model.space if model else None)
+        self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
+
+    async def versions(self, hit: Hit, notes: Sequence[Hit], most: int) -> list[Version]:
+        """Weigh the `most` likely of `notes`. Return those that may well be versions, the best first."""
+        found = await asyncio.to_thread(self._shortlist, hit, notes, most)
+        found = await self._undecided(hit, found)
+        pairs = [predicates(version.note.chunk, hit.chunk, self._query.question) for version in found]
+        await self._read([chunk.text for pair in pairs for chunk in pair])
+        alike = [self._likeness(*pair) for pair in pairs]
+        found = [
+            version._replace(evidence=version.evidence + value)
+            for version, value in zip(found, alike, strict=True)
+            if version.restates
+            or value >= params.LATER_LIKENESS
+            or version.evidence + value >= params.SAME_FACT
+        ]
+        beyond_doubt = params.SAME_FACT + params.UPDATE_RIVAL_MOST
+        sure = [hit, *(v.note for v in found if v.restates or v.evidence >= beyond_doubt)]
+        found = await asyncio.to_thread(lambda: [self._less_rivalry(version, sure) for version in found])
+        found.sort(key=lambda v: (-round(v.evidence, DIGITS), v.note.chunk.path, v.note.chunk.position))
+        return [version for version in found if version.evidence >= params.LATER_EVIDENCE]
+
+    def _shortlist(self, hit: Hit, notes: Sequence[Hit], most: int) -> list[Version]:
+        """Each with the evidence of its words alone. The stored vectors choose, since they cost nothing."""
+        chunk, question = hit.chunk, self._query.question
+        notes = [note for note in notes if self._may_pair(note, hit)]
+        alike = zip(likeness(chunk, [note.chunk for note in notes], self._model), notes, strict=True)
+        found, read = [], params.UPDATES_READ[question.timing.asks is not None]
+        for value, note in heapq.nlargest(read, alike, key=lambda pair: pair[0]):
+            words = evidence_in_words(note.chunk, chunk, question)
+            if words is not None and repeat_key(note.chunk) != repeat_key(chunk):
+                if question.timing.asks == "latest" and words >= 0 and note.score >= params.UPDATE_HIT_SCORE:
+                    words += params.UPDATE_HIT
+                restates = is_later(note.chunk, chunk) and is_restated(chunk, note.chunk, question)
+                if restates or value + words >= params.LATER_EVIDENCE:
+                    found.append((value + words, Version(note, words, restates)))
+        best = heapq.nlargest(most, found, key=lambda pair: pair[0])
+        # Among many versions, such as weekly readings, the last and the first need not be the most alike.
+        many = sorted((p for p in found if p[0] >= params.SAME_FACT), key=lambda p: moment(p[1].note.chunk))
+        return list({v.note.chunk.id: v for _, v in (*best, *many[-most:], *many[:1])}.values())
+
+    def _may_pair(self, note: Hit, hit: Hit) -> bool:
+        one, other = note.chunk, hit.chunk
+        return (
+            states_a_fact(note)
+            and (one.date or dt.date.min) <= self._query.today
+            and (is_later(one, other) or is_later(other, one))
+            and share_a_reader(one.facet, other.facet)
+            and (one.speaker == other.speaker or not (one.is_turn and other.is_turn))
+        )
+
+    async def _undecided(self, hit: Hit, found: list[Version]) -> list[Version]:
+        """Leave out the notes of which someone has said that both hold."""
+        keys = tuple(pair_key(hit.chunk.memory or "", v.note.chunk.memory or "") for v in found)
+        verdicts = await self._view.records(Selection(("verdict",), facts=keys)) if keys else []
+        decided = {record.fact for record in verdicts}
+        return [version for version, key in zip(found, keys, strict=True) if key not in decided]
+
+    async def _read(self, texts: Sequence[str]) -> None:
+        unread = sorted({text for text in texts if text} - self._vectors.keys())
+        if unread and self._model:
+            self._vectors.update(zip(unread, await self._embed(self._model.space, unread), strict=True))
+
+    def _likeness(self, *pair: Candidate) -> float:
+        one, other = (replace(chunk, vector=self._vectors.get(chunk.text)) for chunk in pair)
+        return max(likeness(one, [other], self._model)[0], 0)
+
+    def _less_rivalry(self, version: Version, sure: Sequence[Hit]) -> Version:
+        """A note that is nearer to some other earlier note than to this fact is more likely about that."""
+        if version.restates:
+            return version._replace(evidence=max(version.evidence, params.SAME_FACT))
+        note = version.note.chunk
+        own = [hit.chunk for hit in sure if hit.chunk.id != note.id]
+        ids = {chunk.id for chunk in own}
+        rivals = [hit.chunk for hit in self.pool if hit.chunk.id not in ids and is_later(note, hit.chunk)]
+        lead = max(likeness(note, rivals, self._model), default=0) - max(likeness(note, own, self._model))
+        doubt = min(params.UPDATE_RIVAL * max(lead, 0), params.UPDATE_RIVAL_MOST)
+        return version._replace(evidence=version.evidence - doubt)
+
+
+def states_a_fact(hit: Hit) -> bool:
+    """Relations carry their own dates, and a question or an assistant's reply settles nothing."""
+    chunk = hit.chunk
+    is_other = chunk.facet.type == "relation" or chunk.is_question or role_of(chunk) == "assistant"
+    return not (chunk.facet.replaced or is_other)
+
+
+async def with_later_notes(hits: Sequence[Hit], updates: Updates) -> list[Hit]:
+    found = list(hits)
+    for place, hit in enumerate(hits[: params.LATER_UNDER]):
+        if states_a_fact(hit):
+            most = params.UPDATES_WEIGHED if place == 0 else params.LATER_NOTES
+            least = params.LATER_EVIDENCE if place == 0 else params.SAME_FACT
+            versions = await updates.versions(hit, later_than(hit, updates.pool), most)
+            notes = (version.note for version in versions if version.evidence >= least)
+            found[place] = replace(hit, later=without_repeats(notes, params.LATER_NOTES))
+    return found
+
+
+def later_than(hit: Hit, pool: Sequence[Hit]) -> list[Hit]:
+    """Talk returns to a topic without changing it, so one turn is not taken to update another."""
+    old = hit.chunk
+    return [note for note in pool if is_later(note.chunk, old) and not (old.is_turn and note.chunk.is_turn)]
 
 
 async def in_order_asked(hits: Sequence[Hit], updates: Updates, query: Query) -> list[Hit]:
@@ -23,7 +238,7 @@ async def in_order_asked(hits: Sequence[Hit], updates: Updates, query: Query) ->
     best, timing = hits[place], query.question.timing
     since = dt.date.min if timing.earlier else best.chunk.date or dt.date.min
     if since <= query.today:
-        await updates.gather(best, since, query.today, tuning.UPDATES_NEAR[timing.asks is not None])
+        await updates.gather(best, since, query.today, params.UPDATES_NEAR[timing.asks is not None])
     is_updated = False
     if timing.earlier:
         leading = await _earlier_first(best, updates, query)
@@ -66,7 +281,7 @@ async def _earlier_first(best: Hit, updates: Updates, query: Query) -> list[Hit]
 async def _restated_first(best: Hit, updates: Updates) -> list[Hit]:
     """Unasked, only a safe guess is made. A line with no date may be the newer one, so it stays."""
     notes = later_than(best, updates.pool) if best.chunk.date else []
-    versions = await updates.versions(best, notes, tuning.UPDATES_WEIGHED)
+    versions = await updates.versions(best, notes, params.UPDATES_WEIGHED)
     found = [best, *(version.note for version in versions if version.restates)]
     return sorted(found, key=lambda hit: moment(hit.chunk), reverse=True)
 
@@ -77,9 +292,9 @@ async def _same_fact(best: Hit, updates: Updates, query: Query) -> list[Hit]:
     With many versions the wanted one need not be among the candidates, so that end is searched again.
     """
     found, searched = [best], None
-    for _ in range(tuning.UPDATE_ROUNDS):
-        versions = await updates.versions(best, updates.pool, tuning.UPDATES_WEIGHED)
-        found = [best, *(version.note for version in versions if version.evidence >= tuning.SAME_FACT)]
+    for _ in range(params.UPDATE_ROUNDS):
+        versions = await updates.versions(best, updates.pool, params.UPDATES_WEIGHED)
+        found = [best, *(version.note for version in versions if version.evidence >= params.SAME_FACT)]
         found.sort(key=lambda hit: moment(hit.chunk))
         days = [hit.chunk.date for hit in found if hit.chunk.date]
         if len(days) < 2:
@@ -88,7 +303,7 @@ async def _same_fact(best: Hit, updates: Updates, query: Query) -> list[Hit]:
         if end == searched:
             break
         searched = end
-        await updates.gather(best, *end, tuning.UPDATES_NEAR[True])
+        await updates.gather(best, *end, params.UPDATES_NEAR[True])
     return found
 
 

@@ -6,8 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable
 
-from memweave.text.function_words import ENGLISH
-from memweave.text.scripts import UNSPACED, pattern_for
+from memweave.text.tokenizer import ENGLISH, UNSPACED, pattern_for
 
 _WORD = rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+"
 # Short English words are also words of other languages; these are not.

@@ -5,10 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from memweave.exceptions import SecretError
-from memweave.text.secret_looks import by_look
-from memweave.text.secret_places import by_place
-from memweave.text.secret_shapes import by_shape
-from memweave.text.secret_values import labels_an_id
+from memweave.text.secret_rules import by_look, by_place, by_shape, labels_an_id
 
 
 def secrets_in(text: str, *, is_id: bool = False) -> list[tuple[int, int, str]]:

@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Literal, NamedTuple
 
-from memweave.text.function_words import is_function_word
+from memweave.text.date_ranges import MONTH_NAMES, WEEKDAYS, folded_in_place
 from memweave.text.language import is_foreign
-from memweave.text.periods import MONTH_NAMES, WEEKDAYS, folded_in_place
-from memweave.text.words import Word, located_words, normalize
+from memweave.text.tokenizer import Word, is_function_word, located_words, normalize
 
 Kind = Literal["number", "day", "name", "negation", "change", "self", "grammar", "topic"]
 _VALUES: tuple[Kind, ...] = ("number", "day", "name")

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from memweave.transcripts import claude, codex, cursor, exports, gemini, messages
-from memweave.transcripts.files import Reading, Source
-from memweave.transcripts.log import Log, Said, whole_turns
+from memweave.transcripts import agent_logs, exports
+from memweave.transcripts.base import Log, Said, whole_turns
+from memweave.transcripts.json_stream import Reading, Source
 
 _TRIED_RECORDS = 2000  # a log may open with many records of bookkeeping
 
@@ -23,14 +23,14 @@ class Format(NamedTuple):
 
 
 FORMATS = {  # in the order in which they are tried on a record
-    "claude": Format(claude.is_claude, claude.read_claude, claude.claude_logs),
-    "codex": Format(codex.is_codex, codex.read_codex, codex.codex_logs),
-    "gemini": Format(gemini.is_gemini, gemini.read_gemini, gemini.gemini_logs),
-    "cursor": Format(cursor.is_cursor, cursor.read_cursor, cursor.cursor_logs),
+    "claude": Format(agent_logs.is_claude, agent_logs.read_claude, agent_logs.claude_logs),
+    "codex": Format(agent_logs.is_codex, agent_logs.read_codex, agent_logs.codex_logs),
+    "gemini": Format(agent_logs.is_gemini, agent_logs.read_gemini, agent_logs.gemini_logs),
+    "cursor": Format(agent_logs.is_cursor, agent_logs.read_cursor, agent_logs.cursor_logs),
     "chatgpt": Format(exports.is_chatgpt, exports.read_chatgpt),
     "claude-ai": Format(exports.is_claude_ai, exports.read_claude_ai),
     "mem0": Format(exports.is_mem0, exports.read_mem0),
-    "messages": Format(messages.is_messages, messages.read_messages),
+    "messages": Format(exports.is_messages, exports.read_messages),
 }
 
 

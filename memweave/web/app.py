@@ -15,16 +15,14 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from memweave.api.store import MemWeave
+from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
 from memweave.memories.writer import recording
 from memweave.types import to_json
-from memweave.web.actions import Actions
-from memweave.web.guard import Access, Guard
-from memweave.web.hosting import Listener
-from memweave.web.undo import Undoable
-from memweave.web.views import Views
+from memweave.web.review_routes import Views
+from memweave.web.server import Access, Guard, Listener
+from memweave.web.write_routes import Actions, Undoable
 
 log = logging.getLogger(__name__)
 

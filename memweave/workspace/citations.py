@@ -18,13 +18,13 @@ from pathlib import Path
 from typing import Any
 
 from memweave.core import validation
-from memweave.core.caller import working_folder
-from memweave.core.limits import MAX_CITATIONS
+from memweave.core.request_context import working_folder
+from memweave.core.validation import MAX_CITATIONS
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode_settings, split_lines
-from memweave.workspace.checkout import checkout_of
-from memweave.workspace.folder import read_bytes
+from memweave.workspace.git import checkout_of
+from memweave.workspace.workspace import read_bytes
 
 _PLACE = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?", re.DOTALL)
 

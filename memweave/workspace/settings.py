@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, chosen_settings, setting_types
-from memweave.core.caller import absolute, variables, working_folder
-from memweave.core.naming import is_ollama, is_remote
+from memweave.core.names import is_ollama, is_remote
+from memweave.core.request_context import absolute, variables, working_folder
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
 from memweave.text.encoding import NotTextError, decode_settings
-from memweave.workspace.checkout import checkout_of, in_main_worktree
+from memweave.workspace.git import checkout_of, in_main_worktree
 from memweave.workspace.trust import Boundary
 
 log = logging.getLogger(__name__)

@@ -1,26 +1,34 @@
-"""The list of what was erased, which keeps an import, a hook or a merge from bringing it back.
+"""What purges leave behind, so that no import, hook, merge or work in flight brings the text back.
 
-It stands beside the chats, with a line for each tombstone. Nothing in it is derived from the erased text.
+The tombstones stand beside the chats, one to a line. Nothing in them is derived from the erased text.
 """
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
+import os
 import re
 from collections.abc import Collection, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from memweave.core import places
-from memweave.workspace.saving import Save, contents, save
+from memweave.core import paths
+from memweave.exceptions import PurgedError, StorageError
+from memweave.workspace.atomic import Save, contents, save
+from memweave.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from memweave.workspace.folder import Workspace
+    from memweave.workspace.workspace import Workspace
 
-TOMBSTONES = f"{places.CHATS}/.erased"
+TOMBSTONES = f"{paths.CHATS}/.erased"
 CONVERSATION, MEMORY = "conversation", "memory"  # the kinds that are no turn's `via`
 NONE = "-"
 
 _MARKED_ID = re.compile(rb"<!-- mem id=([\w-]+)")
+
+_KEPT = 200
+_ANY, _WHOLE, _PART = "*", "whole", "part"
 
 
 class Tombstone(NamedTuple):
@@ -45,7 +53,7 @@ def read_tombstones(workspace: Workspace, sessions: Collection[str]) -> list[Tom
 
 def add_tombstones(workspace: Workspace, tombstones: Iterable[Tombstone]) -> None:
     """The caller holds the write lock."""
-    from memweave.workspace.layout import prepare_for_chats
+    from memweave.workspace.init import prepare_for_chats
 
     if lines := b"".join(f"{' '.join(map(str, tombstone))}\n".encode() for tombstone in tombstones):
         prepare_for_chats(workspace)
@@ -73,4 +81,58 @@ def revive(workspace: Workspace, ids: Collection[str]) -> None:
 
 
 def _path(workspace: Workspace) -> str:
-    return places.personal_path(TOMBSTONES) if workspace.boundary.personal_folder() else TOMBSTONES
+    return paths.personal_path(TOMBSTONES) if workspace.boundary.personal_folder() else TOMBSTONES
+
+
+def log_purge(
+    workspace: Workspace, user: str | None, agent: str | None, conversation: str | None, *, is_whole: bool
+) -> None:
+    """None stands for any. `is_whole` says that all of it was erased. The caller holds the write lock."""
+    names = [_digest(name) if name else _ANY for name in (user, agent, conversation)]
+    line = " ".join([os.urandom(6).hex(), *names, _WHOLE if is_whole else _PART])
+    file = _file(workspace)
+    with contextlib.suppress(OSError, StorageError):  # a full disk stops that other work too
+        file.touch(0o600)
+        if len(lines := _lines(workspace)) > 2 * _KEPT:
+            save([Save(file, contents(file), "\n".join([*lines[-_KEPT:], ""]).encode("latin-1"))])
+        with file.open("a", encoding="ascii") as log:
+            log.write(f"{line}\n")
+
+
+class PurgeWatch:
+    """Tells whether a scope's conversation has been purged since this was made. Every method blocks."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._before = workspace, set(_lines(workspace))
+
+    def is_touched(self, user: str | None, agent: str | None, conversation: str | None) -> bool:
+        """Whether anything of it may have been erased."""
+        return bool(self._since(user, agent, conversation))
+
+    def check(self, user: str | None, agent: str | None, conversation: str | None) -> None:
+        """Raise PurgedError if all of it was erased."""
+        if _WHOLE in self._since(user, agent, conversation):
+            raise PurgedError("its user or conversation was purged meanwhile, so the rest was not stored")
+
+    def _since(self, *names: str | None) -> list[str]:
+        own = [_digest(name or "") for name in names]
+        purges = (line.split()[1:] for line in _lines(self._workspace) if line not in self._before)
+        return [
+            purge[-1]
+            for purge in purges
+            if purge and all(name in (_ANY, digest) for name, digest in zip(purge, own, strict=False))
+        ]
+
+
+def _file(workspace: Workspace) -> Path:
+    return workspace.state / "purges.log"
+
+
+def _lines(workspace: Workspace) -> list[str]:
+    with contextlib.suppress(OSError):
+        return _file(workspace).read_text("latin-1").splitlines()
+    return []
+
+
+def _digest(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]

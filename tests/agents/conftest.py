@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from memweave.providers.hub import _cache
-from memweave.workspace.state import cache_folder
+from memweave.embeddings.download import _cache
+from memweave.workspace.state_dir import cache_folder
 from tests.support import Folder, run_cli
 
 EVENTS = {

@@ -12,9 +12,9 @@ import filelock
 import pytest
 
 from benchmarks import prompts
-from memweave.agents.faults import read_faults
-from memweave.core.tools import AGENTS
-from memweave.memories.block import tokens
+from memweave.agents.hook import read_faults
+from memweave.context.budget import tokens
+from memweave.core.names import AGENTS
 from tests.agents.conftest import Project, Talk
 from tests.servers import scripted_server
 from tests.support import Folder, run_cli, run_mem, start_mem

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from memweave.workspace.user_records import user_record
+from memweave.workspace.trust import user_record
 from tests.agents.conftest import Project, Talk
 from tests.support import Folder, run_cli, run_mem, start_mem
 

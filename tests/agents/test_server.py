@@ -14,7 +14,7 @@ import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from memweave import ConfigError
-from memweave.agents.faults import read_faults
+from memweave.agents.hook import read_faults
 from memweave.integrations.tools import MemoryTools
 from tests.agents.conftest import Project, Talk
 from tests.support import Folder, run_cli, start_mem

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.agents.adapters import ADAPTERS
-from memweave.agents.json_text import JsonText
+from memweave.agents.settings_files import JsonText
 from memweave.agents.setup import hook_entries
-from memweave.core.tools import AGENTS, IMPORT_FORMATS
+from memweave.core.names import AGENTS, IMPORT_FORMATS
 from memweave.transcripts.formats import FORMATS
 from tests.agents.conftest import Talk, through_shell
 from tests.support import REPOSITORY, Folder, run_cli

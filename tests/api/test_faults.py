@@ -12,8 +12,8 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.soak import soak
 from memweave import StorageError
-from memweave.workspace import folder as reading
-from memweave.workspace import saving
+from memweave.workspace import atomic
+from memweave.workspace import workspace as reading
 from tests.parts import program
 from tests.support import run_mem, texts
 
@@ -49,7 +49,7 @@ async def test_disk_that_fills_between_two_files_changes_neither(folder, keyword
 
     folder.note("memory/facts.md", "One.")
     before = folder.snapshot()
-    monkeypatch.setattr(saving.os, "fsync", fsync)
+    monkeypatch.setattr(atomic.os, "fsync", fsync)
     with pytest.raises(StorageError, match="No space left on device; nothing was changed"):
         await keyword_memory.remember_many(["Two.", {"text": "Three.", "type": "episodic"}])
     assert folder.snapshot() == before
@@ -91,14 +91,14 @@ async def test_file_that_vanishes_between_scan_and_read_is_left_out(
 
 
 async def test_file_deleted_during_a_write_is_not_brought_back(folder, keyword_memory, monkeypatch):
-    file, prepare = folder.note("memory/facts.md", "Deleted on purpose."), saving._prepare
+    file, prepare = folder.note("memory/facts.md", "Deleted on purpose."), atomic._prepare
 
     def deleting(item):
         prepare(item)
         if item.old:
             file.unlink()
 
-    monkeypatch.setattr(saving, "_prepare", deleting)
+    monkeypatch.setattr(atomic, "_prepare", deleting)
     await keyword_memory.remember("The kiln is hot.")
     assert [memory.text for memory in await keyword_memory.list_memories()] == ["The kiln is hot."]
 

@@ -35,7 +35,7 @@ MANY = """
 import asyncio, os, resource, sys
 from memweave import MemWeave, load_config
 from memweave.index.sqlite import sharing
-from memweave.providers.onnx import OnnxEmbeddings
+from memweave.embeddings.onnx import OnnxEmbeddings
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 sharing.IDLE_SECONDS, loads, load = 1, [], OnnxEmbeddings._load

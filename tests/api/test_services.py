@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave import ConfigError, MemoryNotFoundError, MemWeave, UserRequiredError
-from memweave.core.conditions import meets_all, split, stored
-from memweave.indexer import freshness
+from memweave.core.filters import meets_all, split, stored
+from memweave.indexer import change_tracker
 from tests.support import Folder, WordCounts, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -191,8 +191,8 @@ async def test_a_large_workspace_stays_fresh_without_scans_and_purges_in_place(
     secret = await memory.remember("Zyzzyva quokka.", user="u7")
     for _ in range(8):
         assert texts(await memory.search("zyzzyva", user="u7"))[0] == secret.text
-    scans, scan = [], freshness.FileIndexer._scan
-    monkeypatch.setattr(freshness.FileIndexer, "_scan", lambda self: scans.append(1) or scan(self))
+    scans, scan = [], change_tracker.FileIndexer._scan
+    monkeypatch.setattr(change_tracker.FileIndexer, "_scan", lambda self: scans.append(1) or scan(self))
 
     folder.write("memory/users/u9.md", "- Now shared: marmalade.\n")
     (folder.root / "memory/users/u8.md").rename(folder.root / "memory/users/moved.md")

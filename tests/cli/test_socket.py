@@ -11,16 +11,16 @@ from pathlib import Path
 
 import pytest
 
-from memweave.agents.faults import read_faults
-from memweave.cli import client
+from memweave.agents.hook import read_faults
+from memweave.cli import socket_client
 from tests.support import SOFTWARE_NOTES, Folder, run_mem, start_mem
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="it needs Unix sockets")]
 
 
 def sockets(folder):
-    prefix = client.socket_prefix(client.identity(), str(folder.root))
-    return list(Path(client.socket_folder()).glob(f"{prefix}*"))
+    prefix = socket_client.socket_prefix(socket_client.identity(), str(folder.root))
+    return list(Path(socket_client.socket_folder()).glob(f"{prefix}*"))
 
 
 @contextlib.contextmanager
@@ -40,7 +40,7 @@ def running(folder, command="watch", *flags):
 
 def mem(*arguments, env=None, given="", status=0, **options):
     """What a command prints, and whether a server did the work."""
-    variables = {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": str(Path(client.__file__).parents[2])}
+    variables = {"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": str(Path(socket_client.__file__).parents[2])}
     process = start_mem(*arguments, env=variables | (env or {}), stdin=subprocess.PIPE, **options)
     out, err = process.communicate(given, timeout=120)
     assert process.returncode == status, err
@@ -138,7 +138,7 @@ def test_a_folder_that_others_can_enter_is_not_used(tmp_path):
     (tmp_path / "open").mkdir()
     (tmp_path / "open").chmod(0o755)
     (tmp_path / "link").symlink_to("own")
-    assert [client.is_private(str(tmp_path / name)) for name in ("own", "open", "link")] == [
+    assert [socket_client.is_private(str(tmp_path / name)) for name in ("own", "open", "link")] == [
         True,
         False,
         False,

@@ -15,7 +15,7 @@ from memweave.cli import cli
 from memweave.config import EmbeddingConfig, QueryConfig
 from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
 from memweave.integrations.tools import MemoryTools
-from memweave.search.strategy import RawSearchRow as StrategyRow
+from memweave.search.retrieval import RawSearchRow as StrategyRow
 from memweave.types import SearchResult
 
 DAY = dt.date(2026, 6, 17)

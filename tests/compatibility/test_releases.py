@@ -11,7 +11,7 @@ import pytest
 import memweave
 from memweave.arguments import RememberArguments
 from memweave.config import setting_types
-from memweave.integrations.tool_specs import TOOLS
+from memweave.integrations.tool_schemas import TOOLS
 from memweave.types import to_json
 from tests.cli.reference import commands
 from tests.support import run_python

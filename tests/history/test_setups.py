@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from memweave import ConfigError, GitError, StorageError
-from memweave.history import finding
+from memweave.history import repository
 from memweave.workspace import git as process
 from tests.support import Folder, run_cli, run_mem
 
@@ -166,7 +166,7 @@ async def test_submodule_is_compared_from_the_recorded_commit(folder, open_memor
 async def test_link_that_is_not_followed_is_named(folder, open_memory, caplog, monkeypatch, refused):
     other = link_to_another(folder)
     if refused:
-        monkeypatch.setattr(finding, "follow_memory_link", lambda workspace: None)
+        monkeypatch.setattr(repository, "follow_memory_link", lambda workspace: None)
     else:
         shutil.rmtree(other.root / ".git")
     other.note("notes/a.md", "Behind the link.")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.index.compact import compacted, distances, expanded, rounded
+from memweave.index.quantization import compacted, distances, expanded, rounded
 
 
 def unit_vectors(seed, dimensions, peak=0):

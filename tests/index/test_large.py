@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from memweave.core.filters import Filters
 from memweave.core.records import QueryVector
-from memweave.core.scope import Filters
 from tests.support import WordCounts, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -68,7 +68,7 @@ async def test_search_answers_before_a_large_backlog_is_embedded_and_index_resum
 
 
 async def test_unchanged_folder_is_not_compared_file_by_file(folder, open_memory, monkeypatch):
-    monkeypatch.setattr("memweave.workspace.scan._CLOCK_TICK_NS", 0)
+    monkeypatch.setattr("memweave.workspace.discovery._CLOCK_TICK_NS", 0)
     folder.note("memory/a.md", "The kiln is hot.")
     memory = await open_memory(embedding__model="none")
     await memory.index()

@@ -7,7 +7,8 @@ import pytest
 
 from benchmarks.postgres_server import PASSWORD, PostgresServer
 from memweave import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
-from memweave.index.postgres import schema, vectors, view
+from memweave.index.postgres import reader as view
+from memweave.index.postgres import schema, vectors
 from tests.index.test_large import LINES
 from tests.parts import started
 from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, Folder, WordCounts, run_mem, start_mem, texts

@@ -7,8 +7,8 @@ import pytest
 from rank_bm25 import BM25Okapi
 
 from memweave import MemoryConfig, MemWeave, MemWeaveError, StorageError
-from memweave.core.scope import Filters
-from memweave.index.compact import expanded
+from memweave.core.filters import Filters
+from memweave.index.quantization import expanded
 from tests.support import SOFTWARE_NOTES, WordCounts, run_python, start_mem, texts
 
 INDEX = ".memweave/index.sqlite"
@@ -36,8 +36,8 @@ async def test_fts5_ranks_as_rank_bm25_does(folder, keyword_memory):
 async def test_matches_kept_in_memory_rank_as_fts5_does_through_edits(folder, keyword_memory, monkeypatch):
     chance = random.Random(11)
     vocabulary = [f"w{letter}{other}" for letter in "bcdf" for other in "bcdfg"]
-    monkeypatch.setattr("memweave.index.sqlite.postings._SEARCHES_FIRST", 0)
-    monkeypatch.setattr("memweave.index.sqlite.postings._MOST_STALE", 150)
+    monkeypatch.setattr("memweave.index.sqlite.cache._SEARCHES_FIRST", 0)
+    monkeypatch.setattr("memweave.index.sqlite.cache._MOST_STALE", 150)
     index = (await keyword_memory._opened()).index
     for _ in range(14):
         lines = (" ".join(chance.choices(vocabulary, k=chance.randint(1, 12))) for _ in range(40))
@@ -48,7 +48,7 @@ async def test_matches_kept_in_memory_rank_as_fts5_does_through_edits(folder, ke
         for filters in (Filters(), Filters(user="an")):
             query, answers = chance.sample(vocabulary, 3), []
             for few in (0, 10**9):
-                monkeypatch.setattr("memweave.index.sqlite.postings.FEW_MATCHES", few)
+                monkeypatch.setattr("memweave.index.sqlite.cache.FEW_MATCHES", few)
                 async with index.view(filters) as view:
                     answers.append(await view.by_keyword(query, 10))
             assert answers[0] == answers[1]

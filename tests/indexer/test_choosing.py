@@ -7,11 +7,11 @@ import threading
 
 import pytest
 
-from memweave.core.naming import DEFAULT_MODEL as ENGLISH
-from memweave.core.naming import MULTILINGUAL_MODEL as MULTILINGUAL
-from memweave.indexer import choosing, indexer
-from memweave.providers import onnx
-from memweave.providers.embedder import Embedder
+from memweave.core.names import DEFAULT_MODEL as ENGLISH
+from memweave.core.names import MULTILINGUAL_MODEL as MULTILINGUAL
+from memweave.embeddings import onnx
+from memweave.embeddings.embedder import Embedder
+from memweave.indexer import indexer, vectors
 from tests.servers import failure, scripted_server
 from tests.support import SOFTWARE_NOTES, Folder, run_mem, texts
 
@@ -109,7 +109,7 @@ async def test_foreign_question_over_english_notes_borrows_the_model_if_it_is_he
         texts(await memory.search("Ai bị dị ứng đậu phộng?")) == [ALLERGY]
         and await model_of(memory) == ENGLISH
     )
-    monkeypatch.setattr(choosing, "is_at_hand", lambda *_, **__: False)
+    monkeypatch.setattr(vectors, "is_at_hand", lambda *_, **__: False)
     assert await (await open_memory()).search("Ai bị dị ứng đậu phộng?") == []
 
 
@@ -134,7 +134,7 @@ async def test_search_answers_by_meaning_during_the_download_and_the_embedding(
         return await model_of(memory) == MULTILINGUAL
 
     monkeypatch.setattr(Embedder, held, {"load": load, "documents": documents}[held])
-    monkeypatch.setattr(choosing, "is_at_hand", lambda *_, **__: False)
+    monkeypatch.setattr(vectors, "is_at_hand", lambda *_, **__: False)
     write(folder, 1, 3)
     try:
         await memory.search("anything")
@@ -150,7 +150,7 @@ async def test_search_answers_by_meaning_during_the_download_and_the_embedding(
 async def test_closing_does_not_wait_for_a_download(folder, memory, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(Embedder, "load", lambda self: released.wait(600))
-    monkeypatch.setattr(choosing, "is_at_hand", lambda *_, **__: False)
+    monkeypatch.setattr(vectors, "is_at_hand", lambda *_, **__: False)
     write(folder, 1, 3)
     await memory.search("anything")
     await asyncio.wait_for(memory.close(), 60)

@@ -5,8 +5,8 @@ import shutil
 import apsw
 import pytest
 
-from memweave.indexer.parsing import Parser
-from memweave.providers.onnx import OnnxEmbeddings
+from memweave.embeddings.onnx import OnnxEmbeddings
+from memweave.indexer.parse_pool import Parser
 from tests.support import REPOSITORY, texts
 
 
@@ -25,11 +25,11 @@ async def test_workers_parse_as_this_process_does(folder, keyword_memory, monkey
     alone = await keyword_memory.index()
     expected, parsed_here, parse = stored_rows(folder), [], Parser._parse
 
-    monkeypatch.setattr("memweave.indexer.parsing.LARGE_JOB_BYTES", 0)
-    monkeypatch.setattr("memweave.indexer.parsing.usable_cores", lambda: 2)
+    monkeypatch.setattr("memweave.indexer.parse_pool.LARGE_JOB_BYTES", 0)
+    monkeypatch.setattr("memweave.indexer.parse_pool.usable_cores", lambda: 2)
     monkeypatch.setattr(Parser, "_parse", lambda *given: parsed_here.append(given[1].path) or parse(*given))
     if not workers_start:
-        monkeypatch.setattr("memweave.indexer.parsing._WORKER", "raise SystemExit(1)")
+        monkeypatch.setattr("memweave.indexer.parse_pool._WORKER", "raise SystemExit(1)")
     together = await keyword_memory.rebuild_index()
     assert stored_rows(folder) == expected and together.files_failed == alone.files_failed == 1
     assert (set(parsed_here) <= {"memory/binary.md"}) == workers_start
@@ -41,7 +41,7 @@ async def test_vectors_of_a_large_backlog_score_like_the_exact_ones(folder, open
     exact = await memory.search("how are payments retried?", min_score=0)
 
     used, for_bulk = [], OnnxEmbeddings.for_bulk
-    monkeypatch.setattr("memweave.indexer.embeddings.BULK_CHUNKS", 0)
+    monkeypatch.setattr("memweave.indexer.vectors.BULK_CHUNKS", 0)
     monkeypatch.setattr(OnnxEmbeddings, "for_bulk", lambda model: used.append(model) or for_bulk(model))
     await memory.rebuild_index()
     quick = await memory.search("how are payments retried?", min_score=0, max_results=50)

@@ -6,8 +6,8 @@ import signal
 
 import pytest
 
-from memweave.workspace import events
-from memweave.workspace import folder as workspace_folder
+from memweave.indexer import change_tracker
+from memweave.workspace import workspace as workspace_folder
 from tests.support import WordCounts, start_mem, texts
 
 
@@ -132,13 +132,15 @@ def test_watch_command_reports_and_ends_on_ctrl_c(folder):
 
 @pytest.mark.parametrize("sign", ["no events at all", "a network mount"])
 async def test_edits_are_seen_where_events_do_not_come(folder, watch, monkeypatch, tmp_path, sign):
-    dispatch, device = events.Events.dispatch, folder.root.stat().st_dev
+    dispatch, device = change_tracker.Events.dispatch, folder.root.stat().st_dev
     if sign == "a network mount":  # it reports this machine's changes, such as the marker, but no others
         mounts = tmp_path / "mountinfo"
         mounts.write_text(f"36 25 {os.major(device)}:{os.minor(device)} / /mnt rw - nfs4 host:/notes rw\n")
-        monkeypatch.setattr(events, "_MOUNTS", mounts)
+        monkeypatch.setattr(change_tracker, "_MOUNTS", mounts)
     local = ".memweave-sync" if sign == "a network mount" else "\0"
-    monkeypatch.setattr(events.Events, "dispatch", lambda self, e: local in e.src_path and dispatch(self, e))
+    monkeypatch.setattr(
+        change_tracker.Events, "dispatch", lambda self, e: local in e.src_path and dispatch(self, e)
+    )
     monkeypatch.setattr("memweave.indexer.watcher.DISTRUST_SECONDS", 3600)
     folder.note("memory/a.md", "The kiln is cold.")
     memory = await watch(sync__on_search=False)

@@ -12,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from memweave import MemWeave, load_config
-from memweave.integrations.tool_specs import TOOLS
+from memweave.integrations.tool_schemas import TOOLS
 from tests.support import Folder, fetch, run_mem, serving, start_mem
 
 TOKEN = "a-token-for-tests"

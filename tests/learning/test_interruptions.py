@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from memweave.workspace import saving
+from memweave.workspace import atomic
 from tests.learning.conftest import chat
 
 SAID = "I work at Zeppelin Works."
@@ -25,7 +25,7 @@ async def holds(memory):
 
 @pytest.mark.parametrize("saved", range(5))
 async def test_run_that_dies_between_any_two_files_is_whole_after_the_next(mw, monkeypatch, saved):
-    publish, left = saving._publish, iter(range(saved))
+    publish, left = atomic._publish, iter(range(saved))
 
     def dying(item):
         if next(left, None) is None:
@@ -33,7 +33,7 @@ async def test_run_that_dies_between_any_two_files_is_whole_after_the_next(mw, m
         publish(item)
 
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(saving, "_publish", dying)
+        patch.setattr(atomic, "_publish", dying)
         await mw.learn(chat(SAID), user="an")
     await mw.learn(chat(SAID), user="an")
     assert await holds(mw) == (["An works at Zeppelin Works."], ["Zeppelin Works"])

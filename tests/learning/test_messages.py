@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave import ConfigError
-from memweave.learning.messages import exchanges, read_transcript, read_turns
+from memweave.learning.exchanges import exchanges, read_transcript, read_turns
 from memweave.text.redaction import SecretFilter
 
 PLAIN = [{"role": "user", "content": "Tôi ở Huế."}, {"role": "assistant", "content": "好的。"}]

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.markdown.blocks import read_blocks
-from memweave.markdown.chunks import cut
+from memweave.markdown.chunker import cut
 from memweave.markdown.frontmatter import read_front_matter
 from memweave.markdown.note import read_note
-from memweave.markdown.sizes import ChunkSize
-from memweave.text.size import estimate_tokens
+from memweave.markdown.version import ChunkSize
+from memweave.text.splitter import estimate_tokens
 
 SIZE = ChunkSize(200, 40)
 STARTS = ["", "", "- ", "  - ", "1. ", "# ", "## ", "> ", "    ", "| ", "\t", "• ", "- [ ] "]

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from memweave.markdown import folding
+from memweave.markdown import partial_parse
 from memweave.markdown.note import read_note
 
 ENTRIES = [
@@ -103,6 +103,6 @@ async def test_a_private_memory_stays_apart_from_the_entry_above_it(folder, mw):
 async def test_a_long_list_inside_an_entry_is_not_folded(folder, mw):
     long = "Stock:\n" + "\n".join(f"- jar number {number}" for number in range(300))
     folder.write("MEMORY.md", joined([f"{long}\n\nCounted in May. <!-- mem id=stock -->", "Last."]))
-    assert folding.fold(folder.read("MEMORY.md").encode(), ["stock"]) is None
+    assert partial_parse.fold(folder.read("MEMORY.md").encode(), ["stock"]) is None
     await mw.update("stock", "Sold out.")
     assert folder.read("MEMORY.md") == "Sold out. <!-- mem id=stock rev=2 -->\n§\nLast."

@@ -2,10 +2,9 @@ import re
 
 import pytest
 
-from memweave.memories.block import tokens
-from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM
-from memweave.providers.tokenizer import Tokenizer
+from memweave.context.budget import tokens
+from memweave.embeddings.download import QUIETLY, model_folder
+from memweave.embeddings.onnx import MINILM, Tokenizer
 from tests.support import TODAY, Folder, run_cli
 
 pytestmark = pytest.mark.usefixtures("each_backend")

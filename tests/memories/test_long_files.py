@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memweave import StorageError
+from memweave.core.filters import Filters
 from memweave.core.records import ANY_STATUS, Selection
-from memweave.core.scope import Filters
-from memweave.markdown import folding, note
+from memweave.markdown import note, partial_parse
 from memweave.markdown.note import read_note
 
 ODD_LINES = [
@@ -72,7 +72,7 @@ def messy_file(chance):
 
 @pytest.fixture
 def short_folds(monkeypatch):
-    monkeypatch.setattr(folding, "LEAST_BYTES", 60)
+    monkeypatch.setattr(partial_parse, "LEAST_BYTES", 60)
 
 
 @settings(max_examples=400)
@@ -80,7 +80,7 @@ def short_folds(monkeypatch):
 def test_lines_that_are_not_folded_read_as_in_the_whole_file(short_folds, seed):
     chance = random.Random(seed)
     data, wanted = messy_file(chance), f"m{chance.randrange(30)}x"
-    if folded := folding.fold(data, [wanted]):
+    if folded := partial_parse.fold(data, [wanted]):
         assert folded.unfolded(folded.data) == data and wanted.encode() in folded.data
         whole, part = (read_note("memory/a.md", text.decode("utf-8-sig")) for text in (data, folded.data))
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from memweave import MemoryConfig, SyncMemWeave, VectorConfig
 from memweave.markdown.blocks import parse_blocks, read_blocks
-from memweave.markdown.entries import Entry
-from memweave.markdown.fields import with_values
+from memweave.markdown.entry import Entry
+from memweave.markdown.mark import with_values
 from memweave.markdown.note import read_note
 
 TRICKY = [

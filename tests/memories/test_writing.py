@@ -168,17 +168,17 @@ async def test_write_after_any_ending_is_its_own_memory(folder, mw, ending):
 
 
 async def test_editors_save_during_a_write_is_kept(folder, mw, monkeypatch):
-    from memweave.workspace import saving
+    from memweave.workspace import atomic
 
     folder.note(FACTS, "One.")
-    prepare, saves = saving._prepare, ["Two."]
+    prepare, saves = atomic._prepare, ["Two."]
 
     def interrupted(item):
         prepare(item)
         if saves:
             folder.note(FACTS, "One.", saves.pop())
 
-    monkeypatch.setattr(saving, "_prepare", interrupted)
+    monkeypatch.setattr(atomic, "_prepare", interrupted)
     await mw.remember("Three.")
     assert await listed(mw) == ["One.", "Two.", "Three."]
 

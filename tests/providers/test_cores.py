@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from memweave.providers.cores import usable_cores
+from memweave.core.system import usable_cores
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 

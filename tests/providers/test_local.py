@@ -9,9 +9,9 @@ import pytest
 
 from memweave import ConfigError
 from memweave.config import DEFAULT_MODEL
-from memweave.core.naming import MULTILINGUAL_MODEL, choose_model
-from memweave.providers.hub import QUIETLY, model_folder
-from memweave.providers.onnx import MINILM, MULTILINGUAL, OnnxEmbeddings
+from memweave.core.names import MULTILINGUAL_MODEL, choose_model
+from memweave.embeddings.download import QUIETLY, model_folder
+from memweave.embeddings.onnx import MINILM, MULTILINGUAL, OnnxEmbeddings
 from tests.servers import scripted_server
 from tests.support import REPOSITORY, SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
 
@@ -55,7 +55,7 @@ def test_multilingual_vectors_match_sentence_transformers():
 async def test_vectors_that_the_extra_made_in_version_1_are_kept(folder, open_memory, monkeypatch):
     folder.note("MEMORY.md", *SAMPLES)
     with monkeypatch.context() as patch:
-        patch.setattr("memweave.core.naming._BUILT_IN", {})
+        patch.setattr("memweave.core.names._BUILT_IN", {})
         earlier = await open_memory(embedding__model=MULTILINGUAL_MODEL)
         assert (await earlier.index()).embeddings_computed and (await earlier.status()).provider != "onnx"
     assert (await (await open_memory()).index()).embeddings_computed == 0

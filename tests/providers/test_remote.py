@@ -3,7 +3,7 @@ import time
 import pytest
 
 from memweave import ConfigError
-from memweave.core.naming import served
+from memweave.core.names import served
 from tests.servers import embeddings, failure, scripted_server
 from tests.support import SOFTWARE_NOTES, texts
 

@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from memweave import ConfigError
-from memweave.index.postgres.view import PostgresView
-from memweave.index.sqlite.view import SqliteView
+from memweave.index.postgres.reader import PostgresView
+from memweave.index.sqlite.reader import SqliteView
 from tests.support import SOFTWARE_NOTES, WordCounts, places, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")

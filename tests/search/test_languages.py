@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 
 from memweave import Entity
-from memweave.core.naming import DEFAULT_MODEL, MULTILINGUAL_MODEL
+from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MODEL
 from memweave.learning.entities import Names
 from memweave.learning.extract import Triple
 from tests.support import texts

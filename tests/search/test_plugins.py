@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from memweave import SearchError, StrategyError
-from memweave.search.strategy import RawSearchRow
+from memweave.search.retrieval import RawSearchRow
 from tests.support import SOFTWARE_NOTES, WordCounts, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.text.encoding import NotTextError, decode
-from memweave.workspace.lines import Lines
+from memweave.workspace.splice import Lines
 
 
 @given(

@@ -1,4 +1,4 @@
-from memweave.text.labels import ROLES, label
+from memweave.text.speakers import ROLES, label
 
 NAMES = {
     "assistant": "Assistant, AI, Bot, Agent, Model, ChatGPT, Codex, Gemini, Cursor, Claude, Trợ lý, 助手",

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.text.chinese import simplified
 from memweave.text.language import accented_share, is_foreign
+from memweave.text.tokenizer import simplified
 
 
 @pytest.mark.parametrize(

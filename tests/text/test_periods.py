@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.text.periods import read_timing
+from memweave.text.date_ranges import read_timing
 from tests.support import TODAY
 
 PERIODS = {

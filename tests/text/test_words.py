@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memweave.text.display import printable
-from memweave.text.facts import fact_key
-from memweave.text.words import normalize, terms
+from memweave.text.fingerprint import fact_key
+from memweave.text.tokenizer import normalize, terms
 
 
 @pytest.mark.parametrize(

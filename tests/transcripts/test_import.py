@@ -11,13 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memweave import ConfigError, StorageError
-from memweave.learning import importing
-from memweave.memories import chats
+from memweave.memories import chats, import_logs
 from memweave.memories.chats import Chats
-from memweave.transcripts import files
-from memweave.transcripts.cleaning import own_words
+from memweave.transcripts import json_stream
+from memweave.transcripts.base import Log
 from memweave.transcripts.formats import FORMATS, read_file, read_log
-from memweave.transcripts.log import Log
+from memweave.transcripts.sanitize import own_words
 from tests.support import Folder
 from tests.transcripts.samples import DOCUMENTS, EPOCH, LINES, MEM0, SAID, SAMPLES, as_lines, claude
 
@@ -174,8 +173,8 @@ async def test_interrupted_import_resumes_where_it_stopped(mw, saved, monkeypatc
             raise StorageError("the disk is full")
         return await store(self, lines, purges, **options)
 
-    monkeypatch.setattr(importing, "_BATCH_LINES", 2)
-    monkeypatch.setattr(importing, "_ONE_CONVERSATION", 1)
+    monkeypatch.setattr(import_logs, "_BATCH_LINES", 2)
+    monkeypatch.setattr(import_logs, "_ONE_CONVERSATION", 1)
     monkeypatch.setattr(Chats, "store", failing)
     with pytest.raises(StorageError):
         await mw.import_history(file)
@@ -230,7 +229,7 @@ async def test_long_conversation_goes_on_in_further_files_in_order(mw, saved, mo
 
 
 async def test_line_past_the_limit_is_skipped_and_reported(mw, saved, monkeypatch):
-    monkeypatch.setattr(files, "MAX_LOG_LINE_CHARS", 1000)
+    monkeypatch.setattr(json_stream, "MAX_LOG_LINE_CHARS", 1000)
     done = await mw.import_history(saved(as_lines([claude("user", "x" * 200_000)]) + SAMPLES["claude"]))
     assert done.imported == 4 and done.skipped["lines of over 1,000 characters"] == 1
 

@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 
 from memweave import StorageError
-from memweave.core.limits import MAX_FILE_BYTES, MAX_LOG_LINE_CHARS
-from memweave.transcripts import files
-from memweave.transcripts.files import Reading, Source
+from memweave.core.validation import MAX_FILE_BYTES, MAX_LOG_LINE_CHARS
+from memweave.transcripts import json_stream
+from memweave.transcripts.json_stream import Reading, Source
 
 NAMED = f"limit of {MAX_LOG_LINE_CHARS:,} characters"
 TOO_MANY = MAX_LOG_LINE_CHARS + 200_000
@@ -54,8 +54,8 @@ def test_refusal_comes_after_few_pieces_and_before_the_end():
             return super().read(size)
 
     text = Counted('["' + "a" * 2 * MAX_LOG_LINE_CHARS + '"]')
-    with pytest.raises(files._TooLongError):
-        list(files._items(text))
+    with pytest.raises(json_stream._TooLongError):
+        list(json_stream._items(text))
     assert text.pieces < 30 and text.tell() < TOO_MANY
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.web.rendering import to_html
-from memweave.web.views import Views
+from memweave.web.render import to_html
+from memweave.web.review_routes import Views
 from tests.support import fetch, run_mem, serving
 
 

@@ -92,7 +92,7 @@ async def test_file_without_permission_is_named(folder, keyword_memory, caplog, 
             raise PermissionError(13, "Permission denied")
         return open(location, *arguments)
 
-    monkeypatch.setattr("memweave.workspace.folder.open", guarded, raising=False)
+    monkeypatch.setattr("memweave.workspace.workspace.open", guarded, raising=False)
     folder.note("memory/locked.md", "The kiln is cold.")
     folder.note("memory/open.md", "The kiln is hot.")
     assert texts(await keyword_memory.search("kiln")) == ["The kiln is hot."]

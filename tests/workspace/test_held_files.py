@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from memweave import StorageError
-from memweave.workspace import saving
-from memweave.workspace.saving import FileChangedError, Save, contents, save
+from memweave.workspace import atomic
+from memweave.workspace.atomic import FileChangedError, Save, contents, save
 
 pytestmark = pytest.mark.parametrize("new", [b"new", None], ids=["replace", "delete"])
 
@@ -27,8 +27,8 @@ def held(folder, monkeypatch):
 
         return refuse_or_act
 
-    monkeypatch.setattr(saving, "_FILES_CAN_BE_HELD", True)
-    monkeypatch.setattr(saving, "time", SimpleNamespace(sleep=lambda seconds: state.on_pause()))
+    monkeypatch.setattr(atomic, "_FILES_CAN_BE_HELD", True)
+    monkeypatch.setattr(atomic, "time", SimpleNamespace(sleep=lambda seconds: state.on_pause()))
     monkeypatch.setattr(os, "replace", refusing(os.replace))
     monkeypatch.setattr(Path, "unlink", refusing(Path.unlink))
     return state

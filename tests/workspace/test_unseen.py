@@ -7,7 +7,7 @@ import pytest
 
 from memweave import StorageError
 from memweave.integrations.tools import MemoryTools
-from memweave.workspace import saving
+from memweave.workspace import atomic
 
 EDITOR = """
 import itertools, select, sys, time
@@ -41,7 +41,7 @@ async def test_no_save_of_an_editor_that_appends_in_place_is_lost(folder, mw, ho
 
 
 async def test_file_that_an_editor_rewrites_in_place_at_the_last_moment_keeps_both(folder, mw, monkeypatch):
-    stored, replace = await mw.remember("The kiln is blue."), saving.os.replace
+    stored, replace = await mw.remember("The kiln is blue."), atomic.os.replace
     file = folder.root / stored.path
 
     def too_late(source, target):
@@ -49,7 +49,7 @@ async def test_file_that_an_editor_rewrites_in_place_at_the_last_moment_keeps_bo
         file.write_text(f"- Typed above.\n{file.read_text()}")
         replace(source, target)
 
-    monkeypatch.setattr(saving.os, "replace", too_late)
+    monkeypatch.setattr(atomic.os, "replace", too_late)
     await mw.update(stored.id, "The kiln is green.")
     assert [memory.text for memory in await mw.list_memories()] == ["Typed above.", "The kiln is green."]
 

@@ -1,4 +1,4 @@
-"""`Index` on PostgreSQL."""
+"""`Index` on PostgreSQL, and the table of workspaces that says which checkout may write each."""
 
 from __future__ import annotations
 
@@ -9,35 +9,31 @@ import hashlib
 import os
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from psycopg import sql
 
 from memweave.core.concurrency import both, file_lock
-from memweave.core.limits import SMALL_INDEX_CHUNKS
-from memweave.core.places import is_personal
-from memweave.core.records import (
-    Backlog,
-    FileRecord,
-    FileRows,
-    IndexState,
-    IndexTotals,
-    Passage,
-    VectorSpace,
-)
-from memweave.core.scope import Filters
-from memweave.exceptions import ReadOnlyError, StorageError
-from memweave.index.postgres import documents, vectors, workspaces
-from memweave.index.postgres.address import Address
+from memweave.core.filters import Filters
+from memweave.core.paths import is_personal
+from memweave.core.records import Backlog, FileRecord, FileRows, IndexState, IndexTotals, Passage, VectorSpace
+from memweave.core.validation import SMALL_INDEX_CHUNKS
+from memweave.exceptions import CorruptIndexError, ReadOnlyError, StorageError
+from memweave.index.postgres import vectors, writer
+from memweave.index.postgres.connection import Address, ConnectionLostError, Server
+from memweave.index.postgres.reader import PostgresView, Snapshot
 from memweave.index.postgres.schema import TABLES, Connection, rows, stored_version
-from memweave.index.postgres.server import ConnectionLostError, Server
 from memweave.index.postgres.vectors import store
-from memweave.index.postgres.view import PostgresView, Snapshot
-from memweave.index.postgres.workspaces import ABSENT, REBUILT, Claim
 from memweave.text.display import one_line, storable
-from memweave.workspace.folder import Workspace
+from memweave.workspace.workspace import Workspace
+
+ABSENT = 0  # no row has this id, so reading it finds nothing
+
+REBUILT = "\nrebuilt by "  # joins a workspace's name and a checkout into the name of a rebuild
+_DELETED = "the new index was deleted before it was complete"
+_TAKE_OVER = "`mem rebuild-index --take-over` moves the indexing here"
 
 T = TypeVar("T")
 
@@ -49,6 +45,86 @@ _LACKS_FILES = (
 _NO_FILES = "{} has no notes, so taking over would empty the index of the workspace {}; it was left alone"
 _INDEXER_MARKER = "postgres.indexer"
 _BULK_CHUNKS = 2_000  # a write of this many chunks makes the planner's statistics stale
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A workspace's name, and the checkout that asks."""
+
+    name: str
+    checkout: str
+    id: int | None = None  # of a rebuild's rows; a write fails if the name now stands for others
+
+    def refusal(self, holder: str | None) -> str | None:
+        if holder in (None, self.checkout):
+            return None
+        return f"the workspace {self.name} is indexed from {holder}, and only read here; {_TAKE_OVER}"
+
+
+async def find(db: Connection, claim: Claim) -> int:
+    found = await rows(db, "SELECT id FROM workspaces WHERE name = %s", (claim.name,))
+    return int(found[0][0]) if found else ABSENT
+
+
+async def state(db: Connection, claim: Claim) -> IndexState:
+    query = """
+        SELECT coalesce(generation, 0), coalesce(id, 0), scan, checkout,
+            current_setting('transaction_read_only')::boolean OR NOT has_table_privilege('workspaces',
+            'UPDATE')
+        FROM (SELECT) one LEFT JOIN workspaces ON name = %s"""
+    [(generation, epoch, scan, holder, frozen)] = await rows(db, query, (claim.name,))
+    return IndexState(
+        generation, scan, "this database is read-only here" if frozen else claim.refusal(holder), epoch
+    )
+
+
+async def lock(db: Connection, claim: Claim, *, claiming: bool = False) -> int:
+    """Start a write. The first checkout to index a file keeps the workspace; no other may change it."""
+    query = """
+        INSERT INTO workspaces AS w (name, checkout) VALUES (%s, %s) ON CONFLICT (name)
+        DO UPDATE SET generation = excluded.generation, checkout = coalesce(w.checkout, excluded.checkout)
+        RETURNING id, checkout"""
+    [(workspace, holder)] = await rows(db, query, (claim.name, claim.checkout if claiming else None))
+    if refusal := claim.refusal(holder):
+        raise ReadOnlyError(refusal)
+    if claim.id not in (None, workspace):
+        raise CorruptIndexError(_DELETED)
+    return int(workspace)
+
+
+async def swap(db: Connection, claim: Claim, rebuilt: Claim, new: int, *, take_over: bool) -> None:
+    """Give the rebuilt rows the workspace's name in one transaction. The old rows get the temporary name."""
+    async with db.transaction():
+        if take_over:
+            await db.execute(
+                "UPDATE workspaces SET checkout = %s WHERE name = %s", (claim.checkout, claim.name)
+            )
+        if (old := await lock(db, claim)) != new:  # equal if an earlier attempt already succeeded
+            if await find(db, rebuilt) != new:
+                raise CorruptIndexError(_DELETED)
+            for workspace, name in ((old, f"{rebuilt.name} (old)"), (new, claim.name), (old, rebuilt.name)):
+                await db.execute("UPDATE workspaces SET name = %s WHERE id = %s", (name, workspace))
+
+
+async def sharing(db: Connection, claim: Claim, memory_ids: Collection[str]) -> list[Claim]:
+    """List this workspace's unfinished rebuilds, and the other workspaces that hold one of these memories."""
+    query = """
+        SELECT name, coalesce(checkout, '') FROM workspaces w WHERE name != %s AND (starts_with(name, %s)
+            OR EXISTS (SELECT FROM records WHERE workspace = w.id AND memory = ANY (%s)))"""
+    return [
+        Claim(*row) for row in await rows(db, query, (claim.name, claim.name + REBUILT, list(memory_ids)))
+    ]
+
+
+async def delete(db: Connection, claim: Claim) -> None:
+    if (workspace := await find(db, claim)) == ABSENT:
+        return
+    await vectors.drop_hnsw(db, workspace)
+    async with db.transaction():
+        # This row first: deleting it waits for a write under way, whose rows then go too.
+        await db.execute("DELETE FROM workspaces WHERE id = %s", (workspace,))
+        for table in TABLES:
+            await db.execute(f"DELETE FROM {table} WHERE workspace = %s".encode(), (workspace,))
 
 
 class PostgresIndex:
@@ -112,17 +188,15 @@ class PostgresIndex:
             raise ReadOnlyError(_NO_FILES.format(self._workspace.root, self._claim.name))
         draft = replace(self._claim, name=f"{self._claim.name}{REBUILT}{self._claim.checkout}")
         async with self._locked("postgres.rebuild.lock"):
-            await self._server.run(lambda db: workspaces.delete(db, draft))  # left by a killed rebuild
+            await self._server.run(lambda db: delete(db, draft))  # left by a killed rebuild
             try:
-                new = await self._server.run(lambda db: workspaces.lock(db, draft, claiming=take_over))
+                new = await self._server.run(lambda db: lock(db, draft, claiming=take_over))
                 yield PostgresIndex(self._workspace, self._server, replace(draft, id=new))
                 async with self.writing():
-                    await self._server.run(
-                        lambda db: workspaces.swap(db, self._claim, draft, new, take_over=take_over)
-                    )
+                    await self._server.run(lambda db: swap(db, self._claim, draft, new, take_over=take_over))
             finally:
                 with contextlib.suppress(StorageError):
-                    await self._server.run(lambda db: workspaces.delete(db, draft))
+                    await self._server.run(lambda db: delete(db, draft))
 
     async def check(self) -> list[str]:
         """Only check that the server can be reached: PostgreSQL guards its own integrity."""
@@ -143,15 +217,15 @@ class PostgresIndex:
         await self._server.run(lambda db: db.execute(update, (fingerprint, self._claim.name, generation)))
 
     async def stamps(self) -> dict[str, str]:
-        return await self._read(documents.stamps)
+        return await self._read(writer.stamps)
 
     async def files(self, paths: Collection[str] | None = None) -> list[FileRecord]:
-        return await self._read(documents.files, paths)
+        return await self._read(writer.files, paths)
 
     async def apply(
         self, updates: Sequence[FileRows], touched: Sequence[FileRecord], removed: Sequence[str]
     ) -> None:
-        await self._write(documents.apply, updates, touched, removed, claiming=True)
+        await self._write(writer.apply, updates, touched, removed, claiming=True)
         if sum(len(update.chunks) for update in updates) >= _BULK_CHUNKS:
             await self._server.run(_analyse_if_grown)
 
@@ -180,9 +254,9 @@ class PostgresIndex:
     async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         unreached = ["PostgreSQL's write-ahead log and backups, and its data files until VACUUM FULL"]
         async with self.writing():  # a rebuild that is running finds its rows gone, and starts again
-            for other in await self._server.run(lambda db: workspaces.sharing(db, self._claim, memory_ids)):
+            for other in await self._server.run(lambda db: sharing(db, self._claim, memory_ids)):
                 if other.name.startswith(self._claim.name + REBUILT) or _has_moved(other):
-                    await self._server.run(functools.partial(workspaces.delete, claim=other))
+                    await self._server.run(functools.partial(delete, claim=other))
                 else:
                     unreached.append(f"the PostgreSQL workspace {one_line(other.name)}, which has a copy")
         await self._write(vectors.erase_released)
@@ -191,7 +265,7 @@ class PostgresIndex:
         return unreached
 
     async def repeated_ids(self) -> dict[str, list[str]]:
-        return await self._read(documents.repeated_ids)
+        return await self._read(writer.repeated_ids)
 
     async def drop_vectors(self) -> None:
         await self._write(vectors.drop)
@@ -202,7 +276,7 @@ class PostgresIndex:
             await self._write(lambda db, workspace: db.execute(update, (tokens, workspace)))
 
     async def totals(self) -> IndexTotals:
-        return await self._read(documents.totals)
+        return await self._read(writer.totals)
 
     @contextlib.asynccontextmanager
     async def _locked(self, name: str) -> AsyncIterator[None]:
@@ -225,7 +299,7 @@ class PostgresIndex:
         return True
 
     async def _state_of(self, claim: Claim) -> IndexState:
-        state = await self._server.run(lambda db: workspaces.state(db, claim))
+        state = await self._server.run(lambda db: state(db, claim))
         return replace(state, read_only=_READ_ONLY) if self._config.postgres.read_only else state
 
     async def _begin_reading(self, db: Connection) -> tuple[int, int, int, int]:
@@ -239,7 +313,7 @@ class PostgresIndex:
 
     async def _read(self, work: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         async def located(db: Connection) -> T:
-            return await work(db, await workspaces.find(db, self._claim), *arguments)
+            return await work(db, await find(db, self._claim), *arguments)
 
         return await self._server.run(located)
 
@@ -249,7 +323,7 @@ class PostgresIndex:
 
         async def in_transaction(db: Connection) -> T:
             async with db.transaction():
-                return await work(db, await workspaces.lock(db, self._claim, claiming=claiming), *arguments)
+                return await work(db, await lock(db, self._claim, claiming=claiming), *arguments)
 
         return await self._server.run(in_transaction)
 

@@ -8,8 +8,8 @@ from typing import Literal, cast
 
 import apsw
 
-from memweave.index.compact import compacted
-from memweave.text.words import JOINERS
+from memweave.index.quantization import compacted
+from memweave.text.tokenizer import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
 VERSION = 4  # an earlier index is migrated, and a later one is rebuilt

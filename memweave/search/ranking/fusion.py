@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from memweave.core.records import Candidate, QueryVector
-from memweave.providers.vectors import cosines
-from memweave.search.question import Question
-from memweave.search.ranking import tuning
-from memweave.search.ranking.keywords import KeywordScorer
-from memweave.search.ranking.scales import legibility, meanings
+from memweave.embeddings.base import cosines
+from memweave.search.query import Question
+from memweave.search.ranking import params
+from memweave.search.ranking.bm25 import KeywordScorer
+from memweave.search.ranking.similarity import legibility, meanings
 
 
 class Match(NamedTuple):
@@ -29,8 +29,8 @@ def noise_level(chunks: int, question: Question) -> float:
 
     It grows with the number of lines.
     """
-    level = tuning.NOISE + tuning.NOISE_GROWTH * math.log(max(chunks, 1))
-    return level * (tuning.REQUEST_NOISE if question.about == "user" else 1)
+    level = params.NOISE + params.NOISE_GROWTH * math.log(max(chunks, 1))
+    return level * (params.REQUEST_NOISE if question.about == "user" else 1)
 
 
 def fuse(
@@ -43,7 +43,7 @@ def fuse(
     vectors, blank = [chunk.vector for chunk in chunks], [None] * len(chunks)
     similarities: Sequence[float | None] = cosines(vector.vector, vectors) if vector else blank
     alike = meanings(vector.vector, vectors, vector, similarities) if vector else blank
-    matches, knee = [], tuning.REQUEST_KNEE if question.about == "user" else tuning.KEYWORD_KNEE
+    matches, knee = [], params.REQUEST_KNEE if question.about == "user" else params.KEYWORD_KNEE
     for chunk, cosine, likeness in zip(chunks, similarities, alike, strict=True):
         trust = meaning = 0.0
         if vector and likeness is not None:
@@ -52,8 +52,8 @@ def fuse(
             meaning = trust * max(likeness, 0)
         gains = keywords.gains(chunk) if keywords else None
         words = sum(gains or ())
-        weight, alone = min(1, 2 - 2 * vector_share), tuning.KEYWORDS_ALONE * words**1.5
-        beside_cosine = weight * tuning.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
+        weight, alone = min(1, 2 - 2 * vector_share), params.KEYWORDS_ALONE * words**1.5
+        beside_cosine = weight * params.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
         by_keyword = trust * beside_cosine + (1 - trust) * alone
         coverage = keywords.coverage(gains) if keywords and gains else 0.0
         if vector and vector.emptiness and math.isclose(coverage, 1):

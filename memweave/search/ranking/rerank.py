@@ -1,20 +1,60 @@
-"""Rerank the best hits with a cross-encoder."""
+"""Reorder the best hits: with a cross-encoder, for variety (MMR), and without repeats."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 
+from memweave.core.records import Candidate, QueryVector
+from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import EmbeddingError
-from memweave.markdown.plain import plain_text
-from memweave.providers.rerank import Reranker
-from memweave.search.ranking import tuning
-from memweave.search.ranking.hits import Hit, best_first, score_of
+from memweave.markdown.inline import plain_text
+from memweave.search.ranking import params
+from memweave.search.ranking.score import Hit, best_first, score_of
+from memweave.search.ranking.similarity import likeness
+from memweave.text.fingerprint import fact_key
 from memweave.text.language import english_share
+from memweave.types import EPISODIC
+
+_SELF_CONTAINED = 4  # terms; a shorter line, such as "Port 443", means what its heading and file say
+
+_MOST_PLACES = 100  # each position costs a pass over all hits, and variety matters only near the top
 
 log = logging.getLogger(__name__)
 
 _PROMPT_CHARS = 200  # the end of the turn before, to which a short reply refers
+
+
+def without_repeats(hits: Iterable[Hit], wanted: int) -> list[Hit]:
+    """Keep the first of equal lines, up to `wanted` hits."""
+    kept: dict[Hashable, Hit] = {}
+    for hit in hits:
+        if len(kept) == wanted:
+            break
+        kept.setdefault(repeat_key(hit.chunk), hit)
+    return list(kept.values())
+
+
+def repeat_key(chunk: Candidate) -> Hashable:
+    facet = chunk.facet
+    day = chunk.date if chunk.is_turn or facet.type == EPISODIC else None  # the same words, but another event
+    setting = (chunk.context, chunk.path) if len(chunk.terms.split()) < _SELF_CONTAINED else None
+    scope = (facet.user, facet.agent, facet.namespace, facet.metadata, facet.replaced)
+    return fact_key(plain_text(chunk.text).removeprefix(f"[{facet.type}] ")), scope, day, setting
+
+
+def diversify(hits: Sequence[Hit], relevance: float, wanted: int, model: QueryVector | None) -> list[Hit]:
+    """Reorder the first `wanted` places. Scores stay as they are."""
+    waiting = [(hit, 0.0) for hit in hits]  # each with its likeness to the nearest one chosen
+    chosen: list[Hit] = []
+    while waiting and len(chosen) < min(wanted, _MOST_PLACES):
+        worths = [relevance * hit.score - (1 - relevance) * alike for hit, alike in waiting]
+        best, alike = waiting.pop(worths.index(max(worths)))
+        chosen.append(replace(best, parts={**best.parts, "mmr_likeness": alike}))
+        to_best = likeness(best.chunk, [hit.chunk for hit, _ in waiting], model)
+        waiting = [(hit, max(old, new)) for (hit, old), new in zip(waiting, to_best, strict=True)]
+    return [*chosen, *(hit for hit, _ in waiting)]
 
 
 def rerank(hits: Sequence[Hit], query: str, model: Reranker) -> list[Hit]:
@@ -23,13 +63,13 @@ def rerank(hits: Sequence[Hit], query: str, model: Reranker) -> list[Hit]:
         log.warning("the reranker %s reads only English; the order is left as it is", model.name)
         return list(hits)
     hits = best_first(hits)
-    head, tail = hits[: tuning.RERANKED], hits[tuning.RERANKED :]
+    head, tail = hits[: params.RERANKED], hits[params.RERANKED :]
     try:
         logits = model.logits(query, [_passage(hit) for hit in head])
     except EmbeddingError as error:
         log.warning("%s; the results are not reranked", error)
         return hits
-    gains = (tuning.RERANK_WEIGHT * max(logit - tuning.RERANK_FLOOR, 0) for logit in logits)
+    gains = (params.RERANK_WEIGHT * max(logit - params.RERANK_FLOOR, 0) for logit in logits)
     read = [
         hit.rescored("rerank", score_of(hit.strength + gain, 1))
         for hit, gain in zip(head, gains, strict=True)

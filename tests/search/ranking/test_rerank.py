@@ -1,9 +1,9 @@
 import pytest
 
 from memweave.config import DEFAULT_RERANKER
+from memweave.embeddings.cross_encoder import Reranker
+from memweave.embeddings.download import QUIETLY
 from memweave.exceptions import ModelUnavailableError
-from memweave.providers.hub import QUIETLY
-from memweave.providers.rerank import Reranker
 from tests.support import SOFTWARE_NOTES, texts
 
 QUESTION = "How many people live in Berlin?"
@@ -29,7 +29,7 @@ async def test_missing_reranker_leaves_the_results(folder, keyword_memory, monke
     def offline(*_, **__):
         raise ModelUnavailableError("cannot download the reranker")
 
-    monkeypatch.setattr("memweave.providers.rerank.model_folder", offline)
+    monkeypatch.setattr("memweave.embeddings.cross_encoder.model_folder", offline)
     folder.note("MEMORY.md", ANSWER)
     assert texts(await keyword_memory.search("Berlin", rerank=True)) == [ANSWER]
     assert "not reranked" in caplog.text

@@ -1,0 +1,107 @@
+"""What memweave needs to know about a coding agent. The defaults are the protocol that most of them share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from memweave.transcripts.base import dig
+
+Kind = Literal["start", "prompt", "answer", "stop", "compact", "end"]
+
+# The time limit that a hook is registered with, and the seconds after which it gives up by itself.
+LIMITS: dict[Kind, tuple[int, float]] = {
+    "start": (10, 6),
+    "prompt": (10, 5),
+    "answer": (10, 6),
+    "stop": (10, 6),
+    "compact": (10, 3),
+    "end": (3, 1),
+}
+NO_HOOKS = "MEMWEAVE_NO_HOOKS"  # makes every hook return at once
+
+
+class Event(NamedTuple):
+    kind: Kind
+    name: str  # as the agent calls it
+    conversation: str
+    folder: str
+    source: str = ""  # of a start: startup, resume, compact and so on
+    turn: str = ""
+    prompt: str = ""
+    answer: str = ""
+    transcript: str = ""
+    sent: str = ""  # its time, where the agent gives one
+
+
+class OneShot(NamedTuple):
+    """How to ask an agent one question, in an empty folder, with no hooks."""
+
+    command: list[str]
+    given: str = ""  # on standard input
+    variables: Mapping[str, str] = {}
+    files: Mapping[str, str] = {}
+
+
+class Adapter(ABC):
+    name: ClassVar[str]  # also that of its logs' format
+    title: ClassVar[str]
+    approval: ClassVar[str]  # what the agent will still ask of the user
+    events: ClassVar[Mapping[str, Kind]] = {
+        "SessionStart": "start",
+        "UserPromptSubmit": "prompt",
+        "Stop": "answer",
+        "PreCompact": "compact",
+        "SessionEnd": "end",
+    }
+    unregistered: ClassVar[tuple[str, ...]] = ("PreCompact",)  # a start follows it
+    turn_key: ClassVar[str] = ""
+    hooks_header: ClassVar[Mapping[str, Any]] = {}  # what else its hooks' file must hold
+    allows_comments: ClassVar[bool] = False
+    answers_hold_remarks: ClassVar[bool] = False  # made before tool calls; its log has the final answer alone
+    summary_tag: ClassVar[str] = ""  # shows a compaction in the log of an agent that sends no such event
+
+    @abstractmethod
+    def files(self, project: Path | None) -> tuple[Path, Path]:
+        """The files that hold its hooks and its MCP servers: the project's, or else the user's."""
+
+    @abstractmethod
+    def one_shot(self, prompt: str) -> OneShot: ...
+
+    def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
+        return {"hooks": [{"type": "command", "command": command, "timeout": seconds}]}
+
+    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+        return {"command": command[0], "args": command[1:]}
+
+    def event(self, payload: Mapping[str, Any]) -> Event | None:
+        """Read a hook's input. None stands for an event that calls for nothing."""
+        name = dig(payload, str, "hook_event_name")
+        if name not in self.events:
+            return None
+
+        def first(*keys: str) -> str:
+            return next(filter(None, (dig(payload, str, key) for key in keys)), "")
+
+        roots = [root for root in dig(payload, list, "workspace_roots") if isinstance(root, str)]
+        return Event(
+            self.events[name],
+            name,
+            conversation=first("conversation_id", "session_id"),
+            folder=roots[0] if roots else first("cwd"),
+            source=first("source"),
+            turn=first(self.turn_key),
+            prompt=first("prompt"),
+            answer=first("last_assistant_message", "prompt_response", "text"),
+            transcript=first("transcript_path"),
+            sent=first("timestamp"),
+        )
+
+    def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
+        """`context` is for the model and `notice` for the user. Either may be empty."""
+        reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
+        if context:
+            reply["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": context}
+        return reply

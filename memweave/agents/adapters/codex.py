@@ -1,0 +1,47 @@
+"""Codex CLI."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from memweave.agents.adapters.base import NO_HOOKS, Adapter, OneShot
+from memweave.transcripts.agent_logs import codex_home
+
+# Codex starts an MCP server with few variables. These say where memweave's own files and its model are.
+_PASSED_ON = (
+    *(
+        "XDG_CONFIG_HOME",
+        "XDG_CACHE_HOME",
+        "XDG_STATE_HOME",
+        "HF_HOME",
+        "HF_HUB_CACHE",
+        "HF_ENDPOINT",
+        "CODEX_HOME",
+    ),
+    *(
+        NO_HOOKS,
+        "MEMWEAVE_WORKSPACE",
+        "MEMWEAVE_BACKEND",
+        "MEMWEAVE_DATABASE_URL",
+        "MEMWEAVE_EMBEDDING_MODEL",
+    ),
+)
+
+
+class Codex(Adapter):
+    name, title, turn_key = "codex", "Codex", "turn_id"
+    approval = (
+        "Codex silently skips hooks until you approve them: start it, trust the project, and run /hooks."
+    )
+
+    def files(self, project: Path | None) -> tuple[Path, Path]:
+        folder = project / ".codex" if project else codex_home()
+        return folder / "hooks.json", folder / "config.toml"
+
+    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+        return super().server_entry(command, project) | {"env_vars": list(_PASSED_ON)}
+
+    def one_shot(self, prompt: str) -> OneShot:
+        alone = ["--disable", "hooks", "--ephemeral", "--skip-git-repo-check", "-s", "read-only"]
+        return OneShot(["codex", "exec", *alone, "-"], prompt)

@@ -1,0 +1,43 @@
+"""Gemini CLI."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from memweave.agents.adapters.base import Adapter, Event, Kind, OneShot
+from memweave.transcripts.agent_logs import SUMMARY_TAG, gemini_home
+
+
+class Gemini(Adapter):
+    name, title, summary_tag = "gemini", "Gemini CLI", SUMMARY_TAG
+    approval = "Gemini CLI runs a project's hooks and MCP server only in a folder that you trust."
+    events: ClassVar[Mapping[str, Kind]] = {
+        "SessionStart": "start",
+        "BeforeAgent": "prompt",
+        "AfterAgent": "answer",
+        "PreCompress": "compact",
+        "SessionEnd": "end",
+    }
+    unregistered = ("PreCompress",)  # it fires before every request to the model
+    allows_comments = answers_hold_remarks = True
+
+    def files(self, project: Path | None) -> tuple[Path, Path]:
+        settings = (project / ".gemini" if project else gemini_home()) / "settings.json"
+        return settings, settings
+
+    def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
+        return super().hook_entry(command, 1000 * seconds)
+
+    def event(self, payload: Mapping[str, Any]) -> Event | None:
+        return None if payload.get("trigger") == "auto" else super().event(payload)
+
+    def one_shot(self, prompt: str) -> OneShot:
+        # It would attach the file that follows an @. The chat is JSON, where this escape means the same.
+        return OneShot(
+            ["gemini", "-p", "Do as the text above says."],
+            prompt.replace("@", "\\u0040"),
+            {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"},
+            {".gemini/settings.json": '{"hooksConfig": {"enabled": false}}'},
+        )

@@ -1,0 +1,271 @@
+"""An open workspace: build the index, the models and the searcher, run calls on them, and close them."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import importlib
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+from memweave.config import MemoryConfig
+from memweave.core.concurrency import abandon
+from memweave.core.filters import is_chat, require_user
+from memweave.core.protocols import EmbeddingProvider, LanguageModel
+from memweave.core.request_context import DeclinedError, caveat, collected_caveats, remote
+from memweave.core.validation import require
+from memweave.embeddings.cross_encoder import Reranker
+from memweave.embeddings.download import Downloads
+from memweave.embeddings.embedder import make_embedder, make_multilingual
+from memweave.exceptions import StorageError
+from memweave.index.factory import make_index, with_recovery
+from memweave.indexer import Indexer
+from memweave.memories import retractions
+from memweave.search.query import Query, make_query
+from memweave.search.searcher import Plugins, Searcher, merged
+from memweave.types import SearchResults
+from memweave.workspace.settings import load_config, variable, with_inherited
+from memweave.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from memweave.api.services import Operations
+    from memweave.learning.learn import Learner
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Part = TypeVar("Part")
+Facade = TypeVar("Facade", bound="Openable")
+
+
+class Extensions(NamedTuple):
+    """The objects that a program has plugged in."""
+
+    embedding_provider: EmbeddingProvider | None
+    language_model: LanguageModel | None
+    plugins: Plugins
+
+
+class Runtime:
+    def __init__(self, config: MemoryConfig, extensions: Extensions) -> None:
+        """This reads the disk, so call it in a thread."""
+        self.config = config = with_inherited(config)
+        self._extensions = extensions
+        self.workspace = Workspace(config)
+        embedder = make_embedder(config, extensions.embedding_provider)
+        self.reranker = Reranker(config.query.rerank.model, Downloads.of(config))
+        self.workspace.create()
+        self.index = make_index(self.workspace)
+        self.indexer = Indexer(self.workspace, self.index, embedder, make_multilingual(config, embedder))
+        self.searcher = Searcher(self.index, self.indexer, extensions.plugins, self.reranker)
+        self._operations: Operations | None = None
+        self._learner: Learner | None = None
+        self._others: dict[Path, Runtime] = {}
+        self._opening_other = asyncio.Lock()
+
+    @classmethod
+    async def opened(cls, config: MemoryConfig, extensions: Extensions) -> Runtime:
+        runtime = await asyncio.to_thread(cls, config, extensions)
+        try:
+            await runtime.index.open()
+            if runtime.config.sync.watch:
+                await (await runtime.operations()).watcher.start()
+            if minutes := runtime.config.sync.interval_minutes:
+                (await runtime.operations()).watcher.start_timer(minutes)
+        except BaseException:
+            await runtime.close()
+            raise
+        return runtime
+
+    async def close(self) -> None:
+        if self._learner:
+            await self._learner.close()
+        for other in self._others.values():
+            await other.close()
+        if self._operations:
+            await self._operations.watcher.stop()
+        await self.indexer.freshness.close()
+        if self.indexer.models:
+            await self.indexer.models.close()
+        await self.index.close()
+        self.reranker.close()
+
+    @property
+    def watching(self) -> bool:
+        return self._operations is not None and self._operations.watcher.active
+
+    async def itself(self) -> Runtime:
+        return self
+
+    async def operations(self) -> Operations:
+        """Imported on first use and in a thread, so that neither a search nor the event loop waits for it."""
+        if self._operations is None:
+            module = await asyncio.to_thread(importlib.import_module, "memweave.api.services")
+            self._operations = self._operations or module.Operations(
+                self.index, self.indexer, self.searcher, self.search
+            )
+        return self._operations
+
+    async def learner(self) -> Learner:
+        if self._learner is None:
+            module = await asyncio.to_thread(importlib.import_module, "memweave.learning.learn")
+            parts, model = await self.operations(), self._extensions.language_model
+            self._learner = self._learner or module.Learner(
+                parts.writer, parts.catalog, parts.rememberer, self.indexer, model
+            )
+        return self._learner
+
+    async def search(
+        self, text: str, keywords: Mapping[str, Any], *, is_prompt: bool = False
+    ) -> SearchResults:
+        """Search this workspace, and those that the option or the setting `also` names."""
+        query = await asyncio.to_thread(make_query, text, keywords, self.config)
+        require_user(self.config.require_user, query.filters)
+        query = query.as_prompt() if is_prompt else query
+        with collected_caveats() as caveats:
+            found, also = [await self._search_here(query)], query.options.also
+            for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
+                other = await self._other(root)
+                found.append(await with_recovery(other.index, functools.partial(other._search_here, query)))
+        results = merged(found, query.options.max_results)
+        results.warnings = tuple(caveats)
+        return results
+
+    async def _search_here(self, query: Query) -> SearchResults:
+        """What was forgotten does not come back as a turn that once said it."""
+        results = await self.searcher.search(query)
+        if not query.options.history and any(is_chat(line) for hit in results for line in (hit, *hit.later)):
+            forgotten = await retractions.forgotten_memories(self.index.view, query.filters)
+            share = retractions.LOOSELY if query.is_prompt else retractions.CLOSELY
+            results[:] = await asyncio.to_thread(retractions.without_retracted, results, forgotten, share)
+        return results
+
+    def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:
+        if named and remote.get():  # a server opens no folder on a request's word
+            raise DeclinedError
+        own, roots = Path(os.path.realpath(self.workspace.root)), []
+        for folder in self.config.also if named is None else named:
+            root = Path(os.path.realpath((own if named is None else Path()) / os.path.expanduser(folder)))
+            if named is None and self.workspace.boundary.blocked(os.path.expanduser(folder)):
+                continue  # it has become a link since the settings were loaded
+            if root.is_dir():
+                roots.append(root)
+            elif named is None:  # a shared setting may name a folder that only some people have
+                caveat(f"the workspace {root} in the setting `also` does not exist; left out")
+            else:
+                raise StorageError(f"the workspace {root} does not exist")
+        return [root for root in dict.fromkeys(roots) if root != own]
+
+    async def _other(self, root: Path) -> Runtime:
+        async with self._opening_other:
+            if root not in self._others:
+                overrides: dict[str, object] = {"progress": self.config.progress, "db_path": None}
+                if not self.config.embedding.background_download:
+                    overrides["embedding.background_download"] = False
+                if self.config.unattended:
+                    overrides |= {"unattended": True, "lock_timeout": self.config.lock_timeout}
+                if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):
+                    overrides["workspace_id"] = None  # that variable names this workspace, not the other
+                config = await asyncio.to_thread(load_config, root, overrides)
+                self._others[root] = await Runtime.opened(config, self._extensions)
+            return self._others[root]
+
+
+class Openable:
+    """The lifetime of a `MemWeave`: it opens on first use, and again after `close`."""
+
+    def __init__(
+        self,
+        config: MemoryConfig | None = None,
+        *,
+        embedding_provider: EmbeddingProvider | None = None,
+        language_model: LanguageModel | None = None,
+    ) -> None:
+        """Prepare a workspace for use. Nothing is read until the first call.
+
+        `embedding_provider` and `language_model` replace the models that `config` names.
+        """
+        require(isinstance(config, MemoryConfig | None), "config", "a MemoryConfig", config)
+        self.config = config or MemoryConfig()
+        self.embedding_provider, self.language_model = embedding_provider, language_model
+        self._plugins = Plugins()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._process = os.getpid()
+        self._runtime: Runtime | None = None
+        self._opening = asyncio.Lock()
+        self._calls: set[asyncio.Future[None]] = set()
+
+    async def open(self) -> None:
+        """Open the workspace now instead of at the first call, and create its folder if there is none.
+
+        Raises `ConfigError` for a bad setting, and `StorageError` if the folder cannot be used.
+        """
+        await self._opened()
+
+    async def close(self) -> None:
+        """Wait for running calls and background summaries, then release the index and the model."""
+        self._notice_fork()
+        async with self._opening:
+            runtime, self._runtime = self._runtime, None
+            calls = list(self._calls)
+        if runtime:
+            if calls:
+                await asyncio.wait(calls)
+            await runtime.close()
+
+    def _notice_fork(self) -> None:
+        if self._process != os.getpid():
+            abandon(self._runtime)
+            self._start_afresh()
+
+    async def _opened(self) -> Runtime:
+        self._notice_fork()
+        async with self._opening:
+            if self._runtime is None:
+                extensions = Extensions(self.embedding_provider, self.language_model, self._plugins)
+                self._runtime = await Runtime.opened(self.config, extensions)
+                self.config = self._runtime.config
+            return self._runtime
+
+
+def using(
+    part: Callable[[Runtime], Awaitable[Part]],
+) -> Callable[
+    [Callable[Concatenate[Facade, Part, P], Awaitable[T]]],
+    Callable[Concatenate[Facade, P], Coroutine[Any, Any, T]],
+]:
+    """Pass a part of the open workspace as the method's first argument. Its callers do not see that one."""
+
+    def decorate(method: Callable[..., Awaitable[T]]) -> Callable[..., Coroutine[Any, Any, T]]:
+        @functools.wraps(method)
+        async def call(self: Openable, /, *args: Any, **kwargs: Any) -> T:
+            runtime, done = await self._opened(), asyncio.get_running_loop().create_future()
+            self._calls.add(done)  # `close` waits for these
+            try:
+                work = functools.partial(method, self, await part(runtime), *args, **kwargs)
+                return await with_recovery(runtime.index, work)
+            finally:
+                self._calls.discard(done)
+                done.set_result(None)
+
+        signature = inspect.signature(method)
+        own, _, *public = signature.parameters.values()
+        vars(call)["__signature__"] = signature.replace(parameters=[own, *public])
+        return call
+
+    return decorate
+
+
+async def within(
+    memory: Openable, part: Callable[[Runtime], Awaitable[Part]], work: Callable[[Part], Awaitable[T]]
+) -> T:
+    """Run a step that the public API does not offer, as one of its methods would run."""
+
+    async def step(_: Openable, opened: Part) -> T:
+        return await work(opened)
+
+    return await using(part)(step)(memory)

@@ -1,0 +1,3 @@
+"""The subcommands of `mem`, by job."""
+
+MODULES = ("read", "write", "git", "learn", "admin", "serve", "agents")

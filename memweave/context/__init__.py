@@ -1,0 +1,1 @@
+"""Assemble memories into a block of text for a prompt."""

@@ -1,0 +1,1 @@
+"""Embedding models, local and remote, and the cross-encoder."""

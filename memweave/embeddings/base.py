@@ -1,0 +1,156 @@
+"""What all embedding models share: how they are loaded and kept, and arithmetic on their vectors."""
+
+from __future__ import annotations
+
+import array
+import asyncio
+import itertools
+import threading
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, TypeVar, cast
+
+from memweave.core.concurrency import PerProcess, at_fork
+from memweave.exceptions import EmbeddingError, MemWeaveError, ModelUnavailableError
+
+Loaded = TypeVar("Loaded")
+
+
+class _Slot:
+    """One loaded model. It lives for as long as some open workspace uses it."""
+
+    def __init__(self) -> None:
+        self.loading = threading.Lock()
+        self.model: Any = None
+
+
+_slots: weakref.WeakValueDictionary[Hashable, _Slot] = weakref.WeakValueDictionary()
+_finding_slot = PerProcess(threading.Lock)
+_keepers: list[set[_Slot]] = []
+
+
+@contextmanager
+def keeping_models() -> Iterator[None]:
+    """Within this, a model stays loaded when the last workspace that uses it closes."""
+    _keepers.append(set())
+    try:
+        yield
+    finally:
+        _keepers.pop()
+
+
+def _unlock_slots() -> None:
+    for slot in _slots.values():
+        slot.loading = threading.Lock()
+
+
+at_fork(after_in_child=_unlock_slots)
+
+
+class LazyModel(ABC, Generic[Loaded]):
+    """A blocking model that is loaded on first use, and once for all workspaces of a process."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._slot: _Slot | None = None
+
+    def loaded(self) -> Loaded:
+        if (slot := self._slot) is None:
+            key = (type(self), self.name, self._version())
+            with _finding_slot.get():
+                slot = self._slot = _slots.setdefault(key, _Slot())
+            for kept in _keepers:
+                kept.add(slot)
+        with slot.loading:
+            if slot.model is None:
+                try:
+                    slot.model = self._load()
+                except MemWeaveError:
+                    raise
+                except Exception as error:  # model libraries raise bare Exceptions
+                    cause = str(error).strip().partition("\n")[0]
+                    raise ModelUnavailableError(f"cannot load the model {self.name} ({cause})") from error
+            return cast(Loaded, slot.model)
+
+    def close(self) -> None:
+        self._slot = None
+
+    def _version(self) -> Hashable:
+        """What tells two models of one name apart."""
+        return None
+
+    @abstractmethod
+    def _load(self) -> Loaded: ...
+
+
+class BuiltinProvider(LazyModel[Loaded]):
+    """An `EmbeddingProvider` whose `embed` can return an array, which avoids building lists of floats."""
+
+    tokens_used = 0
+
+    @abstractmethod
+    def embed(self, texts: Sequence[str], *, query: bool) -> Any:
+        """One row of numbers for each text."""
+
+    async def embed_query(self, text: str) -> list[float]:
+        return [float(number) for number in (await asyncio.to_thread(self.embed, [text], query=True))[0]]
+
+    async def embed_batch(self, texts: list[str]) -> list[list[float]]:
+        vectors = await asyncio.to_thread(self.embed, texts, query=False)
+        return [[float(number) for number in vector] for vector in vectors]
+
+    def for_bulk(self) -> BuiltinProvider[Loaded]:
+        """A faster form of this model with nearly the same vectors, if there is one."""
+        return self
+
+    def reads_only_english(self) -> bool:
+        return False
+
+    def in_vocabulary(self, word: str) -> bool:
+        return True
+
+
+def pack(raw: Any, rows: int, size: int | None, model: str) -> list[bytes]:
+    """Check and normalise a provider's vectors. `size` is the length in bytes of its earlier ones."""
+    import numpy as np
+
+    try:
+        matrix = np.array(raw, np.float64)
+    except (TypeError, ValueError):
+        matrix = np.empty(0)
+    if matrix.ndim != 2 or len(matrix) != rows or not matrix.size:
+        raise EmbeddingError(f"the model {model} did not return one list of numbers for each text")
+    if size is not None and matrix.shape[1] * 4 != size:
+        raise EmbeddingError(f"the model {model} returned {matrix.shape[1]} dimensions after {size // 4}")
+    if not np.isfinite(matrix).all():
+        raise EmbeddingError(f"the model {model} returned a vector with NaN or infinity in it")
+    lengths = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return [row.tobytes() for row in (matrix / np.where(lengths, lengths, 1)).astype(np.float32)]
+
+
+def unpack(vector: bytes) -> list[float]:
+    return array.array("f", vector).tolist()
+
+
+def cosine(first: bytes, second: bytes) -> float:
+    return (cosines(first, [second])[0] or 0.0) if len(first) == len(second) else 0.0
+
+
+def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
+    import numpy as np
+
+    vector = np.frombuffer(one, np.float32).astype(np.float64)
+    matrix = np.frombuffer(b"".join(filter(None, others)), np.float32).reshape(-1, len(vector))
+    found = iter(np.einsum("ij,j->i", matrix, vector).tolist())  # no BLAS: its threads cost more than this
+    return [next(found) if other else None for other in others]
+
+
+def mean_cosine(vectors: Sequence[bytes]) -> float:
+    pairs = [cosine(*pair) for pair in itertools.combinations(vectors, 2)]
+    return sum(pairs) / len(pairs)
+
+
+def mean(vectors: Sequence[bytes]) -> bytes:
+    return pack([list(map(sum, zip(*map(unpack, vectors), strict=True)))], 1, None, "")[0]

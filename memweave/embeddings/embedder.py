@@ -1,0 +1,200 @@
+"""Wrap any embedding provider: check its vectors, normalise them, and identify the model that made them."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from memweave.config import MemoryConfig
+from memweave.core.names import AUTO_MODEL, MULTILINGUAL_MODEL, choose_model
+from memweave.core.protocols import EmbeddingProvider
+from memweave.core.records import VectorSpace
+from memweave.embeddings import base
+from memweave.embeddings.base import BuiltinProvider
+from memweave.embeddings.download import Downloads
+from memweave.embeddings.onnx import MINILM_TOKENS, OnnxEmbeddings
+from memweave.embeddings.openai import RemoteEmbeddings
+from memweave.embeddings.sentence_transformers import SentenceTransformerEmbeddings
+from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, ModelUnavailableError
+from memweave.text.language import readable_share
+from memweave.text.redaction import redact
+
+# The first sentence's vector identifies a model. Their mean cosine is its score for unrelated text.
+_PROBES = (
+    "The harbour lights came on before the last ferry left.",
+    "Fold two egg whites into the batter.",
+    "Interest accrues monthly on unpaid balances.",
+    "A violin has four strings tuned in fifths.",
+)
+_EMPTY = (  # see `meanings` in search/ranking/similarity.py
+    *("What is that?", "So what?", "That is how it is.", "There is this and that."),
+    *("Cái đó là gì?", "Vậy thì sao?", "Đó là như vậy.", "Có những cái này và cái kia."),
+    *("那是什么？", "然后呢？", "就是这样。", "有这个也有那个。"),
+)
+_SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
+_SAME_QUANTISED_COSINE = 0.98  # its rounding differs between processors, and from the original weights
+_USELESS_BASELINE = 0.95  # a mean cosine above this says nothing about unrelated text
+_ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
+_SHORTEST_HALF = 16
+_LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
+_E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
+
+
+class Embedder:
+    def __init__(self, provider: EmbeddingProvider, kind: str, name: str, config: MemoryConfig) -> None:
+        self.provider, self.kind, self.name = provider, kind, name
+        settings = config.embedding
+        self.batch_size = settings.batch_size * (_ONNX_BATCHES if kind == "onnx" else 1)
+        query, document = ("query: ", "passage: ") if _E5.search(settings.model) else ("", "")
+        self._query_prefix = query if settings.query_prefix is None else settings.query_prefix
+        self._document_prefix = document if settings.document_prefix is None else settings.document_prefix
+        if settings.document_prefix is not None:
+            self.name += f" with the prefix {settings.document_prefix!r}"
+        self._builtin: BuiltinProvider[Any] | None = (
+            provider if isinstance(provider, BuiltinProvider) else None
+        )
+        self._probe: bytes | None = None
+        self._emptiness: bytes | None = None
+        self._tokens_reported = 0
+
+    @property
+    def max_tokens(self) -> int | None:
+        """The model's input limit.
+
+        It must be known without loading it, as keyword search uses the same chunks.
+        """
+        return MINILM_TOKENS if self.kind in _LOCAL else None
+
+    async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
+        """The space that this model's vectors belong to: one of `known`, or a new one."""
+        probe = self._probe = self._probe or await self.query(_PROBES[0])
+        least = _SAME_QUANTISED_COSINE if self.is_multilingual_minilm else _SAME_MODEL_COSINE
+        for space in known:
+            alike = space.probe == probe or base.cosine(space.probe, probe) > least
+            if space.name == self.name and alike:
+                return space
+        baseline = base.mean_cosine([probe, *[await self.query(text) for text in _PROBES[1:]]])
+        key = hashlib.blake2b(self.name.encode() + probe, digest_size=6).hexdigest()
+        return VectorSpace(key, self.name, probe, max(baseline, 0) if baseline < _USELESS_BASELINE else 0)
+
+    async def query(self, text: str) -> bytes:
+        try:
+            return (await self._embed([self._query_prefix + text], query=True))[0]
+        except ModelUnavailableError:
+            raise
+        except EmbeddingError:
+            if self._probe is None or len(text) < 2 * _SHORTEST_HALF:
+                raise
+            return await self.query(text[: len(text) // 2])
+
+    async def documents(self, texts: Sequence[str]) -> list[bytes | EmbeddingError]:
+        """Return a vector, or the model's error, for each text. Raises if the model itself is unavailable."""
+        try:
+            return list(await self._embed([self._document_prefix + text for text in texts], query=False))
+        except ModelUnavailableError:
+            raise
+        except EmbeddingError as error:
+            await self._embed([_PROBES[0]], query=False)
+            return await self._in_halves(texts, error)
+
+    def for_bulk(self) -> Embedder:
+        if self._builtin is None or (faster := self._builtin.for_bulk()) is self._builtin:
+            return self
+        twin = copy.copy(self)
+        twin.provider = twin._builtin = faster
+        return twin
+
+    @property
+    def is_multilingual_minilm(self) -> bool:
+        return self.name.startswith(MULTILINGUAL_MODEL)
+
+    async def emptiness(self) -> bytes | None:
+        if self._emptiness is None and self.is_multilingual_minilm:
+            self._emptiness = base.mean(await self._embed(list(_EMPTY), query=False))
+        return self._emptiness
+
+    def load(self) -> None:
+        """Download and load a built-in model now. This blocks."""
+        if self._builtin:
+            self._builtin.loaded()
+
+    def readable_share(self, text: str) -> float | None:
+        """For an English-only model, return the share of `text` that it can read. For others, None."""
+        if self._builtin and self._builtin.reads_only_english():
+            return readable_share(text, self._builtin.in_vocabulary)
+        return None
+
+    def take_tokens_used(self) -> int:
+        """The tokens that a server has counted since the last call of this."""
+        total = self._builtin.tokens_used if self._builtin else 0
+        new, self._tokens_reported = total - self._tokens_reported, total
+        return new
+
+    def close(self) -> None:
+        if self._builtin:
+            self._builtin.close()
+
+    async def _in_halves(self, texts: Sequence[str], error: EmbeddingError) -> list[bytes | EmbeddingError]:
+        """Split a refused batch or text in two and retry, because servers do not publish their limits."""
+        if len(texts) > 1:
+            half = len(texts) // 2
+            self.batch_size = min(self.batch_size, max(half, 8))
+            return [*await self.documents(texts[:half]), *await self.documents(texts[half:])]
+        text, half = texts[0], len(texts[0]) // 2
+        if half < _SHORTEST_HALF:
+            return [error]
+        cut = max(text.rfind(" ", 0, half + 1), half * 3 // 4)
+        parts = [*await self.documents([text[:cut]]), *await self.documents([text[cut:]])]
+        embedded = [part for part in parts if isinstance(part, bytes)]
+        return [base.mean(embedded) if embedded else error]
+
+    async def _embed(self, texts: list[str], *, query: bool) -> list[bytes]:
+        if self.kind not in _LOCAL:
+            texts = await asyncio.to_thread(lambda: [redact(text)[0] for text in texts])
+        try:
+            if self._builtin:
+                raw = await asyncio.to_thread(self._builtin.embed, texts, query=query)
+            elif query:
+                raw = [await self.provider.embed_query(texts[0])]
+            else:
+                raw = await self.provider.embed_batch(texts)
+        except MemWeaveError:
+            raise
+        except Exception as error:  # a user's provider may raise anything
+            raise EmbeddingError(f"the model {self.name} failed ({type(error).__name__}: {error})") from error
+        size = len(self._probe) if self._probe else None
+        return await asyncio.to_thread(base.pack, raw, len(texts), size, self.name)
+
+
+def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:
+    """Build the embedder that the settings name, or return None if search uses keywords alone."""
+    if not config.vector.enabled:
+        return None
+    if own is not None:
+        if not all(callable(getattr(own, method, None)) for method in ("embed_query", "embed_batch")):
+            raise ConfigError("embedding_provider needs the async methods embed_query and embed_batch")
+        return Embedder(own, "custom", type(own).__qualname__.rpartition("<locals>.")[2], config)
+    choice = choose_model(config.embedding.model, config.embedding.api_base, Path(config.workspace_dir))
+    provider: EmbeddingProvider
+    if choice.provider == "none":
+        return None
+    if choice.address:
+        provider = RemoteEmbeddings(choice.model, choice.address, config.embedding)
+    elif choice.provider == "onnx":
+        provider = OnnxEmbeddings(choice.model, choice.folder, Downloads.of(config))
+    else:
+        provider = SentenceTransformerEmbeddings(str(choice.folder or choice.model), Downloads.of(config))
+    return Embedder(provider, choice.provider, choice.model, config)
+
+
+def make_multilingual(config: MemoryConfig, first: Embedder | None) -> Embedder | None:
+    """Build the model to which "auto" may move from `first`, or return None if the model is fixed."""
+    if first is None or first.kind != "onnx" or config.embedding.model.lower() != AUTO_MODEL:
+        return None
+    provider = OnnxEmbeddings(MULTILINGUAL_MODEL, None, Downloads.of(config))
+    return Embedder(provider, "onnx", MULTILINGUAL_MODEL, config)

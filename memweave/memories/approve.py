@@ -1,0 +1,116 @@
+"""Carry out a pending change once it is approved."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from memweave.core.filters import Filters
+from memweave.core.records import PROPOSED, Record
+from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
+from memweave.indexer import Indexer
+from memweave.markdown.mark import is_set
+from memweave.markdown.note import Part
+from memweave.markdown.wikilinks import name_key, names_in, write_relation
+from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.conflicts import Resolver
+from memweave.memories.graph import settle
+from memweave.memories.request import carried
+from memweave.memories.writer import Writer, as_written, end_relations, revise
+from memweave.text.fingerprint import fact_key
+from memweave.types import Memory
+from memweave.workspace.transaction import Edit
+
+
+async def approve(
+    writer: Writer, catalog: Catalog, indexer: Indexer, memory_id: str, filters: Filters
+) -> Memory:
+    """Returns the memory that now holds the fact."""
+    async with writer.locked():
+        await indexer.catch_up(always=True)
+        proposal = (await catalog.own_copies(memory_id, filters))[0]
+        if proposal.status != "pending":
+            raise ConfigError(
+                f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
+            )
+        line = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value
+        fields = line.entry.fields
+        if "pair" in fields:
+            return await Resolver(writer, catalog, indexer).approve(line, filters)
+        old = await _target(catalog, proposal, fields["of"]) if "op" in fields and "of" in fields else []
+        op = fields.get("op") if old else None
+        if op in PROPOSED and not filters.owns(old[0]):
+            raise ScopeError(
+                f"{proposal.id} would change {old[0].id}, so only that one's scope may approve it"
+            )
+        drawn, outdated = await catalog.derived_from([proposal]), await catalog.derived_from(old[:1])
+        holder = old[0] if op in ("update", "revise", "forget") else proposal
+
+        def change(edit: Edit) -> None:
+            if op == "forget":
+                for copies in (old, *([record.memory] for record in outdated)):
+                    revise(edit, copies, struck=True, pending=None, why=proposal.reason)
+            elif op == "revise":
+                signed: dict[str, Any] = {"via": proposal.via, "why": proposal.reason}
+                revise(edit, old, text=proposal.text, **carried(proposal), **signed)
+            elif op == "update":
+                revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via)
+            elif old:
+                revise(edit, old, struck=True, by=proposal.id, why=proposal.reason)
+                end_relations(edit, outdated, proposal.date or indexer.workspace.config.now().date())
+            if holder is proposal:
+                revise(edit, [proposal], pending=None, op=None, of=None)
+            else:
+                edit.draft(proposal.path).remove(_line(edit, proposal))
+            _release(edit, drawn, holder, proposal.text)
+
+        written = await writer.apply(change)
+    await indexer.embed_new()
+    return await asyncio.to_thread(as_written, written.edit, [holder.path], holder.id)
+
+
+async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory]:
+    """Find the memory that a proposal would change, in the proposal's scope and not the approver's."""
+    memory_id, _, rev = named.partition(".")
+    try:
+        copies = await catalog.own_copies(memory_id, Filters(user=proposal.user, agent=proposal.agent))
+    except MemoryNotFoundError:
+        copies = []
+    if not copies or copies[0].status != "active" or str(copies[0].rev) != rev:
+        raise ConfigError(
+            f"{proposal.id} would change {memory_id}, which has changed since; forget the proposal, "
+            "or remember its text again"
+        )
+    return copies
+
+
+def _release(edit: Edit, drawn: Sequence[Record], holder: Memory, fact: str) -> None:
+    for record in drawn:
+        if not (link := record.link) or record.memory.status != "pending":
+            continue
+        part = _line(edit, record.memory)
+        exclusive = is_set(part.entry.fields, "exclusive")
+        # If the fact was corrected since, a relation holds only while the fact still names both of its ends.
+        is_as_drawn = part.entry.fields.get("of", fact_key(fact)) == fact_key(fact)
+        is_said = is_as_drawn or (names_in(fact, link.source) and names_in(fact, link.target))
+        new = settle(edit, link, holder, {name_key(link.target)}, exclusive=exclusive)[1] if is_said else None
+        if new is None:
+            edit.draft(link.path).remove(part)
+        else:
+            revise(
+                edit,
+                [record.memory],
+                text=write_relation(new),
+                pending=None,
+                exclusive=None,
+                of=None,
+                src=holder.id,
+            )
+
+
+def _line(edit: Edit, memory: Memory) -> Part:
+    found = [part for part in edit.draft(memory.path).find(memory.id) if part.counts]
+    if not found:
+        raise not_found(memory.id)
+    return found[0]

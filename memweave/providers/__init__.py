@@ -1,1 +1,0 @@
-"""Models. Each one's library is imported only when that model is used."""

@@ -1,0 +1,117 @@
+"""What every reader is given and gives back, and helpers for JSON of no fixed shape."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+from memweave.exceptions import StorageError
+from memweave.markdown.mark import read_moment
+from memweave.transcripts.sanitize import PrivateWords, own_words
+
+T = TypeVar("T")
+
+USER, ASSISTANT, FACT = "user", "assistant", "fact"
+INJECTED = "tool results and text that an agent added"
+SUBAGENTS = "records of subagents"
+ABANDONED = "messages that were edited away or undone"
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+
+
+class Said(NamedTuple):
+    conversation: str
+    role: str  # USER, ASSISTANT, FACT or a person's name
+    text: str
+    at: dt.datetime | None
+    number: int  # of its record, from 0
+    mid_turn: bool = False  # typed while the assistant was still working
+    arguments: Mapping[str, Any] | None = None  # of a fact: its scope and metadata
+
+
+@dataclass(slots=True)
+class Log:
+    """The records of one file, and where a reader stands in them."""
+
+    records: Iterator[Any]
+    conversation: str  # the file's name, until a reader finds the real one
+    zone: dt.tzinfo | None = None
+    skipped: Counter[str] = field(default_factory=Counter)
+    number: int = -1
+    at: dt.datetime | None = None
+    private: PrivateWords = field(default_factory=PrivateWords)
+
+    def __iter__(self) -> Iterator[Mapping[str, Any]]:
+        for record in self.records:
+            self.number += 1
+            if isinstance(record, Mapping):
+                yield record
+
+    def enter(self, conversation: Any, time: Any = None) -> None:
+        """Go on in this conversation and from this time. What is missing or unreadable stays as it was."""
+        if isinstance(conversation, str | int) and str(conversation) not in ("", self.conversation):
+            self.conversation, self.private = str(conversation), PrivateWords()
+        try:
+            self.at = read_time(time, self.zone) or self.at
+        except ValueError:
+            self.skipped["times that cannot be read; the time before stands in"] += 1
+
+    def said(self, role: str, content: Any, time: Any = None) -> Said:
+        self.enter(None, time)
+        text = own_words(text_of(content), self.private, is_answer=role == ASSISTANT)
+        return Said(self.conversation, role, text, self.at, self.number)
+
+
+def dig(value: Any, kind: type[T], *keys: str) -> T:
+    """The value under these keys, or an empty `kind` if anything on the way is missing or of another type."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def text_of(content: Any, kinds: Collection[str] = _TEXT_BLOCKS) -> str:
+    """The text of a message's content, without tool calls and results, thinking or images."""
+    blocks = content if isinstance(content, list | tuple) else [content]
+    texts = (
+        block if isinstance(block, str) else dig(block, str, "text")
+        for block in blocks
+        if (dig(block, str, "type") or "text").lower() in kinds and not dig(block, bool, "thought")
+    )
+    return "\n".join(filter(None, texts))
+
+
+def read_time(value: Any, zone: dt.tzinfo | None) -> dt.datetime | None:
+    """Read an ISO time, or seconds or milliseconds since 1970. Raises ValueError for anything else."""
+    try:
+        if not value:
+            return None
+        if isinstance(value, int | float):
+            return dt.datetime.fromtimestamp(value / 1000 if value > 1e11 else value, dt.UTC).astimezone(zone)
+        return read_moment(str(value).strip(), zone, dt.time.min).astimezone(zone)
+    except (OverflowError, OSError) as error:
+        raise ValueError(str(error)) from None
+
+
+def whole_turns(messages: Iterable[Said]) -> Iterator[Said]:
+    """Keep what people said, and of an assistant's messages in each turn only the last.
+
+    A user's message with no text starts a turn that no person asked for.
+    """
+    answer: Said | None = None
+    try:
+        for said in messages:
+            ends_turn = said.role != ASSISTANT and not said.mid_turn
+            if answer and (ends_turn or said.conversation != answer.conversation):
+                yield answer
+                answer = None
+            if said.text and said.role == ASSISTANT:
+                answer = said
+            elif said.text:
+                yield said
+    except StorageError:  # the file is damaged from here on
+        yield from filter(None, [answer])
+        raise
+    yield from filter(None, [answer])
