@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import functools
+import itertools
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import InitVar, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from memweave.core.filters import checked_name
 from memweave.core.names import AUTO_MODEL
@@ -35,94 +37,101 @@ DEFAULT_DISTILLED = 10
 BACKENDS = ("sqlite", "postgres")
 LAYOUTS = ("auto", "memory", "tree")
 SECRET_POLICIES = ("redact", "refuse")
+PATH_LISTS = ("extra_paths", "bootstrap_files", "also")
 STATE_FOLDER = ".memweave"
 SETTINGS_FILE = "memweave.toml"
 
 
-class _Settings:
-    """Remembers which fields a program set, since those override the settings file even at their default."""
+T = TypeVar("T")
 
-    _chosen: set[str]
+
+def _setting(default: T, check: Callable[..., object], *bounds: object, secret: bool = False) -> T:
+    """Declare a field whose value must pass `check(name, value, *bounds)`."""
+    return field(default=default, repr=not secret, metadata={"check": (check, *bounds)})
+
+
+def _string(name: str, value: Any) -> None:
+    require(isinstance(value, str), name, "a string", type(value))  # the value may be a secret
+
+
+def _address(name: str, value: Any) -> None:
+    if not str(value).startswith(("http://", "https://")):
+        raise ConfigError(f"{name} must start with http:// or https://")
+
+
+def _one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    require(value in choices, name, " or ".join(choices), value)
+
+
+def _retention(name: str, value: Any) -> dt.timedelta | None:
+    return None if value is None or is_never(value) else as_duration(name, value)
+
+
+@dataclass
+class _Settings:
+    """A section of the settings. A field that the program has not set is unset: it reads as its default,
+    and variables and memweave.toml may override it.
+    """
+
+    # The fields that are set. `dataclasses.replace` passes it on, after the fields that it changes.
+    _set: InitVar[frozenset[str]] = field(default=frozenset(), kw_only=True)
 
     def __new__(cls, *values: Any, **named: Any) -> Self:
-        settings, names = super().__new__(cls), list(getattr(cls, "__dataclass_fields__", ()))
-        chosen = {*names[: len(values)], *named}
-        # `dataclasses.replace` names every field. A person does that only for a small section.
-        vars(settings)["_chosen"] = set() if len(chosen) == len(names) > 3 else chosen
+        settings, names = super().__new__(cls), [item.name for item in dataclasses.fields(cls)]
+        given = (*names[: len(values)], *itertools.takewhile(lambda name: name != "_set", named))
+        vars(settings)["_set"] = frozenset({*given, *named.get("_set", ())})
         return settings
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
-            vars(self)["_chosen"] = {*self._chosen, name}
+            vars(self)["_set"] |= {name}
         super().__setattr__(name, value)
+
+    def __post_init__(self, _set: frozenset[str]) -> None:
+        prefix = next((name for name, kind in _all_sections().items() if isinstance(self, kind)), "")
+        for item in dataclasses.fields(self):
+            value = getattr(self, item.name)
+            if item.metadata and not (value is None and item.default is None):
+                check, *bounds = item.metadata["check"]
+                check(prefix + item.name, value, *bounds)
+        for name, kind in _sections(type(self)).items():
+            value = getattr(self, name)
+            require(isinstance(value, kind), prefix + name, f"a {kind.__name__}", value)
 
 
 @dataclass
 class EmbeddingConfig(_Settings):
-    model: str = AUTO_MODEL
-    api_base: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    timeout: float = 60.0
-    batch_size: int = 64
-    max_retries: int = 2
-    query_prefix: str | None = None
-    document_prefix: str | None = None
-    background_download: bool = True  # whether "auto" may fetch its second model without a call of `index`
-
-    def __post_init__(self) -> None:
-        nonempty_text("embedding.model", self.model)
-        _check_server("embedding", self)
-        boolean("embedding.background_download", self.background_download)
-        whole_number("embedding.batch_size", self.batch_size, 1)
-        for name in ("query_prefix", "document_prefix"):
-            value = getattr(self, name)
-            require(isinstance(value, str | None), f"embedding.{name}", "a text", value)
+    model: str = _setting(AUTO_MODEL, nonempty_text)
+    api_base: str | None = _setting(None, _address)
+    api_key: str | None = _setting(None, _string, secret=True)
+    timeout: float = _setting(60.0, positive)
+    batch_size: int = _setting(64, whole_number, 1)
+    max_retries: int = _setting(2, whole_number, 0)
+    query_prefix: str | None = _setting(None, _string)
+    document_prefix: str | None = _setting(None, _string)
+    background_download: bool = _setting(True, boolean)  # of the second model of "auto"
 
 
 @dataclass
 class ChunkingConfig(_Settings):
-    tokens: int = 400
-    overlap: int = 80
+    tokens: int = _setting(400, whole_number, 1)
+    overlap: int = _setting(80, whole_number, 0)
 
-    def __post_init__(self) -> None:
-        whole_number("chunking.tokens", self.tokens, 1)
-        whole_number("chunking.overlap", self.overlap, 0)
+    def __post_init__(self, _set: frozenset[str]) -> None:
+        super().__post_init__(_set)
         below = f"below chunking.tokens ({self.tokens})"
         require(self.overlap < self.tokens, "chunking.overlap", below, self.overlap)
 
 
 @dataclass
 class HybridConfig(_Settings):
-    """How keywords and vectors are weighed. The weights sum to 1, so one of them is enough."""
-
-    vector_weight: float | None = None
-    text_weight: float | None = None
-    candidate_multiplier: int = 4
-
-    def __post_init__(self) -> None:
-        for name in ("vector_weight", "text_weight"):
-            if getattr(self, name) is not None:
-                between(f"query.hybrid.{name}", getattr(self, name))
-        if self.vector_weight is not None and self.text_weight is not None:
-            total = self.vector_weight + self.text_weight
-            require(abs(total - 1) < 1e-6, "query.hybrid.vector_weight + text_weight", "1", total)
-        whole_number("query.hybrid.candidate_multiplier", self.candidate_multiplier, 1)
-
-    @property
-    def vector_share(self) -> float:
-        if self.vector_weight is not None:
-            return self.vector_weight
-        return 0.5 if self.text_weight is None else 1 - self.text_weight
+    vector_weight: float = _setting(0.5, between)  # keywords get the rest
 
 
 @dataclass
 class MMRConfig(_Settings):
-    enabled: bool = False
-    lambda_param: float = 0.7
-
-    def __post_init__(self) -> None:
-        boolean("query.mmr.enabled", self.enabled)
-        between("query.mmr.lambda_param", self.lambda_param)
+    enabled: bool = _setting(False, boolean)
+    lambda_param: float = _setting(0.7, between)
 
     @property
     def active_lambda(self) -> float | None:
@@ -137,155 +146,74 @@ class TemporalDecayConfig(_Settings):
     By default a note loses little; with a half-life its score is multiplied by 0.5 ** (age / half-life).
     """
 
-    enabled: bool = True
-    half_life_days: float | None = None
-
-    def __post_init__(self) -> None:
-        boolean("query.temporal_decay.enabled", self.enabled)
-        if self.half_life_days is not None:
-            positive("query.temporal_decay.half_life_days", self.half_life_days)
+    enabled: bool = _setting(True, boolean)
+    half_life_days: float | None = _setting(None, positive)
 
 
 @dataclass
 class RerankConfig(_Settings):
-    enabled: bool = False
-    model: str = DEFAULT_RERANKER
-
-    def __post_init__(self) -> None:
-        boolean("query.rerank.enabled", self.enabled)
-        nonempty_text("query.rerank.model", self.model)
+    enabled: bool = _setting(False, boolean)
+    model: str = _setting(DEFAULT_RERANKER, nonempty_text)
 
 
 @dataclass
 class QueryConfig(_Settings):
-    strategy: str = "hybrid"
-    max_results: int = 6
-    min_score: float = 0.35
-    snippet_max_chars: int = 700
+    strategy: str = _setting("hybrid", nonempty_text)
+    max_results: int = _setting(6, whole_number, 1, MAX_RESULTS)
+    min_score: float = _setting(0.35, between)
+    snippet_max_chars: int = _setting(700, whole_number, 1)
     hybrid: HybridConfig = field(default_factory=HybridConfig)
     mmr: MMRConfig = field(default_factory=MMRConfig)
     temporal_decay: TemporalDecayConfig = field(default_factory=TemporalDecayConfig)
     rerank: RerankConfig = field(default_factory=RerankConfig)
 
-    def __post_init__(self) -> None:
-        nonempty_text("query.strategy", self.strategy)
-        whole_number("query.max_results", self.max_results, 1, MAX_RESULTS)
-        between("query.min_score", self.min_score)
-        whole_number("query.snippet_max_chars", self.snippet_max_chars, 1)
-
-
-@dataclass
-class CacheConfig(_Settings):
-    enabled: bool = True
-    max_entries: int | None = None
-
-    def __post_init__(self) -> None:
-        boolean("cache.enabled", self.enabled)
-        if self.max_entries is not None:
-            whole_number("cache.max_entries", self.max_entries, 1)
-
-    @property
-    def capacity(self) -> int | None:
-        return self.max_entries if self.enabled else 0
-
 
 @dataclass
 class SyncConfig(_Settings):
-    on_search: bool = True
-    watch: bool = False
-    watch_debounce_ms: int = 1500
-    interval_minutes: int = 0
-
-    def __post_init__(self) -> None:
-        boolean("sync.on_search", self.on_search)
-        boolean("sync.watch", self.watch)
-        whole_number("sync.watch_debounce_ms", self.watch_debounce_ms, 0)
-        whole_number("sync.interval_minutes", self.interval_minutes, 0)
-
-
-@dataclass
-class FlushConfig(_Settings):
-    enabled: bool = True
-    model: str = "gpt-4o-mini"
-    max_tokens: int = 1024
-    temperature: float = 0.0
-    system_prompt: str | None = None
-
-    def __post_init__(self) -> None:
-        boolean("flush.enabled", self.enabled)
-        nonempty_text("flush.model", self.model)
-        whole_number("flush.max_tokens", self.max_tokens, 1)
-        between("flush.temperature", self.temperature, 0, 2)
+    on_search: bool = _setting(True, boolean)
+    watch_debounce_ms: int = _setting(1500, whole_number, 0)
 
 
 @dataclass
 class LanguageModelConfig(_Settings):
     """The language model that `learn` uses. Without one, `learn` stores the messages as they are."""
 
-    model: str | None = None
-    api_base: str | None = None
-    api_key: str | None = field(default=None, repr=False)
-    timeout: float = 120.0
-    max_retries: int = 2
-    max_tokens: int = 2048
-    entity_similarity: float = 0.85
-
-    def __post_init__(self) -> None:
-        if self.model is not None:
-            nonempty_text("llm.model", self.model)
-        _check_server("llm", self)
-        whole_number("llm.max_tokens", self.max_tokens, 1)
-        between("llm.entity_similarity", self.entity_similarity)
+    model: str | None = _setting(None, nonempty_text)
+    api_base: str | None = _setting(None, _address)
+    api_key: str | None = _setting(None, _string, secret=True)
+    timeout: float = _setting(120.0, positive)
+    max_retries: int = _setting(2, whole_number, 0)
+    max_tokens: int = _setting(2048, whole_number, 1)
+    entity_similarity: float = _setting(0.85, between)
 
 
 @dataclass
 class CaptureConfig(_Settings):
     """What the agents' hooks record. With no `retention`, such as "90d", captured turns are kept."""
 
-    enabled: bool = True
-    max_chars: int = 2000
-    retention: str | None = None
-
-    def __post_init__(self) -> None:
-        boolean("capture.enabled", self.enabled)
-        whole_number("capture.max_chars", self.max_chars, 1, MAX_TURN_CHARS)
-        if self.retention is not None and not is_never(self.retention):
-            as_duration("capture.retention", self.retention)
+    enabled: bool = _setting(True, boolean)
+    max_chars: int = _setting(2000, whole_number, 1, MAX_TURN_CHARS)
+    retention: str | None = _setting(None, _retention)
 
     @property
     def kept_for(self) -> dt.timedelta | None:
         """`retention` as a length of time, or None if turns are kept for good."""
-        lasting = self.retention is None or is_never(self.retention)
-        return None if lasting else as_duration("capture.retention", self.retention)
-
-
-@dataclass
-class VectorConfig(_Settings):
-    enabled: bool = True
-    extension_path: str | None = None
-
-    def __post_init__(self) -> None:
-        boolean("vector.enabled", self.enabled)
+        return _retention("capture.retention", self.retention)
 
 
 @dataclass
 class PostgresConfig(_Settings):
-    m: int = 16
+    m: int = _setting(16, whole_number, 2, 100)
     ef_construction: int = 64
-    ef_search: int = 200
-    pool_size: int = 8
-    timeout: float = 10.0
-    read_only: bool = False
-    checkout: str | None = None
+    ef_search: int = _setting(200, whole_number, 1, 1000)
+    pool_size: int = _setting(8, whole_number, 2)
+    timeout: float = _setting(10.0, positive)
+    read_only: bool = _setting(False, boolean)
+    checkout: str | None = _setting(None, checked_name)
 
-    def __post_init__(self) -> None:
-        whole_number("postgres.m", self.m, 2, 100)
+    def __post_init__(self, _set: frozenset[str]) -> None:
+        super().__post_init__(_set)
         whole_number("postgres.ef_construction", self.ef_construction, 2 * self.m, 1000)
-        whole_number("postgres.ef_search", self.ef_search, 1, 1000)
-        whole_number("postgres.pool_size", self.pool_size, 2)
-        positive("postgres.timeout", self.timeout)
-        boolean("postgres.read_only", self.read_only)
-        checked_name("postgres.checkout", self.checkout)
 
 
 @dataclass
@@ -298,55 +226,38 @@ class MemoryConfig(_Settings):
     embedding: EmbeddingConfig = field(default_factory=EmbeddingConfig)
     chunking: ChunkingConfig = field(default_factory=ChunkingConfig)
     query: QueryConfig = field(default_factory=QueryConfig)
-    cache: CacheConfig = field(default_factory=CacheConfig)
     sync: SyncConfig = field(default_factory=SyncConfig)
-    flush: FlushConfig = field(default_factory=FlushConfig)
-    vector: VectorConfig = field(default_factory=VectorConfig)
-    progress: bool = True
+    progress: bool = _setting(True, boolean)
     extra_paths: list[str] = field(default_factory=list)
     bootstrap_files: list[str] = field(default_factory=lambda: ["MEMORY.md"])
-    evergreen_patterns: list[str] = field(default_factory=lambda: ["MEMORY.md", "memory.md"])
-    layout: str = "auto"
-    secrets: str = "redact"
+    layout: str = _setting("auto", _one_of, LAYOUTS)
+    secrets: str = _setting("redact", _one_of, SECRET_POLICIES)
     also: list[str] = field(default_factory=list)
-    backend: str = "sqlite"
-    database_url: str | None = field(default=None, repr=False)
-    workspace_id: str | None = None
+    backend: str = _setting("sqlite", _one_of, BACKENDS)
+    database_url: str | None = _setting(None, _string, secret=True)
+    workspace_id: str | None = _setting(None, checked_name)
     postgres: PostgresConfig = field(default_factory=PostgresConfig)
     llm: LanguageModelConfig = field(default_factory=LanguageModelConfig)
     inherit: bool = True
-    trust: bool = False
-    lock_timeout: float = 60.0
+    trust: bool = _setting(False, boolean)
+    lock_timeout: float = _setting(60.0, positive)
     capture: CaptureConfig = field(default_factory=CaptureConfig)
-    unattended: bool = False  # as in a hook: no download, and no long wait
-    separate_files: bool = True  # in git, checkouts and branches that would collide append to different files
-    commit_private: bool | None = None  # None keeps users' memories out of a repository that has a remote
-    require_user: bool | None = None  # None requires it of writes, once the workspace has several users
+    unattended: bool = _setting(False, boolean)  # as in a hook: no download, and no long wait
+    separate_files: bool = _setting(True, boolean)  # in git, branches append to different files
+    commit_private: bool | None = _setting(None, boolean)  # None: not in a repository that has a remote
+    require_user: bool | None = _setting(None, boolean)  # None: of writes, once there are several users
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, _set: frozenset[str]) -> None:
+        super().__post_init__(_set)
         self._withheld: tuple[str, ...] = ()  # what an untrusted settings file asked for
         self.workspace_dir = _path("workspace_dir", self.workspace_dir)
         if self.db_path is not None:
             self.db_path = _path("db_path", self.db_path)
-        for name in ("extra_paths", "bootstrap_files", "evergreen_patterns", "also"):
+        for name in PATH_LISTS:
             paths = getattr(self, name)
             listed = isinstance(paths, list | tuple) and all(map(_is_path, paths))
             require(listed, name, "a list of paths", paths)
             vars(self)[name] = [os.fspath(path) for path in paths]
-        for name, kind in _sections(MemoryConfig).items():
-            require(isinstance(getattr(self, name), kind), name, f"a {kind.__name__}", getattr(self, name))
-        boolean("progress", self.progress)
-        for name in ("trust", "unattended", "separate_files"):
-            boolean(name, getattr(self, name))
-        for name in ("commit_private", "require_user"):
-            if getattr(self, name) is not None:
-                boolean(name, getattr(self, name))
-        positive("lock_timeout", self.lock_timeout)
-        require(self.layout in LAYOUTS, "layout", " or ".join(LAYOUTS), self.layout)
-        require(self.secrets in SECRET_POLICIES, "secrets", " or ".join(SECRET_POLICIES), self.secrets)
-        require(self.backend in BACKENDS, "backend", " or ".join(BACKENDS), self.backend)
-        require(isinstance(self.database_url, str | None), "database_url", "a text", type(self.database_url))
-        checked_name("workspace_id", self.workspace_id)
         self.zone()
 
     @property
@@ -374,7 +285,7 @@ class MemoryConfig(_Settings):
         config: MemoryConfig = _build(cls, data, "")
         if "inherit" in data and data.keys() >= _sections(cls).keys():  # made by `to_dict`, so all is named
             for section in _each_section(config).values():
-                section._chosen.clear()
+                vars(section)["_set"] = frozenset()
         return config
 
     def zone(self) -> dt.tzinfo | None:
@@ -390,16 +301,14 @@ class MemoryConfig(_Settings):
             raise ConfigError(message) from None
 
 
-def setting_types(kind: type = MemoryConfig, prefix: str = "") -> dict[str, str]:
+def setting_types() -> dict[str, str]:
     """Map every setting's dotted name, such as "query.min_score", to its type annotation."""
-    sections = _sections(kind)
-    types: dict[str, str] = {}
-    for item in dataclasses.fields(kind):
-        if item.name in sections:
-            types |= setting_types(sections[item.name], f"{prefix}{item.name}.")
-        else:
-            types[prefix + item.name] = str(item.type)
-    return types
+    return {
+        prefix + item.name: str(item.type)
+        for prefix, kind in _all_sections().items()
+        for item in dataclasses.fields(kind)
+        if item.name not in _sections(kind)
+    }
 
 
 def chosen_settings(config: MemoryConfig) -> dict[str, Any]:
@@ -409,7 +318,7 @@ def chosen_settings(config: MemoryConfig) -> dict[str, Any]:
         for prefix, section in _each_section(config).items()
         for name, default in vars(type(section)()).items()
         if name[0] != "_" and not isinstance(value := getattr(section, name), _Settings | None)
-        if name in section._chosen or value != default
+        if name in vars(section)["_set"] or value != default
     }
 
 
@@ -417,6 +326,15 @@ def _each_section(section: _Settings, prefix: str = "") -> dict[str, _Settings]:
     found = {prefix: section}
     for name in _sections(type(section)):
         found |= _each_section(getattr(section, name), f"{prefix}{name}.")
+    return found
+
+
+@functools.cache
+def _all_sections(kind: type = MemoryConfig, prefix: str = "") -> dict[str, type]:
+    """Map each section's prefix, such as "query.mmr.", to its class."""
+    found = {prefix: kind}
+    for name, section in _sections(kind).items():
+        found |= _all_sections(section, f"{prefix}{name}.")
     return found
 
 
@@ -434,13 +352,6 @@ def _build(kind: type, data: Mapping[str, Any], prefix: str) -> Any:
             raise ConfigError(f"unknown setting {prefix}{key}{suggestion(f'{prefix}{key}', setting_types())}")
         values[key] = _build(sections[key], value, f"{prefix}{key}.") if key in sections else value
     return kind(**values)
-
-
-def _check_server(section: str, config: EmbeddingConfig | LanguageModelConfig) -> None:
-    if config.api_base is not None and not str(config.api_base).startswith(("http://", "https://")):
-        raise ConfigError(f"{section}.api_base must start with http:// or https://")
-    positive(f"{section}.timeout", config.timeout)
-    whole_number(f"{section}.max_retries", config.max_retries, 0)
 
 
 def _path(name: str, value: Any) -> Path:

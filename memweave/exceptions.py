@@ -69,15 +69,7 @@ class BadReplyError(LanguageModelError):
     """The language model answered with something that cannot be used."""
 
 
-class FlushError(MemWeaveError):
-    """A conversation could not be turned into memories."""
-
-
-class IndexError(MemWeaveError):
-    """Indexing failed."""
-
-
-class EmbeddingError(IndexError):
+class EmbeddingError(MemWeaveError):
     """The embedding model gave no usable vector."""
 
 
@@ -90,4 +82,4 @@ class SearchError(MemWeaveError):
 
 
 class StrategyError(SearchError):
-    """A search strategy is unknown or failed."""
+    """A search strategy is unknown."""

@@ -64,7 +64,7 @@ class SearchResults(list[SearchResult]):
 
 @dataclass(frozen=True, slots=True)
 class RawSearchRow:
-    """A candidate with its whole text, as strategies and post-processors see it."""
+    """A candidate with its whole text, as post-processors see it."""
 
     chunk_id: str
     path: str
@@ -113,10 +113,8 @@ class StoreStatus:
     search_mode: str
     provider: str
     model: str | None
-    fts_available: bool
     vector_available: bool
     cache_entries: int
-    cache_max_entries: int | None
     watcher_active: bool
     embeddings_pending: int = 0
     tokens_used: int = 0

@@ -21,7 +21,7 @@ from memweave.agents.hook import note_fault
 from memweave.api.memweave import MemWeave
 from memweave.config import DEFAULT_DISTILLED
 from memweave.core.concurrency import file_lock, to_thread_whole
-from memweave.core.system import find_program
+from memweave.core.system import find_program, is_on
 from memweave.exceptions import IndexUnavailableError, LanguageModelError, MemWeaveError
 from memweave.workspace.session_state import sessions_of
 from memweave.workspace.workspace import Workspace
@@ -91,7 +91,7 @@ class AgentModel:
 
 async def keep_distilling(memory: MemWeave, author: str, model: AgentModel | None) -> None:
     """Run until cancelled or until the model fails. An agent's last hook has too little time for this."""
-    if os.environ.get(NO_HOOKS):
+    if is_on(os.environ.get(NO_HOOKS)):
         return
     workspace = await asyncio.to_thread(Workspace, memory.config)
     tried: set[tuple[str, float]] = set()

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _CONTINUING = ("resume", "fork")  # after these starts, the model still has all that it was shown
 _LONGEST_LOG = 64 << 20  # bytes that can be read well within a hook's time
 
-_SETTINGS = {"unattended": True, "progress": False, "lock_timeout": 1.5, "sync.watch": False}
+_SETTINGS = {"unattended": True, "progress": False, "lock_timeout": 1.5}
 _BRIEFING_BYTES = 6500  # with a prompt's recall, this stays under the 10,000 that agents take whole
 _RECORDED_KEPT = 50  # ids; more than a session says within the time in which two turns can be taken for one
 

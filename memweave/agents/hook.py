@@ -18,6 +18,7 @@ from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter, Event
 from memweave.agents.installs import Enrolment, Place, locate, project_of, ready
 from memweave.core.request_context import DeclinedError, absolute, for_this_caller, remote, variables
+from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
 from memweave.text.redaction import redact
 from memweave.workspace.atomic import make_private_folder
@@ -114,7 +115,7 @@ class Hook(logging.Handler):
 
     def answer(self, given: IO[bytes]) -> str:
         """The reply, or "". If time runs out, it holds what was ready by then, and `gave_up` is set."""
-        if variables().get(NO_HOOKS):
+        if is_on(variables().get(NO_HOOKS)):
             return ""
         log, started = logging.getLogger("memweave"), time.monotonic()
         for_this_caller(self)

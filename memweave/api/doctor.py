@@ -138,7 +138,7 @@ def _why_not(workspace: Workspace, location: str | Path) -> str:
             else "only .md, .markdown and .mdx files are read"
         )
     elif os.path.isabs(path):
-        cause = f"it is outside the workspace {workspace.root}; {named}, or run `mem add` on it"
+        cause = f"it is outside the workspace {workspace.root}; {named}"
     elif discovery.ignore_test(discovery.ignore_patterns(workspace.boundary))(path):
         cause = f"a pattern in {discovery.IGNORE_FILE} excludes it; remove that pattern"
     elif discovery.is_backup(path):
@@ -169,10 +169,7 @@ async def status(runtime: Runtime) -> StoreStatus:
     config, embedder = runtime.config, runtime.indexer.embedder
     totals, state = await runtime.index.totals(), await runtime.index.state()
     stale = not state.read_only and (await runtime.indexer.files.stale())[0]
-    capacity, personal = (
-        config.cache.capacity,
-        await asyncio.to_thread(runtime.workspace.boundary.personal_folder),
-    )
+    personal = await asyncio.to_thread(runtime.workspace.boundary.personal_folder)
     return StoreStatus(
         files=totals.files,
         chunks=totals.chunks,
@@ -182,10 +179,8 @@ async def status(runtime: Runtime) -> StoreStatus:
         search_mode="hybrid" if embedder else "fts-only",
         provider=embedder.kind if embedder else "none",
         model=embedder.name if embedder else None,
-        fts_available=True,
         vector_available=embedder is not None,
-        cache_entries=totals.vectors if capacity is None else min(totals.vectors, capacity),
-        cache_max_entries=config.cache.max_entries,
+        cache_entries=totals.vectors,
         watcher_active=runtime.watching,
         embeddings_pending=pending,
         tokens_used=totals.tokens_used,

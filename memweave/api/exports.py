@@ -5,11 +5,9 @@ import logging
 from memweave.api.memweave import MemWeave
 from memweave.api.sync import SyncMemWeave
 from memweave.config import (
-    CacheConfig,
     CaptureConfig,
     ChunkingConfig,
     EmbeddingConfig,
-    FlushConfig,
     HybridConfig,
     LanguageModelConfig,
     MemoryConfig,
@@ -19,15 +17,12 @@ from memweave.config import (
     RerankConfig,
     SyncConfig,
     TemporalDecayConfig,
-    VectorConfig,
 )
-from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
 from memweave.exceptions import (
     ConfigError,
     EmbeddingError,
-    FlushError,
     GitError,
-    IndexError,
     IndexUnavailableError,
     LanguageModelError,
     MemoryNotFoundError,
@@ -72,7 +67,6 @@ from memweave.types import (
 from memweave.workspace.settings import load_config
 
 __all__ = [
-    "CacheConfig",
     "CaptureConfig",
     "Change",
     "ChunkingConfig",
@@ -89,13 +83,10 @@ __all__ = [
     "Fault",
     "FileInfo",
     "Finding",
-    "FlushConfig",
-    "FlushError",
     "GitError",
     "Graph",
     "HybridConfig",
     "ImportResult",
-    "IndexError",
     "IndexResult",
     "IndexUnavailableError",
     "LanguageModel",
@@ -123,7 +114,6 @@ __all__ = [
     "SearchError",
     "SearchResult",
     "SearchResults",
-    "SearchStrategy",
     "SecretError",
     "Session",
     "StorageError",
@@ -135,7 +125,6 @@ __all__ = [
     "TidyResult",
     "UntrustedError",
     "UserRequiredError",
-    "VectorConfig",
     "enable_logging",
     "load_config",
 ]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeV
 from memweave.config import MemoryConfig
 from memweave.core.concurrency import abandon
 from memweave.core.filters import is_chat, require_user
-from memweave.core.protocols import EmbeddingProvider, LanguageModel
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
 from memweave.core.request_context import DeclinedError, caveat, collected_caveats, remote
 from memweave.core.validation import require
 from memweave.embeddings.cross_encoder import Reranker
@@ -25,7 +25,7 @@ from memweave.index.factory import make_index, with_recovery
 from memweave.indexer import Indexer
 from memweave.memories import retractions
 from memweave.search.query import Query, make_query
-from memweave.search.searcher import Plugins, Searcher, merged
+from memweave.search.searcher import Searcher, merged
 from memweave.types import SearchResults
 from memweave.workspace.settings import load_config, variable, with_inherited
 from memweave.workspace.workspace import Workspace
@@ -45,7 +45,7 @@ class Extensions(NamedTuple):
 
     embedding_provider: EmbeddingProvider | None
     language_model: LanguageModel | None
-    plugins: Plugins
+    postprocessors: list[PostProcessor]
 
 
 class Runtime:
@@ -59,7 +59,7 @@ class Runtime:
         self.workspace.create()
         self.index = make_index(self.workspace)
         self.indexer = Indexer(self.workspace, self.index, embedder, make_multilingual(config, embedder))
-        self.searcher = Searcher(self.index, self.indexer, extensions.plugins, self.reranker)
+        self.searcher = Searcher(self.index, self.indexer, extensions.postprocessors, self.reranker)
         self._operations: Operations | None = None
         self._learner: Learner | None = None
         self._others: dict[Path, Runtime] = {}
@@ -70,10 +70,6 @@ class Runtime:
         runtime = await asyncio.to_thread(cls, config, extensions)
         try:
             await runtime.index.open()
-            if runtime.config.sync.watch:
-                await (await runtime.operations()).watcher.start()
-            if minutes := runtime.config.sync.interval_minutes:
-                (await runtime.operations()).watcher.start_timer(minutes)
         except BaseException:
             await runtime.close()
             raise
@@ -190,7 +186,7 @@ class Openable:
         require(isinstance(config, MemoryConfig | None), "config", "a MemoryConfig", config)
         self.config = config or MemoryConfig()
         self.embedding_provider, self.language_model = embedding_provider, language_model
-        self._plugins = Plugins()
+        self._postprocessors: list[PostProcessor] = []
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -226,7 +222,7 @@ class Openable:
         self._notice_fork()
         async with self._opening:
             if self._runtime is None:
-                extensions = Extensions(self.embedding_provider, self.language_model, self._plugins)
+                extensions = Extensions(self.embedding_provider, self.language_model, self._postprocessors)
                 self._runtime = await Runtime.opened(self.config, extensions)
                 self.config = self._runtime.config
             return self._runtime

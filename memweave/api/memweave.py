@@ -15,7 +15,7 @@ from memweave.api.lifecycle import Openable, Runtime, using
 from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
 from memweave.core import validation
 from memweave.core.filters import Filters, ScopeArguments, doubts, make_filters, require_user
-from memweave.core.protocols import LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.protocols import LanguageModel, PostProcessor
 from memweave.core.records import Changes, RememberArguments, make_selection
 from memweave.exceptions import ConfigError
 from memweave.search.query import OPTIONS
@@ -101,8 +101,8 @@ class MemWeave(Openable):
     ) -> SearchResults:
         """Return the lines that best answer `query`, best first. Changed files are indexed beforehand.
 
-        An option left at None comes from the settings. `strategy` is "hybrid", "keyword", "vector" or a
-        registered name. `since` and `until` are inclusive, and leave out undated notes. `as_of` is the day
+        An option left at None comes from the settings. `strategy` is "hybrid", "keyword" or "vector".
+        `since` and `until` are inclusive, and leave out undated notes. `as_of` is the day
         to treat as today. `also` lists further workspaces to search. `mmr_lambda` diversifies the results,
         from 1 (not at all) to 0. `explain` fills each result's `explanation`. `history` also returns facts
         that were replaced. Other keywords go to the registered post-processors.
@@ -481,23 +481,6 @@ class MemWeave(Openable):
         """
         return await learner.approve(id, self._filters(scope))
 
-    @using(Runtime.itself)
-    async def flush(
-        self,
-        runtime: Runtime,
-        conversation: Sequence[Any],
-        *,
-        model: str | None = None,
-        system_prompt: str | None = None,
-        **scope: Unpack[ScopeArguments],
-    ) -> str | None:
-        """Ask a language model for a conversation's lasting facts, and append them to today's file.
-
-        Returns the model's answer, or None if it found nothing. Raises `FlushError` if that fails.
-        """
-        filters = await self._writing(await runtime.operations(), scope)
-        return await (await runtime.learner()).flush(conversation, model, system_prompt, filters)
-
     @using(Runtime.operations)
     async def graph(
         self,
@@ -586,20 +569,12 @@ class MemWeave(Openable):
     @using(Runtime.operations)
     async def stop_watching(self, parts: Operations) -> None:
         """Stop indexing in the background. Each search then checks the files itself again."""
-        await parts.watcher.stop("watch")
+        await parts.watcher.stop()
 
     @using(Runtime.itself)
     async def index(self, runtime: Runtime, *, force: bool = False) -> IndexResult:
         """Index the files that changed, or all files with `force`, and compute the missing embeddings."""
         return await runtime.indexer.index(force=force)
-
-    @using(Runtime.itself)
-    async def add(self, runtime: Runtime, path: str | Path, *, force: bool = False) -> IndexResult:
-        """Index one Markdown file and keep following it, even if it lies outside the workspace.
-
-        Raises `FileNotFoundError` if there is no such file.
-        """
-        return await runtime.indexer.add(path, force=force)
 
     @using(Runtime.itself)
     async def rebuild_index(self, runtime: Runtime, *, take_over: bool = False) -> IndexResult:
@@ -612,7 +587,7 @@ class MemWeave(Openable):
 
     @using(Runtime.itself)
     async def files(
-        self, runtime: Runtime, *, source: str | None = None, refresh: bool = False
+        self, runtime: Runtime, *, source: str | None = None, refresh: bool = True
     ) -> list[FileInfo]:
         """List the indexed files, or those of one `source`. `refresh` indexes changed files first."""
         return await list_files(runtime, source, refresh)
@@ -638,13 +613,9 @@ class MemWeave(Openable):
         """
         return await parts.init(union_merge)
 
-    def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
-        """Make `search(strategy=name)` get its candidates from `strategy`."""
-        self._plugins.strategies[name] = strategy
-
     def register_postprocessor(self, processor: PostProcessor) -> None:
         """Pass the ranked rows of every search through `processor`, after those registered earlier."""
-        self._plugins.postprocessors.append(processor)
+        self._postprocessors.append(processor)
 
     @using(Runtime.operations)
     async def _remember_all(

@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from memweave.api.memweave import MemWeave
 from memweave.config import MemoryConfig
 from memweave.core.concurrency import PerProcess
-from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor, SearchStrategy
+from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
 from memweave.types import Session
 
 P = ParamSpec("P")
@@ -70,10 +70,6 @@ class SyncMemWeave:
         """The settings. Once the workspace is open, they include those from variables and memweave.toml."""
         return self._memory.config
 
-    def register_strategy(self, name: str, strategy: SearchStrategy) -> None:
-        """Make `search(strategy=name)` get its candidates from `strategy`."""
-        self._memory.register_strategy(name, strategy)
-
     def register_postprocessor(self, processor: PostProcessor) -> None:
         """Pass the ranked rows of every search through `processor`, after those registered earlier."""
         self._memory.register_postprocessor(processor)
@@ -94,7 +90,6 @@ class SyncMemWeave:
     close = _blocking(MemWeave.close)
     search = _blocking(MemWeave.search)
     index = _blocking(MemWeave.index)
-    add = _blocking(MemWeave.add)
     rebuild_index = _blocking(MemWeave.rebuild_index)
     get = _blocking(MemWeave.get)
     files = _blocking(MemWeave.files)
@@ -133,5 +128,4 @@ class SyncMemWeave:
     import_history = _blocking(MemWeave.import_history)
     distill = _blocking(MemWeave.distill)
     approve = _blocking(MemWeave.approve)
-    flush = _blocking(MemWeave.flush)
     graph = _blocking(MemWeave.graph)

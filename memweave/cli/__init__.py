@@ -30,11 +30,3 @@ def main() -> None:
         sys.modules["memweave.cli.app"].cli(windows_expand_args=False)
     finally:
         gc.freeze()
-
-
-def __getattr__(name: str) -> object:
-    if name != "cli":
-        raise AttributeError(f"module 'memweave.cli' has no attribute {name!r}")
-    for module in commands.MODULES:
-        importlib.import_module(f"memweave.cli.commands.{module}")
-    return sys.modules["memweave.cli.app"].cli

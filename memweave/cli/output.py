@@ -183,7 +183,6 @@ def files(found: Sequence[FileInfo]) -> str:
 
 
 def status(found: StoreStatus) -> str:
-    limit = f" of at most {found.cache_max_entries:,}" if found.cache_max_entries else ""
     rows = {
         "Workspace": found.workspace_dir,
         **({"Personal folder": found.personal_dir} if found.personal_dir else {}),
@@ -193,7 +192,7 @@ def status(found: StoreStatus) -> str:
         "Chunks": f"{found.chunks:,}",
         "Search": found.search_mode,
         "Model": f"{found.model} ({found.provider})" if found.model else "none",
-        "Cached vectors": f"{found.cache_entries:,}{limit}",
+        "Cached vectors": f"{found.cache_entries:,}",
         "Pending vectors": f"{found.embeddings_pending:,}",
         "Tokens used": f"{found.tokens_used:,}",
     }

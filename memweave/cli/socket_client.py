@@ -15,6 +15,7 @@ import zlib
 from collections.abc import Mapping
 
 from memweave import __version__
+from memweave.core.switches import is_on
 
 SERVED = {"search": "read", "context": "read", "hook": "agents"}  # each with its module
 PULSE, PULSE_SECONDS = b" ", 0.05
@@ -40,7 +41,7 @@ def served_command(arguments: list[str]) -> str | None:
 
 def socket_folder() -> str | None:
     """This user's folder of sockets, unless they are turned off. No variable moves it, so no clone can."""
-    is_off = os.environ.get("MEMWEAVE_NO_SERVER", "").strip().lower() not in ("", "0", "false", "no", "off")
+    is_off = is_on(os.environ.get("MEMWEAVE_NO_SERVER"))
     return None if is_off or os.name != "posix" else f"/tmp/memweave-{os.geteuid()}"
 
 

@@ -25,21 +25,6 @@ _BUILT_IN = {
     for name in (DEFAULT_MODEL, MULTILINGUAL_MODEL)
     for publisher in ("", "sentence-transformers/", "Xenova/")
 }
-_LITELLM_PREFIXES = frozenset(
-    """azure azure_ai bedrock cohere databricks deepinfra fireworks_ai gemini hosted_vllm huggingface
-    infinity jina_ai litellm_proxy lm_studio mistral nebius nvidia_nim openrouter sagemaker together_ai
-    triton vertex_ai voyage watsonx xinference""".split()  # noqa: SIM905
-)
-_LITELLM_NAMES = (
-    "embed-english",
-    "embed-multilingual",
-    "amazon.titan",
-    "cohere.embed",
-    "textembedding-",
-    "claude-",
-    "anthropic/",
-    "groq/",
-)
 
 AGENTS = ("claude", "codex", "gemini", "cursor")
 IMPORT_FORMATS = (*AGENTS, "chatgpt", "claude-ai", "mem0", "messages")
@@ -66,17 +51,10 @@ def is_ollama(model: str) -> bool:
 def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     """Decide what runs the embedding model `name`. `base` is the setting embedding.api_base."""
     name = DEFAULT_MODEL if name.lower() == AUTO_MODEL else name  # the indexer moves on from there
-    prefix, _, rest = name.partition("/")
     if name.lower() == NO_MODEL:
         return ModelChoice("none", NO_MODEL)
-    if (
-        base
-        or is_remote(name)
-        or is_ollama(name)
-        or (rest and prefix in _LITELLM_PREFIXES)
-        or name.startswith(_LITELLM_NAMES)
-    ):
-        model, address = served(name, base, "embedding")
+    if base or is_remote(name) or is_ollama(name):
+        model, address = served(name, base)
         return ModelChoice("openai", model, address=address)
     if name in _BUILT_IN:
         return ModelChoice("onnx", _BUILT_IN[name])
@@ -91,19 +69,11 @@ def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     return ModelChoice("sentence-transformers", name)
 
 
-def served(name: str, base: str | None, section: str) -> tuple[str, str]:
+def served(name: str, base: str | None) -> tuple[str, str]:
     """A model's name as its server knows it, and the server's address."""
-    prefix, _, rest = name.partition("/")
     base = base and base.rstrip("/")
     if is_ollama(name):
-        return rest, (base or _ollama_address()).removesuffix("/v1") + "/v1"
-    if (rest and prefix in _LITELLM_PREFIXES) or (name.startswith(_LITELLM_NAMES) and not base):
-        raise ConfigError(
-            f"{name} is a LiteLLM model name. Set {section}.api_base "
-            f"(MEMWEAVE_{section.upper()}_API_BASE) to the "
-            f"service's OpenAI-compatible address and {section}.model to openai/{rest or name}, or pass "
-            f"your own"
-        )
+        return name.partition("/")[2], (base or _ollama_address()).removesuffix("/v1") + "/v1"
     address = base or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
     return name.removeprefix("openai/"), (address or OPENAI_ADDRESS).rstrip("/")
 

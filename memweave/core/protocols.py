@@ -43,21 +43,6 @@ class LanguageModel(Protocol):
 
 
 @runtime_checkable
-class SearchStrategy(Protocol):
-    async def search(
-        self,
-        db: IndexView,
-        query: str,
-        query_vec: list[float] | None,
-        model: str,
-        limit: int,
-        *,
-        source_filter: str | None = None,
-    ) -> list[RawSearchRow]:
-        """Return up to `limit` candidates with scores from 0 to 1. `query_vec` is None with no model."""
-
-
-@runtime_checkable
 class PostProcessor(Protocol):
     async def apply(self, rows: list[RawSearchRow], query: str, **kwargs: Any) -> list[RawSearchRow]:
         """Return the rows to keep, in their new order. `kwargs` are the keywords unknown to `search`."""
@@ -163,8 +148,8 @@ class Index(Protocol):
     async def mark_embedded(self, space: VectorSpace) -> None:
         """Record up to which chunk all have a vector, so that `backlog` need not check those again."""
 
-    async def trim_cache(self, capacity: int) -> None:
-        """Drop the vectors that no chunk uses and that are not among the newest `capacity`."""
+    async def drop_unused_vectors(self) -> None:
+        """Delete the vectors of text that is no longer in any file."""
 
     async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         """Erase all remains of text that is no longer in any file, and name the places out of reach.
@@ -175,8 +160,6 @@ class Index(Protocol):
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         """The paths of each memory id that stands in more than one file."""
-
-    async def drop_vectors(self) -> None: ...
 
     async def count_tokens(self, tokens: int) -> None: ...
 

@@ -173,8 +173,6 @@ class Embedder:
 
 def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:
     """Build the embedder that the settings name, or return None if search uses keywords alone."""
-    if not config.vector.enabled:
-        return None
     if own is not None:
         if not all(callable(getattr(own, method, None)) for method in ("embed_query", "embed_batch")):
             raise ConfigError("embedding_provider needs the async methods embed_query and embed_batch")

@@ -66,8 +66,7 @@ class _Job:
 class FileIndexer:
     def __init__(self, workspace: Workspace, index: Index, size: ChunkSize) -> None:
         self._workspace, self._index, self._size = workspace, index, size
-        evergreen = tuple(workspace.config.evergreen_patterns)
-        self._fixed_rules = (READER_VERSION, size, evergreen, workspace.config.timezone)
+        self._fixed_rules = (READER_VERSION, size, workspace.config.timezone)
         self._reported: set[str] = set()
         self.unreadable = 0  # files and folders, at the last scan
 

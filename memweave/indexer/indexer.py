@@ -79,17 +79,10 @@ class Indexer:
 
     async def index(self, *, force: bool = False, quiet: bool = False) -> IndexResult:
         started = time.monotonic()
-        if force and not self._config.cache.enabled:
-            await self._index.drop_vectors()
         refresh = (
             self.freshness.refresh(scan=True) if quiet else self.files.refresh(force=force, announce=True)
         )
         return await self._with_vectors(await refresh, started, quiet)
-
-    async def add(self, location: str | Path, *, force: bool = False) -> IndexResult:
-        started = time.monotonic()
-        path, found = await asyncio.to_thread(self.workspace.include, location)
-        return await self._with_vectors(await self.files.update({path: found}, {}, force=force), started)
 
     async def rebuild(self, *, take_over: bool = False, attempts: int = _REBUILD_ATTEMPTS) -> IndexResult:
         try:
@@ -120,7 +113,7 @@ class Indexer:
         if not (always or self._config.sync.on_search):
             return False
         try:
-            await self._refresh()
+            await self.freshness.refresh()
         except ReadOnlyError as error:
             if always:
                 raise
@@ -157,10 +150,6 @@ class Indexer:
             await self.models.reconsider(self._most_embedded)
             if space := await _unless_down(self.models.space()):
                 await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
-
-    async def _refresh(self) -> None:
-        if (await self.freshness.refresh()).deleted:
-            await self._trim_cache()
 
     async def prepare_search(self, *, vectors: bool, foreign: bool = False) -> VectorSpace | None:
         """Index changed files while the model loads. Returns None if the search must use keywords alone.
@@ -227,8 +216,6 @@ class Indexer:
             )
             message = f"{_chunks(counts.pending)} can so far be found by keyword only; {rest}"
             caveat(message, is_logged=not self._config.unattended)
-        if counts.computed:
-            await self._trim_cache()
 
     async def _with_vectors(self, files: FileCounts, started: float, quiet: bool = False) -> IndexResult:
         vectors = VectorCounts()
@@ -242,7 +229,8 @@ class Indexer:
                 vectors = replace(vectors, pending=await models.current.pending())
                 _warn_of_pending(error, vectors.pending)
             await models.current.record_tokens()
-        await self._trim_cache()
+        if files.indexed or files.deleted or not quiet:
+            await self._index.drop_unused_vectors()
         kept = files.chunks - vectors.computed - vectors.pending  # a changed file's other lines
         log.debug("indexed: %s, %s", files, vectors)
         return IndexResult(
@@ -257,10 +245,6 @@ class Indexer:
             embeddings_pending=vectors.pending,
             files_failed=files.failed,
         )
-
-    async def _trim_cache(self) -> None:
-        if self._config.cache.capacity is not None:
-            await self._index.trim_cache(self._config.cache.capacity)
 
 
 async def _unless_down(work: Awaitable[T]) -> T | None:

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -42,13 +42,13 @@ Placed = TypeVar("Placed", Chunk, Memory)
 _MOST_SPANS = 20
 
 
-def rows_of(note: Note, file: FileRecord, size: ChunkSize, evergreen: Sequence[str]) -> FileRows:
+def rows_of(note: Note, file: FileRecord, size: ChunkSize) -> FileRows:
     """`file` has what is known before parsing."""
     labels = labels_of(note)
     chunks = list(cut(note, file.source, size, speakers(labels)))
     file = file._replace(
         date=note.date,
-        evergreen=note.evergreen or any(PurePosixPath(file.path).match(p) for p in evergreen if p.strip(".")),
+        evergreen=note.evergreen or PurePosixPath(file.path).name in ("MEMORY.md", "memory.md"),
         chunks=len(chunks),
         warnings=tuple(note.warnings[:_MOST_WARNINGS]),
         labels=json.dumps(labels),
@@ -60,7 +60,7 @@ class Parser:
     """Every method blocks."""
 
     def __init__(self, workspace: Workspace, size: ChunkSize, job_bytes: int) -> None:
-        self._workspace, self._rules = workspace, (size, workspace.config.evergreen_patterns)
+        self._workspace, self._size = workspace, size
         is_python = os.path.basename(sys.executable or "").lower().startswith("python")  # not a host program
         cores = min(usable_cores(), _MOST_WORKERS) if job_bytes >= LARGE_JOB_BYTES and is_python else 1
         self._threads = ThreadPoolExecutor(cores, "memweave-parser") if cores > 1 else None
@@ -97,7 +97,7 @@ class Parser:
                 f"{file.path}: git has brought back a purged line; `mem purge --all-scopes` erases it again"
             )
             note = replace(note, parts=parts, warnings=[warning, *note.warnings])
-        return rows_of(note, file, *self._rules)
+        return rows_of(note, file, self._size)
 
     def _ask(self, file: FileRecord, data: bytes) -> FileRows | None:
         """After any failure the file is parsed here, which gives its error if it has one."""
@@ -110,7 +110,7 @@ class Parser:
             assert worker.stdin and worker.stdout
             _send(
                 worker.stdin,
-                (file, data, self._workspace.config.zone(), self._workspace.day_formats, self._rules),
+                (file, data, self._workspace.config.zone(), self._workspace.day_formats, self._size),
             )
             rows: FileRows | None = pickle.load(worker.stdout)
         except (OSError, EOFError, pickle.PickleError):
@@ -123,9 +123,9 @@ def work() -> None:
     gc.freeze()
     gc.set_threshold(100_000)
     while True:
-        file, data, zone, formats, rules = pickle.load(sys.stdin.buffer)
+        file, data, zone, formats, size = pickle.load(sys.stdin.buffer)
         try:
-            rows = rows_of(parse_file(file.path, data, zone, formats), file, *rules)
+            rows = rows_of(parse_file(file.path, data, zone, formats), file, size)
         except Exception:
             rows = None
         _send(sys.stdout.buffer, rows)

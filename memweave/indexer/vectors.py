@@ -258,9 +258,7 @@ class Chooser:
         The workspace keeps its model. Machines that share an index must rank alike, so they never borrow.
         """
         config = self._config
-        if not (
-            self._second and self.may_move and config.backend == "sqlite" and config.cache.capacity is None
-        ):
+        if not (self._second and self.may_move and config.backend == "sqlite"):
             return None
         if self._moving.locked() or not await self._is_at_hand():
             return None

@@ -25,7 +25,7 @@ _MOST_DEBOUNCES = 4  # a file that is saved without pause is still indexed
 class Watcher:
     def __init__(self, index: Index, indexer: Indexer) -> None:
         self._index, self._indexer, self._config = index, indexer, indexer.workspace.config
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._task: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
         self._starting = asyncio.Lock()
         self._last_fault = ""
@@ -33,7 +33,7 @@ class Watcher:
 
     @property
     def active(self) -> bool:
-        return "watch" in self._tasks
+        return self._task is not None
 
     async def start(self) -> None:
         async with self._starting:
@@ -44,23 +44,15 @@ class Watcher:
                 )
                 if events.fault:
                     log.warning("%s; looking for changes by polling", events.fault)
-                self._tasks["watch"] = asyncio.create_task(self._follow(events))
+                self._task = asyncio.create_task(self._follow(events))
                 self._indexer.is_watched = True
 
-    def start_timer(self, minutes: int) -> None:
-        async def repeat() -> None:
-            while True:
-                await asyncio.sleep(60 * minutes)
-                await self._index_all()
-
-        self._tasks["timer"] = asyncio.create_task(repeat())
-
-    async def stop(self, *names: str) -> None:
-        tasks = [self._tasks.pop(name) for name in names or list(self._tasks) if name in self._tasks]
-        self._indexer.is_watched = self.active
-        for task in tasks:
+    async def stop(self) -> None:
+        task, self._task = self._task, None
+        self._indexer.is_watched = False
+        if task:
             task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(task, return_exceptions=True)
         await self._indexer.freshness.stop_following()
 
     async def _follow(self, events: Events) -> None:

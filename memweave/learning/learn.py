@@ -22,7 +22,6 @@ from memweave.exceptions import (
 from memweave.indexer import Indexer
 from memweave.learning.distill import Distiller
 from memweave.learning.exchanges import Exchange, exchanges, read_turns, said_again
-from memweave.learning.flush import flush
 from memweave.learning.judge_conflicts import tidy
 from memweave.learning.plan import Planner, Step, take
 from memweave.learning.summary import Conversation
@@ -60,7 +59,7 @@ class Learner:
         if own_model is not None and not callable(getattr(own_model, "complete", None)):
             raise ConfigError("language_model needs the async method complete")
         self._served = ChatModel(self._config.llm) if own_model is None and self._config.llm.model else None
-        self._own_model, self._model = own_model, own_model or self._served
+        self._model = own_model or self._served
         self._conversations: dict[tuple[str | None, ...], Conversation] = {}
 
     async def close(self) -> None:
@@ -121,19 +120,6 @@ class Learner:
             raise ConfigError("distill needs a language model: set llm.model, or name an agent with --with")
         distiller = Distiller(self._writer, self._catalog, self._rememberer, self._indexer)
         return await distiller.distill(Asker(model), filters, names, limit)
-
-    async def flush(
-        self, conversation: Any, model: str | None, system_prompt: str | None, filters: Filters
-    ) -> str | None:
-        return await flush(
-            self._rememberer,
-            self._indexer.workspace,
-            self._own_model,
-            conversation,
-            model,
-            system_prompt,
-            filters,
-        )
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)

@@ -83,7 +83,7 @@ class ContextCheck:
 
 class ChatModel:
     def __init__(self, config: LanguageModelConfig, temperature: float = 0.0) -> None:
-        self._name, address = served(config.model or "", config.api_base, "llm")
+        self._name, address = served(config.model or "", config.api_base)
         self._endpoint = Endpoint(self._name, address, config)
         self._options: dict[str, Any] = {"temperature": temperature, "max_tokens": config.max_tokens}
         self._is_ollama, self._context = is_ollama(config.model or ""), ContextCheck(self._name)

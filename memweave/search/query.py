@@ -236,7 +236,7 @@ class Query:
 
     @property
     def candidates(self) -> int:
-        return self.options.max_results * self.settings.hybrid.candidate_multiplier
+        return self.options.max_results * params.CANDIDATES_PER_RESULT
 
     @property
     def wants_history(self) -> bool:

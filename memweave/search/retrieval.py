@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from memweave.core.concurrency import both
-from memweave.core.protocols import IndexView, SearchStrategy
+from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, QueryVector, Selection
 from memweave.search.graph import named_among, steps_from
 from memweave.search.query import Query
@@ -18,9 +18,7 @@ from memweave.search.ranking.bm25 import KeywordScorer
 from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted
 from memweave.search.ranking.fusion import Match, fuse, noise_level
 from memweave.search.ranking.score import Hit, best_first, one_for_each_place
-from memweave.types import Memory, RawSearchRow
-
-__all__ = ["RawSearchRow", "SearchStrategy", "find"]
+from memweave.types import Memory
 
 
 class Succession(NamedTuple):
@@ -112,7 +110,7 @@ async def find(
     async def scored(ids: set[int]) -> list[Match]:
         chunks = await view.load(ids, vector.space if vector else None)
         return await asyncio.to_thread(
-            fuse, chunks, scorer, vector, query.settings.hybrid.vector_share, question
+            fuse, chunks, scorer, vector, query.settings.hybrid.vector_weight, question
         )
 
     matches = await scored(ids)

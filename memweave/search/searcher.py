@@ -7,18 +7,16 @@ import functools
 import heapq
 import itertools
 import logging
-import re
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from memweave.core.filters import Facet
-from memweave.core.protocols import Index, IndexView, PostProcessor, SearchStrategy
+from memweave.core.protocols import Index, IndexView, PostProcessor
 from memweave.core.records import Candidate, QueryVector
 from memweave.core.validation import suggestion
-from memweave.embeddings.base import unpack
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
 from memweave.indexer import Indexer
@@ -94,48 +92,28 @@ def _densest(found: list[tuple[int, int, str]], room: int) -> tuple[int, int]:
     return best
 
 
-@dataclass(slots=True)
-class Plugins:
-    strategies: dict[str, SearchStrategy] = field(default_factory=dict)
-    postprocessors: list[PostProcessor] = field(default_factory=list)
+def _check(query: Query, postprocessors: Sequence[PostProcessor]) -> None:
+    if query.options.strategy not in STRATEGIES:
+        raise StrategyError(
+            f"unknown strategy {query.options.strategy!r}; choose from {', '.join(STRATEGIES)}"
+        )
+    if query.extra and not postprocessors:
+        name = next(iter(query.extra))
+        raise UnknownArgumentError(
+            f"search has no argument {name}{suggestion(name, OPTIONS)}, "
+            "and no post-processor is registered that could take it"
+        )
 
-    def check(self, query: Query) -> None:
-        names = [*STRATEGIES, *self.strategies]
-        if query.options.strategy not in names:
-            raise StrategyError(
-                f"unknown strategy {query.options.strategy!r}; choose from {', '.join(names)}"
-            )
-        if query.extra and not self.postprocessors:
-            name = next(iter(query.extra))
-            raise UnknownArgumentError(
-                f"search has no argument {name}{suggestion(name, OPTIONS)}, "
-                "and no post-processor is registered that could take it"
-            )
 
-    async def find(self, view: IndexView, query: Query, vector: QueryVector | None, model: str) -> list[Hit]:
-        numbers = unpack(vector.vector) if vector else None
+async def _postprocess(hits: Sequence[Hit], query: Query, processors: Sequence[PostProcessor]) -> list[Hit]:
+    by_id = {str(hit.chunk.id): hit for hit in hits}
+    rows = [_row(hit) for hit in hits]
+    for processor in processors:
         try:
-            rows = await self.strategies[query.options.strategy].search(
-                view, query.text, numbers, model, query.candidates, source_filter=query.filters.source
-            )
-            ids = [int(row.chunk_id) for row in rows if re.fullmatch(r"[0-9]{1,18}", str(row.chunk_id))]
+            rows = list(await processor.apply(rows, query.text, **query.extra))
         except Exception as error:
-            raise StrategyError(f"the strategy {query.options.strategy} failed: {error!r}") from error
-        known = {(str(chunk.id), chunk.path): chunk for chunk in await view.load(ids)}
-        hits = [_hit(row, place, known.get((str(row.chunk_id), row.path))) for place, row in enumerate(rows)]
-        return [hit for hit in hits if query.filters.admits(hit.chunk.facet)]
-
-    async def postprocess(self, hits: Sequence[Hit], query: Query) -> list[Hit]:
-        by_id = {str(hit.chunk.id): hit for hit in hits}
-        rows = [_row(hit) for hit in hits]
-        for processor in self.postprocessors:
-            try:
-                rows = list(await processor.apply(rows, query.text, **query.extra))
-            except Exception as error:
-                raise SearchError(
-                    f"the post-processor {type(processor).__name__} failed: {error!r}"
-                ) from error
-        return [_merged(row, place, by_id.get(row.chunk_id)) for place, row in enumerate(rows)]
+            raise SearchError(f"the post-processor {type(processor).__name__} failed: {error!r}") from error
+    return [_merged(row, place, by_id.get(row.chunk_id)) for place, row in enumerate(rows)]
 
 
 class UnknownArgumentError(SearchError, TypeError):
@@ -172,12 +150,14 @@ def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
 
 
 class Searcher:
-    def __init__(self, index: Index, indexer: Indexer, plugins: Plugins, reranker: Reranker) -> None:
+    def __init__(
+        self, index: Index, indexer: Indexer, postprocessors: Sequence[PostProcessor], reranker: Reranker
+    ) -> None:
         self._reranker, self._workspace = reranker, str(indexer.workspace.root)
-        self._index, self._indexer, self._plugins = index, indexer, plugins
+        self._index, self._indexer, self._postprocessors = index, indexer, postprocessors
 
     async def search(self, query: Query) -> SearchResults:
-        self._plugins.check(query)
+        _check(query, self._postprocessors)
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
         async with self._found(query) as (view, found, vector):
@@ -187,14 +167,13 @@ class Searcher:
                 found = await asyncio.to_thread(bearing, found, query.question, vector, shop_talk)
             if query.options.rerank:
                 found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
-            if query.options.strategy not in self._plugins.strategies:
-                found = calibrated(found)
-            most = len(found) if self._plugins.postprocessors else query.options.max_results
+            found = calibrated(found)
+            most = len(found) if self._postprocessors else query.options.max_results
             hits = await asyncio.to_thread(_rank, found, query, vector, most)
             updates = Updates(view, pool if query.is_prompt else found, query, vector, self._indexer.embed)
             hits = await with_later_notes(await in_order_asked(hits, updates, query), updates)
-        if self._plugins.postprocessors:
-            hits = await self._plugins.postprocess(hits, query)
+        if self._postprocessors:
+            hits = await _postprocess(hits, query, self._postprocessors)
         results = await asyncio.to_thread(
             lambda: [_present(hit, query, self._workspace) for hit in hits[: query.options.max_results]]
         )
@@ -209,20 +188,15 @@ class Searcher:
 
     @asynccontextmanager
     async def _found(self, query: Query) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
-        custom = query.options.strategy in self._plugins.strategies
-        if query.options.strategy == "vector" and self._indexer.model is None and not custom:
+        if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
         space = await self._indexer.prepare_search(
-            vectors=custom or query.options.strategy != "keyword",
-            foreign=not custom and not query.text.isascii() and is_foreign(query.text),
+            vectors=query.options.strategy != "keyword",
+            foreign=not query.text.isascii() and is_foreign(query.text),
         )
         embed = functools.partial(self._indexer.query_vector, space)
-        async with self._index.view(replace(query.filters, replaced_too=not custom)) as view:
-            if custom:
-                vector = await embed(query.text)
-                yield view, await self._plugins.find(view, query, vector, self._indexer.model or ""), vector
-            else:
-                yield view, *await find(view, query, embed)
+        async with self._index.view(replace(query.filters, replaced_too=True)) as view:
+            yield view, *await find(view, query, embed)
 
 
 def merged(found: list[SearchResults], limit: int) -> SearchResults:

@@ -5,13 +5,21 @@ from __future__ import annotations
 import itertools
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig, chosen_settings, setting_types
-from memweave.core.names import is_ollama, is_remote
+from memweave.config import (
+    PATH_LISTS,
+    SETTINGS_FILE,
+    STATE_FOLDER,
+    MemoryConfig,
+    chosen_settings,
+    setting_types,
+)
+from memweave.core.names import NO_MODEL, is_ollama, is_remote
 from memweave.core.request_context import absolute, variables, working_folder
+from memweave.core.switches import BOOLEANS
 from memweave.core.validation import suggestion
 from memweave.exceptions import ConfigError
 from memweave.text.encoding import NotTextError, decode_settings
@@ -21,26 +29,28 @@ from memweave.workspace.trust import Boundary
 log = logging.getLogger(__name__)
 
 _CALLER_ONLY = ("workspace_dir", "inherit")
-# memweave.toml may come with a cloned repository. These would let it send notes or keys away,
-# run code, write outside the workspace, or pass for the checkout that indexes it.
-_NOT_IN_FILE = (
-    "embedding.api_base",
-    "embedding.api_key",
-    "llm.api_base",
-    "llm.api_key",
-    "vector.extension_path",
-    "db_path",
-    "database_url",
-    "postgres.checkout",
-    "trust",
-    "unattended",
+# memweave.toml may come with a cloned repository, so it may hold only these. The other settings would let
+# it send notes or keys away, write outside the workspace, or pass for the checkout that indexes it.
+_ALLOWED_IN_FILE = frozenset(
+    """also backend bootstrap_files commit_private extra_paths layout lock_timeout progress require_user
+    secrets separate_files timezone workspace_id
+    capture.enabled capture.max_chars capture.retention chunking.overlap chunking.tokens
+    embedding.background_download embedding.batch_size embedding.document_prefix embedding.max_retries
+    embedding.model embedding.query_prefix embedding.timeout
+    llm.entity_similarity llm.max_retries llm.max_tokens llm.model llm.timeout
+    postgres.ef_construction postgres.ef_search postgres.m postgres.pool_size postgres.read_only
+    postgres.timeout query.hybrid.vector_weight query.max_results query.min_score query.mmr.enabled
+    query.mmr.lambda_param query.rerank.enabled query.rerank.model query.snippet_max_chars query.strategy
+    query.temporal_decay.enabled query.temporal_decay.half_life_days sync.on_search sync.watch_debounce_ms
+    """.split()  # noqa: SIM905
 )
-_PATH_LISTS = ("extra_paths", "also", "bootstrap_files")
+# Settings of version 1, which stored files may still name.
+_REMOVED = frozenset(
+    """cache.enabled cache.max_entries evergreen_patterns flush.enabled flush.max_tokens flush.model
+    flush.system_prompt flush.temperature query.hybrid.candidate_multiplier query.hybrid.text_weight
+    sync.interval_minutes sync.watch vector.enabled vector.extension_path""".split()  # noqa: SIM905
+)
 _MODELS = ("embedding.model", "query.rerank.model")  # each may name a folder
-_WEIGHTS = ("query.hybrid.vector_weight", "query.hybrid.text_weight")
-_BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
-    ("0", "false", "no", "off"), False
-)
 
 Settings = dict[str, Any]  # by dotted name
 
@@ -121,9 +131,7 @@ def load_config(
     boundary = Boundary(root, trust_all=given.get("trust") is True)
     stored = _from_file(boundary, root / SETTINGS_FILE)
     _refuse_remote_models(stored, given, root / SETTINGS_FILE)
-    # The two weights sum to 1, so they come from one source.
-    overridden = {*given, *(() if given.keys().isdisjoint(_WEIGHTS) else _WEIGHTS)}
-    stored = {name: value for name, value in stored.items() if name not in overridden}
+    stored = {name: value for name, value in stored.items() if name not in given}
     withheld = tuple(_withhold(stored, given, boundary))
     config = _config(stored | given | {"workspace_dir": root, "inherit": False})
     config._withheld = withheld
@@ -151,15 +159,13 @@ def _refuse_remote_models(stored: Settings, given: Settings, file: Path) -> None
 def _withhold(stored: Settings, given: Settings, boundary: Boundary) -> Iterator[str]:
     """Remove from `stored` what needs trust and lacks it, and yield each such request."""
     yield from filter(None, [boundary.blocked(SETTINGS_FILE)])
-    for name in stored.keys() & _PATH_LISTS:
+    for name in stored.keys() & PATH_LISTS:
         blocked = {path: boundary.blocked(path, listed=True) for path in stored[name]}
         stored[name] = [path for path, request in blocked.items() if not request]
         yield from filter(None, blocked.values())
     requests = {name: boundary.blocked(stored[name], listed=True) for name in stored.keys() & _MODELS}
-    # These choose rows in a database of the user's, or send conversations to OpenAI.
+    # These choose rows in a database of the user's.
     risky = {"backend", "workspace_id"} if (stored | given).get("backend") == "postgres" else set()
-    if not is_ollama(stored.get("flush.model", "")) and "llm.api_base" not in given:
-        risky.add("flush.model")
     requests |= {name: boundary.withheld(f"{name} = {stored[name]}") for name in stored.keys() & risky}
     for name, request in requests.items():
         if request:
@@ -177,6 +183,10 @@ def _from_environment() -> Settings:
         text = variables().get(variable(name), "").strip()
         if text and name not in _CALLER_ONLY:
             found[name] = _typed(variable(name), text, annotation.removesuffix(" | None"))
+    removed = {name: text for name in _REMOVED if (text := variables().get(variable(name), "").strip())}
+    found = _without_removed(
+        found | {name: BOOLEANS.get(v.lower(), v) for name, v in removed.items()}, variable
+    )
     try:
         _check_each(found)
     except ConfigError as error:
@@ -188,7 +198,7 @@ def _from_environment() -> Settings:
 def _typed(name: str, text: str, annotation: str) -> Any:
     try:
         if annotation == "bool":
-            return _BOOLEANS[text.lower()]
+            return BOOLEANS[text.lower()]
         if annotation in ("int", "float"):
             return int(text) if annotation == "int" else float(text)
     except (KeyError, ValueError):
@@ -210,18 +220,27 @@ def _from_file(boundary: Boundary, path: Path) -> Settings:
         decoded = decode_settings(data)
         if decoded.warning:
             log.warning("%s: %s", path, decoded.warning)
-        found = _flatten(tomllib.loads(decoded.text))
+        found = _without_removed(_flatten(tomllib.loads(decoded.text)), lambda name: f"{path}: {name}")
         for name in found:
-            if name in _NOT_IN_FILE:
-                raise ConfigError(f"{name} cannot be set in a file that may be shared; set {variable(name)}")
             if name not in setting_types() or name in _CALLER_ONLY:
                 raise ConfigError(f"unknown setting {name}{suggestion(name, setting_types())}")
+            if name not in _ALLOWED_IN_FILE:
+                raise ConfigError(f"{name} cannot be set in a file that may be shared; set {variable(name)}")
         _check_each(found)
     except (tomllib.TOMLDecodeError, NotTextError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     return found
+
+
+def _without_removed(settings: Settings, shown: Callable[[str], str]) -> Settings:
+    for name in sorted(settings.keys() & _REMOVED):
+        log.warning("%s is no longer a setting; memweave's CHANGELOG.md says what replaces it", shown(name))
+    kept = {name: value for name, value in settings.items() if name not in _REMOVED}
+    if settings.get("vector.enabled") is False:
+        kept["embedding.model"] = NO_MODEL
+    return kept
 
 
 def _check_each(settings: Settings) -> None:

@@ -19,11 +19,10 @@ from memweave.core.paths import MEMORY, PERSONAL, is_personal, usual_path
 from memweave.core.request_context import absolute
 from memweave.core.validation import MAX_FILE_BYTES, whole_number
 from memweave.exceptions import ConfigError, GitError, StorageError
-from memweave.markdown.note import Note, Part
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode, split_lines
 from memweave.types import Excerpt
-from memweave.workspace.atomic import Save, contents, make_private_folder, save
+from memweave.workspace.atomic import make_private_folder
 from memweave.workspace.discovery import (
     IGNORE_FILE,
     FoundFile,
@@ -38,14 +37,16 @@ from memweave.workspace.discovery import (
 )
 from memweave.workspace.git import tracked
 from memweave.workspace.state_dir import choose_state_folder, make_state_folder
+from memweave.workspace.trust import record_about, save_record_about
 
 if TYPE_CHECKING:
-    from memweave.markdown.note import Note
+    from memweave.markdown.note import Note, Part
     from memweave.markdown.partial_parse import Folded
 
 log = logging.getLogger(__name__)
 
 _INDEX_SETTINGS = ("backend = ", "workspace_id = ")
+_OWN_PATHS = "extra_paths"
 _PERSONAL_NAME = "personal.name"
 _NOTES_KEPT = 4  # a write reads its file before, after, and for the index
 
@@ -68,8 +69,6 @@ class Workspace:
         self.boundary = boundary_of(config)
         self.state = choose_state_folder(self.root)
         self.index_file = absolute(config.db_path or self.state / config.resolved_db_path.name)
-        # Beside the index and not in it, so that the list outlives a rebuild.
-        self._added = Path(f"{self.index_file}.added")
         self.last_scan: Scan | None = None
         self.last_edits: dict[str, FoldedEdit] = {}
         self.untrusted: set[str] = set()  # the requests that have been refused so far
@@ -200,29 +199,6 @@ class Workspace:
         links = self.last_scan.links if self.last_scan else []
         return scan(self.config, self.boundary, [*links, *self._added_paths()], main_folder=False).files
 
-    def include(self, location: str | Path) -> tuple[str, FoundFile]:
-        """Make one file part of the memory, also where no scan would find it."""
-        path = shown_path(self.root, location)
-        if not os.path.exists(self.root / path if os.path.isabs(path) else self.boundary.checked(path)):
-            raise FileNotFoundError(f"{self.root / path}: no such file")
-        if not os.path.isfile(self.root / path) or not is_markdown(path, named=True):
-            raise ConfigError(
-                f"{path} is not a Markdown file (.md, .markdown or .mdx); list a folder in extra_paths"
-            )
-        if found := self._find(path, self.scan()):
-            return found
-        if request := self.boundary.blocked(path, listed=True):  # the list could as well come with a clone
-            self.boundary.allow(request)
-        wider = scan(self.config, self.boundary, [*self._added_paths(), path])
-        if not (found := self._find(path, wider)):
-            raise ConfigError(
-                wider.problems[-1] if wider.problems else f"{path} is excluded by {IGNORE_FILE}"
-            )
-        make_state_folder(self._added.parent)
-        old = contents(self._added)
-        save([Save(self._added, old, (old or b"") + f"{json.dumps(path)}\n".encode(), private=True)])
-        return found
-
     def read(self, location: str | Path) -> tuple[str, bytes] | None:
         """A memory file's path and bytes. No other file is ever read."""
         found = self._find(shown_path(self.root, location), self.scan())
@@ -261,18 +237,25 @@ class Workspace:
         except (OSError, ValueError):
             return None
 
+    @functools.cached_property
+    def _own_paths(self) -> list[str]:
+        """The extra paths in the user's own configuration, to which version 1's list of added files moves."""
+        file, stored = record_about(_OWN_PATHS, self.boundary.root), Path(f"{self.index_file}.added")
+        paths: list[str] = []
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            paths += map(str, json.loads(file.read_bytes()))
+        with contextlib.suppress(OSError, StorageError):  # then it stays where it is
+            for line in stored.read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # torn by a crash
+                    paths.append(str(json.loads(line)))
+            save_record_about(_OWN_PATHS, self.boundary.root, sorted(set(paths)))
+            stored.unlink()
+            file = record_about(_OWN_PATHS, self.boundary.root)
+            log.warning("the list of files that were given to `mem add` has moved to %s", file)
+        return [path for path in paths if "\0" not in path]
+
     def _added_paths(self, refused: set[str] | None = None) -> list[str]:
-        try:
-            lines = self._added.read_bytes().splitlines()
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        paths = []
-        for line in lines:
-            try:
-                paths.append(str(json.loads(line)))
-            except ValueError:
-                continue  # torn by a crash
-        blocked = {path: self.boundary.blocked(path, listed=True) for path in paths if "\0" not in path}
+        blocked = {path: self.boundary.blocked(path, listed=True) for path in self._own_paths}
         if refused is not None:
             refused.update(filter(None, blocked.values()))
         return [path for path, request in blocked.items() if not request]

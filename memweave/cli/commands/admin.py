@@ -28,29 +28,14 @@ from memweave.workspace.settings import find_workspace, load_config
 from memweave.workspace.trust import Boundary
 from memweave.workspace.workspace import Workspace
 
-_force_option = click.option("--force", is_flag=True, help="Read files again even if they have not changed.")
-
 
 @command("mem index", "mem index --embedding-model ollama/nomic-embed-text")
-@_force_option
+@click.option("--force", is_flag=True, help="Read files again even if they have not changed.")
 @model_option
 @quiet_option
 def index(force: bool) -> None:
     """Bring the index up to date. A search does this too."""
     show(run(lambda memory: memory.index(force=force)), output.index_result)
-
-
-@command("mem add memory/team.md", "mem add ~/notes/reading.md")
-@click.argument("file", type=PATH)
-@_force_option
-@model_option
-@quiet_option
-def add(file: str, force: bool) -> None:
-    """Index FILE, which may lie outside the workspace."""
-    result = run(lambda memory: memory.add(file_argument(file, memory.config.workspace_dir), force=force))
-    show(result, output.index_result)
-    if result.files_failed:
-        raise click.exceptions.Exit(1)
 
 
 @command("mem rebuild-index", name="rebuild-index")

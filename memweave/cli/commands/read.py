@@ -117,7 +117,7 @@ def get(place: str, **scope: Any) -> None:
 @click.option("--source", metavar="NAME", help="Only this source: memory, a subfolder, or external.")
 def files(source: str | None) -> None:
     """List the memory's files."""
-    found = run(lambda memory: memory.files(source=source, refresh=True))
+    found = run(lambda memory: memory.files(source=source))
     show(found, lambda found: output.files(found) + count(len(found), "file"))
 
 

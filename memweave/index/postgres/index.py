@@ -248,8 +248,8 @@ class PostgresIndex:
         if await self._write(vectors.mark_embedded, space):
             await self._read(vectors.build_hnsw, space, self._config.postgres)
 
-    async def trim_cache(self, capacity: int) -> None:
-        await self._write(vectors.trim, capacity)
+    async def drop_unused_vectors(self) -> None:
+        await self._write(vectors.erase_released)
 
     async def erase_traces(self, memory_ids: Collection[str], *, compact: bool) -> list[str]:
         unreached = ["PostgreSQL's write-ahead log and backups, and its data files until VACUUM FULL"]
@@ -266,9 +266,6 @@ class PostgresIndex:
 
     async def repeated_ids(self) -> dict[str, list[str]]:
         return await self._read(writer.repeated_ids)
-
-    async def drop_vectors(self) -> None:
-        await self._write(vectors.drop)
 
     async def count_tokens(self, tokens: int) -> None:
         update = "UPDATE workspaces SET tokens_used = tokens_used + %s WHERE id = %s"

@@ -151,26 +151,6 @@ async def erase_released(db: Connection, workspace: int) -> None:
     await db.execute(erase, {"workspace": workspace})
 
 
-async def trim(db: Connection, workspace: int, capacity: int) -> None:
-    values = {"workspace": workspace, "capacity": capacity}
-    current = "(SELECT key FROM spaces WHERE workspace = %(workspace)s ORDER BY last_used DESC LIMIT 1)"
-    await db.execute(
-        f"""DELETE FROM vectors v WHERE workspace = %(workspace)s
-        AND id <= (SELECT id FROM vectors WHERE workspace = %(workspace)s
-        ORDER BY id DESC OFFSET %(capacity)s LIMIT 1)
-        AND (NOT EXISTS (SELECT FROM chunks c WHERE (c.workspace, c.hash) = (v.workspace, v.hash) OFFSET 0)
-            OR space != {current})""".encode(),
-        values,
-    )
-    reset = f"UPDATE spaces SET embedded_through = 0 WHERE workspace = %(workspace)s AND key != {current}"
-    await db.execute(reset.encode(), values)
-
-
-async def drop(db: Connection, workspace: int) -> None:
-    await db.execute("DELETE FROM vectors WHERE workspace = %s", (workspace,))
-    await db.execute("UPDATE spaces SET embedded_through = 0 WHERE workspace = %s", (workspace,))
-
-
 async def _bounds(db: Connection, workspace: int, space: VectorSpace) -> dict[str, object]:
     """Read `embedded_through` separately, so that the planner sees how few chunks lie beyond it."""
     query = "SELECT max(embedded_through) FROM spaces WHERE workspace = %s AND key = %s"

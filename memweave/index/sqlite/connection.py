@@ -144,7 +144,7 @@ class Connection:
     def __init__(self, path: Path, config: MemoryConfig, *, maps: bool = False) -> None:
         """With `maps`, a file that outgrows the cache is mapped into memory."""
         self._maps, self._mapped = maps, 0
-        self._path, self._vector, self._timeout = path, config.vector, config.lock_timeout
+        self._path, self._timeout = path, config.lock_timeout
         self._lane = Lane(self._let_go)
         self._db: apsw.Connection | None = None
         self._inode: int | None = None
@@ -226,17 +226,12 @@ class Connection:
         db.pragma("synchronous", "normal")
         db.pragma("secure_delete", True)  # so that a purge need not rewrite a large index
         db.pragma("cache_size", -_CACHE_KILOBYTES)
-        if not self._vector.enabled:
-            return
-        extension = self._vector.extension_path or _bundled_extension()
+        extension = _bundled_extension()
         try:
             db.enable_load_extension(True)
             db.load_extension(os.fspath(extension))
         except apsw.ExtensionLoadingError as error:
-            raise ConfigError(
-                f"cannot load sqlite-vec from {extension} ({error}); "
-                "correct vector.extension_path, or set vector.enabled to false"
-            ) from error
+            raise ConfigError(f"cannot load sqlite-vec from {extension} ({error}); reinstall it") from error
         db.enable_load_extension(False)
 
     def _rollback(self) -> None:

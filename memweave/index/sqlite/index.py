@@ -190,8 +190,7 @@ class SqliteIndex:
     use_space = _writes(vectors.use_space)
     store_vectors = _writes(vectors.store)
     mark_embedded = _writes(vectors.mark_embedded)
-    trim_cache = _writes(vectors.trim)
-    drop_vectors = _writes(vectors.drop)
+    drop_unused_vectors = _writes(writer.drop_unused_vectors)
 
     def _connection(self) -> Connection:
         return Connection(self._path, self._config, maps=True)

@@ -12,7 +12,7 @@ from memweave.index.quantization import compacted
 from memweave.text.tokenizer import JOINERS
 
 APPLICATION_ID = 0x4D656D57  # "MemW"
-VERSION = 4  # an earlier index is migrated, and a later one is rebuilt
+VERSION = 4  # that of release 1.1; version 1, of release 1.0, is migrated, and any other is rebuilt
 
 
 def count_of(column: str) -> str:
@@ -20,18 +20,10 @@ def count_of(column: str) -> str:
     return f"length({column}) - length(replace({column}, ' ', '')) + ({column} <> '')"
 
 
-_SINCE_VERSION_4 = f"""
-ALTER TABLE state ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE state ADD COLUMN has_remains INTEGER NOT NULL DEFAULT 0;  -- of text that was not overwritten
-UPDATE state SET epoch = random();
-CREATE TABLE released (hash BLOB PRIMARY KEY) WITHOUT ROWID;  -- the passages of deleted chunks, for a purge
+_ADDED_IN_VERSION_4 = """
+CREATE TABLE released (hash BLOB PRIMARY KEY) WITHOUT ROWID;  -- the passages of deleted chunks
 CREATE INDEX facets_by_scope ON facets (user_name, agent);
 CREATE INDEX chunks_by_hash ON chunks (hash);
-ALTER TABLE files ADD COLUMN labels TEXT NOT NULL DEFAULT '';
-ALTER TABLE chunks ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
-ALTER TABLE state ADD COLUMN context_count INTEGER NOT NULL DEFAULT 0;
-UPDATE state SET context_count = (SELECT coalesce(sum({count_of("context")}), 0) FROM chunks);
-DROP INDEX IF EXISTS records_by_file;
 CREATE INDEX records_by_file ON records (file, start_line);
 CREATE INDEX records_by_facet ON records (facet);
 CREATE VIRTUAL TABLE occurrences USING fts5vocab (keywords, instance);
@@ -44,9 +36,12 @@ CREATE TABLE state (
     chunks INTEGER NOT NULL DEFAULT 0,
     term_count INTEGER NOT NULL DEFAULT 0,
     dropped INTEGER NOT NULL DEFAULT 0,  -- chunks, ever
-    scan TEXT  -- the fingerprint of a scan that found nothing to do, until a file is next indexed
+    scan TEXT,  -- the fingerprint of a scan that found nothing to do, until a file is next indexed
+    epoch INTEGER NOT NULL DEFAULT 0,
+    has_remains INTEGER NOT NULL DEFAULT 0,  -- of text that was not overwritten
+    context_count INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO state (generation) VALUES (random());
+INSERT INTO state (generation, epoch) VALUES (random(), random());
 
 CREATE TABLE files (
     id INTEGER PRIMARY KEY,
@@ -59,7 +54,8 @@ CREATE TABLE files (
     date TEXT,
     evergreen INTEGER NOT NULL,
     chunks INTEGER NOT NULL,
-    warnings TEXT NOT NULL
+    warnings TEXT NOT NULL,
+    labels TEXT NOT NULL DEFAULT ''
 );
 
 -- What filters test. Lines of a file that agree in all of it share a row, so there are few to test.
@@ -96,7 +92,8 @@ CREATE TABLE chunks (
     passage TEXT NOT NULL,
     memory TEXT,
     importance REAL NOT NULL,
-    at REAL
+    at REAL,
+    shared INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX chunks_by_file ON chunks (file, position);
 CREATE INDEX chunks_by_facet ON chunks (facet);
@@ -152,7 +149,7 @@ CREATE TABLE vectors (
     id INTEGER PRIMARY KEY,
     space TEXT NOT NULL,
     hash BLOB NOT NULL,
-    vector BLOB NOT NULL,  -- see compact.py
+    vector BLOB NOT NULL,  -- see quantization.py
     UNIQUE (space, hash)
 );
 
@@ -165,17 +162,27 @@ CREATE TABLE sketches (
     bits BLOB NOT NULL,
     UNIQUE (chunk, space)
 );
-{_SINCE_VERSION_4}
+{_ADDED_IN_VERSION_4}
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {VERSION};
 """
-_MIGRATIONS = {  # from each version
-    1: "ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0",
-    2: "ALTER TABLE facets ADD COLUMN via TEXT; ALTER TABLE facets ADD COLUMN cite TEXT",
-    3: f"{_SINCE_VERSION_4} UPDATE state SET has_remains = 1; UPDATE vectors SET vector = compacted(vector)",
-}
+_FROM_VERSION_1 = f"""
+ALTER TABLE state ADD COLUMN epoch INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE state ADD COLUMN has_remains INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE state ADD COLUMN context_count INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE files ADD COLUMN labels TEXT NOT NULL DEFAULT '';
+ALTER TABLE facets ADD COLUMN replaced INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE facets ADD COLUMN via TEXT;
+ALTER TABLE facets ADD COLUMN cite TEXT;
+ALTER TABLE chunks ADD COLUMN shared INTEGER NOT NULL DEFAULT 0;
+DROP INDEX records_by_file;
+{_ADDED_IN_VERSION_4}
+UPDATE state SET epoch = random(), has_remains = 1,
+    context_count = (SELECT coalesce(sum({count_of("context")}), 0) FROM chunks);
+UPDATE vectors SET vector = compacted(vector);
+PRAGMA user_version = {VERSION};
+"""
 _TABLE_NAME = re.compile(r"TABLE (\w+)")
-_VERSION_0_2_TABLES = {"chunks", "files", "embedding_cache"}
 
 
 def identify(db: apsw.Connection) -> Literal["current", "earlier", "empty", "outdated", "foreign"]:
@@ -183,10 +190,8 @@ def identify(db: apsw.Connection) -> Literal["current", "earlier", "empty", "out
         tables = {name for (name,) in db.execute("SELECT name FROM sqlite_schema")}
         if db.pragma("application_id") == APPLICATION_ID:
             version = db.pragma("user_version")
-            return "current" if version == VERSION else "earlier" if version in _MIGRATIONS else "outdated"
-    if not tables:
-        return "empty"
-    return "outdated" if tables >= _VERSION_0_2_TABLES else "foreign"
+            return "current" if version == VERSION else "earlier" if version == 1 else "outdated"
+    return "foreign" if tables else "empty"
 
 
 def create(db: apsw.Connection) -> None:
@@ -198,8 +203,8 @@ def create(db: apsw.Connection) -> None:
 def migrate(db: apsw.Connection) -> None:
     db.create_scalar_function("compacted", lambda *vectors: compacted(cast(list[bytes], vectors))[0], 1)
     with db:
-        for version in range(db.pragma("user_version"), VERSION):
-            db.execute(f"{_MIGRATIONS[version]}; PRAGMA user_version = {version + 1}")
+        if db.pragma("user_version") == 1:
+            db.execute(_FROM_VERSION_1)
     with contextlib.suppress(apsw.FullError, apsw.IOError, apsw.BusyError):  # it only gives space back
         db.execute("VACUUM")
 

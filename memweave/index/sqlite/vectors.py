@@ -233,25 +233,3 @@ def mark_embedded(db: apsw.Connection, space: VectorSpace) -> None:
             WHERE key = :space""",
             {"space": space.key},
         )
-
-
-def trim(db: apsw.Connection, capacity: int) -> None:
-    with writing(db):
-        db.execute(
-            """
-            DELETE FROM vectors
-            WHERE id NOT IN (SELECT id FROM vectors ORDER BY id DESC LIMIT :capacity) AND (
-                hash NOT IN (SELECT hash FROM chunks)
-                OR space != (SELECT key FROM spaces ORDER BY last_used DESC LIMIT 1));
-            DELETE FROM sketches WHERE space != (SELECT key FROM spaces ORDER BY last_used DESC LIMIT 1);
-            UPDATE spaces SET embedded_through = 0, centre = NULL
-            WHERE last_used < (SELECT max(last_used) FROM spaces)""",
-            {"capacity": capacity},
-        )
-
-
-def drop(db: apsw.Connection) -> None:
-    with writing(db):
-        db.execute(
-            "DELETE FROM vectors; DELETE FROM sketches; UPDATE spaces SET embedded_through = 0, centre = NULL"
-        )

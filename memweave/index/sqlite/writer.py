@@ -218,6 +218,11 @@ def _store(
     return planned.removed
 
 
+def drop_unused_vectors(db: apsw.Connection) -> None:
+    with writing(db):
+        db.execute(f"{_RELEASED_VECTORS}; DELETE FROM released")
+
+
 def erase_traces(db: apsw.Connection, compact: bool) -> bool:
     """Return whether the file was rewritten, which in a large index takes too long to do unasked.
 

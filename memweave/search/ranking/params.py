@@ -21,6 +21,7 @@ MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are al
 MULTILINGUAL_LIFT = 0.03  # and by this much more, which gives unrelated notes the English model's likeness
 
 # Candidates
+CANDIDATES_PER_RESULT = 4  # by keyword, and as many by vector
 MIN_CANDIDATES = 50  # from each side, however few results are asked for
 MIN_EXPANDED = 15  # the best candidates, whose neighbours become candidates too
 
