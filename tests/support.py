@@ -14,7 +14,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from memweave.cli import cli
+from memweave.cli.commands import load
 
 REPOSITORY = Path(__file__).parent.parent
 TODAY = dt.date(2026, 6, 17)  # a Wednesday
@@ -82,7 +82,7 @@ def word_vector(text, salt=""):
 
 def run_cli(*arguments, status=0, **options):
     result = CliRunner().invoke(
-        cli, [str(argument) for argument in arguments], catch_exceptions=False, **options
+        load(), [str(argument) for argument in arguments], catch_exceptions=False, **options
     )
     assert result.exit_code == status, result.output
     result.json = lambda: json.loads(result.stdout)

@@ -21,7 +21,8 @@ from memweave.agents.hook import note_fault
 from memweave.api.memweave import MemWeave
 from memweave.config import DEFAULT_DISTILLED
 from memweave.core.concurrency import file_lock, to_thread_whole
-from memweave.core.system import find_program, is_on
+from memweave.core.switches import is_on
+from memweave.core.system import find_program
 from memweave.exceptions import IndexUnavailableError, LanguageModelError, MemWeaveError
 from memweave.workspace.session_state import sessions_of
 from memweave.workspace.workspace import Workspace

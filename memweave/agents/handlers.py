@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING
 
 from memweave.agents.adapters.base import Adapter, Event
 from memweave.agents.installs import Place
-from memweave.api.lifecycle import Openable, Runtime, using
+from memweave.api.lifecycle import Openable, Runtime, with_runtime, with_store
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
 from memweave.context.budget import Block
-from memweave.context.builder import recall
+from memweave.context.builder import build_context, recall
 from memweave.core.filters import make_filters
 from memweave.core.request_context import absolute
 from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
@@ -36,7 +36,7 @@ from memweave.workspace.settings import forbids_capture, load_config
 from memweave.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from memweave.api.services import Operations
+    from memweave.memories.store import Store
 
 _CONTINUING = ("resume", "fork")  # after these starts, the model still has all that it was shown
 _LONGEST_LOG = 64 << 20  # bytes that can be read well within a hook's time
@@ -160,18 +160,18 @@ async def handle(
             save()
 
         save()
-        stack.push_async_callback((memory := _HookMemory(config)).close)
+        stack.push_async_callback((memory := Openable(config)).close)
         if event.kind == "start" or (event.kind == "prompt" and talk.compacted):
-            block = await memory.briefing(place, talk)
+            block = await with_runtime(memory, _briefing, place, talk)
             talk.compacted = False
             show(block)
         if event.kind == "prompt":
-            show(await memory.recall(own_words(event.prompt), place, talk))
+            show(await with_runtime(memory, _recall, own_words(event.prompt), place, talk))
         elif talk.waiting and event.kind != "compact" and talk.file.name:
             with _told(tell):
-                await memory.capture(talk)
+                await with_store(memory, _capture, talk)
         if event.kind == "start":
-            await memory.tidy_up(talk)
+            await with_store(memory, _tidy_up, talk)
 
 
 @contextlib.contextmanager
@@ -190,50 +190,40 @@ def _is_captured(config: MemoryConfig, *folders: Path) -> bool:
     return config.capture.enabled and not any(forbids_capture(folder, root) for folder in set(folders))
 
 
-class _HookMemory(Openable):
-    @using(Runtime.operations)
-    async def briefing(self, parts: Operations, place: Place, talk: SessionState) -> Block:
-        budget, scope, known = DEFAULT_CONTEXT_TOKENS, {"namespace": place.namespace}, set(talk.shown)
-        while (
-            len((block := await parts.briefing.block(None, budget, scope, known)).text.encode())
-            > _BRIEFING_BYTES
-        ):
-            budget = budget * 3 // 4
-        return block
-
-    @using(Runtime.itself)
-    async def recall(self, runtime: Runtime, prompt: str, place: Place, talk: SessionState) -> Block:
-        return await recall(
-            functools.partial(runtime.search, is_prompt=True),
-            prompt,
-            place.namespace,
-            set(talk.shown),
-            str(runtime.workspace.root),
-        )
-
-    @using(Runtime.operations)
-    async def capture(self, parts: Operations, talk: SessionState) -> None:
-        await _capture(parts, talk)
-
-    @using(Runtime.operations)
-    async def tidy_up(self, parts: Operations, own: SessionState) -> None:
-        """Store what other sessions left waiting, and delete what has grown old."""
-        for other in await asyncio.to_thread(lambda: list(sessions_of(parts.workspace))):
-            if other.is_forgotten:
-                other.delete()
-            elif other.waiting and other.file != own.file:
-                async with locked(other.file, self.config.lock_timeout) as talk:
-                    folder = Path(talk.folder or self.config.workspace_dir)
-                    if not await asyncio.to_thread(_is_captured, self.config, folder):
-                        talk.drop_waiting()
-                        talk.save()
-                    elif talk.waiting and (talk.is_finished or talk.waiting[-1].role == ASSISTANT):
-                        await _capture(parts, talk)
-        await parts.chats.expire()
+async def _briefing(runtime: Runtime, place: Place, talk: SessionState) -> Block:
+    store, scope, budget = await runtime.store(), {"namespace": place.namespace}, DEFAULT_CONTEXT_TOKENS
+    while True:
+        block = await build_context(store, runtime.search, None, budget, scope, set(talk.shown))
+        if len(block.text.encode()) <= _BRIEFING_BYTES:
+            return block
+        budget = budget * 3 // 4
 
 
-async def _capture(parts: Operations, talk: SessionState) -> None:
-    from memweave.memories.chats import turn_request  # a prompt need not wait for the writer's imports
+async def _recall(runtime: Runtime, prompt: str, place: Place, talk: SessionState) -> Block:
+    search = functools.partial(runtime.search, is_prompt=True)
+    return await recall(search, prompt, place.namespace, set(talk.shown), str(runtime.workspace.root))
+
+
+async def _tidy_up(store: Store, own: SessionState) -> None:
+    """Store what other sessions left waiting, and delete what has grown old."""
+    from memweave.memories.chats import expire_turns
+
+    for other in await asyncio.to_thread(lambda: list(sessions_of(store.workspace))):
+        if other.is_forgotten:
+            other.delete()
+        elif other.waiting and other.file != own.file:
+            async with locked(other.file, store.config.lock_timeout) as talk:
+                folder = Path(talk.folder or store.config.workspace_dir)
+                if not await asyncio.to_thread(_is_captured, store.config, folder):
+                    talk.drop_waiting()
+                    talk.save()
+                elif talk.waiting and (talk.is_finished or talk.waiting[-1].role == ASSISTANT):
+                    await _capture(store, talk)
+    await expire_turns(store)
+
+
+async def _capture(store: Store, talk: SessionState) -> None:
+    from memweave.memories.chats import capture_turns, turn_request  # a prompt need not import these
 
     filters = make_filters(None, namespace=talk.namespace)
     # An agent may answer more than once in a turn, and only its last answer is kept.
@@ -248,7 +238,7 @@ async def _capture(parts: Operations, talk: SessionState) -> None:
         for role, text, at, _ in waiting
     ]
     answered, earlier = talk.answered
-    ids = await parts.chats.capture(requests, talk.recorded, [earlier] if answered in answers else [])
+    ids = await capture_turns(store, requests, talk.recorded, [earlier] if answered in answers else [])
     for turn, name in zip(waiting, ids, strict=True):
         if turn is answers.get(turn.turn):
             talk.answered = turn.turn, name

@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 from memweave.agents.adapters.base import LIMITS, Adapter
 from memweave.agents.installs import Enrolment, own_workspace, project_of
 from memweave.agents.settings_files import SERVER, Registration
-from memweave.api.lifecycle import Runtime, within
+from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
-from memweave.api.services import Operations
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError
+from memweave.memories.store import Store
 from memweave.workspace.atomic import Save, contents, save
 from memweave.workspace.git import in_main_worktree
 from memweave.workspace.session_state import locked, sessions_of
@@ -166,7 +166,7 @@ async def _prepare_workspace(root: Path, wishes: Wishes, report: Report) -> None
     if wishes.dry_run:
         return
     async with MemWeave(config) as memory:
-        await within(memory, Runtime.operations, Operations.relocate)
+        await with_store(memory, Store.relocate)
         if is_new:
             await memory.init()
         if report.capture != config.capture.enabled:

@@ -181,7 +181,7 @@ async def status(runtime: Runtime) -> StoreStatus:
         model=embedder.name if embedder else None,
         vector_available=embedder is not None,
         cache_entries=totals.vectors,
-        watcher_active=runtime.watching,
+        watcher_active=runtime.watcher.active,
         embeddings_pending=pending,
         tokens_used=totals.tokens_used,
         index_bytes=totals.size,
@@ -235,7 +235,7 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
 
 
 async def _citations(runtime: Runtime) -> AsyncIterator[Finding]:
-    catalog = (await runtime.operations()).catalog
+    catalog = (await runtime.store()).catalog
     cited = await catalog.records(Filters(all_scopes=True, cited_only=True), Selection(EDITABLE))
     for memory in (record.memory for record in cited if record.memory.stale):
         places = ", ".join(citation.rpartition("@")[0] or citation for citation in memory.cite)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import importlib
-import inspect
 import os
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
@@ -23,6 +21,7 @@ from memweave.embeddings.embedder import make_embedder, make_multilingual
 from memweave.exceptions import StorageError
 from memweave.index.factory import make_index, with_recovery
 from memweave.indexer import Indexer
+from memweave.indexer.watcher import Watcher
 from memweave.memories import retractions
 from memweave.search.query import Query, make_query
 from memweave.search.searcher import Searcher, merged
@@ -31,13 +30,11 @@ from memweave.workspace.settings import load_config, variable, with_inherited
 from memweave.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from memweave.api.services import Operations
     from memweave.learning.learn import Learner
+    from memweave.memories.store import Store
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Part = TypeVar("Part")
-Facade = TypeVar("Facade", bound="Openable")
 
 
 class Extensions(NamedTuple):
@@ -60,7 +57,8 @@ class Runtime:
         self.index = make_index(self.workspace)
         self.indexer = Indexer(self.workspace, self.index, embedder, make_multilingual(config, embedder))
         self.searcher = Searcher(self.index, self.indexer, extensions.postprocessors, self.reranker)
-        self._operations: Operations | None = None
+        self._store: Store | None = None
+        self.watcher = Watcher(self.index, self.indexer)
         self._learner: Learner | None = None
         self._others: dict[Path, Runtime] = {}
         self._opening_other = asyncio.Lock()
@@ -80,37 +78,33 @@ class Runtime:
             await self._learner.close()
         for other in self._others.values():
             await other.close()
-        if self._operations:
-            await self._operations.watcher.stop()
+        await self.watcher.stop()
         await self.indexer.freshness.close()
         if self.indexer.models:
             await self.indexer.models.close()
         await self.index.close()
         self.reranker.close()
 
-    @property
-    def watching(self) -> bool:
-        return self._operations is not None and self._operations.watcher.active
+    # The next two import on first use and in a thread, so that neither a search nor the event loop waits.
 
-    async def itself(self) -> Runtime:
-        return self
+    async def store(self) -> Store:
+        def make() -> Store:
+            from memweave.api.operations import Store
 
-    async def operations(self) -> Operations:
-        """Imported on first use and in a thread, so that neither a search nor the event loop waits for it."""
-        if self._operations is None:
-            module = await asyncio.to_thread(importlib.import_module, "memweave.api.services")
-            self._operations = self._operations or module.Operations(
-                self.index, self.indexer, self.searcher, self.search
-            )
-        return self._operations
+            return Store(self.index, self.indexer, self.searcher)
+
+        made = self._store or await asyncio.to_thread(make)
+        self._store = self._store or made
+        return self._store
 
     async def learner(self) -> Learner:
-        if self._learner is None:
-            module = await asyncio.to_thread(importlib.import_module, "memweave.learning.learn")
-            parts, model = await self.operations(), self._extensions.language_model
-            self._learner = self._learner or module.Learner(
-                parts.writer, parts.catalog, parts.rememberer, self.indexer, model
-            )
+        def make(store: Store) -> Learner:
+            from memweave.learning.learn import Learner
+
+            return Learner(store, self._extensions.language_model)
+
+        made = self._learner or await asyncio.to_thread(make, await self.store())
+        self._learner = self._learner or made
         return self._learner
 
     async def search(
@@ -228,40 +222,40 @@ class Openable:
             return self._runtime
 
 
-def using(
-    part: Callable[[Runtime], Awaitable[Part]],
-) -> Callable[
-    [Callable[Concatenate[Facade, Part, P], Awaitable[T]]],
-    Callable[Concatenate[Facade, P], Coroutine[Any, Any, T]],
-]:
-    """Pass a part of the open workspace as the method's first argument. Its callers do not see that one."""
-
-    def decorate(method: Callable[..., Awaitable[T]]) -> Callable[..., Coroutine[Any, Any, T]]:
-        @functools.wraps(method)
-        async def call(self: Openable, /, *args: Any, **kwargs: Any) -> T:
-            runtime, done = await self._opened(), asyncio.get_running_loop().create_future()
-            self._calls.add(done)  # `close` waits for these
-            try:
-                work = functools.partial(method, self, await part(runtime), *args, **kwargs)
-                return await with_recovery(runtime.index, work)
-            finally:
-                self._calls.discard(done)
-                done.set_result(None)
-
-        signature = inspect.signature(method)
-        own, _, *public = signature.parameters.values()
-        vars(call)["__signature__"] = signature.replace(parameters=[own, *public])
-        return call
-
-    return decorate
-
-
-async def within(
-    memory: Openable, part: Callable[[Runtime], Awaitable[Part]], work: Callable[[Part], Awaitable[T]]
+async def with_runtime(
+    memory: Openable,
+    work: Callable[Concatenate[Runtime, P], Awaitable[T]],
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
 ) -> T:
-    """Run a step that the public API does not offer, as one of its methods would run."""
+    """Run `work` on the open workspace. It is run again if it finds the index damaged."""
+    runtime, done = await memory._opened(), asyncio.get_running_loop().create_future()
+    memory._calls.add(done)  # `close` waits for these
+    try:
+        return await with_recovery(runtime.index, lambda: work(runtime, *args, **kwargs))
+    finally:
+        memory._calls.discard(done)
+        done.set_result(None)
 
-    async def step(_: Openable, opened: Part) -> T:
-        return await work(opened)
 
-    return await using(part)(step)(memory)
+async def with_store(
+    memory: Openable,
+    work: Callable[Concatenate[Store, P], Awaitable[T]],
+    /,
+    *args: P.args,
+    **kwargs: P.kwargs,
+) -> T:
+    """Like `with_runtime`, for an operation on memories."""
+
+    async def on_store(runtime: Runtime) -> T:
+        return await work(await runtime.store(), *args, **kwargs)
+
+    return await with_runtime(memory, on_store)
+
+
+async def with_learner(memory: Openable, work: Callable[[Learner], Awaitable[T]]) -> T:
+    async def on_learner(runtime: Runtime) -> T:
+        return await work(await runtime.learner())
+
+    return await with_runtime(memory, on_learner)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import datetime as dt
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from memweave.api.doctor import diagnose, diagnose_file, list_files, status
-from memweave.api.lifecycle import Openable, Runtime, using
+from memweave import api
+from memweave.api.admin import AdminMethods
+from memweave.api.lifecycle import Runtime, with_learner, with_runtime, with_store
 from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
 from memweave.core import validation
 from memweave.core.filters import Filters, ScopeArguments, doubts, make_filters, require_user
@@ -20,37 +20,32 @@ from memweave.core.records import Changes, RememberArguments, make_selection
 from memweave.exceptions import ConfigError
 from memweave.search.query import OPTIONS
 from memweave.types import (
-    Change,
     Commit,
     Conflict,
     DistillResult,
     Excerpt,
-    Fault,
-    FileInfo,
-    Finding,
     Graph,
     ImportResult,
-    IndexResult,
     LearnResult,
     Memory,
     Removal,
+    Resolution,
     SearchResults,
-    Session,
     Status,
-    StoreStatus,
     Task,
     TidyResult,
 )
+from memweave.workspace.workspace import excerpt
 
 if TYPE_CHECKING:
-    from memweave.api.services import Operations
-    from memweave.learning.learn import Learner
+    import memweave.api.operations  # noqa: F401  # `Runtime.store` imports it, before any call on a store
+    from memweave.memories.store import Store
 
 log = logging.getLogger(__name__)
 Found = TypeVar("Found", bound=Sequence[object])
 
 
-class MemWeave(Openable):
+class MemWeave(AdminMethods):
     """A folder of Markdown files as long-term memory. Any number of calls may run at once.
 
     Most methods take the scope keywords. `user` and `agent` name the caller, who sees shared memories and
@@ -70,10 +65,8 @@ class MemWeave(Openable):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    @using(Runtime.itself)
     async def search(
         self,
-        runtime: Runtime,
         /,
         query: str,
         *,
@@ -113,12 +106,10 @@ class MemWeave(Openable):
         there is none to take an unknown keyword.
         """
         named = {name: value for name, value in locals().items() if name in OPTIONS}
-        return _or_warn(await runtime.search(query, named | extra), metadata)
+        return _or_warn(await with_runtime(self, Runtime.search, query, named | extra), metadata)
 
-    @using(Runtime.operations)
     async def context(
         self,
-        parts: Operations,
         query: str | None = None,
         *,
         max_tokens: int = DEFAULT_CONTEXT_TOKENS,
@@ -134,12 +125,17 @@ class MemWeave(Openable):
         The other options are those of `search`.
         """
         options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
-        return (await parts.briefing.block(query, max_tokens, options)).text
 
-    @using(Runtime.operations)
+        async def work(runtime: Runtime) -> str:
+            store = await runtime.store()
+            return (
+                await api.operations.build_context(store, runtime.search, query, max_tokens, options)
+            ).text
+
+        return await with_runtime(self, work)
+
     async def get(
         self,
-        parts: Operations,
         path: str | Path,
         start_line: int | None = None,
         end_line: int | None = None,
@@ -150,12 +146,15 @@ class MemWeave(Openable):
         Lines that the caller may not see are blank. Raises `StorageError` for a path that is not a memory
         file, and for a file of which the caller may see nothing.
         """
-        return await parts.get(path, start_line, end_line, self._filters(scope))
+        return await with_runtime(
+            self,
+            lambda runtime: asyncio.to_thread(
+                excerpt, runtime.workspace, path, start_line, end_line, self._filters(scope)
+            ),
+        )
 
-    @using(Runtime.operations)
     async def list_memories(
         self,
-        parts: Operations,
         *,
         metadata: Mapping[str, Any] | None = None,
         since: dt.date | None = None,
@@ -176,32 +175,36 @@ class MemWeave(Openable):
 
         For pages, pass `after=""` and then the last id of each page. `limit` is then a page's size.
         """
-        filters = self._filters(scope, metadata=metadata, since=since, until=until, as_of=as_of)
+        narrowing = {"metadata": metadata, "since": since, "until": until, "as_of": as_of}
         selection = make_selection(status, tasks, pinned, limit)
-        found = await parts.catalog.listed(filters, selection, self._day(as_of), after)
+        found = await with_store(
+            self,
+            lambda store: store.catalog.listed(
+                self._filters(scope, **narrowing), selection, self._day(as_of), after
+            ),
+        )
         return found if after else _or_warn(found, metadata)
 
-    @using(Runtime.operations)
-    async def show(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
+    async def show(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
         """Return one memory. Its `status` says whether it is active, forgotten or pending."""
-        return await parts.catalog.shown(id, self._filters(scope), self._day(None))
+        return await with_store(
+            self, lambda store: store.catalog.shown(id, self._filters(scope), self._day(None))
+        )
 
-    @using(Runtime.operations)
-    async def users(self, parts: Operations) -> list[str]:
+    async def users(self) -> list[str]:
         """List the names of the users on whom anything is held, in order. It covers all scopes."""
-        return await parts.catalog.users()
+        return await with_store(self, lambda store: store.catalog.users())
 
-    @using(Runtime.operations)
-    async def export(self, parts: Operations, user: str | None = None, *, agent: str | None = None) -> str:
+    async def export(self, user: str | None = None, *, agent: str | None = None) -> str:
         """Return all that is held on `user` as JSON Lines, with preferences, struck lines and entities.
 
         It includes what is private to the user's agents, or only to `agent`. `remember_many` stores the
         parsed lines again, and `mem remember --batch` the text.
         """
-        return await parts.export(self._filters({"user": user, "agent": agent}))
+        scope = ScopeArguments(user=user, agent=agent)
+        return await with_store(self, lambda store: api.operations.export_user(store, self._filters(scope)))
 
-    @using(Runtime.operations)
-    async def remember(self, parts: Operations, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
+    async def remember(self, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
         """Store `text` as a memory. If the scope holds it already, return that one, marked `duplicate`.
 
         `replaces` is the id of a memory to strike in its favour. `ttl` ("7d") or `expires` ends its life.
@@ -212,7 +215,7 @@ class MemWeave(Openable):
 
         Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
         """
-        return await parts.rememberer.remember(text, arguments)
+        return await with_store(self, lambda store: api.operations.remember(store, text, arguments))
 
     async def remember_many(
         self, memories: Iterable[str | Mapping[str, Any]], **common: Unpack[RememberArguments]
@@ -223,12 +226,11 @@ class MemWeave(Openable):
         """
         validation.require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
         # A call may be repeated after recovery, and an iterator can be read only once.
-        return await self._remember_all(await asyncio.to_thread(list, memories), common)
+        items = await asyncio.to_thread(list, memories)
+        return await with_store(self, lambda store: api.operations.remember_many(store, items, common))
 
-    @using(Runtime.operations)
     async def update(
         self,
-        parts: Operations,
         id: str,
         text: str | None = None,
         *,
@@ -243,20 +245,23 @@ class MemWeave(Openable):
     ) -> Memory:
         """Change a memory's text or other values in place. It keeps its id, and its `rev` goes up.
 
-        `metadata` is merged into what the memory has. `ttl="never"` clears its expiry. `reason` is stored
-        for whoever reviews the change. `cite` replaces its citations, and so ends its being stale.
-        With `pending`, it returns a proposal that waits for `approve`. Any reader may make one.
+        `type` is its new type. `metadata` is merged into what it has. `ttl="never"` clears its expiry.
+        `reason` is for whoever reviews the change. `cite` replaces its citations, and so ends its being
+        stale. With `pending`, it returns a proposal that waits for `approve`. Any reader may make one.
 
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """
-        scope = ScopeArguments(user=user, agent=agent, namespace=namespace, type=type, all_scopes=all_scopes)
-        filters = await self._writing(parts, scope, shared)
-        return await parts.reviser.update(id, text, filters, changes, pending=pending)
+        scope = ScopeArguments(user=user, agent=agent, namespace=namespace, all_scopes=all_scopes)
+        filters = await self._writing(scope, shared)
+        return await with_store(
+            self,
+            lambda store: api.operations.update.update(
+                store, id, text, filters, changes, type, pending=pending
+            ),
+        )
 
-    @using(Runtime.operations)
     async def forget(
         self,
-        parts: Operations,
         id: str,
         *,
         reason: str | None = None,
@@ -269,22 +274,41 @@ class MemWeave(Openable):
         The result's `related` lists the memories that it had replaced, and `revive` brings those back.
         `pending` only proposes this, as in `update`.
         """
-        return await parts.reviser.forget(id, self._filters(scope), reason, pending=pending, revive=revive)
+        return await with_store(
+            self,
+            lambda store: api.operations.update.forget(
+                store, id, self._filters(scope), reason, pending=pending, revive=revive
+            ),
+        )
 
-    @using(Runtime.operations)
     async def conflicts(
-        self, parts: Operations, limit: int = DEFAULT_CONFLICTS, **scope: Unpack[ScopeArguments]
+        self, limit: int = DEFAULT_CONFLICTS, **scope: Unpack[ScopeArguments]
     ) -> list[Conflict]:
         """List undecided pairs in which the later memory may outdate the earlier, the most alike first.
 
         Many pairs are only on the same subject. Decide each with `resolve`, and it is not listed again.
         """
-        return await parts.conflicts(self._filters(scope), limit)
+        return await with_store(
+            self, lambda store: api.operations.conflicts.find_conflicts(store, self._filters(scope), limit)
+        )
 
-    @using(Runtime.operations)
+    @overload
+    async def resolve(self, old: str, *, take: int, **scope: Unpack[ScopeArguments]) -> Memory: ...
+
+    @overload
     async def resolve(
         self,
-        parts: Operations,
+        old: str,
+        new: str,
+        replace: bool,
+        *,
+        reason: str | None = None,
+        pending: bool = False,
+        **scope: Unpack[ScopeArguments],
+    ) -> Resolution: ...
+
+    async def resolve(
+        self,
         old: str,
         new: str | None = None,
         replace: bool | None = None,
@@ -293,7 +317,7 @@ class MemWeave(Openable):
         reason: str | None = None,
         pending: bool = False,
         **scope: Unpack[ScopeArguments],
-    ) -> Any:
+    ) -> Memory | Resolution:
         """Decide on two memories, given by their ids. The decision is stored in Markdown.
 
         With `replace=True`, `old` is struck, and a search in its words leads to `new`. With `replace=False`,
@@ -304,28 +328,27 @@ class MemWeave(Openable):
         counted from 1, only that one stays. It is returned as a `Memory`.
         """
         if take is not None and new is None and replace is None and not pending:
-            return await parts.merger.take(old, take, self._filters(scope))
+            return await with_store(
+                self,
+                lambda store: api.operations.conflicts.take_version(store, old, take, self._filters(scope)),
+            )
         if take is not None or new is None or replace is None:
             raise ConfigError("resolve takes two ids and `replace`, or one id and `take`")
-        return await parts.resolver.resolve(old, new, replace, self._filters(scope), reason, pending=pending)
+        return await with_store(
+            self,
+            lambda store: api.operations.conflicts.resolve(
+                store, old, new, replace, self._filters(scope), reason, pending=pending
+            ),
+        )
 
-    @using(Runtime.operations)
-    async def versions(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> list[Memory]:
+    async def versions(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Memory]:
         """List the lines that have this id, in the files' order. Only a merge or a copy leaves several."""
-        return await parts.merger.versions(id, self._filters(scope))
+        return await with_store(
+            self, lambda store: api.operations.conflicts.versions(store, id, self._filters(scope))
+        )
 
-    @using(Runtime.operations)
-    async def check(self, parts: Operations, *, staged: bool = False) -> list[Fault]:
-        """List what should stop a merge: conflict markers, secrets, repeated ids and unreadable scopes.
-
-        `staged` reads the files as git's next commit would have them. It needs no model and takes no lock.
-        """
-        return await parts.review.check(staged)
-
-    @using(Runtime.learner)
     async def tidy(
         self,
-        learner: Learner,
         *,
         dry_run: bool = False,
         apply: bool = False,
@@ -337,12 +360,12 @@ class MemWeave(Openable):
         Its decisions wait for `approve` unless `apply` is set. `dry_run` only returns them. Raises
         `ConfigError` if no model is set, and `LanguageModelError` if it cannot be reached.
         """
-        return await learner.tidy(self._filters(scope), limit, apply=apply, dry_run=dry_run)
+        return await with_learner(
+            self, lambda learner: learner.tidy(self._filters(scope), limit, apply=apply, dry_run=dry_run)
+        )
 
-    @using(Runtime.operations)
     async def prune(
         self,
-        parts: Operations,
         *,
         max_age: Mapping[str, str | dt.timedelta] | None = None,
         duplicates: bool = False,
@@ -355,12 +378,15 @@ class MemWeave(Openable):
         `max_age`, such as {"episodic": "90d"}, also deletes older memories of a type unless they are pinned.
         `duplicates` also deletes repeats. `dry_run` returns what would be deleted and changes nothing.
         """
-        return await parts.pruner.prune(self._filters(scope, as_of=as_of), max_age, duplicates, dry_run)
+        return await with_store(
+            self,
+            lambda store: api.operations.delete.prune(
+                store, self._filters(scope, as_of=as_of), max_age, duplicates, dry_run
+            ),
+        )
 
-    @using(Runtime.operations)
     async def purge(
         self,
-        parts: Operations,
         id: str | None = None,
         *,
         conversation: str | None = None,
@@ -375,17 +401,22 @@ class MemWeave(Openable):
         scope's forgotten memories. `dry_run` changes nothing. The result's `unreached` names the places where
         the text may remain.
         """
-        return await parts.purger.purge(id, self._filters(scope), dry_run, conversation, forgotten)
+        return await with_store(
+            self,
+            lambda store: api.operations.delete.purge(
+                store, id, self._filters(scope), dry_run, conversation, forgotten
+            ),
+        )
 
-    @using(Runtime.operations)
-    async def preferences(
-        self, parts: Operations, user: str | None = None, *, all_scopes: bool = False
-    ) -> dict[str, Any]:
+    async def preferences(self, user: str | None = None, *, all_scopes: bool = False) -> dict[str, Any]:
         """Return the shared preferences, overridden by those of `user`.
 
         In the methods for preferences, `all_scopes` only says that no user is meant.
         """
-        return await parts.preferences.read(self._filters({"user": user, "all_scopes": all_scopes}).user)
+        scope = ScopeArguments(user=user, all_scopes=all_scopes)
+        return await with_store(
+            self, lambda store: api.operations.preferences.read_preferences(store, self._filters(scope).user)
+        )
 
     async def set_preference(
         self, user: str | None, key: str, value: Any, *, all_scopes: bool = False
@@ -393,26 +424,26 @@ class MemWeave(Openable):
         """Set a preference to any JSON value, for everyone if `user` is None. Returns all preferences."""
         return await self.set_preferences(user, {key: value}, all_scopes=all_scopes)
 
-    @using(Runtime.operations)
     async def set_preferences(
-        self, parts: Operations, user: str | None, values: Mapping[str, Any], *, all_scopes: bool = False
+        self, user: str | None, values: Mapping[str, Any], *, all_scopes: bool = False
     ) -> dict[str, Any]:
         """Set several preferences in one write. Returns all of the user's preferences."""
-        filters = await self._writing(parts, {"user": user, "all_scopes": all_scopes})
-        return await parts.preferences.set(filters.user, values)
+        filters = await self._writing({"user": user, "all_scopes": all_scopes})
+        return await with_store(
+            self, lambda store: api.operations.preferences.set_preferences(store, filters.user, values)
+        )
 
-    @using(Runtime.operations)
     async def unset_preference(
-        self, parts: Operations, user: str | None, key: str, *, all_scopes: bool = False
+        self, user: str | None, key: str, *, all_scopes: bool = False
     ) -> dict[str, Any]:
         """Remove a preference if it is set. Returns the preferences that remain."""
-        filters = await self._writing(parts, {"user": user, "all_scopes": all_scopes})
-        return await parts.preferences.unset(filters.user, key)
+        filters = await self._writing({"user": user, "all_scopes": all_scopes})
+        return await with_store(
+            self, lambda store: api.operations.preferences.unset_preference(store, filters.user, key)
+        )
 
-    @using(Runtime.itself)
     async def learn(
         self,
-        runtime: Runtime,
         messages: Sequence[Any],
         *,
         conversation: str | None = None,
@@ -429,16 +460,14 @@ class MemWeave(Openable):
 
         Raises `LanguageModelError` if the model cannot be reached. The same call then resumes.
         """
-        learner, filters = (
-            await runtime.learner(),
-            await self._writing(await runtime.operations(), scope, shared),
+        filters = await self._writing(scope, shared)
+        return await with_learner(
+            self,
+            lambda learner: learner.learn(messages, filters, conversation, dry_run=dry_run, pending=pending),
         )
-        return await learner.learn(messages, filters, conversation, dry_run=dry_run, pending=pending)
 
-    @using(Runtime.operations)
     async def import_history(
         self,
-        parts: Operations,
         paths: Sequence[str | Path] | str | Path | None = None,
         *,
         format: str | None = None,
@@ -453,13 +482,16 @@ class MemWeave(Openable):
         is the workspace's repository by default. `format` overrides detection. Nothing is stored twice, so
         the same call resumes an interrupted import. Raises `ConfigError` if no turn is found.
         """
-        filters = make_filters(self.config.now(), **_known(scope))  # an export may name its own users
-        return await parts.import_history(filters, paths, format, project, dry_run, shared)
+        _known(scope)  # no user is required yet, since an export may name its own
+        return await with_store(
+            self,
+            lambda store: api.operations.import_history(
+                store, make_filters(store.config.now(), **scope), paths, format, project, dry_run, shared
+            ),
+        )
 
-    @using(Runtime.learner)
     async def distill(
         self,
-        learner: Learner,
         conversations: Sequence[str] | None = None,
         *,
         limit: int = DEFAULT_DISTILLED,
@@ -471,20 +503,19 @@ class MemWeave(Openable):
         It takes the newest `limit` conversations, among those with the ids `conversations` if given. Raises
         `ConfigError` if there is no model, and `LanguageModelError` if it cannot be reached.
         """
-        return await learner.distill(self._filters(scope), conversations, limit, language_model)
+        return await with_learner(
+            self, lambda learner: learner.distill(self._filters(scope), conversations, limit, language_model)
+        )
 
-    @using(Runtime.learner)
-    async def approve(self, learner: Learner, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
+    async def approve(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
         """Carry out a pending change, and return the memory that now holds the fact. `forget` rejects one.
 
         Raises `ConfigError` if the memory is not pending, or the one that it would change has changed since.
         """
-        return await learner.approve(id, self._filters(scope))
+        return await with_store(self, lambda store: api.operations.approve(store, id, self._filters(scope)))
 
-    @using(Runtime.operations)
     async def graph(
         self,
-        parts: Operations,
         entity: str | None = None,
         *,
         depth: int = 1,
@@ -496,149 +527,34 @@ class MemWeave(Openable):
 
         Only those that hold today, or on `as_of`, are returned unless `history` is set.
         """
-        return await parts.graph(
-            entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
+        return await with_store(
+            self,
+            lambda store: api.operations.graph(
+                store, entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
+            ),
         )
 
-    @using(Runtime.operations)
-    async def diff(self, parts: Operations, rev: str | None = None) -> list[Change]:
-        """List the memories added, changed and forgotten since the git revision `rev`, or the last commit.
-
-        "A..B" compares two revisions, and "A...B" lists what B has changed since it parted from A.
-        This and the other methods that use git cover all scopes, and raise `GitError` outside a repository.
-        """
-        return await parts.review.diff(rev)
-
-    @using(Runtime.operations)
-    async def commit(
-        self, parts: Operations, message: str | None = None, *, ids: Sequence[str] | None = None
-    ) -> Commit | None:
-        """Commit the changed memory files and memweave's settings. Returns None if none has changed.
-
-        With `ids`, it commits only those of `diff`'s changes, and the others wait. The default message
-        sums up the changes. Raises `GitError` if git or one of its hooks fails.
-        """
-        return await parts.review.commit(message, ids)
-
-    @using(Runtime.operations)
-    async def log(self, parts: Operations, limit: int = 20) -> list[Commit]:
-        """List the last `limit` git commits that changed a memory file, the newest first."""
-        return await parts.review.log(limit)
-
-    @using(Runtime.operations)
-    async def history(self, parts: Operations, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
+    async def history(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Commit]:
         """List the commits that changed one memory, the newest first. An uncommitted change has no `rev`."""
-        return await parts.review.history(id, self._filters(scope))
-
-    @using(Runtime.operations)
-    async def revert(self, parts: Operations, rev: str) -> Commit:
-        """Undo what the commit `rev` did to the memories, and keep later changes.
-
-        The result is committed unless the same files hold other uncommitted changes. Raises `StorageError`
-        if one of those memories has changed again since.
-        """
-        return await parts.review.revert(rev)
-
-    @using(Runtime.operations)
-    async def restore(self, parts: Operations, id: str, *, rev: str | None = None) -> Memory:
-        """Return one memory to its state in the commit `rev`, or in the last one.
-
-        Raises `ConfigError` if it is in that state, or did not exist then.
-        """
-        return await parts.review.restore(id, rev)
-
-    @asynccontextmanager
-    async def session(self, name: str) -> AsyncIterator[Session]:
-        """Make one git commit, titled `name`, of the files that change inside an `async with` block.
-
-        Nothing is committed if the block raises. Outside a repository it logs a warning instead.
-        """
-        validation.nonempty_text("the session's name", name)
-        session, before = Session(name), await self._file_hashes()
-        yield session
-        await self._end_session(session, before)
-
-    @using(Runtime.operations)
-    async def start_watching(
-        self, parts: Operations, on_change: Callable[[IndexResult], None] | None = None
-    ) -> None:
-        """Index edits in the background until `stop_watching` or `close`. `on_change` gets each result."""
-        parts.watcher.on_change = on_change or parts.watcher.on_change
-        await parts.watcher.start()
-
-    @using(Runtime.operations)
-    async def stop_watching(self, parts: Operations) -> None:
-        """Stop indexing in the background. Each search then checks the files itself again."""
-        await parts.watcher.stop()
-
-    @using(Runtime.itself)
-    async def index(self, runtime: Runtime, *, force: bool = False) -> IndexResult:
-        """Index the files that changed, or all files with `force`, and compute the missing embeddings."""
-        return await runtime.indexer.index(force=force)
-
-    @using(Runtime.itself)
-    async def rebuild_index(self, runtime: Runtime, *, take_over: bool = False) -> IndexResult:
-        """Build a new index from the files. Searches use the old one until the new one is complete.
-
-        On PostgreSQL it raises `ReadOnlyError` if another checkout indexes this workspace, unless
-        `take_over` is set.
-        """
-        return await runtime.indexer.rebuild(take_over=take_over)
-
-    @using(Runtime.itself)
-    async def files(
-        self, runtime: Runtime, *, source: str | None = None, refresh: bool = True
-    ) -> list[FileInfo]:
-        """List the indexed files, or those of one `source`. `refresh` indexes changed files first."""
-        return await list_files(runtime, source, refresh)
-
-    @using(Runtime.itself)
-    async def status(self, runtime: Runtime) -> StoreStatus:
-        """Return the size of the index, the model in use, and whether files have changed since indexing."""
-        return await status(runtime)
-
-    @using(Runtime.itself)
-    async def doctor(self, runtime: Runtime, path: str | Path | None = None) -> list[Finding]:
-        """Check the index, the files, the model and git. Each problem comes with what to do about it.
-
-        With a `path`, say whether that file is indexed, with which date and scope, and if not, why not.
-        """
-        return await (diagnose(runtime) if path is None else diagnose_file(runtime, path))
-
-    @using(Runtime.operations)
-    async def init(self, parts: Operations, *, union_merge: bool = True) -> list[str]:
-        """Write memweave.toml and a first note where they are missing, and return the paths written.
-
-        `union_merge` also writes a rule that makes git keep both sides when two branches add memories.
-        """
-        return await parts.init(union_merge)
+        return await with_store(
+            self, lambda store: api.operations.review.commits_of(store, id, self._filters(scope))
+        )
 
     def register_postprocessor(self, processor: PostProcessor) -> None:
         """Pass the ranked rows of every search through `processor`, after those registered earlier."""
         self._postprocessors.append(processor)
-
-    @using(Runtime.operations)
-    async def _remember_all(
-        self, parts: Operations, items: list[Any], common: RememberArguments
-    ) -> list[Memory]:
-        return await parts.rememberer.remember_many(items, common)
-
-    @using(Runtime.operations)
-    async def _file_hashes(self, parts: Operations) -> dict[str, str]:
-        return await parts.review.fingerprints()
-
-    @using(Runtime.operations)
-    async def _end_session(self, parts: Operations, session: Session, before: dict[str, str]) -> None:
-        await parts.review.end_session(session, before)
 
     def _filters(self, scope: ScopeArguments, **narrowing: Any) -> Filters:
         return require_user(
             self.config.require_user, make_filters(self.config.now(), **_known(scope), **narrowing)
         )
 
-    async def _writing(self, parts: Operations, scope: ScopeArguments, shared: bool = False) -> Filters:
-        await parts.check_user(filters := make_filters(self.config.now(), **_known(scope)), shared)
-        return filters
+    async def _writing(self, scope: ScopeArguments, shared: bool = False) -> Filters:
+        async def checked(store: Store) -> Filters:
+            await store.check_user(filters := make_filters(self.config.now(), **_known(scope)), shared)
+            return filters
+
+        return await with_store(self, checked)
 
     def _day(self, as_of: dt.date | None) -> dt.date:
         return validation.as_day("as_of", as_of) or self.config.now().date()

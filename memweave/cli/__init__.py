@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import io
 import sys
 
@@ -19,14 +18,15 @@ def main() -> None:
     if command and socket_client.ask(command, sys.argv[1:]):
         sys.exit(0)
     gc.disable()  # imported objects live until exit, so the garbage collector can skip them
-    for module in [socket_client.SERVED[command]] if command else commands.MODULES:
-        importlib.import_module(f"memweave.cli.commands.{module}")
+    cli = commands.load(socket_client.SERVED.get(command or ""))
     if command:
-        importlib.import_module("memweave.embeddings.onnx").keep_until_exit()
+        from memweave.embeddings.onnx import keep_until_exit
+
+        keep_until_exit()
     gc.freeze()
     gc.enable()
     try:
         # A query or a memory may hold * or %NAME%.
-        sys.modules["memweave.cli.app"].cli(windows_expand_args=False)
+        cli(windows_expand_args=False)
     finally:
         gc.freeze()

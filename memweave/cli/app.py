@@ -129,6 +129,7 @@ PATH = click.Path(readable=False)  # only for shell completion; the library repo
 FRACTION = Number(0, 1)
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for whoever reviews the change.")
 scope_options = search_options("user", "agent", "namespace", "type", "all_scopes")
+owner_options = search_options("user", "agent", "namespace", "all_scopes")  # where a type selects nothing
 
 
 def file_argument(written: str, workspace: str | os.PathLike[str]) -> str:
@@ -189,7 +190,27 @@ model_option = run_option(
 )
 
 
+_COMMANDS_BY_JOB = {
+    "Set up": "init setup trust completion",
+    "Find": "search context get list show files graph",
+    "Write": "remember update forget prefs import",
+    "Learn and decide": "learn distill approve conflicts resolve tidy",
+    "Review with git": "diff commit log history restore revert check",
+    "Export and erase": "users export prune purge",
+    "Serve": "serve mcp hook watch",
+    "Look after the index": "index rebuild-index stats doctor",
+}
+
+
 class _Program(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _COMMANDS_BY_JOB.items():
+            helps = {name: self.commands[name].help or "" for name in names.split()}
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(name.ljust(13), text.partition("\n\n")[0]) for name, text in helps.items()]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

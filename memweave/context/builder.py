@@ -22,11 +22,9 @@ from memweave.search.ranking import params
 from memweave.search.ranking.similarity import content_terms
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, SearchResult, SearchResults
 from memweave.workspace.discovery import shown_path
-from memweave.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from memweave.memories.catalog import Catalog
-    from memweave.memories.preferences import Preferences
+    from memweave.memories.store import Store
 
 _TOKENS_A_LINE = 12  # the fewest that a line with its source takes; this limits how many are fetched
 
@@ -45,97 +43,104 @@ _CANDIDATES = 20  # some have been shown already
 _QUERY_CHARS = 1000  # what is asked stands at the start or the end of a long prompt, around what was pasted
 
 
-class Briefing:
-    def __init__(
-        self, catalog: Catalog, preferences: Preferences, search: Search, workspace: Workspace
-    ) -> None:
-        self._catalog, self._preferences = catalog, preferences
-        self._search, self._workspace = search, workspace
+async def build_context(
+    store: Store,
+    search: Search,
+    query: str | None,
+    max_tokens: int,
+    keywords: Mapping[str, Any],
+    known: Collection[str] = (),
+) -> Block:
+    """`keywords` are search options. With no `query`, the block briefs an agent that is starting."""
+    from memweave.memories.preferences import read_preferences  # recall for a prompt needs no writer
 
-    async def block(
-        self, query: str | None, max_tokens: int, keywords: Mapping[str, Any], known: Collection[str] = ()
-    ) -> Block:
-        """`keywords` are search options. With no `query`, the block briefs an agent that is starting."""
-        validation.require(isinstance(query, str | None), "the query", "a text", query)
-        validation.whole_number("max_tokens", max_tokens, 1)
-        options, now = (
-            SearchOptions.from_keywords(keywords, self._workspace.config),
-            self._workspace.config.now(),
+    validation.require(isinstance(query, str | None), "the query", "a text", query)
+    validation.whole_number("max_tokens", max_tokens, 1)
+    options, now = (
+        SearchOptions.from_keywords(keywords, store.workspace.config),
+        store.workspace.config.now(),
+    )
+    filters, most = options.filters(now), min(max_tokens // _TOKENS_A_LINE + 1, 1000)
+    require_user(store.workspace.config.require_user, filters)
+    with collected_caveats() as caveats:
+        preferences = await read_preferences(store, filters.user)  # this also indexes changed files
+        searched = {**keywords, "max_results": most}
+        relevant = (
+            await _relevant(store, search, query, searched, options.min_score)
+            if query and query.strip()
+            else None
         )
-        filters, most = options.filters(now), min(max_tokens // _TOKENS_A_LINE + 1, 1000)
-        require_user(self._workspace.config.require_user, filters)
-        with collected_caveats() as caveats:
-            preferences = await self._preferences.read(filters.user)  # this also indexes changed files
-            searched = {**keywords, "max_results": most}
-            relevant = (
-                await self._relevant(query, searched, options.min_score) if query and query.strip() else None
-            )
-        pinned = await self._memories(filters, Selection(pinned=True, limit=1000))
-        sections = {
-            "Preferences": _preference_lines(preferences),
-            "Pinned": _memory_lines(sorted(pinned, key=lambda memory: -memory.importance)),
-        }
-        if relevant is not None:
-            sections["Relevant"] = relevant
-        else:
-            sections = (
-                await self._standing(filters)
-                | sections
-                | await self._recent(filters, options.as_of or now.date(), most)
-            )
-        return await asyncio.to_thread(
-            fit, sections, max_tokens, filling=("Latest", "Other notes"), known=known, caveats=caveats
+    pinned = await _memories(store, filters, Selection(pinned=True, limit=1000))
+    sections = {
+        "Preferences": _preference_lines(preferences),
+        "Pinned": _memory_lines(sorted(pinned, key=lambda memory: -memory.importance)),
+    }
+    if relevant is not None:
+        sections["Relevant"] = relevant
+    else:
+        sections = (
+            await _standing(store, filters)
+            | sections
+            | await _recent(store, filters, options.as_of or now.date(), most)
         )
+    return await asyncio.to_thread(
+        fit, sections, max_tokens, filling=("Latest", "Other notes"), known=known, caveats=caveats
+    )
 
-    async def _relevant(self, query: str, keywords: dict[str, Any], threshold: float) -> list[Line]:
-        if keywords.get("min_score") is None and threshold == QueryConfig.min_score:
-            keywords["min_score"] = params.CONTEXT_SCORE
-        hits = await self._search(query, keywords)
-        if hits.best_score < threshold:  # weak hits are only worth reading beside a good one
-            return []
-        hits[_LATER_UNDER:] = [
-            replace(hit, later=hit.later[:1] * (hit.score >= threshold)) for hit in hits[_LATER_UNDER:]
-        ]
-        return [hit_line(hit, str(self._workspace.root)) for hit in hits]
 
-    async def _standing(self, filters: Filters) -> Sections:
-        kinds = [kind for kind in _RULE_TYPES if filters.type in (None, kind)]
-        rules = [
-            m
-            for kind in kinds
-            for m in await self._memories(replace(filters, type=kind), replace(_TEXTS, limit=1000))
-        ]
-        named = ("MEMORY.md", "memory.md", "memory/MEMORY.md", *self._workspace.config.bootstrap_files)
-        paths = tuple(shown_path(self._workspace.root, name) for name in named)
-        notes = await self._memories(filters, replace(_TEXTS, paths=paths))
-        return {
-            "Rules": _memory_lines(sorted(rules, key=lambda m: (-m.importance, m.path, m.start_line))),
-            "MEMORY.md": _memory_lines(sorted(notes, key=lambda m: (m.path, m.start_line))[:1000]),
-        }
+async def _relevant(
+    store: Store, search: Search, query: str, keywords: dict[str, Any], threshold: float
+) -> list[Line]:
+    if keywords.get("min_score") is None and threshold == QueryConfig.min_score:
+        keywords["min_score"] = params.CONTEXT_SCORE
+    hits = await search(query, keywords)
+    if hits.best_score < threshold:  # weak hits are only worth reading beside a good one
+        return []
+    hits[_LATER_UNDER:] = [
+        replace(hit, later=hit.later[:1] * (hit.score >= threshold)) for hit in hits[_LATER_UNDER:]
+    ]
+    return [hit_line(hit, str(store.workspace.root)) for hit in hits]
 
-    async def _recent(self, filters: Filters, today: dt.date, most: int) -> Sections:
-        said, filters = await self._said_lately(filters, today), replace(filters, chats=False)
-        latest = await self._memories(replace(filters, until=today), replace(_TEXTS, limit=most))
-        rest = await self._memories(filters, replace(_TEXTS, limit=2 * most)) if len(latest) < most else []
-        return {
-            "Open tasks": _memory_lines(await self._memories(filters, Selection(task="open", limit=most))),
-            "Latest": _memory_lines(latest),
-            "Other notes": _memory_lines(memory for memory in rest if not memory.date and not memory.task),
-            "Said lately, and not reviewed": said,
-        }
 
-    async def _said_lately(self, filters: Filters, today: dt.date) -> list[Line]:
-        recent = replace(filters, via="chat").between(today - dt.timedelta(_SAID_DAYS), today)
-        turns = await self._memories(recent, Selection(limit=10 * _SAID_LINES))
-        own = [m for m in turns if m.text.startswith("User: ") and len(content_terms(m.text)) > _SAID_TERMS]
-        forgotten = await forgotten_memories(self._catalog.view, filters) if own else []
-        own = await asyncio.to_thread(lambda: [m for m in own if not restates(m.text, forgotten, LOOSELY)])
-        return _memory_lines(
-            (replace(memory, type=DEFAULT_TYPE) for memory in own[:_SAID_LINES]), _SAID_CHARS
-        )
+async def _standing(store: Store, filters: Filters) -> Sections:
+    kinds = [kind for kind in _RULE_TYPES if filters.type in (None, kind)]
+    rules = [
+        m
+        for kind in kinds
+        for m in await _memories(store, replace(filters, type=kind), replace(_TEXTS, limit=1000))
+    ]
+    named = ("MEMORY.md", "memory.md", "memory/MEMORY.md", *store.workspace.config.bootstrap_files)
+    paths = tuple(shown_path(store.workspace.root, name) for name in named)
+    notes = await _memories(store, filters, replace(_TEXTS, paths=paths))
+    return {
+        "Rules": _memory_lines(sorted(rules, key=lambda m: (-m.importance, m.path, m.start_line))),
+        "MEMORY.md": _memory_lines(sorted(notes, key=lambda m: (m.path, m.start_line))[:1000]),
+    }
 
-    async def _memories(self, filters: Filters, selection: Selection) -> list[Memory]:
-        return [record.memory for record in await self._catalog.records(filters, selection)]
+
+async def _recent(store: Store, filters: Filters, today: dt.date, most: int) -> Sections:
+    said, filters = await _said_lately(store, filters, today), replace(filters, chats=False)
+    latest = await _memories(store, replace(filters, until=today), replace(_TEXTS, limit=most))
+    rest = await _memories(store, filters, replace(_TEXTS, limit=2 * most)) if len(latest) < most else []
+    return {
+        "Open tasks": _memory_lines(await _memories(store, filters, Selection(task="open", limit=most))),
+        "Latest": _memory_lines(latest),
+        "Other notes": _memory_lines(memory for memory in rest if not memory.date and not memory.task),
+        "Said lately, and not reviewed": said,
+    }
+
+
+async def _said_lately(store: Store, filters: Filters, today: dt.date) -> list[Line]:
+    recent = replace(filters, via="chat").between(today - dt.timedelta(_SAID_DAYS), today)
+    turns = await _memories(store, recent, Selection(limit=10 * _SAID_LINES))
+    own = [m for m in turns if m.text.startswith("User: ") and len(content_terms(m.text)) > _SAID_TERMS]
+    forgotten = await forgotten_memories(store.catalog.view, filters) if own else []
+    own = await asyncio.to_thread(lambda: [m for m in own if not restates(m.text, forgotten, LOOSELY)])
+    return _memory_lines((replace(memory, type=DEFAULT_TYPE) for memory in own[:_SAID_LINES]), _SAID_CHARS)
+
+
+async def _memories(store: Store, filters: Filters, selection: Selection) -> list[Memory]:
+    return [record.memory for record in await store.catalog.records(filters, selection)]
 
 
 def _preference_lines(values: Mapping[str, Any]) -> list[Line]:

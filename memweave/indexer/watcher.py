@@ -35,7 +35,8 @@ class Watcher:
     def active(self) -> bool:
         return self._task is not None
 
-    async def start(self) -> None:
+    async def start(self, on_change: Callable[[IndexResult], None] | None = None) -> None:
+        self.on_change = on_change or self.on_change
         async with self._starting:
             if not self.active:
                 loop = asyncio.get_running_loop()
@@ -53,7 +54,7 @@ class Watcher:
         if task:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
-        await self._indexer.freshness.stop_following()
+            await self._indexer.freshness.stop_following()
 
     async def _follow(self, events: Events) -> None:
         while True:

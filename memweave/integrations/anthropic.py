@@ -8,9 +8,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from memweave.api.lifecycle import Runtime, within
+from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
-from memweave.api.services import Operations
 from memweave.api.sync import SyncMemWeave, wait_for
 from memweave.core import paths, validation
 from memweave.core.filters import is_name, make_filters, require_user
@@ -18,6 +17,7 @@ from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError,
 from memweave.markdown.mark import find_marks
 from memweave.markdown.note import Note
 from memweave.memories.request import announce, scope_opening
+from memweave.memories.store import Store
 from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.workspace.discovery import HIDDEN, NEVER_NOTES
@@ -162,25 +162,25 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
     async def execute(self, command: Any) -> str:
         """Carry out any of the six commands. A fault goes back to the model as a `ToolError`."""
 
-        async def work(parts: Operations) -> str:
-            user = require_user(parts.workspace.config.require_user, self._caller).user
+        async def work(store: Store) -> str:
+            user = require_user(store.config.require_user, self._caller).user
 
             def change(edit: Edit) -> str:
                 return _COMMANDS[name](Shelf(edit, user), command)
 
             if name == "view":
-                return (await parts.writer.apply(change, dry_run=True)).value
-            await parts.check_user(self._caller)
-            async with parts.writer.locked():
-                written = await parts.writer.apply(change)
+                return (await store.preview(change)).value
+            await store.check_user(self._caller)
+            async with store.transaction(sync=False) as tx:
+                written = await tx.apply(change)
             with contextlib.suppress(StorageError):  # the next search embeds it
-                await parts.indexer.embed_new()
+                await store.indexer.embed_new()
             return written.value
 
         name = str(getattr(command, "command", None))
         try:
             validation.require(name in _COMMANDS, "command", " or ".join(_COMMANDS), name)
-            return await within(self._memory, Runtime.operations, work)
+            return await with_store(self._memory, work)
         except (MemWeaveError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise ToolError(f"{name} failed: {cause}") from error

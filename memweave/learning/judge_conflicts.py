@@ -5,10 +5,9 @@ from __future__ import annotations
 from memweave.core.filters import Filters
 from memweave.core.records import ANY_STATUS
 from memweave.exceptions import BadReplyError, ConfigError, MemoryNotFoundError, OutdatedError, ScopeError
-from memweave.indexer import Indexer
 from memweave.llm.chat import Asker
-from memweave.memories.catalog import Catalog
-from memweave.memories.conflicts import Resolver, find_conflicts
+from memweave.memories.conflicts import find_conflicts, resolve_as_seen
+from memweave.memories.store import Store
 from memweave.types import Conflict, Resolution, TidyResult
 
 _SHOWN_CHARS = 2000
@@ -38,9 +37,7 @@ _TOOL = {
 
 async def tidy(
     asker: Asker,
-    resolver: Resolver,
-    catalog: Catalog,
-    indexer: Indexer,
+    store: Store,
     filters: Filters,
     limit: int,
     *,
@@ -50,7 +47,7 @@ async def tidy(
     """A pair whose proposal a person rejected is not put to the model again."""
     resolutions: list[Resolution] = []
     failures, replaced = [], set[str]()
-    for conflict in await find_conflicts(catalog, indexer, filters, limit, ANY_STATUS, changeable=True):
+    for conflict in await find_conflicts(store, filters, limit, ANY_STATUS, changeable=True):
         if conflict.old.id in replaced or conflict.new.id in replaced:
             continue
         try:
@@ -59,7 +56,7 @@ async def tidy(
             resolutions.append(
                 decided
                 if dry_run
-                else await resolver.settle(conflict, replaces, filters, reason, pending=not apply)
+                else await resolve_as_seen(store, conflict, replaces, filters, reason, pending=not apply)
             )
         except (BadReplyError, ConfigError, MemoryNotFoundError, OutdatedError, ScopeError) as error:
             failures.append(f"{conflict.old.id} and {conflict.new.id}: {error}")

@@ -19,24 +19,19 @@ from memweave.exceptions import (
     PurgedError,
     SecretError,
 )
-from memweave.indexer import Indexer
-from memweave.learning.distill import Distiller
+from memweave.learning.distill import distill
 from memweave.learning.exchanges import Exchange, exchanges, read_turns, said_again
 from memweave.learning.judge_conflicts import tidy
 from memweave.learning.plan import Planner, Step, take
 from memweave.learning.summary import Conversation
 from memweave.llm.chat import Asker, ChatModel
-from memweave.memories.approve import approve
-from memweave.memories.catalog import Catalog
-from memweave.memories.conflicts import Resolver
-from memweave.memories.remember import Rememberer
 from memweave.memories.request import announce
-from memweave.memories.writer import Writer
+from memweave.memories.store import Store
 from memweave.text.display import count
 from memweave.text.encoding import decode, split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.transcripts.sanitize import PrivateWords
-from memweave.types import DistillResult, Failure, LearnResult, Memory, Operation, Relation, TidyResult
+from memweave.types import DistillResult, Failure, LearnResult, Operation, Relation, TidyResult
 from memweave.workspace.tombstones import PurgeWatch
 from memweave.workspace.transaction import Edit
 
@@ -46,16 +41,8 @@ _CONVERSATIONS_KEPT = 100
 
 
 class Learner:
-    def __init__(
-        self,
-        writer: Writer,
-        catalog: Catalog,
-        rememberer: Rememberer,
-        indexer: Indexer,
-        own_model: LanguageModel | None,
-    ) -> None:
-        self._writer, self._catalog, self._rememberer, self._indexer = writer, catalog, rememberer, indexer
-        self._config, self._resolver = indexer.workspace.config, Resolver(writer, catalog, indexer)
+    def __init__(self, store: Store, own_model: LanguageModel | None) -> None:
+        self._store, self._config = store, store.config
         if own_model is not None and not callable(getattr(own_model, "complete", None)):
             raise ConfigError("language_model needs the async method complete")
         self._served = ChatModel(self._config.llm) if own_model is None and self._config.llm.model else None
@@ -73,7 +60,7 @@ class Learner:
     ) -> LearnResult:
         filters = replace(filters, all_scopes=False)  # it only says that no user is meant
         secrets, name = SecretFilter(self._config.secrets), checked_name("conversation", name)
-        purges = await asyncio.to_thread(PurgeWatch, self._indexer.workspace)
+        purges = await asyncio.to_thread(PurgeWatch, self._store.workspace)
         private = self._conversation(name, filters).private if name else PrivateWords()
         turns = await asyncio.to_thread(read_turns, messages, self._config.zone(), secrets, private)
         announce(secrets)
@@ -94,32 +81,26 @@ class Learner:
             )
         conversation = self._conversation(name, filters)
         async with conversation.turn:
-            # Taking the lock completes a write that was interrupted.
-            async with self._writer.locked(dry_run=dry_run):
-                await self._indexer.catch_up(always=True)
+            async with self._store.transaction(dry_run=dry_run):
+                pass  # this completes a write that was interrupted
             if is_instalment:
-                learned = (await self._writer.apply(conversation.progress, dry_run=True)).value.learned
+                learned = (await self._store.preview(conversation.progress)).value.learned
                 every = said_again(every, list(learned))
-            planner = Planner(self._catalog, self._rememberer, self._indexer, filters, name, pending)
-            run = _Run(self._writer, self._indexer, planner, conversation, result, purges)
+            planner = Planner(self._store, filters, name, pending)
+            run = _Run(self._store, planner, conversation, result, purges)
             return await run.through(every, self._model)
-
-    async def approve(self, memory_id: str, filters: Filters) -> Memory:
-        return await approve(self._writer, self._catalog, self._indexer, memory_id, filters)
 
     async def tidy(self, filters: Filters, limit: int, *, apply: bool, dry_run: bool) -> TidyResult:
         if self._model is None:
             raise ConfigError("tidy needs a language model: set llm.model, or decide with `mem conflicts`")
-        parts = (self._resolver, self._catalog, self._indexer)
-        return await tidy(Asker(self._model), *parts, filters, limit, apply=apply, dry_run=dry_run)
+        return await tidy(Asker(self._model), self._store, filters, limit, apply=apply, dry_run=dry_run)
 
     async def distill(
         self, filters: Filters, names: Collection[str] | None, limit: int, model: LanguageModel | None
     ) -> DistillResult:
         if (model := model or self._model) is None:
             raise ConfigError("distill needs a language model: set llm.model, or name an agent with --with")
-        distiller = Distiller(self._writer, self._catalog, self._rememberer, self._indexer)
-        return await distiller.distill(Asker(model), filters, names, limit)
+        return await distill(self._store, Asker(model), filters, names, limit)
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)
@@ -136,19 +117,18 @@ class Learner:
 class _Run:
     def __init__(
         self,
-        writer: Writer,
-        indexer: Indexer,
+        store: Store,
         planner: Planner,
         conversation: Conversation,
         result: LearnResult,
         purges: PurgeWatch,
     ) -> None:
-        self._writer, self._indexer, self._planner = writer, indexer, planner
+        self._store, self._planner = store, planner
         self._conversation, self._result, self._purges = conversation, result, purges
         self._dry_run = result.diff is not None
 
     async def through(self, every: Sequence[Exchange], model: LanguageModel | None) -> LearnResult:
-        progress = (await self._writer.apply(self._conversation.progress, dry_run=True)).value
+        progress = (await self._store.preview(self._conversation.progress)).value
         learned = [exchange for exchange in every if exchange.digest in progress.learned]
         known = {turn.number for exchange in learned for turn in exchange.turns}
         self._result = replace(self._result, messages_skipped=len(known))
@@ -159,21 +139,21 @@ class _Run:
             await self._write(new)
         if self._dry_run:
             return await self._preview()
-        await self._indexer.embed_new(all_of_it=model is None)
+        await self._store.indexer.embed_new(all_of_it=model is None)
         return self._result
 
     async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
-        asker, conversation, writer = Asker(model), self._conversation, self._writer
+        asker, conversation = Asker(model), self._conversation
         earlier = [] if len(every) > 1 else await asyncio.to_thread(conversation.last_turns)
         for number, exchange in enumerate(every):
-            progress = (await writer.apply(conversation.progress, dry_run=True)).value
+            progress = (await self._store.preview(conversation.progress)).value
             is_new, kept = exchange.digest not in progress.learned, len(self._planner.unwritten)
             try:
                 if is_new:
                     await self._planner.as_facts(asker, exchange.turns, earlier, progress.summary)
                     await self._write([exchange])
                 if not self._dry_run and (is_new or exchange.digest in progress.unsummarised):
-                    conversation.summarise_later(exchange, model, writer, self._purges)
+                    conversation.summarise_later(exchange, model, self._store, self._purges)
             except (BadReplyError, OutdatedError, SecretError) as error:
                 self._planner.abandon(kept)
                 failure = Failure(exchange.turns[0].number, str(error))
@@ -198,21 +178,19 @@ class _Run:
 
         def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
             self._purges.check(*self._conversation.owner, self._conversation.name)
-            if set(digests) <= set(self._conversation.progress(Edit(self._indexer.workspace)).learned):
+            if set(digests) <= set(self._conversation.progress(Edit(self._store.workspace)).learned):
                 return [], []  # another process has learned them meanwhile
             done = take(edit, steps, pending=self._result.pending)
             self._conversation.note_learned(edit, digests, summarise=self._result.extracted)
             return done
 
-        async with self._writer.locked():
-            self._report(*(await self._writer.apply(change)).value)
+        async with self._store.transaction(sync=False) as tx:
+            self._report(*(await tx.apply(change)).value)
         self._planner.unwritten = []
 
     async def _preview(self) -> LearnResult:
         steps: list[Step] = self._planner.unwritten
-        written = await self._writer.apply(
-            lambda edit: take(edit, steps, pending=self._result.pending), dry_run=True
-        )
+        written = await self._store.preview(lambda edit: take(edit, steps, pending=self._result.pending))
         self._report(*written.value)
         return replace(self._result, diff=await asyncio.to_thread(_diff, written.edit))
 

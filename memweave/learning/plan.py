@@ -11,15 +11,13 @@ from typing import Literal, cast, get_args
 from memweave.core.filters import Filters
 from memweave.core.records import Record, RememberArguments, Selection
 from memweave.exceptions import BadReplyError, OutdatedError
-from memweave.indexer import Indexer
 from memweave.learning.entities import Names, Statement, state
 from memweave.learning.exchanges import Turn
 from memweave.learning.extract import Fact, Triple, extract
 from memweave.llm.chat import Asker
-from memweave.memories import writer
-from memweave.memories.catalog import Catalog
-from memweave.memories.remember import Rememberer, place
+from memweave.memories.remember import place, similar
 from memweave.memories.request import Request, make_request
+from memweave.memories.store import Store, end_relations, revise
 from memweave.search.graph import links, named_in, touching
 from memweave.search.query import read_question
 from memweave.text.fingerprint import fact_key
@@ -121,7 +119,7 @@ def take(edit: Edit, steps: Sequence[Step], *, pending: bool) -> tuple[list[Oper
         memory = _write(edit, step, pending)
         operations.append(_operation(step, memory))
         if not pending:
-            relations += writer.end_relations(edit, step.outdated, step.request.at.date())
+            relations += end_relations(edit, step.outdated, step.request.at.date())
         for statement in step.statements if memory else ():
             assert memory
             relations += state(edit, statement, memory, pending=pending)
@@ -152,7 +150,7 @@ def _write(edit: Edit, step: Step, pending: bool) -> Memory | None:
         return place(edit, [replace(request, values=proposal)])[0]
     if step.kind == "DELETE":
         return place(edit, [request], replaced={request.id: [target]})[0]
-    writer.revise(edit, [target], text=request.text, src=request.values["src"], via="model")
+    revise(edit, [target], text=request.text, src=request.values["src"], via="model")
     return target
 
 
@@ -175,15 +173,13 @@ class Planner:
 
     def __init__(
         self,
-        catalog: Catalog,
-        rememberer: Rememberer,
-        indexer: Indexer,
+        store: Store,
         filters: Filters,
         conversation: str,
         pending: bool,
     ) -> None:
-        self._catalog, self._rememberer, self._embedder = catalog, rememberer, indexer.embedder
-        self._workspace, self._config = indexer.workspace, indexer.workspace.config
+        self._store, self._catalog, self._embedder = store, store.catalog, store.indexer.embedder
+        self._workspace, self._config = store.workspace, store.config
         self._filters, self._conversation, self._pending = filters, conversation, pending
         self._names: Names | None = None
         self.unwritten: list[Step] = []
@@ -257,7 +253,7 @@ class Planner:
     async def _similar(self, text: str) -> list[Memory]:
         """Find similar memories in the caller's own scope only, so that the model cannot change any other."""
         own = replace(self._filters, own_only=True)
-        found = [memory for memory, _ in await self._rememberer.similar(text, own, SIMILAR, 0.0)]
+        found = [memory for memory, _ in await similar(self._store, text, own, SIMILAR, 0.0)]
         return self._with_unwritten(found, 0 if self._pending else _UNWRITTEN)[:SIMILAR]
 
     def _with_unwritten(self, stored: list[Memory], most: int) -> list[Memory]:

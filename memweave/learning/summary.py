@@ -18,7 +18,7 @@ from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
 from memweave.markdown.note import Owner, Part, short_id
 from memweave.memories.request import scope_opening
-from memweave.memories.writer import Writer
+from memweave.memories.store import Store
 from memweave.text.redaction import redact
 from memweave.transcripts.sanitize import PrivateWords
 from memweave.workspace.tombstones import PurgeWatch
@@ -88,20 +88,20 @@ class Conversation:
         return [turn for turn, purges in self._recent if not self._is_purged(purges)]
 
     def summarise_later(
-        self, exchange: Exchange, model: LanguageModel, writer: Writer, purges: PurgeWatch
+        self, exchange: Exchange, model: LanguageModel, store: Store, purges: PurgeWatch
     ) -> None:
         self._waiting[exchange.digest] = exchange, purges
         if self._summarising is None or self._summarising.done():
-            self._summarising = asyncio.create_task(self._summarise(Asker(model), writer))
+            self._summarising = asyncio.create_task(self._summarise(Asker(model), store))
 
     async def finish(self) -> None:
         if self._summarising:
             await self._summarising
 
-    async def _summarise(self, asker: Asker, writer: Writer) -> None:
+    async def _summarise(self, asker: Asker, store: Store) -> None:
         try:
             while batch := list(self._waiting.values())[:_SUMMARY_EXCHANGES]:
-                await self._summarise_once(asker, writer, [exchange for exchange, _ in batch], batch[0][1])
+                await self._summarise_once(asker, store, [exchange for exchange, _ in batch], batch[0][1])
                 for exchange, _ in batch:
                     del self._waiting[exchange.digest]
         except MemWeaveError as error:
@@ -109,22 +109,22 @@ class Conversation:
             log.warning("the summary of %s is behind (%s); learning it again catches up", self.name, error)
 
     async def _summarise_once(
-        self, asker: Asker, writer: Writer, batch: list[Exchange], purges: PurgeWatch
+        self, asker: Asker, store: Store, batch: list[Exchange], purges: PurgeWatch
     ) -> None:
-        before = (await writer.apply(self.progress, dry_run=True)).value
+        before = (await store.preview(self.progress)).value
         said = [{"speaker": turn.speaker, "text": turn.text} for exchange in batch for turn in exchange.turns]
         answer = await asker.text(_INSTRUCTIONS, {"summary": before.summary, "next_messages": said})
         summary = redact(" ".join(answer.split())[:_SUMMARY_CHARS])[0].strip() or before.summary
 
-        def store(edit: Edit) -> None:
+        def save(edit: Edit) -> None:
             now = self.progress(edit)
             if now.learned and not self._is_purged(purges):  # the summary may say what was erased
                 self._store(
                     edit, Progress(summary, now.learned, now.unsummarised - {e.digest for e in batch})
                 )
 
-        async with writer.locked():
-            await writer.apply(store)
+        async with store.transaction(sync=False) as tx:
+            await tx.apply(save)
 
     def _is_purged(self, purges: PurgeWatch) -> bool:
         return purges.is_touched(*self.owner, self.name)

@@ -1,1 +1,1 @@
-"""Operations on memories. Every change goes through `Writer`."""
+"""Operations on memories. Every change goes through `Store.transaction`."""

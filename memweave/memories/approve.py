@@ -9,35 +9,32 @@ from typing import Any
 from memweave.core.filters import Filters
 from memweave.core.records import PROPOSED, Record
 from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
-from memweave.indexer import Indexer
 from memweave.markdown.mark import is_set
 from memweave.markdown.note import Part
 from memweave.markdown.wikilinks import name_key, names_in, write_relation
 from memweave.memories.catalog import Catalog, not_found
-from memweave.memories.conflicts import Resolver
+from memweave.memories.conflicts import approve_verdict
 from memweave.memories.graph import settle
 from memweave.memories.request import carried
-from memweave.memories.writer import Writer, as_written, end_relations, revise
+from memweave.memories.store import Store, as_written, end_relations, revise
 from memweave.text.fingerprint import fact_key
 from memweave.types import Memory
 from memweave.workspace.transaction import Edit
 
 
-async def approve(
-    writer: Writer, catalog: Catalog, indexer: Indexer, memory_id: str, filters: Filters
-) -> Memory:
+async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
     """Returns the memory that now holds the fact."""
-    async with writer.locked():
-        await indexer.catch_up(always=True)
+    catalog = store.catalog
+    async with store.transaction() as tx:
         proposal = (await catalog.own_copies(memory_id, filters))[0]
         if proposal.status != "pending":
             raise ConfigError(
                 f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
             )
-        line = (await writer.apply(lambda edit: _line(edit, proposal), dry_run=True)).value
+        line = (await store.preview(lambda edit: _line(edit, proposal))).value
         fields = line.entry.fields
         if "pair" in fields:
-            return await Resolver(writer, catalog, indexer).approve(line, filters)
+            return await approve_verdict(tx, line, filters)
         old = await _target(catalog, proposal, fields["of"]) if "op" in fields and "of" in fields else []
         op = fields.get("op") if old else None
         if op in PROPOSED and not filters.owns(old[0]):
@@ -53,20 +50,22 @@ async def approve(
                     revise(edit, copies, struck=True, pending=None, why=proposal.reason)
             elif op == "revise":
                 signed: dict[str, Any] = {"via": proposal.via, "why": proposal.reason}
+                if proposal.type != old[0].type:
+                    signed["type"] = proposal.type
                 revise(edit, old, text=proposal.text, **carried(proposal), **signed)
             elif op == "update":
                 revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via)
             elif old:
                 revise(edit, old, struck=True, by=proposal.id, why=proposal.reason)
-                end_relations(edit, outdated, proposal.date or indexer.workspace.config.now().date())
+                end_relations(edit, outdated, proposal.date or store.config.now().date())
             if holder is proposal:
                 revise(edit, [proposal], pending=None, op=None, of=None)
             else:
                 edit.draft(proposal.path).remove(_line(edit, proposal))
             _release(edit, drawn, holder, proposal.text)
 
-        written = await writer.apply(change)
-    await indexer.embed_new()
+        written = await tx.apply(change)
+    await store.indexer.embed_new()
     return await asyncio.to_thread(as_written, written.edit, [holder.path], holder.id)
 
 

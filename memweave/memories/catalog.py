@@ -6,8 +6,7 @@ import asyncio
 import contextlib
 import datetime as dt
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextvars import ContextVar
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from memweave.core import validation
@@ -29,28 +28,16 @@ from memweave.workspace.citations import is_stale
 
 log = logging.getLogger(__name__)
 
-_seen: ContextVar[Mapping[str, str] | None] = ContextVar("seen", default=None)
-
-
-@contextlib.contextmanager
-def only_if_worded(texts: Mapping[str, str]) -> Iterator[None]:
-    """Refuse a change inside this block unless the memories with these ids still have these texts."""
-    token = _seen.set(texts)
-    try:
-        yield
-    finally:
-        _seen.reset(token)
-
-
-def require_wording(name: str, versions: Sequence[Memory]) -> None:
-    if (shown := (_seen.get() or {}).get(name)) is not None and all(m.text != shown for m in versions):
-        raise OutdatedError(f"{name} has changed since it was shown; nothing was written")
-
 
 class Catalog:
-    def __init__(self, index: Index, indexer: Indexer) -> None:
+    def __init__(self, index: Index, indexer: Indexer, expected: Mapping[str, str] | None = None) -> None:
+        """`expected` has, by id, the texts that the caller was shown."""
         self.view, self._index, self._indexer = index.view, index, indexer
-        self._has_warned = False
+        self._expected, self._has_warned = expected or {}, False
+
+    def require_wording(self, name: str, versions: Sequence[Memory]) -> None:
+        if name in self._expected and all(memory.text != self._expected[name] for memory in versions):
+            raise OutdatedError(f"{name} has changed since it was shown; nothing was written")
 
     async def records(self, filters: Filters, selection: Selection) -> list[Record]:
         """Read records from the index as it is. The caller decides whether to index changed files first."""
@@ -145,7 +132,7 @@ class Catalog:
         validation.nonempty_text("the id", memory_id)
         ids = (memory_id.strip(),) if ID.fullmatch(memory_id.strip()) else ()
         found = await self.records(filters, Selection(EDITABLE, ANY_STATUS, ids))
-        require_wording(memory_id, [record.memory for record in found])  # an edit changes a typed line's id
+        self.require_wording(memory_id, [r.memory for r in found])  # an edit changes a typed line's id
         if not found:
             raise not_found(memory_id)
         return sorted((record.memory for record in found), key=lambda memory: -memory.rev)

@@ -22,11 +22,9 @@ from memweave.config import MemoryConfig
 from memweave.core.filters import Filters, is_chat, is_recorded
 from memweave.core.paths import chat_file, is_chat_file, series_of
 from memweave.core.records import ANY_STATUS, Selection
-from memweave.indexer import Indexer
 from memweave.markdown.note import ID_ALPHABET, short_id
-from memweave.memories.catalog import Catalog
 from memweave.memories.request import Request, scope_opening
-from memweave.memories.writer import Writer
+from memweave.memories.store import Store, Transaction
 from memweave.text.display import storable
 from memweave.text.fingerprint import fact_key
 from memweave.text.tokenizer import UNSPACED
@@ -272,95 +270,92 @@ def turn_request(said: Said, at: dt.datetime, author: str, via: Via, filters: Fi
     return Request(text, replace(filters, type=EPISODIC), owner, at, values, file, None, ())
 
 
-class Chats:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
-        self._workspace = indexer.workspace
+async def capture_turns(
+    store: Store, turns: Sequence[Request], recorded: Collection[str], instead_of: Collection[str] = ()
+) -> list[str]:
+    """Add turns to the end of their session. Return the id of each, or "" for one that was erased.
 
-    async def capture(
-        self, turns: Sequence[Request], recorded: Collection[str], instead_of: Collection[str] = ()
-    ) -> list[str]:
-        """Add turns to the end of their session. Return the id of each, or "" for one that was erased.
+    `recorded` has the ids of the session's last turns, whose words may well be said again.
+    `instead_of` has the ids of captured answers that one of the turns supersedes.
+    """
+    async with store.transaction() as tx:
+        key = _key(turns[0])
+        stored = (await _turns_of(store, turns))[key]
+        outdated = [turn for turn in stored if turn.id in instead_of and turn.status == "active"]
+        stored = [turn for turn in stored if turn not in outdated]
+        session = Session(key, stored, await asyncio.to_thread(read_tombstones, store.workspace, [key]))
+        ids: list[str] = []
+        new: list[Request] = []
+        for turn in turns:
+            if turn.at.timestamp() <= session.erased_until:
+                ids.append("")
+            elif twin := _stored_already(turn, session, {*recorded, *ids}):
+                ids.append(twin)
+            else:
+                ids.append(session.append(turn.at.timestamp(), is_answer=turn.text.startswith(ANSWER)))
+                new.append(replace(turn, id=ids[-1]))
+        await _write(tx, new, outdated)
+    return ids
 
-        `recorded` has the ids of the session's last turns, whose words may well be said again.
-        `instead_of` has the ids of captured answers that one of the turns supersedes.
-        """
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            key = _key(turns[0])
-            stored = (await self._turns_of(turns))[key]
-            outdated = [turn for turn in stored if turn.id in instead_of and turn.status == "active"]
-            stored = [turn for turn in stored if turn not in outdated]
-            session = Session(key, stored, await asyncio.to_thread(read_tombstones, self._workspace, [key]))
-            ids: list[str] = []
-            new: list[Request] = []
-            for turn in turns:
-                if turn.at.timestamp() <= session.erased_until:
-                    ids.append("")
-                elif twin := _stored_already(turn, session, {*recorded, *ids}):
-                    ids.append(twin)
-                else:
-                    ids.append(session.append(turn.at.timestamp(), is_answer=turn.text.startswith(ANSWER)))
-                    new.append(replace(turn, id=ids[-1]))
-            await self._write(new, outdated)
-        return ids
 
-    async def store(
-        self, lines: Sequence[Imported], purges: PurgeWatch, *, dry_run: bool
-    ) -> tuple[list[Request], int]:
-        """Write the lines that were never stored. Return those, and how many others were erased."""
-        async with self._writer.locked(dry_run=dry_run):
-            for user, agent in {line.request.owner for line in lines}:
-                await asyncio.to_thread(purges.check, user, agent, None)
-            await self._indexer.catch_up(always=True)
-            requests = [line.request for line in lines]
-            facts = await asyncio.to_thread(lambda: tuple({fact_key(request.text) for request in requests}))
-            twins = await self._stored(Selection(statuses=ANY_STATUS, facts=facts))
-            stored = await self._turns_of(requests)
-            new, erased = await asyncio.to_thread(_unknown, self._workspace, lines, stored, twins)
-            if not dry_run:
-                await self._write(new)
-        return new, erased
+async def store_imported(
+    store: Store, lines: Sequence[Imported], purges: PurgeWatch, *, dry_run: bool
+) -> tuple[list[Request], int]:
+    """Write the lines that were never stored. Return those, and how many others were erased."""
+    async with store.transaction(dry_run=dry_run) as tx:
+        for user, agent in {line.request.owner for line in lines}:
+            await asyncio.to_thread(purges.check, user, agent, None)
+        requests = [line.request for line in lines]
+        facts = await asyncio.to_thread(lambda: tuple({fact_key(request.text) for request in requests}))
+        twins = await _stored(store, Selection(statuses=ANY_STATUS, facts=facts))
+        stored = await _turns_of(store, requests)
+        new, erased = await asyncio.to_thread(_unknown, store.workspace, lines, stored, twins)
+        if not dry_run:
+            await _write(tx, new)
+    return new, erased
 
-    async def expire(self) -> None:
-        """Delete the captured turns that are older than `capture.retention`."""
-        config = self._workspace.config
-        if (kept_for := config.capture.kept_for) is None:
-            return
-        now = config.now()
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            old = Filters(all_scopes=True, via="chat", until=(now - kept_for).date())
-            records = await self._catalog.records(old, Selection(statuses=ANY_STATUS))
-            over = [r.memory for r in records if is_past_retention(r.memory, now.timestamp(), config)]
-            origins = tuple({turn.origin or "" for turn in over})
-            every = await self._stored(Selection(statuses=ANY_STATUS, origins=origins)) if over else []
 
-            def change(edit: Edit) -> None:
-                _remove(edit, over)
-                delete_emptied(edit, {memory.path for memory in over})
-                add_tombstones(self._workspace, tombstones_for(self._workspace, over, every))
+async def expire_turns(store: Store) -> None:
+    """Delete the captured turns that are older than `capture.retention`."""
+    config = store.workspace.config
+    if (kept_for := config.capture.kept_for) is None:
+        return
+    now = config.now()
+    async with store.transaction() as tx:
+        old = Filters(all_scopes=True, via="chat", until=(now - kept_for).date())
+        records = await store.catalog.records(old, Selection(statuses=ANY_STATUS))
+        over = [r.memory for r in records if is_past_retention(r.memory, now.timestamp(), config)]
+        origins = tuple({turn.origin or "" for turn in over})
+        every = await _stored(store, Selection(statuses=ANY_STATUS, origins=origins)) if over else []
 
-            await self._writer.apply(change)
-
-    async def _write(self, new: Sequence[Request], outdated: Sequence[Memory] = ()) -> None:
         def change(edit: Edit) -> None:
-            _remove(edit, outdated)
-            sizes: dict[str, int] = {}
-            for request in new:
-                draft = edit.findable(_with_room(edit, request, sizes), scope_opening(request.owner))
-                draft.add(request.entry(), request.owner)
+            _remove(edit, over)
+            delete_emptied(edit, {memory.path for memory in over})
+            add_tombstones(store.workspace, tombstones_for(store.workspace, over, every))
 
-        if new:
-            await self._writer.apply(change, about=outdated)
+        await tx.apply(change)
 
-    async def _turns_of(self, requests: Iterable[Request]) -> dict[str, list[Memory]]:
-        """What the sessions of these requests hold, by the key of each."""
-        origins = tuple({request.values["src"] for request in requests})
-        return _by_session(await self._stored(Selection(statuses=ANY_STATUS, origins=origins)))
 
-    async def _stored(self, selection: Selection) -> list[Memory]:
-        return [record.memory for record in await self._catalog.records(Filters(all_scopes=True), selection)]
+async def _write(tx: Transaction, new: Sequence[Request], outdated: Sequence[Memory] = ()) -> None:
+    def change(edit: Edit) -> None:
+        _remove(edit, outdated)
+        sizes: dict[str, int] = {}
+        for request in new:
+            draft = edit.findable(_with_room(edit, request, sizes), scope_opening(request.owner))
+            draft.add(request.entry(), request.owner)
+
+    if new:
+        await tx.apply(change, about=outdated)
+
+
+async def _turns_of(store: Store, requests: Iterable[Request]) -> dict[str, list[Memory]]:
+    """What the sessions of these requests hold, by the key of each."""
+    origins = tuple({request.values["src"] for request in requests})
+    return _by_session(await _stored(store, Selection(statuses=ANY_STATUS, origins=origins)))
+
+
+async def _stored(store: Store, selection: Selection) -> list[Memory]:
+    return [record.memory for record in await store.catalog.records(Filters(all_scopes=True), selection)]
 
 
 def tombstones_for(workspace: Workspace, going: Iterable[Memory], every: Iterable[Memory]) -> list[Tombstone]:

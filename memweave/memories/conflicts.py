@@ -18,13 +18,11 @@ from memweave.core.filters import Filters, share_a_reader
 from memweave.core.records import EDITABLE, Candidate, QueryVector, Selection, pair_key
 from memweave.core.validation import MAX_RESULTS
 from memweave.exceptions import ConfigError, OutdatedError, ScopeError
-from memweave.indexer import Indexer
 from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
 from memweave.markdown.note import CONFLICT_MARKER, Note, Owner, Part, short_id
-from memweave.memories.catalog import Catalog, require_wording
 from memweave.memories.request import changed_values, scope_opening
-from memweave.memories.writer import Writer, as_written, end_relations, revise
+from memweave.memories.store import Store, Transaction, as_written, end_relations, revise
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import is_later, role_of
 from memweave.search.ranking.rerank import repeat_key
@@ -44,8 +42,7 @@ _QUOTED_CHARS = 200
 
 
 async def find_conflicts(
-    catalog: Catalog,
-    indexer: Indexer,
+    store: Store,
     filters: Filters,
     limit: int,
     decided: tuple[Status, ...] = ("active", "pending"),
@@ -57,6 +54,7 @@ async def find_conflicts(
     With `changeable`, leave out those whose old memory is in a wider scope than the caller's.
     """
     validation.whole_number("limit", limit, 1, MAX_RESULTS)
+    catalog, indexer = store.catalog, store.indexer
     model = await indexer.query_vector(await indexer.prepare_search(vectors=True), "any words")
     verdicts = await catalog.records(replace(filters, type=None), Selection(("verdict",), decided))
     settled = {record.fact for record in verdicts}
@@ -125,189 +123,185 @@ def _shortlists(
             holders[term].append(number)
 
 
-class Resolver:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
-        self._config = indexer.workspace.config
+async def resolve(
+    store: Store,
+    old_id: str,
+    new_id: str,
+    replaces: bool,
+    filters: Filters,
+    reason: str | None,
+    *,
+    pending: bool = False,
+) -> Resolution:
+    validation.boolean("replace", replaces)
+    async with store.transaction() as tx:
+        why = _cleaned(store, reason)
+        olds, news = await _pair(store, old_id, new_id, replaces, filters)
+        if pending:
+            return await _propose(tx, olds[0], news[0], replaces, filters, why)
+        return await _decide(tx, olds, news, replaces, filters, why)
 
-    async def resolve(
-        self,
-        old_id: str,
-        new_id: str,
-        replaces: bool,
-        filters: Filters,
-        reason: str | None,
-        *,
-        pending: bool = False,
-    ) -> Resolution:
-        validation.boolean("replace", replaces)
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            why = self._cleaned(reason)
-            olds, news = await self._pair(old_id, new_id, replaces, filters)
-            if pending:
-                return await self._propose(olds[0], news[0], replaces, filters, why)
-            return await self._decide(olds, news, replaces, filters, why)
 
-    async def settle(
-        self, seen: Conflict, replaces: bool, filters: Filters, reason: str | None, *, pending: bool
-    ) -> Resolution:
-        """Record a model's decision, unless either memory has changed since the model saw it."""
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            olds, news = await self._pair(seen.old.id, seen.new.id, replaces, filters)
-            old, new = olds[0], news[0]
-            if _wording(old, new) != _wording(seen.old, seen.new):
-                raise OutdatedError(f"{seen.old.id} or {new.id} changed while the model was deciding")
-            why = self._cleaned(reason)
-            if pending:
-                return await self._propose(old, new, replaces, filters, why)
-            return await self._decide(olds, news, replaces, filters, why)
-
-    async def _propose(
-        self, old: Memory, new: Memory, replaces: bool, filters: Filters, why: str | None
-    ) -> Resolution:
-        first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
-        text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
-        values = {
-            "pending": True,
-            "op": "replace" if replaces else "both",
-            "of": _wording(old, new),
-            "why": why,
-        }
-        written = await self._writer.apply(lambda edit: self._add(edit, text, old, new, filters, values))
-        return Resolution(old, new, replaces, why, written.value)
-
-    async def approve(self, proposal: Part, filters: Filters) -> Memory:
-        """Carry out a pending verdict, and return the later memory. The caller holds the write lock."""
-        fields, verdict = proposal.entry.fields, proposal.memory
-        replaces = fields.get("op") == "replace"
-        olds, news = await self._pair(*proposal.pair, replaces, filters)
-        if _wording(olds[0], news[0]) != fields.get("of"):
-            raise ConfigError(
-                f"{olds[0].id} or {news[0].id} has changed since {verdict.id} was proposed; forget it"
-            )
-        return (await self._decide(olds, news, replaces, filters, verdict.reason)).new
-
-    async def _decide(
-        self, olds: list[Memory], news: list[Memory], replaces: bool, filters: Filters, why: str | None
-    ) -> Resolution:
+async def resolve_as_seen(
+    store: Store, seen: Conflict, replaces: bool, filters: Filters, reason: str | None, *, pending: bool
+) -> Resolution:
+    """Record a model's decision, unless either memory has changed since the model saw it."""
+    async with store.transaction() as tx:
+        olds, news = await _pair(store, seen.old.id, seen.new.id, replaces, filters)
         old, new = olds[0], news[0]
-        day = new.date or self._config.now().date()
-        if old.status == "forgotten":  # it was decided the same way before
-            return Resolution(old, new, True, old.reason)
-        relations = await self._catalog.derived_from([old]) if replaces else []
-        earlier = Selection(("verdict",), ("active", "pending"), facts=(pair_key(old.id, new.id),))
-        verdicts = [
-            record.memory for record in await self._catalog.records(replace(filters, type=None), earlier)
-        ]
+        if _wording(old, new) != _wording(seen.old, seen.new):
+            raise OutdatedError(f"{seen.old.id} or {new.id} changed while the model was deciding")
+        why = _cleaned(store, reason)
+        if pending:
+            return await _propose(tx, old, new, replaces, filters, why)
+        return await _decide(tx, olds, news, replaces, filters, why)
 
-        def change(edit: Edit) -> None:
-            for verdict in verdicts:
-                if verdict.status == "pending" or replaces:
-                    for part in edit.draft(verdict.path).find(verdict.id):
-                        edit.draft(verdict.path).remove(part)
-            if replaces:
-                revise(edit, olds, struck=True, by=new.id, why=why)
-                end_relations(edit, relations, day)
-                # A typed line's id must be written down, or an edit would break the chain.
-                if filters.owns(new):
-                    revise(edit, news, id=new.id, pinned=old.pinned or new.pinned)
-            elif not any(verdict.status == "active" for verdict in verdicts):
-                self._add(edit, f"{old.id} and {new.id} both hold.", old, new, filters, {"why": why})
 
-        edit = (await self._writer.apply(change)).edit
-        old, new = await asyncio.to_thread(
-            lambda: [as_written(edit, [c.path for c in found], found[0].id) for found in (olds, news)]
+async def _propose(
+    tx: Transaction, old: Memory, new: Memory, replaces: bool, filters: Filters, why: str | None
+) -> Resolution:
+    first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
+    text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
+    values = {
+        "pending": True,
+        "op": "replace" if replaces else "both",
+        "of": _wording(old, new),
+        "why": why,
+    }
+    written = await tx.apply(lambda edit: _add(tx.store, edit, text, old, new, filters, values))
+    return Resolution(old, new, replaces, why, written.value)
+
+
+async def approve_verdict(tx: Transaction, proposal: Part, filters: Filters) -> Memory:
+    """Carry out a pending verdict, and return the later memory."""
+    fields, verdict = proposal.entry.fields, proposal.memory
+    replaces = fields.get("op") == "replace"
+    olds, news = await _pair(tx.store, *proposal.pair, replaces, filters)
+    if _wording(olds[0], news[0]) != fields.get("of"):
+        raise ConfigError(
+            f"{olds[0].id} or {news[0].id} has changed since {verdict.id} was proposed; forget it"
         )
-        return Resolution(old, new, replaces, why)
+    return (await _decide(tx, olds, news, replaces, filters, verdict.reason)).new
 
-    async def _pair(
-        self, old_id: str, new_id: str, replaces: bool, filters: Filters
-    ) -> tuple[list[Memory], list[Memory]]:
-        """The copies of the old memory and of the new one, if this decision can be made on them."""
-        olds = await (self._catalog.own_copies if replaces else self._catalog.copies)(old_id, filters)
-        news = await self._catalog.copies(new_id, filters)
-        old, new = olds[0], news[0]
-        if old.id == new.id:
-            raise ConfigError(f"a conflict is between two memories, but {old.id} was named twice")
-        for memory in (new,) if replaces and old.replaced_by == new.id else (old, new):
-            if memory.status != "active":
-                state = (
-                    f"was replaced by {memory.replaced_by}" if memory.replaced_by else f"is {memory.status}"
-                )
-                raise ConfigError(f"{memory.id} {state}, so there is nothing to resolve")
-        if not share_a_reader(replace(old, namespace=None), new):
-            raise ConfigError(
-                f"{old.id} and {new.id} are private to different scopes, so they cannot conflict"
-            )
-        if replaces and not Filters(user=old.user, agent=old.agent).sees(new.user, new.agent):
-            raise ConfigError(
-                f"{new.id} is more private than {old.id}, whose other readers would lose the fact"
-            )
-        return olds, news
 
-    def _add(
-        self, edit: Edit, text: str, old: Memory, new: Memory, filters: Filters, values: Mapping[str, object]
-    ) -> str:
-        # It binds only its caller, and is no more public than the memories that it names.
-        owner: Owner = (filters.user or old.user or new.user, filters.agent or old.agent or new.agent)
-        verdict_id = short_id(os.urandom(8))
-        scope = {"user": owner[0], "agent": owner[1], "ns": old.namespace or new.namespace}
-        fields = with_values(
-            {}, id=verdict_id, at=self._config.now(), pair=f"{old.id},{new.id}", **scope, **values
-        )
-        path = edit.privacy.place(paths.verdicts_file(*owner), owner)
-        edit.appendable(path, scope_opening(owner)).add(Entry(text, "verdict", fields=fields), owner)
-        return verdict_id
+async def _decide(
+    tx: Transaction, olds: list[Memory], news: list[Memory], replaces: bool, filters: Filters, why: str | None
+) -> Resolution:
+    old, new = olds[0], news[0]
+    day = new.date or tx.store.config.now().date()
+    if old.status == "forgotten":  # it was decided the same way before
+        return Resolution(old, new, True, old.reason)
+    relations = await tx.store.catalog.derived_from([old]) if replaces else []
+    earlier = Selection(("verdict",), ("active", "pending"), facts=(pair_key(old.id, new.id),))
+    verdicts = [
+        record.memory for record in await tx.store.catalog.records(replace(filters, type=None), earlier)
+    ]
 
-    def _cleaned(self, reason: str | None) -> str | None:
-        return changed_values({"reason": reason}, self._config, SecretFilter(self._config.secrets)).get("why")
+    def change(edit: Edit) -> None:
+        for verdict in verdicts:
+            if verdict.status == "pending" or replaces:
+                for part in edit.draft(verdict.path).find(verdict.id):
+                    edit.draft(verdict.path).remove(part)
+        if replaces:
+            revise(edit, olds, struck=True, by=new.id, why=why)
+            end_relations(edit, relations, day)
+            # A typed line's id must be written down, or an edit would break the chain.
+            if filters.owns(new):
+                revise(edit, news, id=new.id, pinned=old.pinned or new.pinned)
+        elif not any(verdict.status == "active" for verdict in verdicts):
+            _add(tx.store, edit, f"{old.id} and {new.id} both hold.", old, new, filters, {"why": why})
+
+    edit = (await tx.apply(change)).edit
+    old, new = await asyncio.to_thread(
+        lambda: [as_written(edit, [c.path for c in found], found[0].id) for found in (olds, news)]
+    )
+    return Resolution(old, new, replaces, why)
+
+
+async def _pair(
+    store: Store, old_id: str, new_id: str, replaces: bool, filters: Filters
+) -> tuple[list[Memory], list[Memory]]:
+    """The copies of the old memory and of the new one, if this decision can be made on them."""
+    olds = await (store.catalog.own_copies if replaces else store.catalog.copies)(old_id, filters)
+    news = await store.catalog.copies(new_id, filters)
+    old, new = olds[0], news[0]
+    if old.id == new.id:
+        raise ConfigError(f"a conflict is between two memories, but {old.id} was named twice")
+    for memory in (new,) if replaces and old.replaced_by == new.id else (old, new):
+        if memory.status != "active":
+            state = f"was replaced by {memory.replaced_by}" if memory.replaced_by else f"is {memory.status}"
+            raise ConfigError(f"{memory.id} {state}, so there is nothing to resolve")
+    if not share_a_reader(replace(old, namespace=None), new):
+        raise ConfigError(f"{old.id} and {new.id} are private to different scopes, so they cannot conflict")
+    if replaces and not Filters(user=old.user, agent=old.agent).sees(new.user, new.agent):
+        raise ConfigError(f"{new.id} is more private than {old.id}, whose other readers would lose the fact")
+    return olds, news
+
+
+def _add(
+    store: Store,
+    edit: Edit,
+    text: str,
+    old: Memory,
+    new: Memory,
+    filters: Filters,
+    values: Mapping[str, object],
+) -> str:
+    # It binds only its caller, and is no more public than the memories that it names.
+    owner: Owner = (filters.user or old.user or new.user, filters.agent or old.agent or new.agent)
+    verdict_id = short_id(os.urandom(8))
+    scope = {"user": owner[0], "agent": owner[1], "ns": old.namespace or new.namespace}
+    fields = with_values(
+        {}, id=verdict_id, at=store.config.now(), pair=f"{old.id},{new.id}", **scope, **values
+    )
+    path = edit.privacy.place(paths.verdicts_file(*owner), owner)
+    edit.appendable(path, scope_opening(owner)).add(Entry(text, "verdict", fields=fields), owner)
+    return verdict_id
+
+
+def _cleaned(store: Store, reason: str | None) -> str | None:
+    return changed_values({"reason": reason}, store.config, SecretFilter(store.config.secrets)).get("why")
 
 
 def _wording(old: Memory, new: Memory) -> str:
     return fact_key(f"{old.text}\n{new.text}")
 
 
-class Merger:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
+async def versions(store: Store, memory_id: str, filters: Filters) -> list[Memory]:
+    await store.indexer.catch_up()
+    copies = await store.catalog.copies(memory_id, replace(filters, now=None))
+    edit = Edit(store.workspace)
+    return [part.memory for _, part in await asyncio.to_thread(_versions, edit, copies, filters)]
 
-    async def versions(self, memory_id: str, filters: Filters) -> list[Memory]:
-        await self._indexer.catch_up()
-        copies = await self._catalog.copies(memory_id, replace(filters, now=None))
-        edit = Edit(self._indexer.workspace)
-        return [part.memory for _, part in await asyncio.to_thread(_versions, edit, copies, filters)]
 
-    async def take(self, memory_id: str, number: int, filters: Filters) -> Memory:
-        validation.whole_number("take", number, 1)
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            copies = await self._catalog.own_copies(memory_id, filters)
-            name = copies[0].id
+async def take_version(store: Store, memory_id: str, number: int, filters: Filters) -> Memory:
+    validation.whole_number("take", number, 1)
+    async with store.transaction() as tx:
+        copies = await store.catalog.own_copies(memory_id, filters)
+        name = copies[0].id
 
-            def change(edit: Edit) -> str:
-                found = _versions(edit, copies, filters)
-                if len(found) < 2:
-                    raise ConfigError(f"{name} stands on one line, so there is nothing to settle")
-                validation.whole_number("take", number, 1, len(found))
-                home, taken = found[number - 1]
-                require_wording(f"{name}#{number}", [taken.memory])
-                if not filters.owns(taken.memory):
-                    raise ScopeError(f"version {number} of {name} is in a wider scope than the caller's")
-                for draft, part in found:
-                    if filters.owns(part.memory):
-                        draft.remove(part)
-                rev = max(part.memory.rev for _, part in found) + 1
-                # It takes the first version's place, so that lines which one side added stay below it.
-                place = next(part for _, part in found if _surroundings(part) == _surroundings(taken))
-                home.replace(place, replace(taken.entry, fields=with_values(taken.entry.fields, rev=rev)))
-                for draft in {draft.path: draft for draft, _ in found}.values():
-                    _drop_markers(draft)
-                return home.path
+        def change(edit: Edit) -> str:
+            found = _versions(edit, copies, filters)
+            if len(found) < 2:
+                raise ConfigError(f"{name} stands on one line, so there is nothing to settle")
+            validation.whole_number("take", number, 1, len(found))
+            home, taken = found[number - 1]
+            store.catalog.require_wording(f"{name}#{number}", [taken.memory])
+            if not filters.owns(taken.memory):
+                raise ScopeError(f"version {number} of {name} is in a wider scope than the caller's")
+            for draft, part in found:
+                if filters.owns(part.memory):
+                    draft.remove(part)
+            rev = max(part.memory.rev for _, part in found) + 1
+            # It takes the first version's place, so that lines which one side added stay below it.
+            place = next(part for _, part in found if _surroundings(part) == _surroundings(taken))
+            home.replace(place, replace(taken.entry, fields=with_values(taken.entry.fields, rev=rev)))
+            for draft in {draft.path: draft for draft, _ in found}.values():
+                _drop_markers(draft)
+            return home.path
 
-            written = await self._writer.apply(change)
-        return await asyncio.to_thread(as_written, written.edit, [written.value], name)
+        written = await tx.apply(change)
+    return await asyncio.to_thread(as_written, written.edit, [written.value], name)
 
 
 def _versions(edit: Edit, copies: list[Memory], filters: Filters) -> list[tuple[Draft, Part]]:

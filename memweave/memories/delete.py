@@ -1,4 +1,7 @@
-"""`prune` and `purge`: delete memories from their files, and say where copies may remain."""
+"""`prune` and `purge`: delete memories from their files, and say where copies may remain.
+
+Both read the files themselves, since the index leaves out outdated copies and hidden lines.
+"""
 
 from __future__ import annotations
 
@@ -28,10 +31,9 @@ from memweave.core.paths import (
 )
 from memweave.core.records import ANY_STATUS, EDITABLE, Selection
 from memweave.exceptions import ConfigError, MemoryNotFoundError, StorageError, UntrustedError
-from memweave.indexer import Indexer
 from memweave.markdown.note import Note, Part
 from memweave.markdown.wikilinks import name_key
-from memweave.memories.catalog import Catalog, not_found
+from memweave.memories.catalog import not_found
 from memweave.memories.chats import (
     Session,
     delete_emptied,
@@ -42,7 +44,7 @@ from memweave.memories.chats import (
     tombstones_for,
 )
 from memweave.memories.retractions import CLOSELY, LOOSELY, is_source_of, restates, spoken
-from memweave.memories.writer import Writer
+from memweave.memories.store import Store
 from memweave.text.display import count
 from memweave.text.fingerprint import fact_key
 from memweave.transcripts.base import ASSISTANT
@@ -65,54 +67,45 @@ _HISTORY = "git's history and its clones, if the text was ever committed"
 _SHORTEST_QUOTE = 12  # characters; a shorter text stands inside other lines by chance
 
 
-class Pruner:
-    """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
+async def prune(
+    store: Store, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
+) -> Removal:
+    validation.require(isinstance(max_age, Mapping | None), "max_age", "a table of types and ages", max_age)
+    now, config = filters.now or 0.0, store.config
+    oldest = {
+        kind.lower(): now - validation.as_duration(f"max_age of {kind}", age).total_seconds()
+        for kind, age in (max_age or {}).items()
+    }
 
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
+    def choose(notes: list[Note]) -> Iterator[Part]:
+        kept, ageing = [], {note.path for note in notes if note.may_age}
+        for part in within(notes, filters):
+            if part.kind in EDITABLE and filters.owns(part.memory):
+                ages = oldest if part.memory.at or part.memory.path in ageing else {}
+                over = _is_over(part.memory, now, ages) or is_past_retention(part.memory, now, config)
+                if over or (duplicates and part.outdated):
+                    yield part
+                elif part.kind == "memory" and part.counts and part.memory.status == "active":
+                    kept.append(part)
+        if duplicates:
+            yield from _repeats(kept)
 
-    async def prune(
-        self, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
-    ) -> Removal:
-        validation.require(
-            isinstance(max_age, Mapping | None), "max_age", "a table of types and ages", max_age
-        )
-        now, config = filters.now or 0.0, self._indexer.workspace.config
-        oldest = {
-            kind.lower(): now - validation.as_duration(f"max_age of {kind}", age).total_seconds()
-            for kind, age in (max_age or {}).items()
-        }
+    def change(edit: Edit) -> Removal:
+        notes = [edit.draft(path).note for path in paths]
+        chosen = list(choose(notes))
+        for part in chosen:
+            edit.draft(part.memory.path).remove(part)
+        deleted = delete_emptied(edit, {part.memory.path for part in chosen})
+        going, workspace = tuple(part.memory for part in chosen), edit.workspace
+        if not dry_run:
+            every = (part.memory for note in notes for part in note.parts)
+            add_tombstones(workspace, tombstones_for(workspace, going, every))
+        return Removal(going, deleted, dry_run, hidden_notice(notes))
 
-        def choose(notes: list[Note]) -> Iterator[Part]:
-            kept, ageing = [], {note.path for note in notes if note.may_age}
-            for part in within(notes, filters):
-                if part.kind in EDITABLE and filters.owns(part.memory):
-                    ages = oldest if part.memory.at or part.memory.path in ageing else {}
-                    over = _is_over(part.memory, now, ages) or is_past_retention(part.memory, now, config)
-                    if over or (duplicates and part.outdated):
-                        yield part
-                    elif part.kind == "memory" and part.counts and part.memory.status == "active":
-                        kept.append(part)
-            if duplicates:
-                yield from _repeats(kept)
-
-        def change(edit: Edit) -> Removal:
-            notes = [edit.draft(path).note for path in paths]
-            chosen = list(choose(notes))
-            for part in chosen:
-                edit.draft(part.memory.path).remove(part)
-            deleted = delete_emptied(edit, {part.memory.path for part in chosen})
-            going, workspace = tuple(part.memory for part in chosen), edit.workspace
-            if not dry_run:
-                every = (part.memory for note in notes for part in note.parts)
-                add_tombstones(workspace, tombstones_for(workspace, going, every))
-            return Removal(going, deleted, dry_run, hidden_notice(notes))
-
-        async with self._writer.locked(dry_run=dry_run):
-            await self._indexer.catch_up(always=True)
-            every = await self._catalog.paths_of(None if filters.all_scopes else filters.user)
-            paths = [path for path in every if not os.path.isabs(path)]
-            return (await self._writer.apply(change, dry_run=dry_run)).value
+    async with store.transaction(dry_run=dry_run) as tx:
+        every = await store.catalog.paths_of(None if filters.all_scopes else filters.user)
+        paths = [path for path in every if not os.path.isabs(path)]
+        return (await tx.apply(change)).value
 
 
 def hidden_notice(notes: Iterable[Note]) -> str:
@@ -228,133 +221,124 @@ class _Target:
         )
 
 
-class Purger:
-    """Reads the files themselves, since the index leaves out outdated copies and hidden lines."""
-
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
-        self._workspace = indexer.workspace
-
-    async def purge(
-        self,
-        memory_id: str | None,
-        filters: Filters,
-        dry_run: bool,
-        conversation: str | None,
-        forgotten: bool,
-    ) -> Removal:
+async def purge(
+    store: Store,
+    memory_id: str | None,
+    filters: Filters,
+    dry_run: bool,
+    conversation: str | None,
+    forgotten: bool,
+) -> Removal:
+    if memory_id is not None:
+        validation.nonempty_text("the id", memory_id)
+    validation.boolean("forgotten", forgotten)
+    if (memory_id is not None) + (conversation is not None) + forgotten > 1:
+        raise ConfigError("give an id, a conversation or forgotten, but only one of them")
+    name = checked_name("conversation", conversation)
+    target = _Target(memory_id and memory_id.strip(), filters, name, forgotten)
+    async with store.transaction(dry_run=dry_run) as tx:
+        paths, named = await store.catalog.paths_of(None if filters.all_scopes else filters.user), set()
         if memory_id is not None:
-            validation.nonempty_text("the id", memory_id)
-        validation.boolean("forgotten", forgotten)
-        if (memory_id is not None) + (conversation is not None) + forgotten > 1:
-            raise ConfigError("give an id, a conversation or forgotten, but only one of them")
-        name = checked_name("conversation", conversation)
-        target = _Target(memory_id and memory_id.strip(), filters, name, forgotten)
-        async with self._writer.locked(dry_run=dry_run):
-            await self._indexer.catch_up(always=True)
-            paths, named = await self._catalog.paths_of(None if filters.all_scopes else filters.user), set()
-            if memory_id is not None:
-                with contextlib.suppress(MemoryNotFoundError):  # it may be in an ignored file
-                    named = {copy.path for copy in await self._catalog.own_copies(memory_id, filters)}
-            if not named:
-                await asyncio.to_thread(self._require_all_seen)
-            # Files outside the workspace change only for a memory that is named by its id.
-            outside = {path for path in paths if os.path.isabs(path)} - named
-            inside = [path for path in paths if path not in outside]
-            written = await self._writer.apply(
-                lambda edit: self._remove(edit, target, inside, outside, dry_run), dry_run=dry_run
-            )
-            removal = written.value
-            left = () if dry_run else await self._writer.erasure.finish(compact=target.is_sweep)
-            unreached = (*removal.unreached, *left)
-        if not dry_run:
-            await self._erase_waiting(target, removal.memories)
-        notice = f"The text may remain in: {'; '.join(unreached)}. {removal.notice}"
-        return replace(removal, notice=notice.strip(), unreached=unreached)
+            with contextlib.suppress(MemoryNotFoundError):  # it may be in an ignored file
+                named = {copy.path for copy in await store.catalog.own_copies(memory_id, filters)}
+        if not named:
+            await asyncio.to_thread(_require_all_seen, store)
+        # Files outside the workspace change only for a memory that is named by its id.
+        outside = {path for path in paths if os.path.isabs(path)} - named
+        inside = [path for path in paths if path not in outside]
+        written = await tx.apply(lambda edit: _remove(store, edit, target, inside, outside, dry_run))
+        removal = written.value
+        left = () if dry_run else await store.erasure.finish(compact=target.is_sweep)
+        unreached = (*removal.unreached, *left)
+    if not dry_run:
+        await _erase_waiting(store, target, removal.memories)
+    notice = f"The text may remain in: {'; '.join(unreached)}. {removal.notice}"
+    return replace(removal, notice=notice.strip(), unreached=unreached)
 
-    def _require_all_seen(self) -> None:
-        if unseen := self._workspace.unseen():
-            raise UntrustedError(f"nothing was erased: {self._workspace.boundary.advice(unseen)}")
 
-    def _remove(
-        self, edit: Edit, target: _Target, paths: list[str], outside: set[str], dry_run: bool
-    ) -> Removal:
-        notes, workspace = [edit.draft(path).note for path in paths], self._workspace
-        untouched = workspace.readable_notes([*outside, *workspace.ignored_files()])
-        found, editable = target.choose([*notes, *untouched], erased_memories(workspace)), set(paths)
-        if target.memory_id and not found:
-            raise not_found(target.memory_id)
-        found += _echoes(edit, notes, found, target)
-        chosen = [part for part in found if part.memory.path in editable]
-        for part in chosen:
-            edit.draft(part.memory.path).remove(part)
-        _clear_summaries(edit, chosen, editable)
-        takes_files = not (target.filters.namespace or target.filters.type)
-        doomed = {note.path for note in notes if takes_files and target.owns(*note.owner)}
-        doomed |= _unlinked_entities(notes, chosen)
-        doomed |= {part.memory.path for part in chosen if is_chat_file(part.memory.path)}
-        if target.conversation:  # its summary's file is named after it
-            doomed |= {part.memory.path for part in chosen if part.kind == "summary"}
-        deleted = [path for path in paths if path in doomed and edit.draft(path).leaves_nothing]
-        for path in deleted:
-            edit.draft(path).whole = (None,)
-        unreached = [
-            *_left_in([*notes, *untouched], found, editable, target),
-            *self._out_of_sight(),
-            _HISTORY,
-        ]
-        if not dry_run:
-            self._writer.erasure.announce({part.memory.id for part in found})
-            unreached += self._prevent_return(target, found, [*notes, *untouched])
-        removed = tuple(part.memory for part in chosen)
-        return Removal(removed, tuple(deleted), dry_run, hidden_notice(notes), tuple(unreached))
+def _require_all_seen(store: Store) -> None:
+    if unseen := store.workspace.unseen():
+        raise UntrustedError(f"nothing was erased: {store.workspace.boundary.advice(unseen)}")
 
-    def _out_of_sight(self) -> Iterator[str]:
-        workspace = self._workspace
-        yield from (
-            f"{request}, which `mem trust` has not allowed" for request in sorted(workspace.untrusted)
-        )
-        if workspace.left_out():
-            yield "the notes that this sparse checkout leaves out"
-        if (found := workspace.boundary.checkout()) and any(found[0].linked()):
-            yield "the notes of other worktrees, if the text was ever committed"
 
-    def _prevent_return(self, target: _Target, going: Sequence[Part], notes: Sequence[Note]) -> list[str]:
-        """Leave tombstones, and stop work in flight. Returns the place that may bring the text back."""
-        workspace, filters, name = self._workspace, target.filters, target.conversation
-        is_whole = target.is_whole_scope or name is not None
-        log_purge(workspace, filters.user, filters.agent, name, is_whole=is_whole)
-        memories = [part.memory for part in going]
-        tombstones = tombstones_for(workspace, memories, (p.memory for note in notes for p in note.parts))
-        sessions = {tombstone.session for tombstone in tombstones} if name else set()
-        tombstones += [Tombstone(NONE, key, time.time(), CONVERSATION) for key in sorted(sessions)]
-        if workspace.boundary.personal_folder():
-            # Only a line with `at` has an id that is random, and not derived from its words.
-            merged = {m.id for m in memories if m.at and m.via != "import" and not is_personal(m.path)}
-            tombstones += [Tombstone(name, NONE, 0, MEMORY) for name in sorted(merged)]
-        try:
-            add_tombstones(workspace, tombstones)
-        except StorageError as error:  # a full disk must not stop a purge
-            return [f"the next import, which cannot be told to skip it ({error})"]
-        return []
+def _remove(
+    store: Store, edit: Edit, target: _Target, paths: list[str], outside: set[str], dry_run: bool
+) -> Removal:
+    notes, workspace = [edit.draft(path).note for path in paths], store.workspace
+    untouched = workspace.readable_notes([*outside, *workspace.ignored_files()])
+    found, editable = target.choose([*notes, *untouched], erased_memories(workspace)), set(paths)
+    if target.memory_id and not found:
+        raise not_found(target.memory_id)
+    found += _echoes(edit, notes, found, target)
+    chosen = [part for part in found if part.memory.path in editable]
+    for part in chosen:
+        edit.draft(part.memory.path).remove(part)
+    _clear_summaries(edit, chosen, editable)
+    takes_files = not (target.filters.namespace or target.filters.type)
+    doomed = {note.path for note in notes if takes_files and target.owns(*note.owner)}
+    doomed |= _unlinked_entities(notes, chosen)
+    doomed |= {part.memory.path for part in chosen if is_chat_file(part.memory.path)}
+    if target.conversation:  # its summary's file is named after it
+        doomed |= {part.memory.path for part in chosen if part.kind == "summary"}
+    deleted = [path for path in paths if path in doomed and edit.draft(path).leaves_nothing]
+    for path in deleted:
+        edit.draft(path).whole = (None,)
+    unreached = [
+        *_left_in([*notes, *untouched], found, editable, target),
+        *_out_of_sight(store),
+        _HISTORY,
+    ]
+    if not dry_run:
+        store.erasure.announce({part.memory.id for part in found})
+        unreached += _prevent_return(store, target, found, [*notes, *untouched])
+    removed = tuple(part.memory for part in chosen)
+    return Removal(removed, tuple(deleted), dry_run, hidden_notice(notes), tuple(unreached))
 
-    async def _erase_waiting(self, target: _Target, purged: Sequence[Memory]) -> None:
-        """Erase the turns that hooks hold until their answer comes. The locks are taken in a hook's order."""
-        workspace = self._workspace
-        for state in await asyncio.to_thread(lambda: list(sessions_of(workspace))):
-            if not _doomed_turns(state, target, purged) and not target.is_of(state):
-                continue
-            async with locked(state.file, workspace.config.lock_timeout) as talk, self._writer.locked():
-                doomed, key = _doomed_turns(talk, target, purged), _key(talk)
-                turns = Selection(statuses=ANY_STATUS, origins=(session_name(talk.id),))
-                stored = [r.memory for r in await self._catalog.records(Filters(all_scopes=True), turns)]
+
+def _out_of_sight(store: Store) -> Iterator[str]:
+    workspace = store.workspace
+    yield from (f"{request}, which `mem trust` has not allowed" for request in sorted(workspace.untrusted))
+    if workspace.left_out():
+        yield "the notes that this sparse checkout leaves out"
+    if (found := workspace.boundary.checkout()) and any(found[0].linked()):
+        yield "the notes of other worktrees, if the text was ever committed"
+
+
+def _prevent_return(store: Store, target: _Target, going: Sequence[Part], notes: Sequence[Note]) -> list[str]:
+    """Leave tombstones, and stop work in flight. Returns the place that may bring the text back."""
+    workspace, filters, name = store.workspace, target.filters, target.conversation
+    is_whole = target.is_whole_scope or name is not None
+    log_purge(workspace, filters.user, filters.agent, name, is_whole=is_whole)
+    memories = [part.memory for part in going]
+    tombstones = tombstones_for(workspace, memories, (p.memory for note in notes for p in note.parts))
+    sessions = {tombstone.session for tombstone in tombstones} if name else set()
+    tombstones += [Tombstone(NONE, key, time.time(), CONVERSATION) for key in sorted(sessions)]
+    if workspace.boundary.personal_folder():
+        # Only a line with `at` has an id that is random, and not derived from its words.
+        merged = {m.id for m in memories if m.at and m.via != "import" and not is_personal(m.path)}
+        tombstones += [Tombstone(name, NONE, 0, MEMORY) for name in sorted(merged)]
+    try:
+        add_tombstones(workspace, tombstones)
+    except StorageError as error:  # a full disk must not stop a purge
+        return [f"the next import, which cannot be told to skip it ({error})"]
+    return []
+
+
+async def _erase_waiting(store: Store, target: _Target, purged: Sequence[Memory]) -> None:
+    """Erase the turns that hooks hold until their answer comes. The locks are taken in a hook's order."""
+    workspace = store.workspace
+    for state in await asyncio.to_thread(lambda: list(sessions_of(workspace))):
+        if not _doomed_turns(state, target, purged) and not target.is_of(state):
+            continue
+        async with locked(state.file, workspace.config.lock_timeout) as talk, store.locked():
+            doomed, key = _doomed_turns(talk, target, purged), _key(talk)
+            turns = Selection(statuses=ANY_STATUS, origins=(session_name(talk.id),))
+            stored = [r.memory for r in await store.catalog.records(Filters(all_scopes=True), turns)]
+            await asyncio.to_thread(_bury, workspace, talk, doomed, [m for m in stored if key_of(m) == key])
+            if target.is_of(talk):
                 await asyncio.to_thread(
-                    _bury, workspace, talk, doomed, [m for m in stored if key_of(m) == key]
+                    add_tombstones, workspace, [Tombstone(NONE, key, time.time(), CONVERSATION)]
                 )
-                if target.is_of(talk):
-                    await asyncio.to_thread(
-                        add_tombstones, workspace, [Tombstone(NONE, key, time.time(), CONVERSATION)]
-                    )
 
 
 def _key(talk: SessionState) -> str:

@@ -12,7 +12,7 @@ from memweave.core.protocols import Index, IndexView
 from memweave.core.records import Selection
 from memweave.core.validation import MAX_GRAPH_DEPTH
 from memweave.markdown.wikilinks import name_key, read_relation, write_relation
-from memweave.memories import writer
+from memweave.memories.store import revise
 from memweave.search.graph import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Memory, Relation
@@ -105,7 +105,7 @@ def settle(
         same = name_key(old.target) in targets
         if old.holds_on(day) and (same if not new.since else exclusive and not same):
             ended.append(replace(old, until=day))
-            writer.revise(edit, [memory], text=write_relation(ended[-1]))
+            revise(edit, [memory], text=write_relation(ended[-1]))
         elif exclusive and not same and new.since and old.since and old.since > day:
             new = replace(
                 new, until=min(old.since, new.until or old.since)

@@ -10,7 +10,7 @@ import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -21,8 +21,9 @@ from memweave.core.paths import imported_file
 from memweave.core.progress import Progress
 from memweave.core.records import RememberArguments
 from memweave.exceptions import ConfigError, StorageError
-from memweave.memories.chats import Chats, Imported, next_place, session_name, turn_request
+from memweave.memories.chats import Imported, next_place, session_name, store_imported, turn_request
 from memweave.memories.request import Request, make_request
+from memweave.memories.store import Store
 from memweave.transcripts.base import ASSISTANT, FACT, Log, Said
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.json_stream import INVALID, Reading, Source, sources_in
@@ -49,22 +50,22 @@ class _Line(NamedTuple):
 
 
 async def import_history(
-    chats: Chats,
-    workspace: Workspace,
+    store: Store,
     filters: Filters,
     paths: Any,
     format: str | None,
     project: str | Path | None,
     dry_run: bool,
-    check_no_user: Callable[[], Awaitable[None]],
+    shared: bool,
 ) -> ImportResult:
-    """`check_no_user` refuses lines that have no user, where those need one. An export may name its own."""
+    """Store the turns of logs and exports. An export may name its own users."""
     validation.require(format is None or format in FORMATS, "format", f"one of {', '.join(FORMATS)}", format)
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths or []
     listed = isinstance(paths, list | tuple) and all(isinstance(path, str | os.PathLike) for path in paths)
     validation.require(listed, "paths", "a list of files and folders", paths)
     if not paths:  # agents' logs name no user
-        await check_no_user()
+        await store.check_user(filters, shared)
+    workspace = store.workspace
     job = _Job(workspace, replace(filters, all_scopes=False), format)  # it only says that no user is meant
     await asyncio.to_thread(job.find, paths, project)
     bookmark, purges = _Bookmark(workspace, job.identity), await asyncio.to_thread(PurgeWatch, workspace)
@@ -78,8 +79,8 @@ async def import_history(
         while batch := await asyncio.to_thread(lambda: next(batches, None)):
             storable = list(filter(None, batch))
             if any(not line.request.owner[0] for line in storable):
-                await check_no_user()
-            new, erased = await chats.store(storable, purges, dry_run=dry_run)
+                await store.check_user(filters, shared)
+            new, erased = await store_imported(store, storable, purges, dry_run=dry_run)
             names = {(request.id, hash(request.text)) for request in new} - planned
             job.skipped[_ERASED] += erased
             imported, known = imported + len(names), known + len(storable) - len(names) - erased

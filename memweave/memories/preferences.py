@@ -12,12 +12,10 @@ from memweave.core.filters import checked_name, make_filters
 from memweave.core.paths import is_personal, preferences_file
 from memweave.core.records import Selection
 from memweave.exceptions import ConfigError
-from memweave.indexer import Indexer
 from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.mark import read_value, write_value
-from memweave.memories.catalog import Catalog
 from memweave.memories.request import announce, scope_opening
-from memweave.memories.writer import Writer
+from memweave.memories.store import Store
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.transaction import Edit
@@ -25,72 +23,68 @@ from memweave.workspace.transaction import Edit
 _UNSET = object()
 
 
-class Preferences:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
-        self._config = indexer.workspace.config
+async def read_preferences(store: Store, user: str | None) -> dict[str, Any]:
+    """The user's values over the shared ones."""
+    await store.indexer.catch_up()
+    return {line.type: read_value(line.text) for line in await _lines(store, user)}
 
-    async def read(self, user: str | None) -> dict[str, Any]:
-        """The user's values over the shared ones."""
-        await self._indexer.catch_up()
-        return {line.type: read_value(line.text) for line in await self._lines(user)}
 
-    async def set(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
-        validation.require(
-            isinstance(values, Mapping), "the preferences", "a table of keys and values", values
-        )
-        secrets = SecretFilter(self._config.secrets)
-        checked = await asyncio.to_thread(
-            lambda: {
-                _key(key): secrets.clean(validation.as_json(key, value), key) for key, value in values.items()
-            }
-        )
-        announce(secrets)
-        return await self._write(user, checked)
+async def set_preferences(store: Store, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
+    validation.require(isinstance(values, Mapping), "the preferences", "a table of keys and values", values)
+    secrets = SecretFilter(store.config.secrets)
+    checked = await asyncio.to_thread(
+        lambda: {
+            _key(key): secrets.clean(validation.as_json(key, value), key) for key, value in values.items()
+        }
+    )
+    announce(secrets)
+    return await _write(store, user, checked)
 
-    async def unset(self, user: str | None, key: str) -> dict[str, Any]:
-        return await self._write(user, {_key(key): _UNSET})
 
-    async def _lines(self, user: str | None) -> list[Memory]:
-        """List the preference lines so that a later one overrides an earlier one."""
-        records = await self._catalog.records(
-            make_filters(self._config.now(), user=user), Selection(("preference",))
-        )
-        return sorted(
-            (r.memory for r in records),
-            key=lambda line: (bool(line.user), is_personal(line.path), line.path, line.start_line),
-        )
+async def unset_preference(store: Store, user: str | None, key: str) -> dict[str, Any]:
+    return await _write(store, user, {_key(key): _UNSET})
 
-    async def _write(self, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
-        user = checked_name("user", user)
 
-        def change(edit: Edit) -> None:
-            home = edit.privacy.place(preferences_file(user), (user, None))
-            for key, value in values.items():
-                found = [
-                    (draft, part)
-                    for draft in map(edit.draft, sorted({home, *paths}))
-                    for part in draft.note.memories()
-                    if (part.kind, part.owner, part.entry.type, part.entry.struck)
-                    == ("preference", (user, None), key, False)
-                ]
-                for draft, part in found:
-                    draft.remove(part)
-                if value is _UNSET:
-                    continue
-                if found and edit.privacy.place(found[-1][0].path, (user, None)) == found[-1][0].path:
-                    draft, last = found[-1]
-                    draft.replace(last, replace(last.entry, text=write_value(value)))
-                else:
-                    edit.findable(home, scope_opening((user, None))).add(
-                        Entry(write_value(value), key), (user, None)
-                    )
+async def _lines(store: Store, user: str | None) -> list[Memory]:
+    """List the preference lines so that a later one overrides an earlier one."""
+    records = await store.catalog.records(
+        make_filters(store.config.now(), user=user), Selection(("preference",))
+    )
+    return sorted(
+        (r.memory for r in records),
+        key=lambda line: (bool(line.user), is_personal(line.path), line.path, line.start_line),
+    )
 
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            paths = {line.path for line in await self._lines(user)}
-            await self._writer.apply(change)
-            return {line.type: read_value(line.text) for line in await self._lines(user)}
+
+async def _write(store: Store, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
+    user = checked_name("user", user)
+
+    def change(edit: Edit) -> None:
+        home = edit.privacy.place(preferences_file(user), (user, None))
+        for key, value in values.items():
+            found = [
+                (draft, part)
+                for draft in map(edit.draft, sorted({home, *paths}))
+                for part in draft.note.memories()
+                if (part.kind, part.owner, part.entry.type, part.entry.struck)
+                == ("preference", (user, None), key, False)
+            ]
+            for draft, part in found:
+                draft.remove(part)
+            if value is _UNSET:
+                continue
+            if found and edit.privacy.place(found[-1][0].path, (user, None)) == found[-1][0].path:
+                draft, last = found[-1]
+                draft.replace(last, replace(last.entry, text=write_value(value)))
+            else:
+                edit.findable(home, scope_opening((user, None))).add(
+                    Entry(write_value(value), key), (user, None)
+                )
+
+    async with store.transaction() as tx:
+        paths = {line.path for line in await _lines(store, user)}
+        await tx.apply(change)
+        return {line.type: read_value(line.text) for line in await _lines(store, user)}
 
 
 def _key(key: Any) -> str:

@@ -14,15 +14,12 @@ from typing import Any, cast
 from memweave.core.filters import Filters, is_chat, require_user
 from memweave.core.records import ANY_STATUS, PROPOSED, RememberArguments, Selection
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
-from memweave.indexer import Indexer
 from memweave.markdown.mark import read_fields
-from memweave.memories.catalog import Catalog
 from memweave.memories.export import EXPORTED_KINDS, Restorer, is_exported, restored
 from memweave.memories.request import Request, about, make_request
-from memweave.memories.writer import Writer, end_relations, revise
+from memweave.memories.store import Store, end_relations, revise
 from memweave.search.query import make_query
 from memweave.search.ranking import params
-from memweave.search.searcher import Searcher
 from memweave.text.date_ranges import Timing
 from memweave.text.fingerprint import differ_in_fillers_only, fact_key
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, Status
@@ -133,133 +130,130 @@ def _add(edit: Edit, request: Request) -> Memory:
     return Memory(text=request.text, path=path, start_line=0, end_line=0, status=status, **values)
 
 
-class Rememberer:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer, searcher: Searcher) -> None:
-        self._writer, self._catalog, self._indexer, self._searcher = writer, catalog, indexer, searcher
-        self._workspace = indexer.workspace
+async def remember(store: Store, text: str, arguments: RememberArguments) -> Memory:
+    request = await asyncio.to_thread(make_request, store.workspace, text, arguments)
+    if request.omits_user:
+        await store.catalog.check_no_user(request.filters)
+    related: list[Memory] = []
+    near: list[str] = []
+    with contextlib.suppress(IndexUnavailableError):  # the write below reports it
+        for memory, cosine in await similar(
+            store, request.text, request.filters, _RELATED + 2, params.RELATED_SCORE
+        ):
+            related.append(memory)
+            if cosine > NOMINATING_COSINE and differ_in_fillers_only(memory.text, request.text):
+                near.append(fact_key(memory.text))
+    [memory] = await _write(store, [request], near)
+    others = [m for m in related if m.id not in (memory.id, request.replaces)]
+    return replace(memory, related=tuple(others[:_RELATED]))
 
-    async def remember(self, text: str, arguments: RememberArguments) -> Memory:
-        request = await asyncio.to_thread(make_request, self._workspace, text, arguments)
+
+async def remember_many(
+    store: Store,
+    items: Iterable[str | Mapping[str, Any]],
+    common: RememberArguments,
+    check: Callable[[], None] = lambda: None,
+) -> list[Memory]:
+    """`check` is called under the write lock, and may refuse by raising."""
+    requests = await asyncio.to_thread(
+        lambda: [_request(store, n, item, common) for n, item in enumerate(items, 1)]
+    )
+    if unnamed := next((request for request in requests if request.omits_user), None):
+        await store.catalog.check_no_user(unnamed.filters, {request.owner[0] for request in requests})
+    return await _write(store, requests, [], check) if requests else []
+
+
+async def similar(
+    store: Store, text: str, caller: Filters, limit: int, min_score: float
+) -> list[tuple[Memory, float]]:
+    """The memories nearest to `text` that the caller may see, each with its cosine."""
+    filters = replace(caller, type=None, all_scopes=False, chats=False)
+    options = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
+    options |= {"decay": False, "rerank": False}
+    query = await asyncio.to_thread(make_query, text[:_QUERY_CHARS], options, store.workspace.config, filters)
+    # A fact is no question: a time or a pronoun in it says nothing about what it may outdate.
+    query = replace(query, question=replace(query.question, timing=Timing(), about=""))
+    cosines: dict[str, float] = {}
+    for hit in await store.searcher.ranked(query):
+        if hit.chunk.memory:
+            cosines.setdefault(hit.chunk.memory, hit.vector_score or 0.0)
+    records = await store.catalog.records(filters, Selection(ids=tuple(cosines)[: 2 * limit]))
+    found = {record.memory.id: record.memory for record in records}
+    return [(found[name], cosine) for name, cosine in cosines.items() if name in found][:limit]
+
+
+async def _as_proposal(store: Store, request: Request) -> Request:
+    """The old memory stays as it is until its replacement is approved."""
+    old = (await store.catalog.copies(request.replaces or "", replace(request.filters, type=None)))[0]
+    return about(request, old, "supersede", {"pinned": old.pinned, "importance": old.importance})
+
+
+def _request(store: Store, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
+    own: dict[str, Any] = dict(item) if isinstance(item, Mapping) else {"text": item}
+    try:
+        if is_exported(own):
+            request = restored(store.workspace, {**common, **own})
+        else:
+            text = own.pop("text", None)
+            request = make_request(store.workspace, text, cast(RememberArguments, {**common, **own}))
         if request.omits_user:
-            await self._catalog.check_no_user(request.filters)
-        related: list[Memory] = []
-        near: list[str] = []
-        with contextlib.suppress(IndexUnavailableError):  # the write below reports it
-            for memory, cosine in await self.similar(
-                request.text, request.filters, _RELATED + 2, params.RELATED_SCORE
-            ):
-                related.append(memory)
-                if cosine > NOMINATING_COSINE and differ_in_fillers_only(memory.text, request.text):
-                    near.append(fact_key(memory.text))
-        [memory] = await self._store([request], near)
-        others = [m for m in related if m.id not in (memory.id, request.replaces)]
-        return replace(memory, related=tuple(others[:_RELATED]))
+            require_user(store.workspace.config.require_user, request.filters)
+        return request
+    except ConfigError as error:
+        raise type(error)(f"memory {number}: {error}") from None
 
-    async def remember_many(
-        self,
-        items: Iterable[str | Mapping[str, Any]],
-        common: RememberArguments,
-        check: Callable[[], None] = lambda: None,
-    ) -> list[Memory]:
-        """`check` is called under the write lock, and may refuse by raising."""
-        requests = await asyncio.to_thread(
-            lambda: [self._request(n, item, common) for n, item in enumerate(items, 1)]
-        )
-        if unnamed := next((request for request in requests if request.omits_user), None):
-            await self._catalog.check_no_user(unnamed.filters, {request.owner[0] for request in requests})
-        return await self._store(requests, [], check) if requests else []
 
-    async def similar(
-        self, text: str, caller: Filters, limit: int, min_score: float
-    ) -> list[tuple[Memory, float]]:
-        """The memories nearest to `text` that the caller may see, each with its cosine."""
-        filters = replace(caller, type=None, all_scopes=False, chats=False)
-        options = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
-        options |= {"decay": False, "rerank": False}
-        query = await asyncio.to_thread(
-            make_query, text[:_QUERY_CHARS], options, self._workspace.config, filters
-        )
-        # A fact is no question: a time or a pronoun in it says nothing about what it may outdate.
-        query = replace(query, question=replace(query.question, timing=Timing(), about=""))
-        cosines: dict[str, float] = {}
-        for hit in await self._searcher.ranked(query):
-            if hit.chunk.memory:
-                cosines.setdefault(hit.chunk.memory, hit.vector_score or 0.0)
-        records = await self._catalog.records(filters, Selection(ids=tuple(cosines)[: 2 * limit]))
-        found = {record.memory.id: record.memory for record in records}
-        return [(found[name], cosine) for name, cosine in cosines.items() if name in found][:limit]
+async def _holding(store: Store, requests: Sequence[Request], facts: tuple[str, ...]) -> list[Memory]:
+    """The memories with which these requests' own scopes hold one of `facts` already."""
+    owners = {request.owner for request in requests}
+    user, agent = next(iter(owners))
+    scope = Filters(user=user, agent=agent, all_scopes=len(owners) > 1)
+    found = await store.catalog.records(scope, Selection(statuses=("active", "pending"), facts=facts))
+    if ids := tuple(request.id for request in requests if request.exported):
+        found += await store.catalog.records(scope, Selection(EXPORTED_KINDS, ANY_STATUS, ids))
+    return [r.memory for r in found if (r.memory.user, r.memory.agent) in owners]
 
-    async def _as_proposal(self, request: Request) -> Request:
-        """The old memory stays as it is until its replacement is approved."""
-        old = (await self._catalog.copies(request.replaces or "", replace(request.filters, type=None)))[0]
-        return about(request, old, "supersede", {"pinned": old.pinned, "importance": old.importance})
 
-    def _request(self, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
-        own: dict[str, Any] = dict(item) if isinstance(item, Mapping) else {"text": item}
-        try:
-            if is_exported(own):
-                request = restored(self._workspace, {**common, **own})
-            else:
-                text = own.pop("text", None)
-                request = make_request(self._workspace, text, cast(RememberArguments, {**common, **own}))
-            if request.omits_user:
-                require_user(self._workspace.config.require_user, request.filters)
-            return request
-        except ConfigError as error:
-            raise type(error)(f"memory {number}: {error}") from None
-
-    async def _holding(self, requests: Sequence[Request], facts: tuple[str, ...]) -> list[Memory]:
-        """The memories with which these requests' own scopes hold one of `facts` already."""
-        owners = {request.owner for request in requests}
-        user, agent = next(iter(owners))
-        scope = Filters(user=user, agent=agent, all_scopes=len(owners) > 1)
-        found = await self._catalog.records(scope, Selection(statuses=("active", "pending"), facts=facts))
-        if ids := tuple(request.id for request in requests if request.exported):
-            found += await self._catalog.records(scope, Selection(EXPORTED_KINDS, ANY_STATUS, ids))
-        return [r.memory for r in found if (r.memory.user, r.memory.agent) in owners]
-
-    async def _store(
-        self, requests: Sequence[Request], near: Sequence[str], check: Callable[[], None] = lambda: None
-    ) -> list[Memory]:
-        facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
-        async with self._writer.locked():
-            held: list[Memory] | None = None
-            with contextlib.suppress(IndexUnavailableError):
-                await self._indexer.catch_up(always=True)
-                held = await self._holding(requests, facts)
-            requests = [
-                await self._as_proposal(r) if r.replaces and r.values.get("pending") else r for r in requests
-            ]
-            replaced = {
-                request.id: await self._catalog.own_copies(
-                    request.replaces, replace(request.filters, type=None)
-                )
-                for request in requests
-                if request.replaces is not None
-            }
-            requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
-            derived = {name: await self._catalog.derived_from([old[0]]) for name, old in replaced.items()}
-
-            def change(edit: Edit) -> list[Memory]:
-                check()
-                placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
-                for request, memory in zip(requests, placed, strict=True):
-                    if request.id in replaced and memory.id != replaced[request.id][0].id:
-                        end_relations(edit, derived[request.id], request.at.date())
-                return placed
-
-            touched = [*itertools.chain(*replaced.values()), *(r.memory for d in derived.values() for r in d)]
-            is_known = held is not None and not any(request.exported for request in requests)
-            written = await self._writer.apply(change, about=[*(held or ()), *touched] if is_known else None)
-        if written.indexed:
-            with contextlib.suppress(StorageError):  # the next search embeds it
-                await self._indexer.embed_new(all_of_it=len(requests) > 1)
-        stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
-        memories = await self._catalog.checked([stored.get((m.path, m.id), m) for m in written.value])
-        return [
-            replace(memory, duplicate=placed.duplicate, redacted=r.redacted, indexed=written.indexed)
-            for r, placed, memory in zip(requests, written.value, memories, strict=True)
+async def _write(
+    store: Store, requests: Sequence[Request], near: Sequence[str], check: Callable[[], None] = lambda: None
+) -> list[Memory]:
+    facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
+    async with store.transaction(sync=False) as tx:
+        held: list[Memory] | None = None
+        with contextlib.suppress(IndexUnavailableError):
+            await store.indexer.catch_up(always=True)
+            held = await _holding(store, requests, facts)
+        requests = [
+            await _as_proposal(store, r) if r.replaces and r.values.get("pending") else r for r in requests
         ]
+        replaced = {
+            request.id: await store.catalog.own_copies(request.replaces, replace(request.filters, type=None))
+            for request in requests
+            if request.replaces is not None
+        }
+        requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
+        derived = {name: await store.catalog.derived_from([old[0]]) for name, old in replaced.items()}
+
+        def change(edit: Edit) -> list[Memory]:
+            check()
+            placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
+            for request, memory in zip(requests, placed, strict=True):
+                if request.id in replaced and memory.id != replaced[request.id][0].id:
+                    end_relations(edit, derived[request.id], request.at.date())
+            return placed
+
+        touched = [*itertools.chain(*replaced.values()), *(r.memory for d in derived.values() for r in d)]
+        is_known = held is not None and not any(request.exported for request in requests)
+        written = await tx.apply(change, about=[*(held or ()), *touched] if is_known else None)
+    if written.indexed:
+        with contextlib.suppress(StorageError):  # the next search embeds it
+            await store.indexer.embed_new(all_of_it=len(requests) > 1)
+    stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
+    memories = await store.catalog.checked([stored.get((m.path, m.id), m) for m in written.value])
+    return [
+        replace(memory, duplicate=placed.duplicate, redacted=r.redacted, indexed=written.indexed)
+        for r, placed, memory in zip(requests, written.value, memories, strict=True)
+    ]
 
 
 def _inheriting(request: Request, old: Memory) -> Request:

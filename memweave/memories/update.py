@@ -8,14 +8,12 @@ from dataclasses import replace
 from typing import Any
 
 from memweave.core import validation
-from memweave.core.filters import Filters
+from memweave.core.filters import Filters, make_filters
 from memweave.core.records import EDITABLE, Changes, Record, Selection
 from memweave.exceptions import ConfigError, OutdatedError, StorageError
-from memweave.indexer import Indexer
 from memweave.markdown.mark import read_value, write_value
 from memweave.markdown.note import Note, Part, structure_of
 from memweave.markdown.wikilinks import names_in, write_relation
-from memweave.memories.catalog import Catalog
 from memweave.memories.remember import place
 from memweave.memories.request import (
     Request,
@@ -26,122 +24,122 @@ from memweave.memories.request import (
     check_author,
     checked_text,
 )
-from memweave.memories.writer import Writer, as_written, revise, unsettled
+from memweave.memories.store import Store, as_written, revise, unsettled
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.splice import Lines
 from memweave.workspace.transaction import Edit
-from memweave.workspace.workspace import Workspace
 
 
-class Reviser:
-    def __init__(self, writer: Writer, catalog: Catalog, indexer: Indexer) -> None:
-        self._writer, self._catalog, self._indexer = writer, catalog, indexer
-        self._config = indexer.workspace.config
+async def update(
+    store: Store,
+    memory_id: str,
+    text: str | None,
+    filters: Filters,
+    changes: Changes,
+    type: str | None = None,
+    *,
+    pending: bool = False,
+) -> Memory:
+    validation.known_names("update", changes, Changes.__annotations__)
+    secrets = SecretFilter(store.config.secrets)
+    if text is not None:
+        text = await asyncio.to_thread(checked_text, text, secrets)
+    values = await asyncio.to_thread(changed_values, changes, store.config, secrets)
+    if type is not None:
+        values["type"] = make_filters(None, type=type).type
+    check_author(values, filters)
+    if text is None and not values:
+        raise ConfigError("update needs a new text or another value to change")
+    proposal = await _propose(store, memory_id, filters, "revise", text, values) if pending else None
+    memory = proposal or await _revise(store, memory_id, filters, text=text, **values)
+    with contextlib.suppress(StorageError):  # the next search embeds it
+        await store.indexer.embed_new()
+    return replace(memory, redacted=announce(secrets))
 
-    async def update(
-        self, memory_id: str, text: str | None, filters: Filters, changes: Changes, *, pending: bool = False
-    ) -> Memory:
-        validation.known_names("update", changes, Changes.__annotations__)
-        secrets = SecretFilter(self._config.secrets)
-        if text is not None:
-            text = await asyncio.to_thread(checked_text, text, secrets)
-        values = await asyncio.to_thread(changed_values, changes, self._config, secrets)
-        check_author(values, filters)
-        if text is None and not values:
-            raise ConfigError("update needs a new text or another value to change")
-        proposal = await self._propose(memory_id, filters, "revise", text, values) if pending else None
-        memory = proposal or await self._revise(memory_id, filters, text=text, **values)
-        with contextlib.suppress(StorageError):  # the next search embeds it
-            await self._indexer.embed_new()
-        return replace(memory, redacted=announce(secrets))
 
-    async def forget(
-        self,
-        memory_id: str,
-        filters: Filters,
-        reason: str | None,
-        *,
-        pending: bool = False,
-        revive: bool = False,
-    ) -> Memory:
-        if pending and revive:
-            raise ConfigError("give pending or revive, not both")
-        secrets = SecretFilter(self._config.secrets)
-        values = await asyncio.to_thread(changed_values, {"reason": reason}, self._config, secrets)
-        proposal = await self._propose(memory_id, filters, "forget", None, values) if pending else None
-        memory = proposal or await self._revise(
-            memory_id, filters, struck=True, revive=revive, pending=None, **values
+async def forget(
+    store: Store,
+    memory_id: str,
+    filters: Filters,
+    reason: str | None,
+    *,
+    pending: bool = False,
+    revive: bool = False,
+) -> Memory:
+    if pending and revive:
+        raise ConfigError("give pending or revive, not both")
+    secrets = SecretFilter(store.config.secrets)
+    values = await asyncio.to_thread(changed_values, {"reason": reason}, store.config, secrets)
+    proposal = await _propose(store, memory_id, filters, "forget", None, values) if pending else None
+    memory = proposal or await _revise(
+        store, memory_id, filters, struck=True, revive=revive, pending=None, **values
+    )
+    return replace(memory, redacted=announce(secrets))
+
+
+async def _propose(
+    store: Store, memory_id: str, filters: Filters, op: str, text: str | None, values: dict[str, Any]
+) -> Memory | None:
+    """None means that no approval is needed, since the memory is the caller's and still pending."""
+    async with store.transaction() as tx:
+        target = (await store.catalog.copies(memory_id, replace(filters, now=None)))[0]
+        if (
+            target.status == "pending"
+            and filters.owns(target)
+            and values.get("author") in (None, target.author)
+        ):
+            return None
+        values = values | {"metadata": {**target.metadata, **values.get("metadata", {})}}
+        filters = replace(filters, type=values.pop("type", None))
+        request = Request(
+            text or target.text, filters, (None, None), store.config.now(), values, None, None, ()
         )
-        return replace(memory, redacted=announce(secrets))
+        request = about(request, target, op, carried(target))
+        written = await tx.apply(lambda edit: place(edit, [request])[0])
+    return await asyncio.to_thread(as_written, written.edit, [written.value.path], written.value.id)
 
-    async def _propose(
-        self, memory_id: str, filters: Filters, op: str, text: str | None, values: dict[str, Any]
-    ) -> Memory | None:
-        """None means that no approval is needed, since the memory is the caller's and still pending."""
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            target = (await self._catalog.copies(memory_id, replace(filters, now=None)))[0]
-            if (
-                target.status == "pending"
-                and filters.owns(target)
-                and values.get("author") in (None, target.author)
-            ):
-                return None
-            values = values | {"metadata": {**target.metadata, **values.get("metadata", {})}}
-            request = Request(
-                text or target.text, filters, (None, None), self._config.now(), values, None, None, ()
-            )
-            request = about(request, target, op, carried(target))
-            written = await self._writer.apply(lambda edit: place(edit, [request])[0])
-        return await asyncio.to_thread(as_written, written.edit, [written.value.path], written.value.id)
 
-    async def _revise(
-        self, memory_id: str, filters: Filters, *, revive: bool = False, **revision: Any
-    ) -> Memory:
-        async with self._writer.locked():
-            await self._indexer.catch_up(always=True)
-            copies = await self._catalog.own_copies(memory_id, filters)
-            latest, is_forgetting = copies[0], bool(revision.get("struck"))
-            if not is_forgetting and (struck := [copy for copy in copies if copy.status == "forgotten"]):
-                raise unsettled(latest.id) if len(struck) < len(copies) else _forgotten(latest)
-            derived = await self._catalog.derived_from([latest])
-            ended = [
-                record
-                for record in derived
-                if is_forgetting or _is_unsaid(record, latest, revision.get("text"))
-            ]
-            replaced = await self._replaced_by(latest, filters) if is_forgetting else []
-            reopened = await self._catalog.derived_from(replaced) if revive else []
-            if revive and not replaced:
-                raise ConfigError(f"{latest.id} replaced no memory, so there is none to bring back")
+async def _revise(
+    store: Store, memory_id: str, filters: Filters, *, revive: bool = False, **revision: Any
+) -> Memory:
+    async with store.transaction() as tx:
+        copies = await store.catalog.own_copies(memory_id, filters)
+        latest, is_forgetting = copies[0], bool(revision.get("struck"))
+        if not is_forgetting and (struck := [copy for copy in copies if copy.status == "forgotten"]):
+            raise unsettled(latest.id) if len(struck) < len(copies) else _forgotten(latest)
+        derived = await store.catalog.derived_from([latest])
+        ended = [
+            record for record in derived if is_forgetting or _is_unsaid(record, latest, revision.get("text"))
+        ]
+        replaced = await _replaced_by(store, latest, filters) if is_forgetting else []
+        reopened = await store.catalog.derived_from(replaced) if revive else []
+        if revive and not replaced:
+            raise ConfigError(f"{latest.id} replaced no memory, so there is none to bring back")
 
-            def change(edit: Edit) -> None:
-                if any(copy.status != "forgotten" for copy in copies if copy.rev == latest.rev):
-                    revise(edit, copies, **revision)
-                for record in ended:
-                    revise(edit, [record.memory], struck=True, pending=None)
-                for old in replaced if revive else ():
-                    revise(edit, [old], by=None)
-                for record in reopened:
-                    if record.link and record.link.until and record.link.until == latest.date:
-                        revise(edit, [record.memory], text=write_relation(replace(record.link, until=None)))
+        def change(edit: Edit) -> None:
+            if any(copy.status != "forgotten" for copy in copies if copy.rev == latest.rev):
+                revise(edit, copies, **revision)
+            for record in ended:
+                revise(edit, [record.memory], struck=True, pending=None)
+            for old in replaced if revive else ():
+                revise(edit, [old], by=None)
+            for record in reopened:
+                if record.link and record.link.until and record.link.until == latest.date:
+                    revise(edit, [record.memory], text=write_relation(replace(record.link, until=None)))
 
-            touched = [*copies, *replaced, *(record.memory for record in (*ended, *reopened))]
-            written = await self._writer.apply(change, about=touched)
-        memory = await asyncio.to_thread(as_written, written.edit, [copy.path for copy in copies], latest.id)
-        related = await asyncio.to_thread(
-            lambda: [as_written(written.edit, [m.path], m.id) for m in replaced]
-        )
-        return replace(
-            (await self._catalog.checked([memory]))[0], indexed=written.indexed, related=tuple(related)
-        )
+        touched = [*copies, *replaced, *(record.memory for record in (*ended, *reopened))]
+        written = await tx.apply(change, about=touched)
+    memory = await asyncio.to_thread(as_written, written.edit, [copy.path for copy in copies], latest.id)
+    related = await asyncio.to_thread(lambda: [as_written(written.edit, [m.path], m.id) for m in replaced])
+    return replace(
+        (await store.catalog.checked([memory]))[0], indexed=written.indexed, related=tuple(related)
+    )
 
-    async def _replaced_by(self, memory: Memory, filters: Filters) -> list[Memory]:
-        forgotten = await self._catalog.records(
-            replace(filters, type=None), Selection(EDITABLE, ("forgotten",))
-        )
-        return [r.memory for r in forgotten if r.memory.replaced_by == memory.id and filters.owns(r.memory)]
+
+async def _replaced_by(store: Store, memory: Memory, filters: Filters) -> list[Memory]:
+    forgotten = await store.catalog.records(replace(filters, type=None), Selection(EDITABLE, ("forgotten",)))
+    return [r.memory for r in forgotten if r.memory.replaced_by == memory.id and filters.owns(r.memory)]
 
 
 def _forgotten(memory: Memory) -> ConfigError:
@@ -166,11 +164,9 @@ def source_of(note: Note, part: Part) -> str:
     return part.entry.text if part.kind else "\n".join(note.lines[part.block.start : part.block.end])
 
 
-async def rewrite(
-    writer: Writer, workspace: Workspace, path: str, name: str, was: str, text: str | None
-) -> Memory:
+async def rewrite(store: Store, path: str, name: str, was: str, text: str | None) -> Memory:
     """Put `text` in the place of the block `name`, if its source is still `was`. None removes it."""
-    secrets = SecretFilter(workspace.config.secrets)
+    secrets = SecretFilter(store.config.secrets)
 
     def change(edit: Edit) -> Memory:
         draft = edit.findable(path)
@@ -186,5 +182,5 @@ async def rewrite(
             draft.whole = (Lines(draft.data or b"").spliced({(part.block.start, part.block.end): lines}),)
         return part.memory
 
-    async with writer.locked():
-        return replace((await writer.apply(change)).value, redacted=announce(secrets))
+    async with store.transaction(sync=False) as tx:
+        return replace((await tx.apply(change)).value, redacted=announce(secrets))

@@ -1,7 +1,5 @@
 """A search's options, and its parsed query."""
 
-from __future__ import annotations
-
 import datetime as dt
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -243,7 +241,7 @@ class Query:
         """Whether replaced facts and ended relations are returned."""
         return self.options.history or self.question.timing.earlier
 
-    def as_prompt(self) -> Query:
+    def as_prompt(self) -> "Query":
         """Nearly every prompt is a request, so that is no reason to be content with weaker hits."""
         about = "" if self.question.about == "user" else self.question.about
         return replace(self, question=replace(self.question, about=about), is_prompt=True)

@@ -18,11 +18,11 @@ from starlette.types import ASGIApp
 from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError, OutdatedError
-from memweave.memories.writer import recording
 from memweave.types import to_json
 from memweave.web.review_routes import Views
 from memweave.web.server import Access, Guard, Listener
 from memweave.web.write_routes import Actions, Undoable
+from memweave.workspace.atomic import Save
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ _STATUS = ((OutdatedError, 409), (MemoryNotFoundError, 404), (MemWeaveError, 400
 def review_app(memory: MemWeave, listener: Listener, access: Access) -> ASGIApp:
     assets = {file.name: file.read_bytes() for file in (resources.files(__package__) / "static").iterdir()}
     undoable = Undoable()
-    views, actions = Views(memory), Actions(memory, undoable)
+    views = Views(memory)
 
     async def asset(request: Request) -> Response:
         name = request.path_params.get("name", "index.html")
@@ -54,8 +54,9 @@ def review_app(memory: MemWeave, listener: Listener, access: Access) -> ASGIApp:
         name = request.path_params["name"]
         try:
             if request.method == "POST":
-                with recording() as saves:
-                    response = _json(await _call(actions, name, await _body(request)))
+                saves: list[tuple[str, Save]] = []
+                actions = Actions(memory, undoable, saves)
+                response = _json(await _call(actions, name, await _body(request)))
                 if saves:
                     response.headers["Memweave-Undo"] = undoable.keep(saves)
                 return response

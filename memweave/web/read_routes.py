@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from memweave.api.lifecycle import Runtime, within
+from memweave.api.lifecycle import Runtime, with_runtime
 from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.core.filters import Filters, make_filters
@@ -139,7 +139,7 @@ class ReadingViews:
                 self._version = generation, hashlib.sha256(ascii(files).encode()).hexdigest()
             return self._version[1]
 
-        return {"version": await within(self._memory, Runtime.itself, current)}
+        return {"version": await with_runtime(self._memory, current)}
 
     async def scopes(self) -> View:
         owners = await self._in_view(lambda view: view.owners())
@@ -247,7 +247,7 @@ class ReadingViews:
             async with runtime.index.view(filters or Filters(all_scopes=True)) as view:
                 return await read(view)
 
-        return await within(self._memory, Runtime.itself, viewed)
+        return await with_runtime(self._memory, viewed)
 
     async def _hashes(self) -> dict[str, str]:
         return {file.path: file.hash for file in await self._memory.files(refresh=True)}

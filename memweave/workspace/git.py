@@ -14,10 +14,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
 from memweave.core.system import find_program
 from memweave.exceptions import GitError
@@ -62,44 +61,63 @@ class Git:
         variables: Mapping[str, str] | None = None,
     ) -> bytes:
         """Return the output of a command that changes nothing. It is empty for an exit status in `no`."""
-        variables = {"GIT_TERMINAL_PROMPT": "0", **(variables or {})}
-        status, out, err = self._run(_QUERY, arguments, variables, given, subprocess.PIPE)
+        program = self._program(arguments[0])
+        os.environ.setdefault("GIT_PYTHON_GIT_EXECUTABLE", program)  # the import runs it, and fails without
+        from git import CommandError, cmd
+
+        # The wrapper can only add variables. Those to drop come from git's hooks, which have `env`.
+        dropped = [word for name in sorted(_NOT_INHERITED & os.environ.keys()) for word in ("-u", name)]
+        locale = {name: os.environ.get(name, "") for name in ("LANGUAGE", "LC_ALL")}  # it would set them to C
+        added = {"GIT_TERMINAL_PROMPT": "0", **locale, **(variables or {})}
+        prefix = [find_program("env") or "env", *dropped, *map("=".join, added.items())] if dropped else []
+        try:
+            running = cmd.Git(self.folder).execute(
+                [*prefix, program, *_QUERY, *arguments],
+                istream=None if given is None else subprocess.PIPE,
+                as_process=True,
+                env=added,
+                start_new_session=True,  # no terminal to prompt on, and one group to stop
+            )
+        except (CommandError, OSError) as error:
+            raise GitError(f"cannot run git in {self.folder}: {error}") from error
+        assert running.proc
+        status, out, err = self._wait(running.proc, arguments[0], given)
         if status and status not in no:
             raise _failure(arguments[0], status, err)
         return b"" if status else out
 
     def change(self, *arguments: str, variables: Mapping[str, str] | None = None) -> None:
-        """Run a command that may run hooks. They inherit git's options, so it is given none."""
-        # Not a pipe, which a job that a hook leaves in the background would keep open.
+        """Run a command that may run hooks. They inherit git's options, so it is given none.
+
+        GitPython would give it a pipe, and a job that a hook leaves in the background dies when that closes.
+        """
+        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         with tempfile.TemporaryFile() as output:
-            status, _, _ = self._run((), arguments, variables or {}, None, output)
-            if status:
+            process = subprocess.Popen(
+                [self._program(arguments[0]), *arguments],
+                cwd=self.folder,
+                env={**inherited, **(variables or {})},
+                stdin=subprocess.DEVNULL,  # ours may carry MCP
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+            if status := self._wait(process, arguments[0], None)[0]:
                 output.seek(0)
                 raise _failure(arguments[0], status, output.read())
 
-    def _run(
-        self,
-        options: Sequence[str],
-        arguments: Sequence[str],
-        variables: Mapping[str, str],
-        given: bytes | None,
-        output: int | IO[bytes],
-    ) -> tuple[int, bytes, bytes]:
+    def _program(self, command: str) -> str:
         if self.stop.is_set():
-            raise GitError(f"git {arguments[0]} was cancelled")
-        inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        try:
-            process = subprocess.Popen(
-                [_program(), *options, *arguments],
-                cwd=self.folder,
-                env={**inherited, **variables},
-                stdin=subprocess.DEVNULL if given is None else subprocess.PIPE,  # ours may carry MCP
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # no terminal to prompt on, and one group to stop
-            )
-        except OSError as error:
-            raise GitError(f"cannot run git in {self.folder}: {error.strerror}") from error
+            raise GitError(f"git {command} was cancelled")
+        if not (found := find_program("git")):
+            raise GitError("git is not installed, or not on PATH; reviewing changes needs it")
+        if not os.access(self.folder, os.X_OK):  # GitPython would run it in the current folder
+            raise GitError(f"cannot run git in {self.folder}: it is missing, or closed to this user")
+        return found
+
+    def _wait(
+        self, process: subprocess.Popen[bytes], command: str, given: bytes | None
+    ) -> tuple[int, bytes, bytes]:
         streams: list[bytes] = []
         reader = threading.Thread(target=lambda: streams.extend(process.communicate(given)), daemon=True)
         reader.start()
@@ -110,17 +128,11 @@ class Git:
             return process.returncode, streams[0], streams[1]
         _end(process, reader)
         if self.stop.is_set():
-            raise GitError(f"git {arguments[0]} was cancelled")
+            raise GitError(f"git {command} was cancelled")
         raise GitError(
-            f"git {arguments[0]} did not finish in {self.timeout:g} seconds and was stopped; "
+            f"git {command} did not finish in {self.timeout:g} seconds and was stopped; "
             "a hook, a filter or a signing program may be waiting for something"
         )
-
-
-def _program() -> str:
-    if found := find_program("git"):
-        return found
-    raise GitError("git is not installed, or not on PATH; reviewing changes needs it")
 
 
 def _end(process: subprocess.Popen[bytes], reader: threading.Thread) -> None:

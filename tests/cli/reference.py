@@ -2,9 +2,10 @@
 
 import click
 
-from memweave.cli import cli
+from memweave.cli.commands import load
 from tests.support import REPOSITORY
 
+cli = load()
 OPENING = """\
 # Command line
 
@@ -22,7 +23,7 @@ and progress go to standard error. Every command takes, before or after its name
 | --- | --- |
 {scope}
 """
-SHARED, SCOPE = {"workspace", "backend", "debug"}, {"user", "agent", "namespace", "type", "all_scopes"}
+SHARED, SCOPE = {"workspace", "backend", "debug"}, {"user", "agent", "namespace", "all_scopes"}
 
 
 def commands(group=cli, prefix=""):

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memweave import ConfigError, MemoryConfig, SyncMemWeave, load_config
-from memweave.cli import cli
+from memweave.cli.commands import load
 from tests.support import Folder, run_cli, texts
 
 SECRET = "- The vault code is zanzibar.\n"
@@ -255,7 +255,9 @@ def test_no_command_touches_the_outside_of_any_clone(links, paths, layout):
     before, seen, said = state_of(outside), [], '[{"role": "user", "content": "Hello."}]'
     _watched.append((outside.root, seen))
     try:
-        results = [CliRunner().invoke(cli, ["-w", str(clone.root), *c.split()], input=said) for c in COMMANDS]
+        results = [
+            CliRunner().invoke(load(), ["-w", str(clone.root), *c.split()], input=said) for c in COMMANDS
+        ]
     finally:
         _watched.pop()
     output = "".join(result.output for result in results)

@@ -21,6 +21,7 @@ from memweave.cli.app import (
     enter_project,
     invocation,
     llm_option,
+    owner_options,
     quiet_option,
     run,
     run_alone,
@@ -155,7 +156,7 @@ def import_history(paths: tuple[str, ...], project: str | None, is_global: bool,
     "--with", "helper", type=click.Choice(AGENTS), help="Ask this agent. Default: the model in llm.model."
 )
 @llm_option
-@scope_options
+@owner_options
 @click.option(
     "-n",
     "--limit",

@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from memweave.cli import output
-from memweave.cli.app import command, enter_own_checkout, enter_project, invocation, run, scope_options, show
+from memweave.cli.app import (
+    command,
+    enter_own_checkout,
+    enter_project,
+    invocation,
+    owner_options,
+    run,
+    show,
+)
 from memweave.cli.output import as_markdown
 from memweave.text.display import one_line
 
@@ -77,7 +85,7 @@ def log(limit: int) -> None:
 
 @command("mem history k3v9x2ab", "mem history k3v9x2ab --user an", reads=True)
 @click.argument("id")
-@scope_options
+@owner_options
 def history(id: str, **scope: Any) -> None:
     """Show each change of one memory, the newest first."""
     found = run(lambda memory: memory.history(id, **scope))

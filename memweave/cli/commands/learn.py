@@ -17,6 +17,7 @@ from memweave.cli.app import (
     command,
     invocation,
     llm_option,
+    owner_options,
     read_input,
     run,
     scope_options,
@@ -52,7 +53,7 @@ def learn(file: str, **options: Any) -> None:
 
 @command("mem list --status pending --user an", "mem approve k3v9x2ab --user an")
 @click.argument("id")
-@scope_options
+@owner_options
 def approve(id: str, **scope: Any) -> None:
     """Carry out a pending change. `mem forget ID` rejects one."""
     show(run(lambda memory: memory.approve(id, **scope)), lambda m: f"Approved {output.memory(m)}")
@@ -60,7 +61,7 @@ def approve(id: str, **scope: Any) -> None:
 
 @command("mem graph Acme", "mem graph An --user an --as-of 2025-06-01 --depth 2 --mermaid", reads=True)
 @click.argument("entity", nargs=-1, metavar="[ENTITY]")
-@scope_options
+@owner_options
 @search_options("as_of")
 @click.option("--depth", type=click.IntRange(1, MAX_GRAPH_DEPTH), default=1, metavar="N", help="Default: 1.")
 @click.option("--history", is_flag=True, help="Also the relations that have ended.")

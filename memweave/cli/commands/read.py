@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from memweave.api.doctor import hidden_classes
-from memweave.api.lifecycle import Runtime, within
+from memweave.api.lifecycle import with_runtime
 from memweave.api.memweave import MemWeave
 from memweave.cli import output
 from memweave.cli.app import (
@@ -19,6 +19,7 @@ from memweave.cli.app import (
     file_argument,
     invocation,
     model_option,
+    owner_options,
     print_json,
     quiet_option,
     run,
@@ -69,7 +70,7 @@ def search(query: tuple[str, ...], **options: Any) -> None:
         results = await memory.search(text, **options)
         filtered = any([since, until, *map(options.get, ("source_filter", "namespace", "type", "metadata"))])
         is_scoped = any(map(options.get, ("user", "agent", "all_scopes")))
-        notices = [] if is_scoped else await within(memory, Runtime.itself, hidden_classes)
+        notices = [] if is_scoped else await with_runtime(memory, hidden_classes)
         return results, "" if results else await _why_nothing(memory, results, filtered), notices
 
     results, reason, notices = run(work)
@@ -96,7 +97,7 @@ async def _why_nothing(memory: MemWeave, results: SearchResults, filtered: bool)
 
 @command("mem get MEMORY.md", "mem get memory/2026-04-10.md:3-8", reads=True)
 @click.argument("place", type=PATH, metavar="PATH[:FIRST-LAST]")
-@scope_options
+@owner_options
 def get(place: str, **scope: Any) -> None:
     """Print a memory file, or some of its lines."""
     path, first, last = place, None, None
@@ -146,7 +147,7 @@ def list_memories(**options: Any) -> None:
 
 @command("mem show k3v9x2ab --user an", name="show", reads=True)
 @click.argument("id")
-@scope_options
+@owner_options
 def show_memory(id: str, **scope: Any) -> None:
     """Print one memory."""
     show(run(lambda memory: memory.show(id, **scope)), output.memory)

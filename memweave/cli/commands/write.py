@@ -21,6 +21,7 @@ from memweave.cli.app import (
     enter_project,
     examples,
     llm_option,
+    owner_options,
     read_input,
     reason_option,
     run,
@@ -105,7 +106,8 @@ def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
 @command('mem update k3v9x2ab "We cache with Valkey 8." --reason upgraded', "mem update k3v9x2ab --pin")
 @click.argument("id")
 @click.argument("text", nargs=-1, metavar="[TEXT]")
-@scope_options
+@owner_options
+@click.option("--type", metavar="NAME", help="Its new type, such as decision.")
 @reason_option
 @click.option("--pin/--unpin", "pinned", default=None, help="Put it in every context, or stop that.")
 @_importance_option
@@ -122,7 +124,7 @@ def update(id: str, text: tuple[str, ...], **options: Any) -> None:
 
 @command('mem forget k3v9x2ab --reason "no longer true"')
 @click.argument("id")
-@scope_options
+@owner_options
 @reason_option
 @_pending_option
 @click.option("--revive", is_flag=True, help="Bring back the memory that this one replaced.")
@@ -310,7 +312,7 @@ def conflicts(**options: Any) -> None:
 @click.option("--keep-both", is_flag=True, help="Both are true, so do not pair them again.")
 @click.option("--take", type=click.IntRange(1), metavar="N", help="With one id: keep only its Nth version.")
 @reason_option
-@scope_options
+@owner_options
 def resolve(
     old: str, new: str | None, replace: bool, keep_both: bool, take: int | None, **options: Any
 ) -> None:

@@ -1,19 +1,21 @@
-"""The path that every write takes: lock the workspace, read the files again, edit, save and index."""
+"""The store of memories, and the transaction that every write takes: lock, read, edit, save and index."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import copy
 import datetime as dt
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from memweave.core import validation
 from memweave.core.concurrency import file_lock, to_thread_whole
+from memweave.core.filters import Filters, omits_user
 from memweave.core.paths import is_personal
 from memweave.core.protocols import Index
 from memweave.core.records import Record
@@ -25,8 +27,9 @@ from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
 from memweave.markdown.note import Part
 from memweave.markdown.wikilinks import write_relation
-from memweave.memories.catalog import not_found
+from memweave.memories.catalog import Catalog, not_found
 from memweave.memories.request import scope_opening
+from memweave.search.searcher import Searcher
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.atomic import FileChangedError, Save
 from memweave.workspace.privacy import close_private_files, relocate
@@ -37,29 +40,6 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
-_expected: ContextVar[tuple[str, str] | None] = ContextVar("expected", default=None)
-_recorded: ContextVar[list[tuple[str, Save]] | None] = ContextVar("recorded", default=None)
-
-
-@contextlib.contextmanager
-def only_if_unchanged(path: str, expected_hash: str) -> Iterator[None]:
-    """Refuse a write inside this block unless the file still has the hash that `files` gave."""
-    token = _expected.set((path, expected_hash))
-    try:
-        yield
-    finally:
-        _expected.reset(token)
-
-
-@contextlib.contextmanager
-def recording() -> Iterator[list[tuple[str, Save]]]:
-    """Collect what the writes inside this block save, with each file's path, so that they can be undone."""
-    saves: list[tuple[str, Save]] = []
-    token = _recorded.set(saves)
-    try:
-        yield saves
-    finally:
-        _recorded.reset(token)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,82 +49,124 @@ class Written(Generic[T]):
     indexed: bool
 
 
-class Writer:
-    def __init__(self, index: Index, indexer: Indexer) -> None:
-        self._index, self._indexer, self._workspace = index, indexer, indexer.workspace
-        self.erasure = Erasure(index, indexer)
+class Store:
+    """The open workspace that operations on memories work on."""
+
+    def __init__(self, index: Index, indexer: Indexer, searcher: Searcher) -> None:
+        self.index, self.indexer, self.searcher = index, indexer, searcher
+        self.workspace, self.config = indexer.workspace, indexer.workspace.config
+        self.catalog, self.erasure = Catalog(index, indexer), Erasure(index, indexer)
+        self.expected_hashes: Mapping[str, str] = {}
+        self.undo_log: list[tuple[str, Save]] | None = None
         self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
 
-    @contextlib.asynccontextmanager
-    async def locked(self, *, indexing: bool = True, dry_run: bool = False) -> AsyncIterator[None]:
-        """Lock the workspace against other writers, and first finish what earlier ones have left.
+    def guarded(
+        self, hashes: Mapping[str, str], texts: Mapping[str, str], undo_log: list[tuple[str, Save]]
+    ) -> Store:
+        """Return this store with preconditions for its writes, which it adds to `undo_log`.
 
-        Pass `indexing=False` for work that changes no memory file.
+        A write is refused unless the files still have these `hashes`, and the memories these `texts`.
+        """
+        store = copy.copy(self)
+        store.expected_hashes, store.undo_log = hashes, undo_log
+        store.catalog = Catalog(self.index, self.indexer, texts)
+        return store
+
+    @contextlib.asynccontextmanager
+    async def transaction(self, *, sync: bool = True, dry_run: bool = False) -> AsyncIterator[Transaction]:
+        """Take the write lock, and index the files that have changed.
+
+        A write that looks nothing up passes `sync=False`, and so works without the index.
         """
         with contextlib.suppress(IndexUnavailableError):
-            if indexing and (refusal := (await self._index.state()).read_only):
+            if refusal := (await self.index.state()).read_only:
                 raise ReadOnlyError(f"{refusal}; nothing was written")
+        async with self.locked(dry_run=dry_run):
+            if sync:
+                await self.indexer.catch_up(always=True)
+            yield Transaction(self, dry_run)
+
+    async def preview(self, change: Callable[[Edit], T]) -> Written[T]:
+        """Work out a change, with no lock, and save nothing."""
+        return await Transaction(self, dry_run=True).apply(change)
+
+    @contextlib.asynccontextmanager
+    async def locked(self, *, dry_run: bool = False) -> AsyncIterator[None]:
+        """Lock the workspace against other writers, and first finish what earlier ones have left."""
         folders = await asyncio.to_thread(self._lock_folders)
         async with self._turn, contextlib.AsyncExitStack() as locks:
             for folder in folders:
-                await locks.enter_async_context(
-                    file_lock(folder / "write.lock", self._workspace.config.lock_timeout)
-                )
+                await locks.enter_async_context(file_lock(folder / "write.lock", self.config.lock_timeout))
             await to_thread_whole(lambda: self._prepare(dry_run))
             if self.erasure.is_pending:
                 await self.erasure.finish()
             yield
 
+    async def relocate(self) -> None:
+        """Move what belongs in the personal folder now, as the next write would."""
+        async with self.locked():
+            pass
+
+    async def check_user(self, filters: Filters, shared: bool = False) -> None:
+        """Refuse a write that might share a user's words by an omission."""
+        validation.boolean("shared", shared)
+        if omits_user(filters, shared, self.config.require_user):
+            await self.catalog.check_no_user(filters)
+
     def _lock_folders(self) -> list[Path]:
         """Worktrees that are each opened as a workspace still share the personal folder."""
-        folders, found = [self._workspace.state_folder()], self._workspace.boundary.checkout()
+        folders, found = [self.workspace.state_folder()], self.workspace.boundary.checkout()
         if found and any(found[0].linked()):
             with contextlib.suppress(StorageError):  # then nobody writes there
-                folders += [f for f in [self._workspace.personal_folder()] if f and os.access(f, os.W_OK)]
+                folders += [f for f in [self.workspace.personal_folder()] if f and os.access(f, os.W_OK)]
         return folders
 
     def _prepare(self, dry_run: bool) -> None:
-        finish_interrupted(self._workspace)
+        finish_interrupted(self.workspace)
         if not dry_run:
-            relocate(self._workspace)
-            close_private_files(self._workspace)
+            relocate(self.workspace)
+            close_private_files(self.workspace)
 
-    async def apply(
-        self, change: Callable[[Edit], T], *, dry_run: bool = False, about: Sequence[Memory] | None = None
-    ) -> Written[T]:
-        """Make and save a change; the caller must hold `locked`.
+
+@dataclass(frozen=True, slots=True)
+class Transaction:
+    store: Store
+    dry_run: bool
+
+    async def apply(self, change: Callable[[Edit], T], about: Sequence[Memory] | None = None) -> Written[T]:
+        """Make a change, save it and index it.
 
         `change` runs in a thread, perhaps several times. `about` is that of `Edit`.
         """
-        value, edit = await to_thread_whole(lambda: self._save(change, dry_run, about))
-        if not dry_run and (recorded := _recorded.get()) is not None:
-            recorded += edit.saves.items()
-        try:
-            if edit.saves and not dry_run:
+        store = self.store
+        value, edit = await to_thread_whole(lambda: self._save(change, about))
+        if edit.saves and not self.dry_run:
+            if store.undo_log is not None:
+                store.undo_log += edit.saves.items()
+            try:
                 # Recover here: if the caller did, it would make its change a second time.
-                await with_recovery(self._index, lambda: self._indexer.files.reread(edit.saves.keys()))
-        except StorageError as error:
-            log.warning("%s; the change is in its file and will be indexed later", error)
-            return Written(value, edit, indexed=False)
+                await with_recovery(store.index, lambda: store.indexer.files.reread(edit.saves.keys()))
+            except StorageError as error:
+                log.warning("%s; the change is in its file and will be indexed later", error)
+                return Written(value, edit, indexed=False)
         return Written(value, edit, indexed=True)
 
     def _save(
-        self, change: Callable[[Edit], T], dry_run: bool, about: Sequence[Memory] | None, attempt: int = 1
+        self, change: Callable[[Edit], T], about: Sequence[Memory] | None, attempt: int = 1
     ) -> tuple[T, Edit]:
-        edit = Edit(self._workspace, about)
-        if expected := _expected.get():
-            path, expected_hash = expected
-            if file_hash(edit.draft(path).data or b"") != expected_hash:
+        edit = Edit(self.store.workspace, about)
+        for path, expected in self.store.expected_hashes.items():
+            if file_hash(edit.draft(path).data or b"") != expected:
                 raise OutdatedError(f"{path} has changed since it was shown; nothing was written")
         value = change(edit)
         edit.render()
         try:
-            if not dry_run:
+            if not self.dry_run:
                 edit.save()
         except FileChangedError:
             if attempt == _ATTEMPTS:
                 raise
-            return self._save(change, dry_run, None, attempt + 1)
+            return self._save(change, None, attempt + 1)
         return value, edit
 
 
@@ -160,7 +182,7 @@ def revise(
             return
     found = [
         (draft, part)
-        for draft in map(edit.draft, dict.fromkeys(copy.path for copy in copies))
+        for draft in map(edit.draft, dict.fromkeys(line.path for line in copies))
         for part in draft.find(wanted.id)
         if part.owner == (wanted.user, wanted.agent)
     ]
