@@ -11,17 +11,7 @@ from memweave import api
 from memweave.api.doctor import diagnose, diagnose_file, list_files, status
 from memweave.api.lifecycle import Openable, with_runtime, with_store
 from memweave.core import validation
-from memweave.types import (
-    Change,
-    Commit,
-    Fault,
-    FileInfo,
-    Finding,
-    IndexResult,
-    Memory,
-    Session,
-    StoreStatus,
-)
+from memweave.types import Change, Commit, Fault, FileInfo, Finding, IndexResult, Memory, Session, StoreStatus
 
 if TYPE_CHECKING:
     import memweave.api.operations  # noqa: F401  # `Runtime.store` imports it, before any call on a store

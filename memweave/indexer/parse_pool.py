@@ -21,7 +21,7 @@ from typing import IO, TypeVar
 
 from memweave.core.records import Chunk, FileRecord, FileRows, FileUpdate, Record, Span
 from memweave.core.system import usable_cores
-from memweave.index.row_encoder import encoded
+from memweave.index.rows import encoded
 from memweave.markdown.chunker import cut, holders_of, labels_of, records_of
 from memweave.markdown.note import Note
 from memweave.markdown.version import ChunkSize

@@ -20,7 +20,7 @@ from memweave.markdown.mark import with_values
 from memweave.markdown.note import Owner, short_id
 from memweave.markdown.wikilinks import name_key, write_relation
 from memweave.memories.graph import as_entities, settle
-from memweave.search.graph import links
+from memweave.search.retrieval import links
 from memweave.text.fingerprint import fact_key
 from memweave.types import Entity, Memory, Relation
 from memweave.workspace.transaction import Draft, Edit

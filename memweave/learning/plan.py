@@ -18,8 +18,8 @@ from memweave.llm.chat import Asker
 from memweave.memories.remember import place, similar
 from memweave.memories.request import Request, make_request
 from memweave.memories.store import Store, end_relations, revise
-from memweave.search.graph import links, named_in, touching
 from memweave.search.query import read_question
+from memweave.search.retrieval import links, named_in, touching
 from memweave.text.fingerprint import fact_key
 from memweave.text.redaction import redact
 from memweave.types import EPISODIC, Memory, Operation, Relation

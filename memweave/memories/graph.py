@@ -13,7 +13,7 @@ from memweave.core.records import Selection
 from memweave.core.validation import MAX_GRAPH_DEPTH
 from memweave.markdown.wikilinks import name_key, read_relation, write_relation
 from memweave.memories.store import revise
-from memweave.search.graph import links, names_of, touching
+from memweave.search.retrieval import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Memory, Relation
 from memweave.workspace.transaction import Draft, Edit

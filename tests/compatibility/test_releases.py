@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from memweave.arguments import RememberArguments
 
 import memweave
-from memweave.arguments import RememberArguments
 from memweave.config import setting_types
 from memweave.integrations.tool_schemas import TOOLS
 from memweave.types import to_json

@@ -7,15 +7,7 @@ from typing import Any
 import click
 
 from memweave.cli import output
-from memweave.cli.app import (
-    command,
-    enter_own_checkout,
-    enter_project,
-    invocation,
-    owner_options,
-    run,
-    show,
-)
+from memweave.cli.app import command, enter_own_checkout, enter_project, invocation, owner_options, run, show
 from memweave.cli.output import as_markdown
 from memweave.text.display import one_line
 

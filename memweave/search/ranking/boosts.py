@@ -12,8 +12,7 @@ from memweave.core.records import SPEAKER_MARK, Candidate
 from memweave.markdown.wikilinks import read_period
 from memweave.search.query import Query, Question
 from memweave.search.ranking import params
-from memweave.search.ranking.fusion import Match
-from memweave.search.ranking.score import Hit, best_first, ramp, score_of
+from memweave.search.ranking.score import Hit, Match, best_first, ramp, score_of
 from memweave.text.date_ranges import Period
 from memweave.text.speakers import ROLES, label
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC
