@@ -21,7 +21,7 @@ from memweave import MemWeave, load_config
 from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.embeddings.download import QUIETLY, model_folder
 from memweave.embeddings.onnx import MINILM, Tokenizer
-from memweave.llm.chat import Asker, ChatModel
+from memweave.llm.chat import ChatModel, LlmClient
 
 _ANSWER = "Answer `question` in a few words, from the notes in `memory` alone. Give dates as dates."
 _JUDGE = """\
@@ -44,7 +44,7 @@ async def measure(
     with tempfile.TemporaryDirectory() as folder:
         config = load_config(folder, {"progress": False, "llm.model": arguments.model})
         names = (arguments.model, arguments.judge or arguments.model) if arguments.model else ()
-        askers = [Asker(ChatModel(replace(config.llm, model=name))) for name in names]
+        askers = [LlmClient(ChatModel(replace(config.llm, model=name))) for name in names]
         async with MemWeave(config) as memory:
             if arguments.learn:
                 await memory.learn(_messages(case))
@@ -68,7 +68,9 @@ async def measure(
                     marks[f"judged correct, {question.kind}"].append(correct)
 
 
-async def _is_answered(model: Asker, judge: Asker, question: Question, context: str, reference: str) -> bool:
+async def _is_answered(
+    model: LlmClient, judge: LlmClient, question: Question, context: str, reference: str
+) -> bool:
     answer = await model.text(_ANSWER, {"memory": context, "question": question.text})
     material = {"question": question.text, "reference": reference, "answer": answer}
     return (await judge.values(_JUDGE, material, _VERDICT)).get("correct") is True

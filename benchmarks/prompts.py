@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from memweave import MemWeave, load_config
 from memweave.agents.adapters import ADAPTERS
-from memweave.agents.adapters.base import Event, Kind
+from memweave.agents.adapters.base import Event, EventKind
 from memweave.agents.handlers import handle
-from memweave.agents.installs import Place
+from memweave.agents.installs import MemoryLocation
 
 SETS = sorted(Path(__file__).with_suffix("").glob("*.toml"))
 
@@ -48,10 +48,13 @@ async def measure(file: Path, root: Path) -> Outcome:
     return Outcome(noisy, missed, len(data["ordinary"]), len(wanted))
 
 
-async def _hook(root: Path, kind: Kind, conversation: str, **said: Any) -> str:
+async def _hook(root: Path, kind: EventKind, conversation: str, **said: Any) -> str:
     context: list[str] = []
     await handle(
-        ADAPTERS["claude"], Event(kind, kind, conversation, str(root), **said), Place(root), context.append
+        ADAPTERS["claude"],
+        Event(kind, kind, conversation, str(root), **said),
+        MemoryLocation(root),
+        context.append,
     )
     return "".join(context)
 

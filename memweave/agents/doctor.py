@@ -17,7 +17,7 @@ from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter
 from memweave.agents.handlers import hook_config
 from memweave.agents.hook import has_project_hooks, log_file, read_faults
-from memweave.agents.installs import Enrolment, Place, locate, project_of
+from memweave.agents.installs import InstallRecord, MemoryLocation, locate, project_of
 from memweave.agents.settings_files import Registration
 from memweave.core import paths
 from memweave.exceptions import MemWeaveError
@@ -46,16 +46,16 @@ async def check_agents(workspace: Path) -> list[Finding]:
     return [*findings, *await asyncio.to_thread(lambda: [*_unrecorded(root), *_faults(used)])]
 
 
-def _concerning(root: Path) -> list[Enrolment]:
-    own = list(filter(None, map(Enrolment.of, (None, project := project_of(root)))))
-    others = (e for e in Enrolment.every() if e.project and e.project != project and e.project.is_dir())
+def _concerning(root: Path) -> list[InstallRecord]:
+    own = list(filter(None, map(InstallRecord.of, (None, project := project_of(root)))))
+    others = (e for e in InstallRecord.every() if e.project and e.project != project and e.project.is_dir())
     found = [e for e in others if e.workspace.resolve() == root]
     # One record serves all worktrees, and its commands stand in the one where setup ran.
     ran_in = {e.project and in_main_worktree(e.project) for e in found}
     return [*(e for e in own if e.project not in ran_in), *found]
 
 
-async def _chain(adapter: Adapter, enrolled: Enrolment) -> AsyncIterator[Finding]:
+async def _chain(adapter: Adapter, enrolled: InstallRecord) -> AsyncIterator[Finding]:
     again = f"run `mem setup {adapter.name}{'' if enrolled.project else ' --global'}` again"
     record, folder = enrolled.agents[adapter.name], enrolled.project or enrolled.workspace
     try:
@@ -72,8 +72,8 @@ async def _chain(adapter: Adapter, enrolled: Enrolment) -> AsyncIterator[Finding
         yield Finding(adapter.name, "error", f"{error}; {again}")
 
 
-def _hooks(adapter: Adapter, enrolled: Enrolment, folder: Path, again: str) -> Iterator[Finding]:
-    place = locate(folder, None, is_global=enrolled.project is None) or Place(enrolled.workspace)
+def _hooks(adapter: Adapter, enrolled: InstallRecord, folder: Path, again: str) -> Iterator[Finding]:
+    place = locate(folder, None, is_global=enrolled.project is None) or MemoryLocation(enrolled.workspace)
     if enrolled.project is None and has_project_hooks(adapter, place, folder):
         return
     config = hook_config(place)
@@ -147,7 +147,7 @@ async def _server(adapter: Adapter, command: list[str], folder: Path) -> Finding
 def _unrecorded(root: Path) -> Iterator[Finding]:
     """Hooks that came with a clone, or with a folder that has moved."""
     project = project_of(root)
-    enrolled = Enrolment.of(project)
+    enrolled = InstallRecord.of(project)
     for name, adapter in ADAPTERS.items():
         with contextlib.suppress(MemWeaveError):
             is_file = adapter.files(project)[0].is_file()

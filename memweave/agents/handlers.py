@@ -14,19 +14,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memweave.agents.adapters.base import Adapter, Event
-from memweave.agents.installs import Place
+from memweave.agents.installs import MemoryLocation
 from memweave.api.lifecycle import Openable, Runtime, with_runtime, with_store
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
-from memweave.context.budget import Block
+from memweave.context.budget import ContextBlock
 from memweave.context.builder import build_context, recall
 from memweave.core.filters import make_filters
 from memweave.core.request_context import absolute
 from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
-from memweave.transcripts.base import ASSISTANT, USER, Said
+from memweave.transcripts.base import ASSISTANT, USER, Message
 from memweave.transcripts.sanitize import MASK, PrivateWords, keepable, own_words
 from memweave.workspace.session_state import (
+    PendingTurn,
     SessionState,
-    Waiting,
     file_of,
     locked,
     sessions_folder,
@@ -104,7 +104,7 @@ def _add(talk: SessionState, role: str, words: str, event: Event, config: Memory
             if event.turn and waiting.turn == event.turn
         ]
         place = own[-1] if own and role == ASSISTANT else len(talk.waiting)
-        talk.waiting.insert(place, Waiting(role, text, config.now().isoformat(), event.turn))
+        talk.waiting.insert(place, PendingTurn(role, text, config.now().isoformat(), event.turn))
 
 
 def _has_new_summary(adapter: Adapter, event: Event, talk: SessionState) -> bool:
@@ -120,14 +120,14 @@ def _has_new_summary(adapter: Adapter, event: Event, talk: SessionState) -> bool
     return False
 
 
-def hook_config(place: Place) -> MemoryConfig:
+def hook_config(place: MemoryLocation) -> MemoryConfig:
     return load_config(place.workspace, _SETTINGS)
 
 
 async def handle(
     adapter: Adapter,
     event: Event,
-    place: Place,
+    place: MemoryLocation,
     folder: Path,
     say: Callable[[str], None],
     tell: Callable[[str], None],
@@ -154,7 +154,7 @@ async def handle(
                 with _told(tell):
                     talk.save()
 
-        def show(block: Block) -> None:
+        def show(block: ContextBlock) -> None:
             say(block.text)
             talk.shown += sorted(block.shown)
             save()
@@ -190,7 +190,7 @@ def _is_captured(config: MemoryConfig, *folders: Path) -> bool:
     return config.capture.enabled and not any(forbids_capture(folder, root) for folder in set(folders))
 
 
-async def _briefing(runtime: Runtime, place: Place, talk: SessionState) -> Block:
+async def _briefing(runtime: Runtime, place: MemoryLocation, talk: SessionState) -> ContextBlock:
     store, scope, budget = await runtime.store(), {"namespace": place.namespace}, DEFAULT_CONTEXT_TOKENS
     while True:
         block = await build_context(store, runtime.search, None, budget, scope, set(talk.shown))
@@ -199,7 +199,7 @@ async def _briefing(runtime: Runtime, place: Place, talk: SessionState) -> Block
         budget = budget * 3 // 4
 
 
-async def _recall(runtime: Runtime, prompt: str, place: Place, talk: SessionState) -> Block:
+async def _recall(runtime: Runtime, prompt: str, place: MemoryLocation, talk: SessionState) -> ContextBlock:
     search = functools.partial(runtime.search, is_prompt=True)
     return await recall(search, prompt, place.namespace, set(talk.shown), str(runtime.workspace.root))
 
@@ -233,7 +233,7 @@ async def _capture(store: Store, talk: SessionState) -> None:
     ]
     requests = [
         turn_request(
-            Said(talk.id, role, text, None, 0), dt.datetime.fromisoformat(at), talk.agent, "chat", filters
+            Message(talk.id, role, text, None, 0), dt.datetime.fromisoformat(at), talk.agent, "chat", filters
         )
         for role, text, at, _ in waiting
     ]

@@ -16,7 +16,7 @@ from typing import IO, Literal, NamedTuple
 
 from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter, Event
-from memweave.agents.installs import Enrolment, Place, locate, project_of, ready
+from memweave.agents.installs import InstallRecord, MemoryLocation, locate, project_of, ready
 from memweave.core.request_context import DeclinedError, absolute, for_this_caller, remote, variables
 from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
@@ -38,7 +38,7 @@ _INPUT_BYTES = 32 << 20
 _POLL_SECONDS = 0.05
 
 
-class Fault(NamedTuple):
+class HookFailure(NamedTuple):
     at: float
     agent: str
     workspace: str  # empty if the hook did not get that far
@@ -51,20 +51,22 @@ def log_file() -> Path:
     return user_state_path("memweave", appauthor=False) / "hooks.log"
 
 
-def read_faults() -> list[Fault]:
+def read_faults() -> list[HookFailure]:
     """The oldest first."""
     faults = []
     with contextlib.suppress(OSError):
         for line in log_file().read_bytes().splitlines():
             with contextlib.suppress(ValueError, TypeError):
                 at, agent, workspace, message = json.loads(line)
-                faults.append(Fault(float(at), str(agent), str(workspace), str(message)))
+                faults.append(HookFailure(float(at), str(agent), str(workspace), str(message)))
     return faults
 
 
 def note_fault(agent: str, workspace: Path | None, message: str) -> None:
     """A fault that repeats is kept once, with its latest time, so that it cannot push out the others."""
-    fault = Fault(time.time(), agent[:40], str(workspace or ""), redact(message[:10_000])[0][:_MESSAGE_CHARS])
+    fault = HookFailure(
+        time.time(), agent[:40], str(workspace or ""), redact(message[:10_000])[0][:_MESSAGE_CHARS]
+    )
     faults = [*(old for old in read_faults() if old[1:] != fault[1:]), fault][-_KEPT:]
     with contextlib.suppress(OSError):
         file = log_file()
@@ -168,12 +170,16 @@ class Hook(logging.Handler):
         self._notice = self._notice or notice
         self._note(notice)
 
-    def _place(self, adapter: Adapter, folder: Path) -> Place | None:
+    def _place(self, adapter: Adapter, folder: Path) -> MemoryLocation | None:
         """Where to work, or None if there is nowhere or another of our hooks does this work."""
         place = locate(folder, self._named, is_global=self._level != "project")
         if place is None or (self._level != "project" and has_project_hooks(adapter, place, folder)):
             return None
-        if self._level == "plugin" and (enrolled := Enrolment.of(None)) and adapter.name in enrolled.agents:
+        if (
+            self._level == "plugin"
+            and (enrolled := InstallRecord.of(None))
+            and adapter.name in enrolled.agents
+        ):
             return None
         if caller := remote.get():
             caller.check_workspace(place.workspace)
@@ -184,7 +190,7 @@ class Hook(logging.Handler):
         note_fault(self._agent, self._workspace, f"{self._event.name}: {message}" if self._event else message)
 
 
-def has_project_hooks(adapter: Adapter, place: Place, folder: Path) -> bool:
+def has_project_hooks(adapter: Adapter, place: MemoryLocation, folder: Path) -> bool:
     """A worktree or a nested repository shares its project's setup, but may lack the agent's file."""
     if place.enrolment and adapter.name in place.enrolment.agents:
         with contextlib.suppress(OSError):

@@ -31,7 +31,7 @@ _NAMESPACE = ".namespace"
 
 
 @dataclass(slots=True)
-class Enrolment:
+class InstallRecord:
     """What `mem setup` did for one project and its worktrees, or for all projects if `project` is None."""
 
     project: Path | None
@@ -40,13 +40,13 @@ class Enrolment:
     is_outdated: bool = False  # the project has moved, or the record still goes by its path
 
     @classmethod
-    def of(cls, project: Path | None) -> Enrolment | None:
+    def of(cls, project: Path | None) -> InstallRecord | None:
         if project is None:
             return cls._read(user_record(_RECORDS, _GLOBAL))
         return cls._read(record_about(_RECORDS, project), project)
 
     @classmethod
-    def every(cls) -> list[Enrolment]:
+    def every(cls) -> list[InstallRecord]:
         return list(
             filter(None, map(cls._read, sorted(user_record(_RECORDS, _GLOBAL).parent.glob("*.json"))))
         )
@@ -65,7 +65,7 @@ class Enrolment:
             save_record_about(_RECORDS, project, values if self.agents else None)
 
     @classmethod
-    def _read(cls, file: Path, project: Path | None = None) -> Enrolment | None:
+    def _read(cls, file: Path, project: Path | None = None) -> InstallRecord | None:
         """`project` is where the recorded one is now, or another worktree of it."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             values = json.loads(file.read_bytes())
@@ -87,43 +87,43 @@ class Enrolment:
                 self.workspace = in_main_worktree(project) / self.workspace.relative_to(main)
 
 
-class Place(NamedTuple):
+class MemoryLocation(NamedTuple):
     workspace: Path
     namespace: Project | None = None  # keeps projects apart in the user's own workspace
-    enrolment: Enrolment | None = None  # of the project that `mem setup` has tied to the workspace
+    enrolment: InstallRecord | None = None  # of the project that `mem setup` has tied to the workspace
 
 
-def locate(folder: Path, named: Path | None, *, is_global: bool) -> Place | None:
+def locate(folder: Path, named: Path | None, *, is_global: bool) -> MemoryLocation | None:
     """A global hook runs in any folder, so it uses only workspaces that the user has set up or trusted."""
     folder = Path(os.path.realpath(folder))
     if named and not is_global:
-        return Place(named)
+        return MemoryLocation(named)
     if enrolled := _enrolment_around(folder):
-        return Place(enrolled.workspace, None, enrolled)
+        return MemoryLocation(enrolled.workspace, None, enrolled)
     nearest = nearest_workspace(folder)
     if nearest and Boundary(nearest).is_trusted:
-        return Place(nearest)
-    if is_global or Enrolment.of(None):
-        return Place(named or own_workspace(), namespace_of(project_of(folder)))
-    return Place(nearest) if nearest else None
+        return MemoryLocation(nearest)
+    if is_global or InstallRecord.of(None):
+        return MemoryLocation(named or own_workspace(), namespace_of(project_of(folder)))
+    return MemoryLocation(nearest) if nearest else None
 
 
-def locate_for_command(folder: Path) -> Place | None:
+def locate_for_command(folder: Path) -> MemoryLocation | None:
     """Like a hook, except that whoever types a command inside a workspace means that one."""
     nearest, enrolled = nearest_workspace(folder), _enrolment_around(folder)
     if enrolled and enrolled.project:
         project = in_main_worktree(enrolled.project)
         if not (nearest and project in nearest.parents):
-            return Place(enrolled.workspace, None, enrolled)
+            return MemoryLocation(enrolled.workspace, None, enrolled)
     if nearest:
-        return Place(nearest)
+        return MemoryLocation(nearest)
     project = project_of(folder)
-    if Enrolment.of(None) or repository_value(project, _NAMESPACE, None):  # the plugin has no record
-        return Place(own_workspace(), None if folder == home_folder() else namespace_of(project))
+    if InstallRecord.of(None) or repository_value(project, _NAMESPACE, None):  # the plugin has no record
+        return MemoryLocation(own_workspace(), None if folder == home_folder() else namespace_of(project))
     return None
 
 
-def ready(place: Place, *, named: bool) -> Place:
+def ready(place: MemoryLocation, *, named: bool) -> MemoryLocation:
     """Only the default workspace is made on demand, since the plugin has no step that sets it up."""
     if place.workspace == default_workspace():
         (place.workspace / "memory").mkdir(parents=True, exist_ok=True)
@@ -138,7 +138,7 @@ def ready(place: Place, *, named: bool) -> Place:
 
 
 def own_workspace() -> Path:
-    enrolled = Enrolment.of(None)
+    enrolled = InstallRecord.of(None)
     return enrolled.workspace if enrolled else default_workspace()
 
 
@@ -173,7 +173,7 @@ def namespace_of(project: Path) -> Project:
     return Project(kept if kept and is_name(kept) else by_path)
 
 
-def _enrolment_around(folder: Path) -> Enrolment | None:
+def _enrolment_around(folder: Path) -> InstallRecord | None:
     checkout, main = checkout_of(folder), in_main_worktree(folder)
     inside = [p for p in (folder, *folder.parents) if checkout and p.is_relative_to(checkout.top)]
-    return next(filter(None, map(Enrolment.of, dict.fromkeys([*inside, main, *main.parents]))), None)
+    return next(filter(None, map(InstallRecord.of, dict.fromkeys([*inside, main, *main.parents]))), None)

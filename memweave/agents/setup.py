@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memweave.agents.adapters.base import LIMITS, Adapter
-from memweave.agents.installs import Enrolment, own_workspace, project_of
+from memweave.agents.installs import InstallRecord, own_workspace, project_of
 from memweave.agents.settings_files import SERVER, Registration
 from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
@@ -29,7 +29,7 @@ from memweave.workspace.trust import Boundary
 from memweave.workspace.workspace import Workspace, read_text
 
 
-class Wishes(NamedTuple):
+class SetupOptions(NamedTuple):
     """None leaves a choice as an earlier run made it."""
 
     workspace: Path | None = None
@@ -71,7 +71,7 @@ def hook_entries(adapter: Adapter, words: list[str]) -> dict[str, dict[str, Any]
     return {name: adapter.hook_entry(command, LIMITS[kind][0]) for name, kind in wanted.items()}
 
 
-async def set_up(adapter: Adapter, folder: Path, wishes: Wishes) -> Report:
+async def set_up(adapter: Adapter, folder: Path, wishes: SetupOptions) -> Report:
     enrolled, files = await asyncio.to_thread(_begin, adapter, folder, wishes)
     record = enrolled.agents.get(adapter.name, {})
     report = Report(
@@ -104,13 +104,13 @@ async def set_up(adapter: Adapter, folder: Path, wishes: Wishes) -> Report:
     return report
 
 
-def _begin(adapter: Adapter, folder: Path, wishes: Wishes) -> tuple[Enrolment, Registration]:
+def _begin(adapter: Adapter, folder: Path, wishes: SetupOptions) -> tuple[InstallRecord, Registration]:
     project = None if wishes.is_global else project_of(Path(os.path.realpath(folder)))
     if project == home_folder():
         raise ConfigError("the home folder is no project; run this in one, or add --global for all projects")
     for file in adapter.files(project) if project else ():
         Boundary(project or "").checked(file)
-    enrolled = Enrolment.of(project) or Enrolment(
+    enrolled = InstallRecord.of(project) or InstallRecord(
         project, _workspace_of(project) if project else own_workspace()
     )
     if wishes.workspace and not wishes.remove:
@@ -126,7 +126,7 @@ def _workspace_of(project: Path) -> Path:
     return nearest_workspace(project) or in_main_worktree(project)
 
 
-def _register(adapter: Adapter, enrolled: Enrolment, files: Registration, report: Report) -> None:
+def _register(adapter: Adapter, enrolled: InstallRecord, files: Registration, report: Report) -> None:
     if enrolled.project is None:
         where = ["--global"]
     else:
@@ -146,7 +146,7 @@ def _register(adapter: Adapter, enrolled: Enrolment, files: Registration, report
         )
 
 
-async def _prepare_workspace(root: Path, wishes: Wishes, report: Report) -> None:
+async def _prepare_workspace(root: Path, wishes: SetupOptions, report: Report) -> None:
     # A project's other Markdown is its documentation, so a new workspace keeps to memory/.
     is_new, exists = await asyncio.to_thread(lambda: (not is_workspace(root), root.is_dir()))
     is_project = is_new and (not wishes.workspace or str(root) == report.project or not exists)
@@ -196,7 +196,7 @@ def _set_capture(config: MemoryConfig, enabled: bool) -> None:
 
 
 def _finish(
-    adapter: Adapter, enrolled: Enrolment, files: Registration, saves: list[Save], report: Report
+    adapter: Adapter, enrolled: InstallRecord, files: Registration, saves: list[Save], report: Report
 ) -> None:
     if report.removed:
         save(saves)

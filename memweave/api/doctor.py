@@ -80,7 +80,7 @@ def unclear_day(file: FileRecord) -> str | None:
 
 async def diagnose_file(runtime: Runtime, location: str | Path) -> list[Finding]:
     workspace = runtime.workspace
-    await runtime.indexer.catch_up(always=not (await runtime.index.state()).read_only)
+    await runtime.indexer.sync(always=not (await runtime.index.state()).read_only)
     try:
         found = await asyncio.to_thread(workspace.read, location)
         if found is None:
@@ -159,7 +159,7 @@ def _why_not(workspace: Workspace, location: str | Path) -> str:
 
 async def list_files(runtime: Runtime, source: str | None, refresh: bool) -> list[FileInfo]:
     if refresh:
-        await runtime.indexer.catch_up()
+        await runtime.indexer.sync()
     files = [file for file in await runtime.index.files() if source in (None, file.source)]
     return [FileInfo(f.path, f.size, f.hash, f.mtime, f.chunks, f.evergreen, f.source, f.date) for f in files]
 

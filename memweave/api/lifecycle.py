@@ -79,7 +79,7 @@ class Runtime:
         for other in self._others.values():
             await other.close()
         await self.watcher.stop()
-        await self.indexer.freshness.close()
+        await self.indexer.tracker.close()
         if self.indexer.models:
             await self.indexer.models.close()
         await self.index.close()

@@ -222,7 +222,7 @@ class MemWeave(AdminMethods):
     ) -> list[Memory]:
         """Store several memories in one write. If one of them is invalid, none is stored.
 
-        An item is a text, or a mapping with "text" and `remember`'s arguments, which override `common`.
+        An item is a string, or a mapping with "text" and `remember`'s arguments, which override `common`.
         """
         validation.require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
         # A call may be repeated after recovery, and an iterator can be read only once.

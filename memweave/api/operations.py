@@ -35,14 +35,14 @@ __all__ = [
 
 
 async def graph(store: Store, entity: str | None, filters: Filters, day: dt.date | None, depth: int) -> Graph:
-    await store.indexer.catch_up()
+    await store.indexer.sync()
     return await neighbourhood(store.index, entity, filters, day, depth)
 
 
 async def export_user(store: Store, filters: Filters) -> str:
     if filters.user is None:
         raise ConfigError("export needs a user")
-    await store.indexer.catch_up(always=True)
+    await store.indexer.sync(always=True)
     paths = await store.catalog.paths_of(filters.user)
     return await asyncio.to_thread(lambda: export(store.workspace.readable_notes(paths), filters))
 

@@ -13,7 +13,7 @@ import click
 
 from memweave.core.request_context import variables
 from memweave.markdown.inline import without_bullet
-from memweave.search.query import Question, read_question
+from memweave.search.query import ParsedQuery, read_question
 from memweave.search.searcher import pieces
 from memweave.text.display import count, one_line, printable
 from memweave.types import (
@@ -54,7 +54,7 @@ def results(hits: Sequence[SearchResult], query: str, workspace: str) -> str:
     return "\n".join(_result(hit, question, workspace) for hit in hits)
 
 
-def _result(hit: SearchResult, query: Question, workspace: str) -> str:
+def _result(hit: SearchResult, query: ParsedQuery, workspace: str) -> str:
     path = hit.path if hit.workspace == workspace else os.path.join(hit.workspace, hit.path)
     head = [
         style(place(path, hit.start_line, hit.end_line), fg="cyan", bold=True),
@@ -81,7 +81,7 @@ def _result(hit: SearchResult, query: Question, workspace: str) -> str:
     return "\n".join(["  ".join(head), *lines]) + "\n"
 
 
-def _highlighted(text: str, query: Question, **rest: Any) -> str:
+def _highlighted(text: str, query: ParsedQuery, **rest: Any) -> str:
     looks = (rest, {"fg": "yellow", "bold": True})
     return "".join(
         style(piece, **looks[n % 2]) if piece and looks[n % 2] else piece

@@ -63,7 +63,7 @@ class _Caveat(Line):
 Sections = dict[str, list[Line]]
 
 
-class Block(NamedTuple):
+class ContextBlock(NamedTuple):
     text: str = ""
     shown: frozenset[str] = frozenset()  # the names of the lines that it holds in full
 
@@ -80,7 +80,7 @@ def fit(
     filling: Collection[str] = (),
     known: Collection[str] = (),
     caveats: Sequence[str] = (),
-) -> Block:
+) -> ContextBlock:
     """Fill the budget in the sections' order, once each that is not `filling` has had a share.
 
     Lines whose names are `known` are left out. The `caveats` come first.
@@ -100,7 +100,7 @@ def fit(
     for title in titles:
         page.add(title, sections[title], 0)
     text = "\n".join(line for title in titles for line in page.body.get(title, ()))
-    return Block(f"{_OPENING}\n{text}\n{_CLOSING}", frozenset(page.shown)) if text else Block()
+    return ContextBlock(f"{_OPENING}\n{text}\n{_CLOSING}", frozenset(page.shown)) if text else ContextBlock()
 
 
 class _Page:

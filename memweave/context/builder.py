@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from memweave.config import QueryConfig
-from memweave.context.budget import Block, Line, Sections, fit
+from memweave.context.budget import ContextBlock, Line, Sections, fit
 from memweave.core import validation
 from memweave.core.filters import Filters, is_chat, require_user
 from memweave.core.records import Selection
@@ -50,11 +50,11 @@ async def build_context(
     max_tokens: int,
     keywords: Mapping[str, Any],
     known: Collection[str] = (),
-) -> Block:
+) -> ContextBlock:
     """`keywords` are search options. With no `query`, the block briefs an agent that is starting."""
     from memweave.memories.preferences import read_preferences  # recall for a prompt needs no writer
 
-    validation.require(isinstance(query, str | None), "the query", "a text", query)
+    validation.require(isinstance(query, str | None), "the query", "a string", query)
     validation.whole_number("max_tokens", max_tokens, 1)
     options, now = (
         SearchOptions.from_keywords(keywords, store.workspace.config),
@@ -174,7 +174,7 @@ def _labels(*labels: object) -> str:
 
 async def recall(
     search: Search, prompt: str, namespace: str | None, known: Collection[str], workspace: str
-) -> Block:
+) -> ContextBlock:
     """`search` must treat its query as a prompt. `known` names the lines that the agent has seen."""
     half = _QUERY_CHARS // 2
     queries = [prompt] if len(prompt) <= _QUERY_CHARS else [prompt[:half], prompt[-half:]]

@@ -145,7 +145,7 @@ class ScopeArguments(TypedDict, total=False):
 
 
 @dataclass(frozen=True, slots=True)
-class Facet:
+class FilterAttributes:
     """The properties of a line that filters test. Most lines of a file have the same ones."""
 
     source: str
@@ -198,7 +198,7 @@ class Filters:
     def between(self, since: dt.date, until: dt.date) -> Filters:
         return replace(self, since=max(since, self.since or since), until=min(until, self.until or until))
 
-    def admits(self, facet: Facet) -> bool:
+    def admits(self, facet: FilterAttributes) -> bool:
         """Apply the filters in Python, to rows that did not come from the index."""
         namespace = facet.namespace or (self.namespace if self.common_too else None)
         narrowing = (
@@ -239,7 +239,7 @@ def omits_user(filters: Filters, shared: bool, is_required: bool | None) -> bool
     return not (filters.user or filters.all_scopes or (shared and not (is_required and filters.agent)))
 
 
-def is_chat(line: Facet | Memory | SearchResult) -> bool:
+def is_chat(line: FilterAttributes | Memory | SearchResult) -> bool:
     """Whether a line is a captured or imported turn: something once said, which nobody has reviewed."""
     return line.via in ("chat", "import") and line.type == EPISODIC
 
@@ -249,20 +249,20 @@ def is_recorded(memory: Memory) -> bool:
     return memory.via in ("chat", "import") or is_chat_file(memory.path)
 
 
-def share_a_reader(one: Facet | Memory, other: Facet | Memory) -> bool:
+def share_a_reader(one: FilterAttributes | Memory, other: FilterAttributes | Memory) -> bool:
     """Whether some caller sees both without `all_scopes`, in one namespace."""
     pairs = ((one.user, other.user), (one.agent, other.agent), (one.namespace, other.namespace))
     return all(None in pair or pair[0] == pair[1] for pair in pairs)
 
 
-def facet_of(memory: Memory, source: str) -> Facet:
+def facet_of(memory: Memory, source: str) -> FilterAttributes:
     expires = memory.expires.timestamp() if memory.expires else None
     scope = (memory.user, memory.agent, memory.namespace)
     pairs = metadata_pairs(memory.metadata) if memory.metadata else ()
     return _facet(source, memory.date, *scope, memory.type, expires, pairs, False, memory.via, memory.cite)
 
 
-_facet = functools.lru_cache(maxsize=64)(Facet)  # most lines of a file have the same one
+_facet = functools.lru_cache(maxsize=64)(FilterAttributes)  # most lines of a file have the same one
 
 
 def make_filters(

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from memweave.core import validation
-from memweave.core.filters import Facet
+from memweave.core.filters import FilterAttributes
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task, Via
 
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
 # A "mention" is a link that is no relation, and a "name" is a title or an alias from a note's front matter.
 # "scoped" stands for a person's own note that its front matter makes private.
-Kind = Literal[
+RecordKind = Literal[
     "memory", "prose", "preference", "relation", "entity", "summary", "verdict", "mention", "name", "scoped"
 ]
-EDITABLE: tuple[Kind, ...] = ("memory", "prose", "relation", "verdict")
+EDITABLE: tuple[RecordKind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 PROPOSED = ("revise", "forget", "supersede")  # the `op` of a pending change that a caller asked for
@@ -53,7 +53,7 @@ class Chunk:
     passage: str  # what the embedding model reads
     terms: str  # the keywords of `text`, separated by spaces
     context: str  # the keywords of the headings, parent items and file name; a speaker comes first
-    facet: Facet
+    facet: FilterAttributes
     memory: str | None  # the id of the memory that this chunk belongs to
     importance: float
     at: float | None  # seconds since 1970
@@ -63,9 +63,9 @@ class Chunk:
 class Record:
     """A memory as the index stores it for listing and look-up, including those that search leaves out."""
 
-    kind: Kind
+    kind: RecordKind
     memory: Memory
-    facet: Facet
+    facet: FilterAttributes
     fact: str  # a hash that is equal for repeats; see `fact_key`
     # An entity has one record for each of its names: from the entity, by its kind, to the name.
     link: Relation | None = None
@@ -100,7 +100,9 @@ class FileUpdate:
     file: FileRecord
     chunks: list[Chunk]
     records: list[Record]
-    holders: tuple[Facet, ...] = ()  # scopes that have text in the file, but no chunk and no record
+    holders: tuple[
+        FilterAttributes, ...
+    ] = ()  # scopes that have text in the file, but no chunk and no record
     span: Span | None = None  # None if these are the rows of the whole file
 
 
@@ -108,12 +110,12 @@ class FileRows(NamedTuple):
     """A `FileUpdate` as `index.rows.encoded` gives it, which is cheap to pass between processes."""
 
     file: FileRecord
-    facets: list[Facet]
+    facets: list[FilterAttributes]
     chunks: list[tuple[Any, ...]]  # a fingerprint, two lines, a place in `facets`, and the other columns
     records: list[tuple[Any, ...]]
     span: Span | None
 
-    def vacated(self) -> set[Facet]:
+    def vacated(self) -> set[FilterAttributes]:
         """The facets that the span no longer has, and that the rest of the file may or may not have."""
         old: list[Chunk | Record] = [*self.span.chunks, *self.span.records] if self.span else []
         return {row.facet for row in old}.difference(self.facets)
@@ -125,7 +127,7 @@ class Candidate:
 
     id: int | str  # a text if a user's plug-in made the row
     path: str
-    facet: Facet
+    facet: FilterAttributes
     position: int  # its place among the file's chunks
     start_line: int
     end_line: int
@@ -168,7 +170,7 @@ def _speaker_in(context: str) -> str:
 class Selection:
     """Which records to read, within a view's filters."""
 
-    kinds: tuple[Kind, ...] = ("memory",)
+    kinds: tuple[RecordKind, ...] = ("memory",)
     statuses: tuple[Status, ...] = ("active",)
     ids: tuple[str, ...] | None = None
     facts: tuple[str, ...] | None = None
@@ -222,7 +224,7 @@ class QueryVector:
     vector: bytes  # float32, of unit length
     english_only: bool = False
     readable: float = 1.0  # the share of the query that the model can read
-    emptiness: bytes | None = None  # of the multilingual model: the vector of sentences that say nothing
+    centroid: bytes | None = None  # of the multilingual model: the vector of sentences that say nothing
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,5 +292,5 @@ def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int 
     validation.require(tasks in (None, "open", "done"), "tasks", "open or done", tasks)
     if limit is not None:
         validation.whole_number("limit", limit, 1, 2**31)
-    kinds: tuple[Kind, ...] = ("memory", "verdict") if status == "pending" else ("memory",)
+    kinds: tuple[RecordKind, ...] = ("memory", "verdict") if status == "pending" else ("memory",)
     return Selection(kinds, (status,), task=tasks, pinned=bool(pinned), limit=limit)

@@ -54,7 +54,7 @@ def boolean(name: str, value: Any) -> None:
 
 
 def nonempty_text(name: str, value: Any) -> None:
-    require(isinstance(value, str) and bool(value.strip()), name, "a text that is not empty", value)
+    require(isinstance(value, str) and bool(value.strip()), name, "a string that is not empty", value)
 
 
 def as_day(name: str, value: Any) -> dt.date | None:
@@ -88,7 +88,7 @@ def as_json(name: str, value: Any) -> Any:
         text = json.dumps(value, allow_nan=False, ensure_ascii=False)
     except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(
-            f"{name} must be made of texts, numbers, booleans, lists and tables: {error}"
+            f"{name} must be made of strings, numbers, booleans, lists and dicts: {error}"
         ) from None
     if len(text) > MAX_METADATA_CHARS:
         raise ConfigError(f"{name} has {len(text):,} characters; the limit is {MAX_METADATA_CHARS:,}")
@@ -99,7 +99,7 @@ def as_metadata(value: Any) -> dict[str, Any]:
     if value is None:
         return {}
     keyed = isinstance(value, Mapping) and all(isinstance(key, str) and key for key in value)
-    require(keyed, "metadata", "a table whose keys are texts", value)
+    require(keyed, "metadata", "a dict whose keys are strings", value)
     return dict(as_json("metadata", dict(value)))
 
 

@@ -31,7 +31,7 @@ _PROBES = (
     "Interest accrues monthly on unpaid balances.",
     "A violin has four strings tuned in fifths.",
 )
-_EMPTY = (  # see `meanings` in search/ranking/similarity.py
+_EMPTY = (  # see `calibrated_cosines` in search/ranking/similarity.py
     *("What is that?", "So what?", "That is how it is.", "There is this and that."),
     *("Cái đó là gì?", "Vậy thì sao?", "Đó là như vậy.", "Có những cái này và cái kia."),
     *("那是什么？", "然后呢？", "就是这样。", "有这个也有那个。"),
@@ -113,7 +113,7 @@ class Embedder:
     def is_multilingual_minilm(self) -> bool:
         return self.name.startswith(MULTILINGUAL_MODEL)
 
-    async def emptiness(self) -> bytes | None:
+    async def centroid(self) -> bytes | None:
         if self._emptiness is None and self.is_multilingual_minilm:
             self._emptiness = base.mean(await self._embed(list(_EMPTY), query=False))
         return self._emptiness

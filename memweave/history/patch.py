@@ -13,7 +13,7 @@ from memweave.exceptions import OutdatedError, StorageError
 from memweave.history.diff import Pair, meaning, pairs
 from memweave.markdown.note import FRONT_MATTER, Note, Part, headings_above, structure_of
 from memweave.workspace.splice import Lines
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 from memweave.workspace.workspace import Workspace
 
 
@@ -121,7 +121,7 @@ def _refusal(target: Note, source: Note, changes: Sequence[Pair]) -> StorageErro
 
 
 def undo(
-    workspace: Workspace, edit: Edit, changes: Sequence[Pair], earlier: Mapping[str, Note], advice: str
+    workspace: Workspace, edit: ChangeSet, changes: Sequence[Pair], earlier: Mapping[str, Note], advice: str
 ) -> None:
     """`earlier` has the notes that the changes started from. `advice` is for one that has changed again."""
     swaps = [swap for change in changes if (swap := _swap(edit, change, advice))]
@@ -130,7 +130,7 @@ def undo(
         draft.whole = (carry(workspace, draft.data, earlier.get(path) or workspace.note(path, b""), swaps),)
 
 
-def _swap(edit: Edit, change: Pair, advice: str) -> Pair | None:
+def _swap(edit: ChangeSet, change: Pair, advice: str) -> Pair | None:
     """The part that stands in the file now and the one to put there, or None if that is done already."""
     before, after = change
     latest = after or before
@@ -145,7 +145,7 @@ def _swap(edit: Edit, change: Pair, advice: str) -> Pair | None:
     raise OutdatedError(f"{after.memory.id} in {after.memory.path} has changed since; {advice}")
 
 
-def _find(edit: Edit, like: Part) -> list[Part]:
+def _find(edit: ChangeSet, like: Part) -> list[Part]:
     note = edit.draft(like.memory.path).note
     parts = structure_of(note) if like.block.kind == "heading" else note.parts
     return [part for part in parts if part.memory.id == like.memory.id and not part.outdated]

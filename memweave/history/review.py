@@ -23,7 +23,7 @@ from memweave.memories.catalog import not_found
 from memweave.memories.store import Store
 from memweave.types import Change, Commit, Fault, Memory, Session
 from memweave.workspace.atomic import Save
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -99,7 +99,7 @@ async def check_files(store: Store, staged: bool) -> list[Fault]:
 
 async def commits_of(store: Store, memory_id: str, filters: Filters) -> list[Commit]:
     validation.nonempty_text("the id", memory_id)
-    await store.indexer.catch_up()
+    await store.indexer.sync()
     try:
         now = await store.catalog.copies(memory_id, Filters(all_scopes=True))
     except MemoryNotFoundError:
@@ -141,7 +141,7 @@ async def restore(store: Store, memory_id: str, rev: str | None = None) -> Memor
     if rev is not None:
         validation.nonempty_text("the commit", rev)
 
-    def change(edit: Edit) -> Memory:
+    def change(edit: ChangeSet) -> Memory:
         before, after = _open(store, lambda history: history.since(rev))
         own = [pair for pair in pairs(before, after) if memory_id in names_of(pair)]
         if not (earlier := next((old for old, _ in own if old), None)):
@@ -158,7 +158,7 @@ async def restore(store: Store, memory_id: str, rev: str | None = None) -> Memor
 async def undo_saves(store: Store, saves: Sequence[tuple[str, Save]]) -> None:
     """Undo writes of this process, given with their files' paths, the earliest first."""
 
-    def change(edit: Edit) -> None:
+    def change(edit: ChangeSet) -> None:
         old, new = (
             {path: save.old for path, save in reversed(saves)},
             {path: save.new for path, save in saves},
@@ -177,7 +177,7 @@ async def undo_saves(store: Store, saves: Sequence[tuple[str, Save]]) -> None:
 
 
 async def file_hashes(store: Store) -> dict[str, str]:
-    await store.indexer.catch_up(always=True)
+    await store.indexer.sync(always=True)
     return {file.path: file.hash for file in await store.index.files()}
 
 
@@ -203,12 +203,12 @@ def _open(store: Store, work: Callable[[History], T], stop: threading.Event | No
     return work(History(store.workspace, repositories(store.workspace, stop or threading.Event())))
 
 
-def _changes(edit: Edit) -> list[Change]:
+def _changes(edit: ChangeSet) -> list[Change]:
     before, after = [edit.draft(path).note for path in edit.saves], map(edit.note_after, edit.saves)
     return list(map(describe, pairs(before, after)))
 
 
-def _undo(edit: Edit, history: History, git: Repository, rev: str) -> None:
+def _undo(edit: ChangeSet, history: History, git: Repository, rev: str) -> None:
     """Undo one memory at a time, because `git revert` conflicts with any line that was appended since."""
     if git.lacks_parent(rev):
         raise GitError(f"this clone lacks the commit before {rev[:8]}; run `git fetch --unshallow` first")

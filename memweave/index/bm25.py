@@ -11,14 +11,14 @@ K1, B = 1.2, 0.75
 CONTEXT_WEIGHT = 0.5  # a word in a heading counts for less than one in the line
 
 
-def rarity(term: str, statistics: TermStatistics) -> float:
+def idf(term: str, statistics: TermStatistics) -> float:
     holding = statistics.frequency.get(term, 0)
     return max(math.log((statistics.chunks - holding + 0.5) / (holding + 0.5)), 1e-6)
 
 
 def best_by_bm25(chunks: Iterable[tuple[int, str, str]], statistics: TermStatistics, limit: int) -> list[int]:
     """Each chunk is its id, terms and context. `statistics` has the query's terms. Ties keep their order."""
-    weights = {term: rarity(term, statistics) for term in statistics.frequency}
+    weights = {term: idf(term, statistics) for term in statistics.frequency}
     scores = {}
     for chunk, terms, context in chunks:
         own, around = terms.split(), context.split()

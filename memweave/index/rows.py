@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from memweave.core.filters import Facet, Filters, is_recorded, meets_all
+from memweave.core.filters import FilterAttributes, Filters, is_recorded, meets_all
 from memweave.core.records import Candidate, Chunk, FileRecord, FileRows, FileUpdate, Record, Span
 from memweave.markdown.wikilinks import name_key
 from memweave.text.display import storable
@@ -37,7 +37,7 @@ class FacetRow(NamedTuple):
     metadata: str
 
 
-class Place(NamedTuple):
+class RowPosition(NamedTuple):
     position: int
     start_line: int
     end_line: int
@@ -73,7 +73,7 @@ class RecordRow(NamedTuple):
 
 
 FILE_COLUMNS, FACET_COLUMNS, PLACE_COLUMNS, CHUNK_COLUMNS, RECORD_COLUMNS = (
-    ", ".join(row._fields) for row in (FileRecord, FacetRow, Place, ChunkRow, RecordRow)
+    ", ".join(row._fields) for row in (FileRecord, FacetRow, RowPosition, ChunkRow, RecordRow)
 )
 # What `read_candidate` takes, in `Candidate`'s order, with the chunk as c and its file as f.
 CANDIDATE_COLUMNS = ", ".join(
@@ -97,7 +97,7 @@ vector_in = operator.itemgetter(-_FACET_WIDTH - 1)  # a row for `read_candidate`
 _STORED = [
     item
     for item in dataclasses.fields(Memory)
-    if item.compare and item.name not in ("id", "path", *Place._fields)
+    if item.compare and item.name not in ("id", "path", *RowPosition._fields)
 ]
 STORED_DEFAULTS: dict[str, Any] = {
     item.name: {} if item.name == "metadata" else item.default for item in _STORED
@@ -135,13 +135,15 @@ def plan(stored: Iterable[Row], present: Iterable[Row]) -> Plan:
     return result
 
 
-def placed(update: FileRows, rows: Iterable[Row], ids: Mapping[Facet, int], first: int = 0) -> list[Row]:
+def placed(
+    update: FileRows, rows: Iterable[Row], ids: Mapping[FilterAttributes, int], first: int = 0
+) -> list[Row]:
     """Each row as a fingerprint, the columns of its place and its own, given the ids of the facets."""
     facets = [ids[facet] for facet in update.facets]
     return [(row[0], n, row[1], row[2], facets[row[3]], *row[4:]) for n, row in enumerate(rows, first)]
 
 
-def chunks_by_facet(update: FileRows) -> Counter[Facet]:
+def chunks_by_facet(update: FileRows) -> Counter[FilterAttributes]:
     return Counter(update.facets[row[3]] for row in update.chunks)
 
 
@@ -201,7 +203,7 @@ def file_row(file: FileRecord) -> Row:
     )
 
 
-def facet_row(facet: Facet) -> FacetRow:
+def facet_row(facet: FilterAttributes) -> FacetRow:
     scope = (facet.user, facet.agent, facet.namespace, facet.type)
     return FacetRow(
         facet.source,
@@ -223,11 +225,11 @@ def read_file(row: Row) -> FileRecord:
 
 
 @functools.lru_cache(maxsize=1024)  # most chunks of a file share one
-def read_facet(row: Row) -> Facet:
+def read_facet(row: Row) -> FilterAttributes:
     x = FacetRow._make(row)
     pairs = tuple(sorted(json.loads(x.metadata).items()))
     scope, cite = (x.user_name, x.agent, x.namespace, x.type), tuple(json.loads(x.cite or "[]"))
-    return Facet(x.source, _day(x.date), *scope, x.expires, pairs, bool(x.replaced), x.via, cite)
+    return FilterAttributes(x.source, _day(x.date), *scope, x.expires, pairs, bool(x.replaced), x.via, cite)
 
 
 def read_candidate(row: Row, unpack: Callable[[Any], bytes]) -> Candidate:

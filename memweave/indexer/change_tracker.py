@@ -167,7 +167,7 @@ def _is_on_network(folder: Path) -> bool:
     return kind.startswith(_NETWORK_FILE_SYSTEMS)
 
 
-class Freshness:
+class ChangeTracker:
     """A large workspace that is called again and again starts to follow events by itself."""
 
     def __init__(self, workspace: Workspace, index: Index, files: FileIndexer) -> None:

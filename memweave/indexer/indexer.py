@@ -26,9 +26,9 @@ from memweave.exceptions import (
     StorageError,
 )
 from memweave.index.factory import with_recovery
-from memweave.indexer.change_tracker import Freshness
+from memweave.indexer.change_tracker import ChangeTracker
 from memweave.indexer.files import FileCounts, FileIndexer
-from memweave.indexer.vectors import Chooser, VectorCounts, VectorIndexer
+from memweave.indexer.vectors import ModelSelector, VectorCounts, VectorIndexer
 from memweave.markdown.version import ChunkSize
 from memweave.text.display import count
 from memweave.types import IndexResult
@@ -64,9 +64,9 @@ class Indexer:
         self.files = FileIndexer(
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
-        self.models = Chooser(index, config, embedder, multilingual) if embedder else None
+        self.models = ModelSelector(index, config, embedder, multilingual) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
-        self.freshness = Freshness(workspace, index, self.files)
+        self.tracker = ChangeTracker(workspace, index, self.files)
         self.is_watched = False  # a watcher then works off any backlog
 
     @property
@@ -79,9 +79,7 @@ class Indexer:
 
     async def index(self, *, force: bool = False, quiet: bool = False) -> IndexResult:
         started = time.monotonic()
-        refresh = (
-            self.freshness.refresh(scan=True) if quiet else self.files.refresh(force=force, announce=True)
-        )
+        refresh = self.tracker.refresh(scan=True) if quiet else self.files.refresh(force=force, announce=True)
         return await self._with_vectors(await refresh, started, quiet)
 
     async def rebuild(self, *, take_over: bool = False, attempts: int = _REBUILD_ATTEMPTS) -> IndexResult:
@@ -105,7 +103,7 @@ class Indexer:
         await self.models.follow()
         return await self.models.current.pending()
 
-    async def catch_up(self, *, always: bool = False) -> bool:
+    async def sync(self, *, always: bool = False) -> bool:
         """Index changed files.
 
         Returns False if `sync.on_search` is off, or this process may only read the index.
@@ -113,7 +111,7 @@ class Indexer:
         if not (always or self._config.sync.on_search):
             return False
         try:
-            await self.freshness.refresh()
+            await self.tracker.refresh()
         except ReadOnlyError as error:
             if always:
                 raise
@@ -157,16 +155,16 @@ class Indexer:
         `foreign` says that the query is not in English.
         """
         if not vectors or (models := self.models) is None:
-            await self.catch_up()
+            await self.sync()
             return None
         if models.may_move and (not await models.follow() or foreign):  # which model to load is still open
-            current = await self.catch_up()
+            current = await self.sync()
             await models.reconsider(self._most_embedded)
             if foreign and (borrowed := await _unless_down(models.borrow(self._most_embedded))):
                 return borrowed
             space = await _unless_down(models.space())
         else:
-            current, space = await both(self.catch_up(), _unless_down(models.space()))
+            current, space = await both(self.sync(), _unless_down(models.space()))
             if models.may_move and await models.reconsider(self._most_embedded):
                 space = await _unless_down(models.space())
         if space and current:
@@ -287,7 +285,7 @@ class Erasure:
         """Erase temporary files and the index's remains. Returns the places that could not be reached."""
 
         async def erase() -> list[str]:
-            await self._indexer.freshness.refresh()
+            await self._indexer.tracker.refresh()
             listed = await asyncio.to_thread(contents, self._marker) or b""
             return await self._index.erase_traces(listed.decode(errors="replace").split(), compact=compact)
 

@@ -81,8 +81,8 @@ class VectorIndexer:
         readable = await asyncio.to_thread(self.embedder.readable_share, text)
         if readable is not None:
             return QueryVector(space, vector, True, readable)
-        emptiness = await self.embedder.emptiness()
-        return QueryVector(space, vector, False, accented_share(text) if emptiness else 1.0, emptiness)
+        centroid = await self.embedder.centroid()
+        return QueryVector(space, vector, False, accented_share(text) if centroid else 1.0, centroid)
 
     async def pending(self) -> int:
         """Count the chunks that lack a vector, without loading the model."""
@@ -181,7 +181,7 @@ async def foreign_share(index: Index) -> float:
     return share if share > 0.5 or (share >= _SHARE and foreign >= _LEAST_LINES) else 0.0
 
 
-class Chooser:
+class ModelSelector:
     def __init__(self, index: Index, config: MemoryConfig, first: Embedder, second: Embedder | None) -> None:
         """`second` is the multilingual model, if the settings allow a move to it."""
         self._index, self._config = index, config
@@ -199,7 +199,7 @@ class Chooser:
     def maker_of(self, space: VectorSpace) -> VectorIndexer:
         return self._second if self._second and space.name == self._second.embedder.name else self._first
 
-    def keep_choice_of(self, other: Chooser) -> None:
+    def keep_choice_of(self, other: ModelSelector) -> None:
         self.current = self._second if self._second and not other.may_move else self._first
 
     async def follow(self) -> list[VectorSpace]:

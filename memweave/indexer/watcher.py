@@ -40,7 +40,7 @@ class Watcher:
         async with self._starting:
             if not self.active:
                 loop = asyncio.get_running_loop()
-                events = await self._indexer.freshness.follow(
+                events = await self._indexer.tracker.follow(
                     lambda: loop.call_soon_threadsafe(self._woken.set)
                 )
                 if events.fault:
@@ -54,7 +54,7 @@ class Watcher:
         if task:
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
-            await self._indexer.freshness.stop_following()
+            await self._indexer.tracker.stop_following()
 
     async def _follow(self, events: Events) -> None:
         while True:

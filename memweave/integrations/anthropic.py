@@ -22,17 +22,17 @@ from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.workspace.discovery import HIDDEN, NEVER_NOTES
 from memweave.workspace.splice import Lines
-from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.transaction import ChangeSet, FileEdit
 
 _MOST_CHARS = 1_000_000
 _MOST_PARTS, _LONGEST_PART = 10, 200
 _NOT_IN_A_NAME = frozenset('\\:*?"<>|%')
 
 
-class Shelf:
+class FileStore:
     """Names are relative, and "" is the folder itself. Front matter that makes a file private is hidden."""
 
-    def __init__(self, edit: Edit, user: str | None) -> None:
+    def __init__(self, edit: ChangeSet, user: str | None) -> None:
         self._edit, self._user = edit, user
         self._folder = edit.privacy.settled(paths.tool_folder(user), (user, None))
 
@@ -79,7 +79,7 @@ class Shelf:
     def delete(self, name: str) -> None:
         self._draft(name).whole = (None,)
 
-    def _draft(self, name: str) -> Draft:
+    def _draft(self, name: str) -> FileEdit:
         self._located(path := self._path(name))
         draft = self._edit.draft(path)
         if draft.data:
@@ -165,8 +165,8 @@ class AsyncMemoryTool(BetaAsyncAbstractMemoryTool):
         async def work(store: Store) -> str:
             user = require_user(store.config.require_user, self._caller).user
 
-            def change(edit: Edit) -> str:
-                return _COMMANDS[name](Shelf(edit, user), command)
+            def change(edit: ChangeSet) -> str:
+                return _COMMANDS[name](FileStore(edit, user), command)
 
             if name == "view":
                 return (await store.preview(change)).value
@@ -207,7 +207,7 @@ class MemoryTool(BetaAbstractMemoryTool):
     view = create = str_replace = insert = delete = rename = execute
 
 
-def _view(shelf: Shelf, command: Any) -> str:
+def _view(shelf: FileStore, command: Any) -> str:
     name = _name(command)
     if not shelf.exists(name):
         return _listing(shelf, name)
@@ -222,7 +222,7 @@ def _view(shelf: Shelf, command: Any) -> str:
     return "\n".join([f"{_ROOT}/{name}, with line numbers:", *(f"{n:>6}\t{line}" for n, line in shown)])
 
 
-def _listing(shelf: Shelf, folder: str) -> str:
+def _listing(shelf: FileStore, folder: str) -> str:
     sizes: dict[str, int] = {}
     depth = _LISTED_LEVELS + len(folder.split("/")) * bool(folder)
     for name, size in (_files(shelf, folder) if folder else shelf.names("")).items():
@@ -233,12 +233,12 @@ def _listing(shelf: Shelf, folder: str) -> str:
     return "\n".join([head, *(f"{size}\t{_ROOT}/{name}" for name, size in sizes.items())])
 
 
-def _create(shelf: Shelf, command: Any) -> str:
+def _create(shelf: FileStore, command: Any) -> str:
     shelf.write(name := _name(command), _text(command, "file_text"))
     return f"Saved {_ROOT}/{name}."
 
 
-def _replace(shelf: Shelf, command: Any) -> str:
+def _replace(shelf: FileStore, command: Any) -> str:
     text, old = shelf.read(name := _name(command)), _text(command, "old_str")
     if not old or (found := text.count(old)) != 1:
         raise ConfigError(f"old_str must stand in the file exactly once, not {found if old else 0} times")
@@ -246,7 +246,7 @@ def _replace(shelf: Shelf, command: Any) -> str:
     return f"Edited {_ROOT}/{name}."
 
 
-def _insert(shelf: Shelf, command: Any) -> str:
+def _insert(shelf: FileStore, command: Any) -> str:
     lines, at = split_lines(shelf.read(name := _name(command))), getattr(command, "insert_line", None)
     validation.whole_number("insert_line", at, 0, len(lines))
     lines[at:at] = split_lines(_text(command, "insert_text")) or [""]
@@ -254,13 +254,13 @@ def _insert(shelf: Shelf, command: Any) -> str:
     return f"Edited {_ROOT}/{name}."
 
 
-def _delete(shelf: Shelf, command: Any) -> str:
+def _delete(shelf: FileStore, command: Any) -> str:
     for name in _files(shelf, top := _name(command)):
         shelf.delete(name)
     return f"Deleted {_ROOT}/{top}."
 
 
-def _rename(shelf: Shelf, command: Any) -> str:
+def _rename(shelf: FileStore, command: Any) -> str:
     old, new = _name(command, "old_path"), _name(command, "new_path")
     if not new or shelf.names(new) or shelf.exists(new) or f"{new}/".startswith(f"{old}/"):
         raise ConfigError("new_path exists already, or is inside old_path")
@@ -269,7 +269,7 @@ def _rename(shelf: Shelf, command: Any) -> str:
     return f"Renamed {_ROOT}/{old} to {_ROOT}/{new}."
 
 
-def _files(shelf: Shelf, name: str) -> dict[str, int]:
+def _files(shelf: FileStore, name: str) -> dict[str, int]:
     if not name:
         raise ConfigError(f"{_ROOT} itself must stay")
     if found := {name: 0} if shelf.exists(name) else shelf.names(name):
@@ -285,7 +285,7 @@ def _name(command: Any, field: str = "path") -> str:
 
 def _text(command: Any, field: str, default: str | None = None) -> str:
     value = default if (given := getattr(command, field, None)) is None else given
-    validation.require(isinstance(value, str), field, "a text", value)
+    validation.require(isinstance(value, str), field, "a string", value)
     return str(value).replace("\r\n", "\n")
 
 

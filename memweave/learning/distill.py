@@ -12,23 +12,23 @@ from memweave.core.filters import Filters
 from memweave.core.records import Selection
 from memweave.core.validation import MAX_RESULTS
 from memweave.exceptions import BadReplyError, PurgedError, SecretError
-from memweave.learning.exchanges import Turn
 from memweave.learning.extract import extract
-from memweave.llm.chat import Asker
+from memweave.llm.chat import LlmClient
 from memweave.markdown.mark import is_set, with_values
 from memweave.memories.chats import session_name
 from memweave.memories.remember import remember_many
 from memweave.memories.store import Store
 from memweave.text.splitter import estimate_tokens
+from memweave.transcripts.base import Message
 from memweave.types import DistillResult, Memory
 from memweave.workspace.tombstones import PurgeWatch
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 _REQUEST_TOKENS = 6000  # most conversations then take one request
 
 
 async def distill(
-    store: Store, asker: Asker, filters: Filters, names: Collection[str] | None, limit: int
+    store: Store, asker: LlmClient, filters: Filters, names: Collection[str] | None, limit: int
 ) -> DistillResult:
     validation.whole_number("limit", limit, 1, MAX_RESULTS)
     listed = names is None or (
@@ -36,7 +36,7 @@ async def distill(
     )
     validation.require(listed, "conversations", "a list of ids", names)
     purges = await asyncio.to_thread(PurgeWatch, store.workspace)
-    await store.indexer.catch_up(always=True)
+    await store.indexer.sync(always=True)
     wanted = None if names is None else set(map(session_name, names))
     chats: dict[object, list[Memory]] = {}  # the newest first
     for record in await store.catalog.records(replace(filters, via="chat", type=None), Selection()):
@@ -72,11 +72,11 @@ def _unread(store: Store, turns: Sequence[Memory]) -> list[Memory]:
     return [turn for turn in ordered if (turn.path, turn.start_line) > max(read, default=("", 0))]
 
 
-async def _facts(store: Store, asker: Asker, lines: Sequence[Memory], purges: PurgeWatch) -> list[Memory]:
-    turns: list[Turn] = []
+async def _facts(store: Store, asker: LlmClient, lines: Sequence[Memory], purges: PurgeWatch) -> list[Memory]:
+    turns: list[Message] = []
     for line in lines:
         speaker, _, text = line.text.partition(": ")
-        turns.append(Turn(len(turns), speaker.lower(), speaker, text, line.at))
+        turns.append(Message("", speaker.lower(), text, line.at, len(turns), speaker=speaker))
     first, today = lines[0], store.config.now().date()
     scope = {
         "user": first.user,
@@ -99,7 +99,7 @@ async def _facts(store: Store, asker: Asker, lines: Sequence[Memory], purges: Pu
 
 
 async def _note_read(store: Store, last: Memory) -> None:
-    def change(edit: Edit) -> None:
+    def change(edit: ChangeSet) -> None:
         draft = edit.draft(last.path)
         for part in draft.find(last.id):
             draft.replace(part, replace(part.entry, fields=with_values(part.entry.fields, distilled=True)))

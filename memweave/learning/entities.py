@@ -23,7 +23,7 @@ from memweave.memories.graph import as_entities, settle
 from memweave.search.retrieval import links
 from memweave.text.fingerprint import fact_key
 from memweave.types import Entity, Memory, Relation
-from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.transaction import ChangeSet, FileEdit
 
 
 class Names:
@@ -109,7 +109,7 @@ class Statement:
         return cls(triple, files, triple.date or day, short_id(os.urandom(8)))
 
 
-def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> list[Relation]:
+def state(edit: ChangeSet, statement: Statement, fact: Memory, *, pending: bool) -> list[Relation]:
     """Write a relation, and end those that it conflicts with. Returns the relations added or ended."""
     triple, owner, day = statement.triple, (fact.user, fact.agent), statement.day
     draft = _entity_draft(edit, statement.files[0], triple.source, owner)
@@ -137,7 +137,7 @@ def state(edit: Edit, statement: Statement, fact: Memory, *, pending: bool) -> l
     return [*changed, link]
 
 
-def _entity_draft(edit: Edit, path: str, entity: Entity, owner: Owner) -> Draft:
+def _entity_draft(edit: ChangeSet, path: str, entity: Entity, owner: Owner) -> FileEdit:
     """Open an entity's file and update its front matter, unless a person has added keys of their own."""
     draft = edit.findable(edit.privacy.place(path, owner))
     old = draft.note.front

@@ -17,7 +17,7 @@ from memweave.text.display import storable
 from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.text.splitter import split_to_fit
-from memweave.transcripts.base import ASSISTANT, Log, dig, read_time, text_of
+from memweave.transcripts.base import ASSISTANT, Log, Message, dig, read_time, text_of
 from memweave.transcripts.exports import role_of, time_of, unwrapped
 from memweave.transcripts.formats import read_log
 from memweave.transcripts.sanitize import PrivateWords, own_words
@@ -25,20 +25,11 @@ from memweave.transcripts.sanitize import PrivateWords, own_words
 _TURN_TOKENS = 3000  # a longer message is read in pieces
 
 
-@dataclass(frozen=True, slots=True)
-class Turn:
-    number: int  # its message's place in the list given
-    role: str
-    speaker: str
-    text: str
-    at: dt.datetime | None
-
-
 @dataclass(frozen=True)
 class Exchange:
     """A message and its reply, or a message on its own."""
 
-    turns: tuple[Turn, ...]
+    turns: tuple[Message, ...]
     content: str
     occurrence: int  # how often the conversation has had this content, from 1
 
@@ -67,7 +58,7 @@ def read_transcript(text: str, name: str) -> list[Any]:
 
 def read_turns(
     messages: Any, zone: dt.tzinfo | None, secrets: SecretFilter, private: PrivateWords | None = None
-) -> list[Turn]:
+) -> list[Message]:
     """Extract what was said, without system prompts, tool calls and results, thinking, images or secrets."""
     if not isinstance(messages, Sequence | Mapping) or isinstance(messages, str | bytes):
         raise ConfigError("messages must be a list of objects with a role and content")
@@ -79,17 +70,17 @@ def read_turns(
     whole = (
         _plain(given, zone, private or PrivateWords())
         if plain
-        else (Turn(s.number, s.role, s.role.title(), s.text, s.at) for s in said)
+        else (s._replace(speaker=s.role.title()) for s in said)
     )
     turns = []
     for turn in whole:
         text = secrets.clean(turn.text)
         pieces = (text[start:end].strip() for start, end in split_to_fit(text, _TURN_TOKENS))
-        turns += [replace(turn, text=piece) for piece in pieces if piece]
+        turns += [turn._replace(text=piece) for piece in pieces if piece]
     return turns
 
 
-def _plain(given: Sequence[Any], zone: dt.tzinfo | None, private: PrivateWords) -> Iterator[Turn]:
+def _plain(given: Sequence[Any], zone: dt.tzinfo | None, private: PrivateWords) -> Iterator[Message]:
     """A program's own messages are checked strictly, unlike the records of a log."""
     at = None
     for number, record in enumerate(given):
@@ -108,13 +99,12 @@ def _plain(given: Sequence[Any], zone: dt.tzinfo | None, private: PrivateWords) 
                 f"the time of message {number} must be like 2026-04-10T09:30, not {wrong!r}"
             ) from None
         speaker = " ".join(storable(dig(message, str, "name")).split())[:60] or role.title()
-        yield Turn(
-            number, role, speaker, own_words(text_of(content), private, is_answer=role == ASSISTANT), at
-        )
+        text = own_words(text_of(content), private, is_answer=role == ASSISTANT)
+        yield Message("", role, text, at, number, speaker=speaker)
 
 
-def exchanges(turns: Sequence[Turn], salt: str, size: int = 2) -> Iterator[Exchange]:
-    groups: list[list[Turn]] = []
+def exchanges(turns: Sequence[Message], salt: str, size: int = 2) -> Iterator[Exchange]:
+    groups: list[list[Message]] = []
     for turn in turns:
         last = groups[-1] if groups else None
         if last is None or len(last) == size or (last[0].role, turn.role) == ("assistant", "user"):

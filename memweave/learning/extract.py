@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from memweave.exceptions import BadReplyError
-from memweave.learning.exchanges import Turn
-from memweave.llm.chat import Asker
+from memweave.llm.chat import LlmClient
 from memweave.markdown.wikilinks import linkable, name_key, predicate, read_day, write_relation
+from memweave.transcripts.base import Message
 from memweave.types import Entity, Relation
 
 RECENT_MESSAGES = 10
@@ -81,14 +81,14 @@ class Triple:
 @dataclass(frozen=True, slots=True)
 class Fact:
     text: str
-    turn: Turn
+    turn: Message
     triples: tuple[Triple, ...]
 
 
 async def extract(
-    asker: Asker,
-    turns: Sequence[Turn],
-    earlier: Sequence[Turn],
+    asker: LlmClient,
+    turns: Sequence[Message],
+    earlier: Sequence[Message],
     summary: str,
     known: Sequence[Relation],
     user: str | None,
@@ -119,7 +119,7 @@ async def extract(
     ]
 
 
-def _fact(item: Any, turns: Sequence[Turn]) -> Fact | None:
+def _fact(item: Any, turns: Sequence[Message]) -> Fact | None:
     if (
         not isinstance(item, dict)
         or not isinstance(item.get("text"), str)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from memweave.core.filters import Filters
 from memweave.core.records import ANY_STATUS
 from memweave.exceptions import BadReplyError, ConfigError, MemoryNotFoundError, OutdatedError, ScopeError
-from memweave.llm.chat import Asker
+from memweave.llm.chat import LlmClient
 from memweave.memories.conflicts import find_conflicts, resolve_as_seen
 from memweave.memories.store import Store
 from memweave.types import Conflict, Resolution, TidyResult
@@ -36,7 +36,7 @@ _TOOL = {
 
 
 async def tidy(
-    asker: Asker,
+    asker: LlmClient,
     store: Store,
     filters: Filters,
     limit: int,
@@ -65,7 +65,7 @@ async def tidy(
     return TidyResult(tuple(resolutions), apply and not dry_run, dry_run, tuple(failures), asker.tokens_used)
 
 
-async def _ask(asker: Asker, conflict: Conflict) -> tuple[bool, str | None]:
+async def _ask(asker: LlmClient, conflict: Conflict) -> tuple[bool, str | None]:
     pair = {"old": conflict.old, "new": conflict.new}
     material = {
         name: {"text": memory.text[:_SHOWN_CHARS], "date": memory.date} for name, memory in pair.items()

@@ -24,7 +24,7 @@ from memweave.learning.exchanges import Exchange, exchanges, read_turns, said_ag
 from memweave.learning.judge_conflicts import tidy
 from memweave.learning.plan import Planner, Step, take
 from memweave.learning.summary import Conversation
-from memweave.llm.chat import Asker, ChatModel
+from memweave.llm.chat import ChatModel, LlmClient
 from memweave.memories.request import announce
 from memweave.memories.store import Store
 from memweave.text.display import count
@@ -33,7 +33,7 @@ from memweave.text.redaction import SecretFilter
 from memweave.transcripts.sanitize import PrivateWords
 from memweave.types import DistillResult, Failure, LearnResult, Operation, Relation, TidyResult
 from memweave.workspace.tombstones import PurgeWatch
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 log = logging.getLogger(__name__)
 
@@ -93,14 +93,14 @@ class Learner:
     async def tidy(self, filters: Filters, limit: int, *, apply: bool, dry_run: bool) -> TidyResult:
         if self._model is None:
             raise ConfigError("tidy needs a language model: set llm.model, or decide with `mem conflicts`")
-        return await tidy(Asker(self._model), self._store, filters, limit, apply=apply, dry_run=dry_run)
+        return await tidy(LlmClient(self._model), self._store, filters, limit, apply=apply, dry_run=dry_run)
 
     async def distill(
         self, filters: Filters, names: Collection[str] | None, limit: int, model: LanguageModel | None
     ) -> DistillResult:
         if (model := model or self._model) is None:
             raise ConfigError("distill needs a language model: set llm.model, or name an agent with --with")
-        return await distill(self._store, Asker(model), filters, names, limit)
+        return await distill(self._store, LlmClient(model), filters, names, limit)
 
     def _conversation(self, name: str, filters: Filters) -> Conversation:
         key = (name, filters.user, filters.agent, filters.namespace)
@@ -143,7 +143,7 @@ class _Run:
         return self._result
 
     async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
-        asker, conversation = Asker(model), self._conversation
+        asker, conversation = LlmClient(model), self._conversation
         earlier = [] if len(every) > 1 else await asyncio.to_thread(conversation.last_turns)
         for number, exchange in enumerate(every):
             progress = (await self._store.preview(conversation.progress)).value
@@ -176,9 +176,9 @@ class _Run:
             return
         steps, digests = self._planner.unwritten, [exchange.digest for exchange in learned]
 
-        def change(edit: Edit) -> tuple[list[Operation], list[Relation]]:
+        def change(edit: ChangeSet) -> tuple[list[Operation], list[Relation]]:
             self._purges.check(*self._conversation.owner, self._conversation.name)
-            if set(digests) <= set(self._conversation.progress(Edit(self._store.workspace)).learned):
+            if set(digests) <= set(self._conversation.progress(ChangeSet(self._store.workspace)).learned):
                 return [], []  # another process has learned them meanwhile
             done = take(edit, steps, pending=self._result.pending)
             self._conversation.note_learned(edit, digests, summarise=self._result.extracted)
@@ -201,7 +201,7 @@ class _Run:
         )
 
 
-def _diff(edit: Edit) -> str:
+def _diff(edit: ChangeSet) -> str:
     lines: list[str] = []
     for path, save in edit.saves.items():
         old, new = (split_lines(decode(data or b"").text) for data in (save.old, save.new))

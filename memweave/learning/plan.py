@@ -12,9 +12,8 @@ from memweave.core.filters import Filters
 from memweave.core.records import Record, RememberArguments, Selection
 from memweave.exceptions import BadReplyError, OutdatedError
 from memweave.learning.entities import Names, Statement, state
-from memweave.learning.exchanges import Turn
 from memweave.learning.extract import Fact, Triple, extract
-from memweave.llm.chat import Asker
+from memweave.llm.chat import LlmClient
 from memweave.memories.remember import place, similar
 from memweave.memories.request import Request, make_request
 from memweave.memories.store import Store, end_relations, revise
@@ -22,12 +21,13 @@ from memweave.search.query import read_question
 from memweave.search.retrieval import links, named_in, touching
 from memweave.text.fingerprint import fact_key
 from memweave.text.redaction import redact
+from memweave.transcripts.base import Message
 from memweave.types import EPISODIC, Memory, Operation, Relation
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 SIMILAR = 10
 
-Kind = Literal["ADD", "UPDATE", "DELETE", "NOOP"]
+StepKind = Literal["ADD", "UPDATE", "DELETE", "NOOP"]
 
 _SHOWN_CHARS = 2000
 _NO_ID = "none"  # Gemini refuses an empty text as a value of an enum
@@ -49,12 +49,12 @@ _UNWRITTEN = 5  # how many of this run's unwritten facts the model is also shown
 
 @dataclass(frozen=True, slots=True)
 class Decision:
-    kind: Kind
+    kind: StepKind
     text: str
     target: Memory | None = None
 
 
-async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory]) -> Decision:
+async def decide(asker: LlmClient, fact: str, day: dt.date, similar: Sequence[Memory]) -> Decision:
     """Ask for a decision. The model sees numbers instead of ids, so it can only name what it was shown."""
     offered = {str(number): memory for number, memory in enumerate(similar, 1)}
     material = {
@@ -62,7 +62,7 @@ async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory
         "memories": [{"id": n, "text": m.text[:_SHOWN_CHARS], "date": m.date} for n, m in offered.items()],
     }
     properties = {
-        "operation": {"type": "string", "enum": list(get_args(Kind))},
+        "operation": {"type": "string", "enum": list(get_args(StepKind))},
         "id": {"type": "string", "enum": [_NO_ID, *offered]},
         "text": {"type": "string"},
     }
@@ -76,14 +76,14 @@ async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory
 
     kind, named = str(answer.get("operation")).strip().upper(), str(answer.get("id") or "").strip()
     text = answer.get("text")
-    if kind not in get_args(Kind):
+    if kind not in get_args(StepKind):
         raise BadReplyError(f"the model chose {kind[:40]!r}, which is none of ADD, UPDATE, DELETE and NOOP")
     if kind == "ADD" or (kind == "NOOP" and named in ("", _NO_ID)):
-        return Decision(cast(Kind, kind), fact)
+        return Decision(cast(StepKind, kind), fact)
     if named not in offered:
         raise BadReplyError(f"the model chose {kind} with the id {named[:40]!r}, which it was not offered")
     if kind != "UPDATE":
-        return Decision(cast(Kind, kind), fact, offered[named])
+        return Decision(cast(StepKind, kind), fact, offered[named])
     if len(offered[named].text) > _SHOWN_CHARS:  # a rewrite would lose the part that the model did not see
         return Decision("ADD", fact)
     if not isinstance(text, str) or not text.strip():
@@ -93,7 +93,7 @@ async def decide(asker: Asker, fact: str, day: dt.date, similar: Sequence[Memory
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    kind: Kind
+    kind: StepKind
     request: Request
     message: int
     target: Memory | None = None
@@ -110,7 +110,7 @@ class Step:
         return Memory(request.id, request.text, request.place()[0], 0, 0, *scope, request.at.date())
 
 
-def take(edit: Edit, steps: Sequence[Step], *, pending: bool) -> tuple[list[Operation], list[Relation]]:
+def take(edit: ChangeSet, steps: Sequence[Step], *, pending: bool) -> tuple[list[Operation], list[Relation]]:
     if all(step.kind == "ADD" and not step.statements for step in steps):  # many, so in one pass
         placed = place(edit, [step.request for step in steps])
         return [_operation(step, memory) for step, memory in zip(steps, placed, strict=True)], []
@@ -126,7 +126,7 @@ def take(edit: Edit, steps: Sequence[Step], *, pending: bool) -> tuple[list[Oper
     return operations, list({relation.id: relation for relation in relations}.values())
 
 
-def require_unchanged(edit: Edit, memory: Memory) -> None:
+def require_unchanged(edit: ChangeSet, memory: Memory) -> None:
     draft = edit.draft(memory.path)
     present = [
         draft.replaced.get(part.block.start, part.entry) for part in draft.find(memory.id) if part.counts
@@ -136,7 +136,7 @@ def require_unchanged(edit: Edit, memory: Memory) -> None:
         raise OutdatedError(f"{memory.id} changed while the model was deciding about it")
 
 
-def _write(edit: Edit, step: Step, pending: bool) -> Memory | None:
+def _write(edit: ChangeSet, step: Step, pending: bool) -> Memory | None:
     request, target = step.request, step.target
     if step.kind == "NOOP":
         return target
@@ -184,15 +184,15 @@ class Planner:
         self._names: Names | None = None
         self.unwritten: list[Step] = []
 
-    async def as_episodes(self, turns: Sequence[Turn]) -> None:
-        def step(turn: Turn) -> Step:
+    async def as_episodes(self, turns: Sequence[Message]) -> None:
+        def step(turn: Message) -> Step:
             request = self._request(f"{turn.speaker}: {turn.text}", turn, EPISODIC)
             return Step("ADD", replace(request, is_turn=True), turn.number)
 
         self.unwritten += await asyncio.to_thread(lambda: list(map(step, turns)))
 
     async def as_facts(
-        self, asker: Asker, turns: Sequence[Turn], earlier: Sequence[Turn], summary: str
+        self, asker: LlmClient, turns: Sequence[Message], earlier: Sequence[Message], summary: str
     ) -> None:
         today = self._config.now().date()
         facts = await extract(
@@ -205,7 +205,7 @@ class Planner:
         del self.unwritten[keep:]
         self._names = None
 
-    async def _step(self, asker: Asker, fact: Fact) -> Step:
+    async def _step(self, asker: LlmClient, fact: Fact) -> Step:
         request, spent = self._request(fact.text, fact.turn), asker.tokens_used
         if repeat := await self._repeat_of(request.text):
             decision = Decision("NOOP", request.text, repeat)
@@ -229,7 +229,7 @@ class Planner:
         tokens, stated = asker.tokens_used - spent, [*filter(None, statements)]
         return Step(decision.kind, request, fact.turn.number, target, tokens, stated, outdated)
 
-    def _request(self, text: str, turn: Turn, kind: str | None = None) -> Request:
+    def _request(self, text: str, turn: Message, kind: str | None = None) -> Request:
         filters = self._filters
         scope = RememberArguments(
             user=filters.user, agent=filters.agent, namespace=filters.namespace, type=filters.type or kind
@@ -268,7 +268,7 @@ class Planner:
                 (memories if memory.id in memories else new)[memory.id] = memory
         return [*list(new.values())[::-1][:most], *memories.values()]
 
-    async def _known_relations(self, turns: Sequence[Turn]) -> list[Relation]:
+    async def _known_relations(self, turns: Sequence[Message]) -> list[Relation]:
         today = self._config.now().date()
         said = [
             " ".join(filter(None, [self._filters.user, turn.speaker, turn.text[:1000]])) for turn in turns

@@ -196,7 +196,7 @@ def _read(completion: Any) -> ModelReply:
     return ModelReply(str(content), arguments or None, used if isinstance(used, int) else 0)
 
 
-class Asker:
+class LlmClient:
     """Asks one model, and counts the tokens used."""
 
     def __init__(self, model: LanguageModel) -> None:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
-Kind = Literal["item", "entry", "paragraph", "code", "table", "heading"]
+BlockKind = Literal["item", "entry", "paragraph", "code", "table", "heading"]
 
-_LEAVES: dict[str, Kind] = {
+_LEAVES: dict[str, BlockKind] = {
     "paragraph_open": "paragraph",
     "html_block": "paragraph",
     "fence": "code",
@@ -44,7 +44,7 @@ _MAX_REPAIRS = 8  # each unclosed fence or comment costs one more parse
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    kind: Kind
+    kind: BlockKind
     start: int  # 0-based
     end: int  # exclusive
     text: str  # its lines without comments
@@ -144,7 +144,7 @@ class _Reader:
             self._enter(level, " ".join(separate("", without_comments(title), is_item=False)[0].split()))
         self._position = end
 
-    def leaf(self, kind: Kind, start: int, end: int, *, fenced: bool = False) -> None:
+    def leaf(self, kind: BlockKind, start: int, end: int, *, fenced: bool = False) -> None:
         self._catch_up(start)
         self._position = end
         item = self.items[-1] if self.items else None
@@ -191,7 +191,9 @@ class _Reader:
             if any(map(str.isalpha, self.lines[number])):
                 self._add(self._block("paragraph", number, number + 1))
 
-    def _block(self, kind: Kind, start: int, end: int, *, code: bool = False, fenced: bool = False) -> Block:
+    def _block(
+        self, kind: BlockKind, start: int, end: int, *, code: bool = False, fenced: bool = False
+    ) -> Block:
         text = "\n".join(self.lines[start:end])
         marks: tuple[str, ...] = ()
         comments: tuple[str, ...] = ()

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from memweave.core.filters import Facet, facet_of, is_chat
+from memweave.core.filters import FilterAttributes, facet_of, is_chat
 from memweave.core.paths import ENTITIES, MEMORY, is_chat_file, is_own, is_under, usual_path
-from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk, Kind, Record, pair_key
+from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk, Record, RecordKind, pair_key
 from memweave.markdown.blocks import Block
 from memweave.markdown.dialects import is_editors_key
 from memweave.markdown.entry import Entry
@@ -262,25 +262,27 @@ def records_of(note: Note, source: str) -> list[Record]:
     is_entity = is_under(ENTITIES, note.path) or any(record.link for record in records)
     records += _mentions(note, source)
     if note.front.names_scope and not is_own(note.path):
-        records.append(Record("scoped", _whole(note, f"{note.path}#"), Facet(source), ""))
+        records.append(Record("scoped", _whole(note, f"{note.path}#"), FilterAttributes(source), ""))
     if not note.hidden and (is_entity or note.front.values.keys() & {"title", "aliases"}):
         records += _names(note, source, "entity" if is_entity else "name")
     return records
 
 
-def holders_of(note: Note, source: str) -> tuple[Facet, ...]:
+def holders_of(note: Note, source: str) -> tuple[FilterAttributes, ...]:
     """A facet with no type for each scope that no record stands for, so that a purge finds the file."""
     unlisted = {part.owner for part in note.parts if not (part.kind and part.counts)} | {note.owner}
     owners = {owner for owner in unlisted - {part.owner for part in note.memories()} if any(owner)}
     owners |= {(None, None)} if any(part.hidden for part in note.parts) else set()
-    return tuple(Facet(source, None, user, agent, type="") for user, agent in sorted(owners, key=ascii))
+    return tuple(
+        FilterAttributes(source, None, user, agent, type="") for user, agent in sorted(owners, key=ascii)
+    )
 
 
 def _whole(note: Note, name: str) -> Memory:
     return Memory(name, note.title, note.path, 1, max(note.front.end, 1), DEFAULT_TYPE, *note.owner)
 
 
-def _names(note: Note, source: str, kind: Kind) -> Iterator[Record]:
+def _names(note: Note, source: str, kind: RecordKind) -> Iterator[Record]:
     front = note.front
     entity_kind = storable(front.first("kind") or "")
     names = {name_key(name): name for name in map(storable, (*front.values.get("aliases", ()), note.title))}

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from memweave.core import paths
 from memweave.core.filters import canonical_name, is_name
-from memweave.core.records import Kind
+from memweave.core.records import RecordKind
 from memweave.markdown.blocks import Block, read_blocks, without_editor_data
 from memweave.markdown.dates import ISO_DAY, TYPED_DAY, day_in, day_of_file, read_day
 from memweave.markdown.entry import Entry, read_entry
@@ -48,7 +48,7 @@ class Part:
     block: Block
     entry: Entry
     memory: Memory
-    kind: Kind | None
+    kind: RecordKind | None
     hidden: bool = False  # its scope cannot be read
     outdated: bool = False  # a merge left it beside the same line, or beside a changed version of it
     link: Relation | None = None
@@ -176,7 +176,7 @@ class _Setting(NamedTuple):
 @functools.lru_cache(maxsize=1 << 13)  # an edited file is read whole again
 def _read_block(
     block: Block, setting: _Setting
-) -> tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]:
+) -> tuple[Entry, dict[str, Any], RecordKind | None, bool, list[str]]:
     """Return a block's entry, its memory's values, its kind, whether it is hidden, and warnings."""
     path, hidden, (user, agent) = setting.path, setting.hidden, setting.owner
     in_preferences = paths.is_under(paths.PREFERENCES, path)
@@ -189,7 +189,7 @@ def _read_block(
         faults.append(f"{error}; the line is hidden until its scope can be read")
     written, complaints = read_fields(entry.fields, setting.zone) if entry.fields else ({}, [])
 
-    kind: Kind | None = None
+    kind: RecordKind | None = None
     if in_preferences and entry.type:
         kind = "preference"
         user = user or (
@@ -220,7 +220,7 @@ def _read_block(
 
 def _read_parts(note: Note, blocks: list[Block], zone: dt.tzinfo | None, formats: tuple[str, ...]) -> None:
     top = _Setting(note.path, note.date, note.namespace, zone, note.hidden, note.owner)
-    read: list[tuple[Entry, dict[str, Any], Kind | None, bool, list[str]]] = []
+    read: list[tuple[Entry, dict[str, Any], RecordKind | None, bool, list[str]]] = []
     days = [None if note.is_log else _day_above(block.headings, formats) for block in blocks]
     note.evergreen = note.evergreen and (not any(days) or _says_evergreen(note))
     for block, day in zip(blocks, days, strict=True):

@@ -19,7 +19,7 @@ from memweave.memories.request import carried
 from memweave.memories.store import Store, as_written, end_relations, revise
 from memweave.text.fingerprint import fact_key
 from memweave.types import Memory
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 
 async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
@@ -44,7 +44,7 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
         drawn, outdated = await catalog.derived_from([proposal]), await catalog.derived_from(old[:1])
         holder = old[0] if op in ("update", "revise", "forget") else proposal
 
-        def change(edit: Edit) -> None:
+        def change(edit: ChangeSet) -> None:
             if op == "forget":
                 for copies in (old, *([record.memory] for record in outdated)):
                     revise(edit, copies, struck=True, pending=None, why=proposal.reason)
@@ -84,7 +84,7 @@ async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory
     return copies
 
 
-def _release(edit: Edit, drawn: Sequence[Record], holder: Memory, fact: str) -> None:
+def _release(edit: ChangeSet, drawn: Sequence[Record], holder: Memory, fact: str) -> None:
     for record in drawn:
         if not (link := record.link) or record.memory.status != "pending":
             continue
@@ -108,7 +108,7 @@ def _release(edit: Edit, drawn: Sequence[Record], holder: Memory, fact: str) -> 
             )
 
 
-def _line(edit: Edit, memory: Memory) -> Part:
+def _line(edit: ChangeSet, memory: Memory) -> Part:
     found = [part for part in edit.draft(memory.path).find(memory.id) if part.counts]
     if not found:
         raise not_found(memory.id)

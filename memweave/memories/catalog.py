@@ -60,7 +60,7 @@ class Catalog:
     ) -> list[Memory]:
         """The oldest first. A limit keeps the newest, or with `after` those that follow that memory."""
         validation.require(isinstance(after, str | None), "after", 'an id, or "" for the first page', after)
-        await self._indexer.catch_up()
+        await self._indexer.sync()
         if after is None:
             memories = sorted(
                 (record.memory for record in await self.records(filters, selection)), key=page_key
@@ -70,12 +70,12 @@ class Catalog:
         return [_as_of(memory, today) for memory in memories]
 
     async def shown(self, memory_id: str, filters: Filters, today: dt.date) -> Memory:
-        await self._indexer.catch_up()
+        await self._indexer.sync()
         copies = await self.copies(memory_id, filters)
         return _as_of(next((copy for copy in copies if copy.status == "forgotten"), copies[0]), today)
 
     async def users(self) -> list[str]:
-        await self._indexer.catch_up()
+        await self._indexer.sync()
         async with self.view(Filters(all_scopes=True)) as view:
             return sorted({user for user, _ in await view.owners() if user})
 

@@ -28,7 +28,7 @@ from memweave.memories.store import Store, Transaction
 from memweave.text.display import storable
 from memweave.text.fingerprint import fact_key
 from memweave.text.tokenizer import UNSPACED
-from memweave.transcripts.base import Said
+from memweave.transcripts.base import Message
 from memweave.types import EPISODIC, Memory, Via
 from memweave.workspace.tombstones import (
     CONVERSATION,
@@ -38,7 +38,7 @@ from memweave.workspace.tombstones import (
     add_tombstones,
     read_tombstones,
 )
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 from memweave.workspace.workspace import Workspace
 
 ANSWER = "Assistant: "
@@ -95,7 +95,7 @@ class Slot(NamedTuple):
     is_exact: bool  # its place is the log's own
 
 
-class Session:
+class ChatSession:
     def __init__(self, key: str, stored: Iterable[Memory], tombstones: Iterable[Tombstone]) -> None:
         self.key, self.slots = key, list[Slot]()
         turns = sorted(stored, key=lambda turn: (turn.path.rpartition("/")[2], turn.start_line))
@@ -261,7 +261,7 @@ class Imported(NamedTuple):
         return Logged(self.place, self.request.text, self.request.at.timestamp() if self.is_timed else None)
 
 
-def turn_request(said: Said, at: dt.datetime, author: str, via: Via, filters: Filters) -> Request:
+def turn_request(said: Message, at: dt.datetime, author: str, via: Via, filters: Filters) -> Request:
     """`said.text` must have passed through `keepable`. The request gets its id when it is stored."""
     name, owner = session_name(said.conversation), (filters.user, filters.agent)
     text = f"{session_name(said.role).title()}: {said.text}"
@@ -283,7 +283,7 @@ async def capture_turns(
         stored = (await _turns_of(store, turns))[key]
         outdated = [turn for turn in stored if turn.id in instead_of and turn.status == "active"]
         stored = [turn for turn in stored if turn not in outdated]
-        session = Session(key, stored, await asyncio.to_thread(read_tombstones, store.workspace, [key]))
+        session = ChatSession(key, stored, await asyncio.to_thread(read_tombstones, store.workspace, [key]))
         ids: list[str] = []
         new: list[Request] = []
         for turn in turns:
@@ -328,7 +328,7 @@ async def expire_turns(store: Store) -> None:
         origins = tuple({turn.origin or "" for turn in over})
         every = await _stored(store, Selection(statuses=ANY_STATUS, origins=origins)) if over else []
 
-        def change(edit: Edit) -> None:
+        def change(edit: ChangeSet) -> None:
             _remove(edit, over)
             delete_emptied(edit, {memory.path for memory in over})
             add_tombstones(store.workspace, tombstones_for(store.workspace, over, every))
@@ -337,7 +337,7 @@ async def expire_turns(store: Store) -> None:
 
 
 async def _write(tx: Transaction, new: Sequence[Request], outdated: Sequence[Memory] = ()) -> None:
-    def change(edit: Edit) -> None:
+    def change(edit: ChangeSet) -> None:
         _remove(edit, outdated)
         sizes: dict[str, int] = {}
         for request in new:
@@ -365,7 +365,9 @@ def tombstones_for(workspace: Workspace, going: Iterable[Memory], every: Iterabl
     return [
         tombstone
         for key, turns in gone.items()
-        for tombstone in Session(key, stored[key], known.get(key, ())).tombstones({turn.id for turn in turns})
+        for tombstone in ChatSession(key, stored[key], known.get(key, ())).tombstones(
+            {turn.id for turn in turns}
+        )
     ]
 
 
@@ -376,7 +378,7 @@ def is_past_retention(memory: Memory, now: float, config: MemoryConfig) -> bool:
     return memory.at.timestamp() < now - kept_for.total_seconds()
 
 
-def delete_emptied(edit: Edit, paths: Collection[str]) -> tuple[str, ...]:
+def delete_emptied(edit: ChangeSet, paths: Collection[str]) -> tuple[str, ...]:
     """Delete those of our chat files from which this edit takes the last line."""
     emptied = tuple(path for path in sorted(paths) if is_chat_file(path) and edit.draft(path).leaves_nothing)
     for path in emptied:
@@ -403,7 +405,7 @@ def _grouped(tombstones: Iterable[Tombstone]) -> dict[str, list[Tombstone]]:
     return sessions
 
 
-def _stored_already(turn: Request, session: Session, recorded: Collection[str]) -> str | None:
+def _stored_already(turn: Request, session: ChatSession, recorded: Collection[str]) -> str | None:
     """An import may have been quicker, a hook may have been killed, or an answer is reported twice."""
     last = max(session.slots, key=lambda slot: slot.place, default=None)
     for slot in session.slots:
@@ -428,7 +430,7 @@ def _unknown(
         by_words[fact_key(twin.text), twin.user, twin.agent, twin.namespace].append(twin)
     new, skipped = [], 0
     for (_, key), log in logs.items():
-        session = Session(key, stored[key], erased.get(key, ()))
+        session = ChatSession(key, stored[key], erased.get(key, ()))
         unknown, gone = session.align([line.logged for line in log])
         wanted = {turn.place for turn in unknown} - _held_elsewhere(log, key, by_words, erased)
         skipped += len(gone)
@@ -487,7 +489,7 @@ def _planned(request: Request) -> Memory:
     return replace(memory, origin=request.values["src"], via="import")
 
 
-def _with_room(edit: Edit, request: Request, sizes: dict[str, int]) -> str:
+def _with_room(edit: ChangeSet, request: Request, sizes: dict[str, int]) -> str:
     """The request's file, or the next in its series once that is full."""
     for path in series_of(edit.privacy.place(request.place()[0], request.owner)):
         if path not in sizes:
@@ -499,7 +501,7 @@ def _with_room(edit: Edit, request: Request, sizes: dict[str, int]) -> str:
     return path
 
 
-def _remove(edit: Edit, memories: Sequence[Memory]) -> None:
+def _remove(edit: ChangeSet, memories: Sequence[Memory]) -> None:
     for memory in memories:
         draft = edit.draft(memory.path)
         for part in draft.find(memory.id):

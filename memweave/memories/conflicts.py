@@ -26,11 +26,11 @@ from memweave.memories.store import Store, Transaction, as_written, end_relation
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import is_later, role_of
 from memweave.search.ranking.rerank import repeat_key
-from memweave.search.ranking.similarity import believable, content_terms, likeness
+from memweave.search.ranking.similarity import believable, content_terms, similarities_to
 from memweave.text.fingerprint import fact_key
 from memweave.text.redaction import SecretFilter
 from memweave.types import EPISODIC, Conflict, Memory, Resolution, Status
-from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.transaction import ChangeSet, FileEdit
 
 _COMPARED = 20_000  # chunks, the newest first
 _AS_NEW = 2_000  # of those, how many are tried as the later of a pair
@@ -81,9 +81,9 @@ def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> Iterat
     facts.sort(key=lambda chunk: (str(chunk.date or ""), chunk.at or 0, chunk.path, chunk.position))
     for new, shortlist in _shortlists(facts, model):
         others = [old for old in shortlist if _may_outdate(new, old)]
-        alike = zip(likeness(new, others, model), (old.memory or "" for old in others), strict=True)
+        alike = zip(similarities_to(new, others, model), (old.memory or "" for old in others), strict=True)
         for value, old in heapq.nlargest(_FOR_EACH, alike):
-            if value >= params.CONFLICT_LIKENESS:
+            if value >= params.CONFLICT_SIMILARITY:
                 yield round(min(value, 1), 6), old, new.memory or ""
 
 
@@ -197,7 +197,7 @@ async def _decide(
         record.memory for record in await tx.store.catalog.records(replace(filters, type=None), earlier)
     ]
 
-    def change(edit: Edit) -> None:
+    def change(edit: ChangeSet) -> None:
         for verdict in verdicts:
             if verdict.status == "pending" or replaces:
                 for part in edit.draft(verdict.path).find(verdict.id):
@@ -240,7 +240,7 @@ async def _pair(
 
 def _add(
     store: Store,
-    edit: Edit,
+    edit: ChangeSet,
     text: str,
     old: Memory,
     new: Memory,
@@ -268,9 +268,9 @@ def _wording(old: Memory, new: Memory) -> str:
 
 
 async def versions(store: Store, memory_id: str, filters: Filters) -> list[Memory]:
-    await store.indexer.catch_up()
+    await store.indexer.sync()
     copies = await store.catalog.copies(memory_id, replace(filters, now=None))
-    edit = Edit(store.workspace)
+    edit = ChangeSet(store.workspace)
     return [part.memory for _, part in await asyncio.to_thread(_versions, edit, copies, filters)]
 
 
@@ -280,7 +280,7 @@ async def take_version(store: Store, memory_id: str, number: int, filters: Filte
         copies = await store.catalog.own_copies(memory_id, filters)
         name = copies[0].id
 
-        def change(edit: Edit) -> str:
+        def change(edit: ChangeSet) -> str:
             found = _versions(edit, copies, filters)
             if len(found) < 2:
                 raise ConfigError(f"{name} stands on one line, so there is nothing to settle")
@@ -304,7 +304,7 @@ async def take_version(store: Store, memory_id: str, number: int, filters: Filte
     return await asyncio.to_thread(as_written, written.edit, [written.value], name)
 
 
-def _versions(edit: Edit, copies: list[Memory], filters: Filters) -> list[tuple[Draft, Part]]:
+def _versions(edit: ChangeSet, copies: list[Memory], filters: Filters) -> list[tuple[FileEdit, Part]]:
     """In the order of the files and their lines, in which `check` numbers them too."""
     drafts = map(edit.draft, sorted({copy.path for copy in copies}))
     return [
@@ -316,7 +316,7 @@ def _surroundings(part: Part) -> tuple[object, ...]:
     return part.memory.path, part.owner, part.block.kind, part.block.headings, part.block.parent
 
 
-def _drop_markers(draft: Draft) -> None:
+def _drop_markers(draft: FileEdit) -> None:
     """Take out the markers of each conflict that this edit settles. The other lines of both sides stay."""
     for markers in _conflicts(draft.note):
         inside = [part for part in draft.note.parts if markers[0] < part.block.start < markers[-1]]

@@ -35,7 +35,7 @@ from memweave.markdown.note import Note, Part
 from memweave.markdown.wikilinks import name_key
 from memweave.memories.catalog import not_found
 from memweave.memories.chats import (
-    Session,
+    ChatSession,
     delete_emptied,
     is_past_retention,
     key_of,
@@ -49,7 +49,7 @@ from memweave.text.display import count
 from memweave.text.fingerprint import fact_key
 from memweave.transcripts.base import ASSISTANT
 from memweave.types import EPISODIC, Memory, Removal
-from memweave.workspace.session_state import SessionState, Waiting, locked, sessions_of
+from memweave.workspace.session_state import PendingTurn, SessionState, locked, sessions_of
 from memweave.workspace.tombstones import (
     CONVERSATION,
     MEMORY,
@@ -60,7 +60,7 @@ from memweave.workspace.tombstones import (
     log_purge,
     read_tombstones,
 )
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 from memweave.workspace.workspace import Workspace
 
 _HISTORY = "git's history and its clones, if the text was ever committed"
@@ -70,7 +70,7 @@ _SHORTEST_QUOTE = 12  # characters; a shorter text stands inside other lines by 
 async def prune(
     store: Store, filters: Filters, max_age: Mapping[str, Any] | None, duplicates: bool, dry_run: bool
 ) -> Removal:
-    validation.require(isinstance(max_age, Mapping | None), "max_age", "a table of types and ages", max_age)
+    validation.require(isinstance(max_age, Mapping | None), "max_age", "a dict of types and ages", max_age)
     now, config = filters.now or 0.0, store.config
     oldest = {
         kind.lower(): now - validation.as_duration(f"max_age of {kind}", age).total_seconds()
@@ -90,7 +90,7 @@ async def prune(
         if duplicates:
             yield from _repeats(kept)
 
-    def change(edit: Edit) -> Removal:
+    def change(edit: ChangeSet) -> Removal:
         notes = [edit.draft(path).note for path in paths]
         chosen = list(choose(notes))
         for part in chosen:
@@ -262,7 +262,7 @@ def _require_all_seen(store: Store) -> None:
 
 
 def _remove(
-    store: Store, edit: Edit, target: _Target, paths: list[str], outside: set[str], dry_run: bool
+    store: Store, edit: ChangeSet, target: _Target, paths: list[str], outside: set[str], dry_run: bool
 ) -> Removal:
     notes, workspace = [edit.draft(path).note for path in paths], store.workspace
     untouched = workspace.readable_notes([*outside, *workspace.ignored_files()])
@@ -345,15 +345,15 @@ def _key(talk: SessionState) -> str:
     return session_key(None, None, talk.namespace, session_name(talk.id))
 
 
-def _doomed_turns(talk: SessionState, target: _Target, purged: Sequence[Memory]) -> list[Waiting]:
+def _doomed_turns(talk: SessionState, target: _Target, purged: Sequence[Memory]) -> list[PendingTurn]:
     if target.is_of(talk):
         return talk.waiting
     return [turn for turn in talk.waiting if target.memory_id and restates(turn.text, purged, CLOSELY)]
 
 
-def _bury(workspace: Workspace, talk: SessionState, doomed: list[Waiting], stored: list[Memory]) -> None:
+def _bury(workspace: Workspace, talk: SessionState, doomed: list[PendingTurn], stored: list[Memory]) -> None:
     """The answer to an erased prompt is left out too, when it comes."""
-    session = Session(key := _key(talk), stored, read_tombstones(workspace, [key]))
+    session = ChatSession(key := _key(talk), stored, read_tombstones(workspace, [key]))
     said = [(dt.datetime.fromisoformat(turn.at).timestamp(), turn.role == ASSISTANT) for turn in doomed]
     if doomed and doomed[-1] == talk.waiting[-1] and doomed[-1].role != ASSISTANT:
         said.append((time.time(), True))
@@ -366,7 +366,7 @@ def _bury(workspace: Workspace, talk: SessionState, doomed: list[Waiting], store
     )
 
 
-def _echoes(edit: Edit, notes: Sequence[Note], found: Sequence[Part], target: _Target) -> list[Part]:
+def _echoes(edit: ChangeSet, notes: Sequence[Note], found: Sequence[Part], target: _Target) -> list[Part]:
     """Strike the turns that say in other words what is purged, and return those that quote it.
 
     Nothing would keep a hook from recalling them afterwards.
@@ -400,7 +400,7 @@ def _summary_file(memory: Memory, conversation: str) -> str:
     return conversation_file(name, memory.user, memory.agent)
 
 
-def _clear_summaries(edit: Edit, chosen: Sequence[Part], paths: set[str]) -> None:
+def _clear_summaries(edit: ChangeSet, chosen: Sequence[Part], paths: set[str]) -> None:
     """The summary of the conversation that a memory came from says the same in other words."""
     for memory in (part.memory for part in chosen if "#" in (part.memory.origin or "")):
         file = _summary_file(memory, (memory.origin or "").rpartition("#")[0])

@@ -22,7 +22,7 @@ from memweave.core.paths import (
     scope_folder,
     verdicts_file,
 )
-from memweave.core.records import EDITABLE, Kind, RememberArguments
+from memweave.core.records import EDITABLE, RecordKind, RememberArguments
 from memweave.markdown.chunker import property_parts
 from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.frontmatter import write_front_matter
@@ -32,10 +32,10 @@ from memweave.memories.request import Exported, Request, make_request, scope_ope
 from memweave.text.display import printable
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, Memory, to_json
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 from memweave.workspace.workspace import Workspace
 
-EXPORTED_KINDS: tuple[Kind, ...] = (*EDITABLE, "preference", "summary")
+EXPORTED_KINDS: tuple[RecordKind, ...] = (*EDITABLE, "preference", "summary")
 
 _ARGUMENTS = (
     *("user", "agent", "namespace", "type", "at", "importance", "pinned", "expires"),
@@ -163,7 +163,7 @@ def _place(
 class Restorer:
     """Adds exported lines to their files. One whose id its scope has already is left as it is."""
 
-    def __init__(self, edit: Edit, paths: Sequence[str]) -> None:
+    def __init__(self, edit: ChangeSet, paths: Sequence[str]) -> None:
         self._edit, self._paths = edit, paths
 
     @functools.cached_property

@@ -16,7 +16,7 @@ from memweave.memories.store import revise
 from memweave.search.retrieval import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Memory, Relation
-from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.transaction import ChangeSet, FileEdit
 
 
 async def neighbourhood(
@@ -92,7 +92,7 @@ async def _meet(view: IndexView, names: Collection[str], entities: dict[str, Ent
 
 
 def settle(
-    edit: Edit, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
+    edit: ChangeSet, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
 ) -> tuple[list[Relation], Relation | None]:
     """End the relations that `new` conflicts with.
 
@@ -114,7 +114,7 @@ def settle(
     return ended, new if needed else None
 
 
-def _present(draft: Draft, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
+def _present(draft: FileEdit, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
     """List the file's relations with this predicate and scope, including the changes of the current write."""
     scope = (fact.user, fact.agent, fact.namespace)
     stored = [

@@ -24,7 +24,7 @@ from memweave.exceptions import ConfigError, StorageError
 from memweave.memories.chats import Imported, next_place, session_name, store_imported, turn_request
 from memweave.memories.request import Request, make_request
 from memweave.memories.store import Store
-from memweave.transcripts.base import ASSISTANT, FACT, Log, Said
+from memweave.transcripts.base import ASSISTANT, FACT, Log, Message
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.json_stream import INVALID, Reading, Source, sources_in
 from memweave.transcripts.sanitize import keepable
@@ -43,7 +43,7 @@ _UNKNOWN, _NOT_JSON = "files in no known format", "files that are not valid JSON
 
 class _Line(NamedTuple):
     format: str
-    said: Said
+    said: Message
     at: dt.datetime  # that of its file, if it has none
     place: int
     source: int

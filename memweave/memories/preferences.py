@@ -18,19 +18,19 @@ from memweave.memories.request import announce, scope_opening
 from memweave.memories.store import Store
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 _UNSET = object()
 
 
 async def read_preferences(store: Store, user: str | None) -> dict[str, Any]:
     """The user's values over the shared ones."""
-    await store.indexer.catch_up()
+    await store.indexer.sync()
     return {line.type: read_value(line.text) for line in await _lines(store, user)}
 
 
 async def set_preferences(store: Store, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
-    validation.require(isinstance(values, Mapping), "the preferences", "a table of keys and values", values)
+    validation.require(isinstance(values, Mapping), "the preferences", "a dict", values)
     secrets = SecretFilter(store.config.secrets)
     checked = await asyncio.to_thread(
         lambda: {
@@ -59,7 +59,7 @@ async def _lines(store: Store, user: str | None) -> list[Memory]:
 async def _write(store: Store, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
     user = checked_name("user", user)
 
-    def change(edit: Edit) -> None:
+    def change(edit: ChangeSet) -> None:
         home = edit.privacy.place(preferences_file(user), (user, None))
         for key, value in values.items():
             found = [

@@ -23,7 +23,7 @@ from memweave.search.ranking import params
 from memweave.text.date_ranges import Timing
 from memweave.text.fingerprint import differ_in_fillers_only, fact_key
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, Status
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 NOMINATING_COSINE = 0.98  # not enough alone: "100 a minute" and "200 a minute" are closer than this
 
@@ -76,7 +76,7 @@ def additions(request: Request, memory: Memory) -> dict[str, Any]:
 
 
 def place(
-    edit: Edit,
+    edit: ChangeSet,
     requests: Sequence[Request],
     paths: Sequence[str] = (),
     near: Sequence[str] = (),
@@ -118,7 +118,7 @@ def place(
     return placed
 
 
-def _add(edit: Edit, request: Request) -> Memory:
+def _add(edit: ChangeSet, request: Request) -> Memory:
     path, entry = request.draft_in(edit).path, request.entry()
     if request.replaces:  # the reason explains the replacement, so it goes on the old line
         entry = replace(entry, fields={key: value for key, value in entry.fields.items() if key != "why"})
@@ -221,7 +221,7 @@ async def _write(
     async with store.transaction(sync=False) as tx:
         held: list[Memory] | None = None
         with contextlib.suppress(IndexUnavailableError):
-            await store.indexer.catch_up(always=True)
+            await store.indexer.sync(always=True)
             held = await _holding(store, requests, facts)
         requests = [
             await _as_proposal(store, r) if r.replaces and r.values.get("pending") else r for r in requests
@@ -234,7 +234,7 @@ async def _write(
         requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
         derived = {name: await store.catalog.derived_from([old[0]]) for name, old in replaced.items()}
 
-        def change(edit: Edit) -> list[Memory]:
+        def change(edit: ChangeSet) -> list[Memory]:
             check()
             placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
             for request, memory in zip(requests, placed, strict=True):
@@ -264,7 +264,7 @@ def _inheriting(request: Request, old: Memory) -> Request:
     return replace(request, filters=filters, values=values, owner=(old.user, old.agent))
 
 
-def _read_back(edit: Edit, paths: Iterable[str]) -> dict[tuple[str, str], Memory]:
+def _read_back(edit: ChangeSet, paths: Iterable[str]) -> dict[tuple[str, str], Memory]:
     return {
         (path, part.memory.id): part.memory for path in paths for part in edit.note_after(path).memories()
     }

@@ -23,7 +23,7 @@ from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory
 from memweave.workspace.citations import cite
-from memweave.workspace.transaction import Draft, Edit
+from memweave.workspace.transaction import ChangeSet, FileEdit
 from memweave.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Request:
             return paths.daily_file(self.at.date()), [f"# {self.at.date()}", ""]
         return paths.facts_file(*self.owner), scope_opening(self.owner)
 
-    def draft_in(self, edit: Edit) -> Draft:
+    def draft_in(self, edit: ChangeSet) -> FileEdit:
         """A file that the caller named is not swapped for another branch's."""
         meant, opening = self.place()
         path = edit.privacy.place(meant, self.owner)
@@ -163,7 +163,7 @@ def scope_opening(owner: Owner) -> list[str]:
 
 
 def _remark(name: str, text: Any, secrets: SecretFilter) -> str | None:
-    validation.require(isinstance(text, str | None), name, "a text", text)
+    validation.require(isinstance(text, str | None), name, "a string", text)
     return secrets.clean(validation.as_json(name, text.strip())) or None if text else None
 
 

@@ -33,7 +33,7 @@ from memweave.search.searcher import Searcher
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.atomic import FileChangedError, Save
 from memweave.workspace.privacy import close_private_files, relocate
-from memweave.workspace.transaction import Edit, finish_interrupted
+from memweave.workspace.transaction import ChangeSet, finish_interrupted
 from memweave.workspace.workspace import file_hash
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ _ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
 @dataclass(frozen=True, slots=True)
 class Written(Generic[T]):
     value: T
-    edit: Edit
+    edit: ChangeSet
     indexed: bool
 
 
@@ -83,10 +83,10 @@ class Store:
                 raise ReadOnlyError(f"{refusal}; nothing was written")
         async with self.locked(dry_run=dry_run):
             if sync:
-                await self.indexer.catch_up(always=True)
+                await self.indexer.sync(always=True)
             yield Transaction(self, dry_run)
 
-    async def preview(self, change: Callable[[Edit], T]) -> Written[T]:
+    async def preview(self, change: Callable[[ChangeSet], T]) -> Written[T]:
         """Work out a change, with no lock, and save nothing."""
         return await Transaction(self, dry_run=True).apply(change)
 
@@ -133,10 +133,12 @@ class Transaction:
     store: Store
     dry_run: bool
 
-    async def apply(self, change: Callable[[Edit], T], about: Sequence[Memory] | None = None) -> Written[T]:
+    async def apply(
+        self, change: Callable[[ChangeSet], T], about: Sequence[Memory] | None = None
+    ) -> Written[T]:
         """Make a change, save it and index it.
 
-        `change` runs in a thread, perhaps several times. `about` is that of `Edit`.
+        `change` runs in a thread, perhaps several times. `about` is that of `ChangeSet`.
         """
         store = self.store
         value, edit = await to_thread_whole(lambda: self._save(change, about))
@@ -152,9 +154,9 @@ class Transaction:
         return Written(value, edit, indexed=True)
 
     def _save(
-        self, change: Callable[[Edit], T], about: Sequence[Memory] | None, attempt: int = 1
-    ) -> tuple[T, Edit]:
-        edit = Edit(self.store.workspace, about)
+        self, change: Callable[[ChangeSet], T], about: Sequence[Memory] | None, attempt: int = 1
+    ) -> tuple[T, ChangeSet]:
+        edit = ChangeSet(self.store.workspace, about)
         for path, expected in self.store.expected_hashes.items():
             if file_hash(edit.draft(path).data or b"") != expected:
                 raise OutdatedError(f"{path} has changed since it was shown; nothing was written")
@@ -171,7 +173,7 @@ class Transaction:
 
 
 def revise(
-    edit: Edit, copies: Sequence[Memory], *, text: str | None = None, struck: bool = False, **values: Any
+    edit: ChangeSet, copies: Sequence[Memory], *, text: str | None = None, struck: bool = False, **values: Any
 ) -> None:
     """Rewrite the latest copy in place and drop the others, which a merge or a paste has left."""
     wanted = copies[0]
@@ -216,7 +218,7 @@ def _wording(part: Part) -> tuple[str, bool]:
     return part.entry.text, part.entry.struck
 
 
-def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list[Relation]:
+def end_relations(edit: ChangeSet, relations: Iterable[Record], day: dt.date) -> list[Relation]:
     """Give an end date to each of these relations that still holds. Their lines are kept."""
     ended = []
     for record in relations:
@@ -226,7 +228,7 @@ def end_relations(edit: Edit, relations: Iterable[Record], day: dt.date) -> list
     return ended
 
 
-def as_written(edit: Edit, paths: Sequence[str], memory_id: str) -> Memory:
+def as_written(edit: ChangeSet, paths: Sequence[str], memory_id: str) -> Memory:
     notes = map(edit.note_after, dict.fromkeys([*paths, *edit.saves]))
     found = (part.memory for note in notes for part in note.memories() if part.memory.id == memory_id)
     return max(found, key=lambda memory: memory.rev)

@@ -28,7 +28,7 @@ from memweave.memories.store import Store, as_written, revise, unsettled
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.splice import Lines
-from memweave.workspace.transaction import Edit
+from memweave.workspace.transaction import ChangeSet
 
 
 async def update(
@@ -117,7 +117,7 @@ async def _revise(
         if revive and not replaced:
             raise ConfigError(f"{latest.id} replaced no memory, so there is none to bring back")
 
-        def change(edit: Edit) -> None:
+        def change(edit: ChangeSet) -> None:
             if any(copy.status != "forgotten" for copy in copies if copy.rev == latest.rev):
                 revise(edit, copies, **revision)
             for record in ended:
@@ -168,7 +168,7 @@ async def rewrite(store: Store, path: str, name: str, was: str, text: str | None
     """Put `text` in the place of the block `name`, if its source is still `was`. None removes it."""
     secrets = SecretFilter(store.config.secrets)
 
-    def change(edit: Edit) -> Memory:
+    def change(edit: ChangeSet) -> Memory:
         draft = edit.findable(path)
         part = parts_by_id(draft.note).get(name)
         if part is None or source_of(draft.note, part) != was:

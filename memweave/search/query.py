@@ -140,7 +140,7 @@ class QueryWord:
 
 
 @dataclass(frozen=True, slots=True)
-class Question:
+class ParsedQuery:
     text: str
     words: Sequence[QueryWord]
     timing: Timing
@@ -175,7 +175,7 @@ class Question:
         return _has_content(topic_of(self.timeless))
 
 
-def read_question(query: str, today: dt.date) -> Question:
+def read_question(query: str, today: dt.date) -> ParsedQuery:
     text = normalize(query)
     timing = read_timing(text, today)
     named = timing.period is not None and not timing.period.relative
@@ -192,7 +192,7 @@ def read_question(query: str, today: dt.date) -> Question:
     if not any(item.weight > params.TIME_WORD for item in found):  # a query of function words alone
         found = [QueryWord(item.word, 1.0, item.start, item.end) for item in found]
     about = "assistant" if asks_what_assistant_said(text) else "user" if is_request(text) else ""
-    return Question(text, found, timing, about)
+    return ParsedQuery(text, found, timing, about)
 
 
 def all_terms(asked: Sequence[QueryWord]) -> set[str]:
@@ -220,7 +220,7 @@ def _has_content(text: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    question: Question
+    question: ParsedQuery
     options: SearchOptions
     filters: Filters
     today: dt.date
@@ -251,7 +251,7 @@ def make_query(
     text: str, keywords: Mapping[str, Any], config: MemoryConfig, filters: Filters | None = None
 ) -> Query:
     """`keywords` are those of `MemWeave.search`. `filters` replaces the ones that they describe."""
-    validation.require(isinstance(text, str), "the query", "a text", text)
+    validation.require(isinstance(text, str), "the query", "a string", text)
     if len(text) > MAX_QUERY_CHARS:
         raise ConfigError(f"the query has {len(text):,} characters; the limit is {MAX_QUERY_CHARS:,}")
     options, now = SearchOptions.from_keywords(keywords, config), config.now()

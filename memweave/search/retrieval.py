@@ -12,7 +12,7 @@ from memweave.core.concurrency import both
 from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, QueryVector, Record, Selection
 from memweave.markdown.wikilinks import name_key
-from memweave.search.query import Query, Question
+from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
 from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted
@@ -25,7 +25,7 @@ _LONGEST_NAME = 6  # words, or pairs of characters
 _MOST_WORDS = 60
 
 
-async def named_in(view: IndexView, question: Question) -> set[str]:
+async def named_in(view: IndexView, question: ParsedQuery) -> set[str]:
     """The keys of the entities that the query names, under each of their names."""
     found = await view.records(Selection(("entity",), objects=tuple(_spans(question))))
     return {
@@ -54,7 +54,7 @@ async def touching(
     return list({record.memory.id: record for way in ways for record in await view.records(way)}.values())
 
 
-async def steps_from(view: IndexView, question: Question) -> dict[str, int]:
+async def steps_from(view: IndexView, question: ParsedQuery) -> dict[str, int]:
     """For each relation near a named entity, by its id: 1 if it touches one, 2 if it is a step further.
 
     A line that links to or from a note that the query names is weaker evidence, and counts as 2.
@@ -69,14 +69,14 @@ async def steps_from(view: IndexView, question: Question) -> dict[str, int]:
     return {link.id: 2 for link in (*mentions, *further)} | {link.id: 1 for link in near}
 
 
-async def named_among(view: IndexView, question: Question, ids: Collection[str]) -> set[str]:
+async def named_among(view: IndexView, question: ParsedQuery, ids: Collection[str]) -> set[str]:
     """Of these relations, those with an end that the query names, even if that entity has no file."""
     found = links(await view.records(replace(_LINKED, ids=tuple(ids)))) if ids else []
     spans = _spans(question) if found else set()
     return {link.id for link in found if spans & {name_key(link.source), name_key(link.target)}}
 
 
-def _spans(question: Question) -> set[str]:
+def _spans(question: ParsedQuery) -> set[str]:
     """The key of each run of words that could be a name."""
     words = question.words[:_MOST_WORDS]
     return {

@@ -13,16 +13,16 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from memweave.core.filters import Facet
+from memweave.core.filters import FilterAttributes
 from memweave.core.protocols import Index, IndexView, PostProcessor
 from memweave.core.records import Candidate, QueryVector
 from memweave.core.validation import suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
 from memweave.indexer import Indexer
-from memweave.search.query import OPTIONS, STRATEGIES, Query, Question, all_terms
+from memweave.search.query import OPTIONS, STRATEGIES, ParsedQuery, Query, all_terms
 from memweave.search.ranking.boosts import weigh_by_age, weigh_by_importance, weigh_by_status
-from memweave.search.ranking.prompt_filter import SHOP_TALK, bearing
+from memweave.search.ranking.prompt_filter import BACKGROUND_SENTENCES, filter_for_prompt
 from memweave.search.ranking.rerank import diversify, rerank, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit, calibrated
 from memweave.search.retrieval import find
@@ -37,7 +37,7 @@ _GAP = "…"
 log = logging.getLogger(__name__)
 
 
-def matches(text: str, question: Question) -> list[tuple[int, int, str]]:
+def matches(text: str, question: ParsedQuery) -> list[tuple[int, int, str]]:
     """Start, end and term of each word in `text` that the query asks for."""
     asked = [item for item in question.words if item.is_content]
     exact = {item.word.exact for item in asked}
@@ -54,7 +54,7 @@ def matches(text: str, question: Question) -> list[tuple[int, int, str]]:
     return found
 
 
-def pieces(text: str, question: Question) -> list[str]:
+def pieces(text: str, question: ParsedQuery) -> list[str]:
     """`text` cut so that every second piece, from the second on, is a match."""
     cut, position = [], 0
     for start, end, _ in matches(text, question):
@@ -64,7 +64,7 @@ def pieces(text: str, question: Question) -> list[str]:
     return [*cut, text[position:]]
 
 
-def snippet(text: str, question: Question, limit: int) -> str:
+def snippet(text: str, question: ParsedQuery, limit: int) -> str:
     """At most `limit` characters, around the stretch that holds most of the query's words."""
     room = limit - 2 * len(_GAP)
     if len(text) <= limit or room < 1:
@@ -83,12 +83,12 @@ def snippet(text: str, question: Question, limit: int) -> str:
 def _densest(found: list[tuple[int, int, str]], room: int) -> tuple[int, int]:
     """Find the stretch of `room` characters with the most query words. A repeated word counts for less."""
     repeats = Counter(term for _, _, term in found)
-    best, best_worth = (0, 0), 0.0
+    best, best_weight = (0, 0), 0.0
     for number, (first, end, term) in enumerate(found):
         inside = [(first, end, term), *(match for match in found[number:] if match[1] - first <= room)]
-        worth = sum(repeats[term] ** -0.5 for term in sorted({term for _, _, term in inside}))
-        if worth > best_worth:
-            best, best_worth = (first, inside[-1][1]), worth
+        weight = sum(repeats[term] ** -0.5 for term in sorted({term for _, _, term in inside}))
+        if weight > best_weight:
+            best, best_weight = (first, inside[-1][1]), weight
     return best
 
 
@@ -133,7 +133,7 @@ def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
 
         day = day_of_file(row.path)
         known = Candidate(
-            row.chunk_id, row.path, Facet(row.source, day), place, 0, 0, "", evergreen=day is None
+            row.chunk_id, row.path, FilterAttributes(row.source, day), place, 0, 0, "", evergreen=day is None
         )
     edits = {name: getattr(row, name) for name in ("path", "start_line", "end_line", "text")}
     chunk = replace(known, facet=replace(known.facet, source=row.source), **edits)
@@ -163,8 +163,10 @@ class Searcher:
         async with self._found(query) as (view, found, vector):
             pool = found
             if query.is_prompt:
-                shop_talk = await self._indexer.vectors_of(vector.space, SHOP_TALK) if vector else []
-                found = await asyncio.to_thread(bearing, found, query.question, vector, shop_talk)
+                background = (
+                    await self._indexer.vectors_of(vector.space, BACKGROUND_SENTENCES) if vector else []
+                )
+                found = await asyncio.to_thread(filter_for_prompt, found, query.question, vector, background)
             if query.options.rerank:
                 found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
             found = calibrated(found)

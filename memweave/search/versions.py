@@ -14,20 +14,20 @@ from memweave.core.filters import share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Candidate, QueryVector, Selection, VectorSpace, pair_key
 from memweave.markdown.inline import plain_text
-from memweave.search.query import Query, Question
+from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import is_later, moment, role_of
 from memweave.search.ranking.rerank import repeat_key, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit
-from memweave.search.ranking.similarity import believable, content_terms, likeness
+from memweave.search.ranking.similarity import believable, content_terms, similarities_to
 from memweave.text.intent import asks_for_news, asks_who, focus_of, topic_of
 from memweave.text.statements import SELF, Statement, has_other_subject, restates, shared_subject, statement
 
 Embed = Callable[[VectorSpace, Sequence[str]], Awaitable[list[bytes | None]]]
 
 
-def evidence_in_words(note: Candidate, hit: Candidate, question: Question) -> float | None:
-    """What the words add to the likeness of the two. None if `note` cannot be a version of `hit`."""
+def evidence_in_words(note: Candidate, hit: Candidate, question: ParsedQuery) -> float | None:
+    """What the words add to the similarity of the two. None if `note` cannot be a version of `hit`."""
     one, other, asked = _said(note), _said(hit), statement(question.timeless)
     # A number is part of the subject in "room 12", but only the value that may have changed in "at 12".
     pairs = itertools.pairwise(asked.tokens)
@@ -56,13 +56,13 @@ def evidence_in_words(note: Candidate, hit: Candidate, question: Question) -> fl
     return params.UPDATE_WORDS * share + sum(weight for weight, holds in signs if holds)
 
 
-def is_restated(old: Candidate, new: Candidate, question: Question) -> bool:
+def is_restated(old: Candidate, new: Candidate, question: ParsedQuery) -> bool:
     """The heading is part of the subject, unless it is only a date."""
     headings = {chunk.heading.removeprefix(str(chunk.date)).lstrip(" >") for chunk in (old, new)} - {""}
     return len(headings) < 2 and restates(_said(new), _said(old), statement(question.timeless))
 
 
-def predicates(note: Candidate, hit: Candidate, question: Question) -> tuple[Candidate, Candidate]:
+def predicates(note: Candidate, hit: Candidate, question: ParsedQuery) -> tuple[Candidate, Candidate]:
     """The two without their numbers and common subject, which make unrelated notes look alike."""
     one, other = _said(note), _said(hit)
     subject = shared_subject(one, other, statement(question.timeless))
@@ -122,7 +122,7 @@ class Updates:
         vector, near = believable(hit.chunk, model) if model else None, []
         if model and vector:
             near += await view.by_vector(replace(model, vector=vector), limit)
-        if not (model and vector) or model.emptiness:
+        if not (model and vector) or model.centroid:
             near += await view.by_keyword(terms, limit)
         chunks = await self._view.load({*near} - self._pool.keys(), model.space if model else None)
         self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
@@ -151,7 +151,7 @@ class Updates:
         """Each with the evidence of its words alone. The stored vectors choose, since they cost nothing."""
         chunk, question = hit.chunk, self._query.question
         notes = [note for note in notes if self._may_pair(note, hit)]
-        alike = zip(likeness(chunk, [note.chunk for note in notes], self._model), notes, strict=True)
+        alike = zip(similarities_to(chunk, [note.chunk for note in notes], self._model), notes, strict=True)
         found, read = [], params.UPDATES_READ[question.timing.asks is not None]
         for value, note in heapq.nlargest(read, alike, key=lambda pair: pair[0]):
             words = evidence_in_words(note.chunk, chunk, question)
@@ -190,7 +190,7 @@ class Updates:
 
     def _likeness(self, *pair: Candidate) -> float:
         one, other = (replace(chunk, vector=self._vectors.get(chunk.text)) for chunk in pair)
-        return max(likeness(one, [other], self._model)[0], 0)
+        return max(similarities_to(one, [other], self._model)[0], 0)
 
     def _less_rivalry(self, version: Version, sure: Sequence[Hit]) -> Version:
         """A note that is nearer to some other earlier note than to this fact is more likely about that."""
@@ -200,7 +200,9 @@ class Updates:
         own = [hit.chunk for hit in sure if hit.chunk.id != note.id]
         ids = {chunk.id for chunk in own}
         rivals = [hit.chunk for hit in self.pool if hit.chunk.id not in ids and is_later(note, hit.chunk)]
-        lead = max(likeness(note, rivals, self._model), default=0) - max(likeness(note, own, self._model))
+        lead = max(similarities_to(note, rivals, self._model), default=0) - max(
+            similarities_to(note, own, self._model)
+        )
         doubt = min(params.UPDATE_RIVAL * max(lead, 0), params.UPDATE_RIVAL_MOST)
         return version._replace(evidence=version.evidence - doubt)
 

@@ -20,7 +20,7 @@ _BREAKS = (
     re.compile(r"\s+"),
 )
 
-Span = tuple[int, int]
+CharRange = tuple[int, int]
 
 
 def estimate_tokens(text: str) -> int:
@@ -34,14 +34,14 @@ def clip(text: str, tokens: int) -> str:
     return head[: split_to_fit(head, tokens)[0][1]].strip() if tokens > 0 else ""
 
 
-def split_to_fit(text: str, limit: int, overlap: int = 0, *, by_line: bool = False) -> list[Span]:
+def split_to_fit(text: str, limit: int, overlap: int = 0, *, by_line: bool = False) -> list[CharRange]:
     """Spans that cover `text`, each within `limit` tokens, cut at the widest break that serves.
 
     A span repeats up to `overlap` tokens from the end of the one before it.
     """
     if len(text) * (1 if text.isascii() else 3) <= limit or estimate_tokens(text) <= limit:
         return [(0, len(text))]
-    spans: list[Span] = []
+    spans: list[CharRange] = []
     held: list[tuple[int, int, int]] = []
     total = 0
     for start, end, size in _units(text, 0, len(text), limit, 1 if by_line else 0):

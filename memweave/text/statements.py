@@ -12,14 +12,14 @@ from memweave.text.date_ranges import MONTH_NAMES, WEEKDAYS, folded_in_place
 from memweave.text.language import is_foreign
 from memweave.text.tokenizer import Word, is_function_word, located_words, normalize
 
-Kind = Literal["number", "day", "name", "negation", "change", "self", "grammar", "topic"]
-_VALUES: tuple[Kind, ...] = ("number", "day", "name")
+WordKind = Literal["number", "day", "name", "negation", "change", "self", "grammar", "topic"]
+_VALUES: tuple[WordKind, ...] = ("number", "day", "name")
 SELF = "@self"  # the term of every first-person word
 
 _DAYS = "|".join([*MONTH_NAMES, *(name for name in WEEKDAYS if len(name) > 1)])
 _DAY = re.compile(rf"\b(?!may\b)(?:{_DAYS})s?\b|(?<=[周週期])[一二三四五六日天]")
 # A later kind overrides an earlier one.
-_KINDS: dict[Kind, str] = {
+_KINDS: dict[WordKind, str] = {
     "name": r"(?<=^[小老阿])\w",  # the familiar form of a Chinese name
     "number": r"\b(?:two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(?:twen|thir|for|fif|six)ty"
     r"|hai|ba|bốn|sáu|bảy|tám|chín|mười|mươi|rưỡi|trăm)\b"
@@ -61,7 +61,7 @@ _CHINESE_NAME = re.compile(r"(?<=[是在由叫用为為到成])[\u4e00-\u9fff]{2
 
 class Token(NamedTuple):
     term: str
-    kind: Kind
+    kind: WordKind
     start: int
     written: str
 
@@ -191,7 +191,7 @@ def _frames(one: Statement, other: Statement) -> Iterator[tuple[Sequence[Token],
 
 
 def _tokens(text: str) -> Iterator[Token]:
-    found: list[tuple[Kind, Iterator[re.Match[str]]]] = [
+    found: list[tuple[WordKind, Iterator[re.Match[str]]]] = [
         (kind, re.finditer(pattern, text, re.IGNORECASE)) for kind, pattern in _KINDS.items()
     ]
     found.append(("day", _DAY.finditer(folded_in_place(text))))
@@ -209,7 +209,7 @@ def _single_words(text: str) -> Iterator[tuple[int, Word]]:
             yield start, word
 
 
-def _kind(word: Word, before: str) -> Kind:
+def _kind(word: Word, before: str) -> WordKind:
     """`before` is the last character that stands before the word."""
     written = word.written
     if any(map(str.isdigit, written)):

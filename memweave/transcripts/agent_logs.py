@@ -13,7 +13,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from memweave.transcripts.base import ABANDONED, ASSISTANT, INJECTED, SUBAGENTS, USER, Log, Said, dig, text_of
+from memweave.transcripts.base import (
+    ABANDONED,
+    ASSISTANT,
+    INJECTED,
+    SUBAGENTS,
+    USER,
+    Log,
+    Message,
+    dig,
+    text_of,
+)
 from memweave.transcripts.json_stream import Reading, Source
 
 _OF_SUBAGENTS = ("isSidechain", "teamName")
@@ -57,7 +67,7 @@ def is_aside(record: Mapping[str, Any]) -> bool:
     return any(record.get(flag) for flag in (*_OF_SUBAGENTS, *_NOT_SAID))
 
 
-def read_claude(log: Log) -> Iterator[Said]:
+def read_claude(log: Log) -> Iterator[Message]:
     for record in log:
         kind, attachment = record.get("type"), dig(record, dict, "attachment")
         is_queued = (attachment.get("type"), attachment.get("commandMode")) == ("queued_command", "prompt")
@@ -95,7 +105,7 @@ def is_codex(record: Mapping[str, Any]) -> bool:
     return is_enveloped or "record_type" in record or record.keys() >= {"id", "timestamp", "instructions"}
 
 
-def read_codex(log: Log) -> Iterator[Said]:
+def read_codex(log: Log) -> Iterator[Message]:
     named, last = False, None
     for record in log:
         kind, payload = record.get("type"), dig(record, dict, "payload")
@@ -116,7 +126,7 @@ def read_codex(log: Log) -> Iterator[Said]:
             log.skipped[INJECTED] += 1
 
 
-def _event(log: Log, payload: Mapping[str, Any]) -> Said | None:
+def _event(log: Log, payload: Mapping[str, Any]) -> Message | None:
     kind = dig(payload, str, "type")
     if kind == "task_complete":
         return log.said(ASSISTANT, payload.get("last_agent_message"))
@@ -141,7 +151,7 @@ def is_cursor(record: Mapping[str, Any]) -> bool:
     return record.get("role") in (USER, ASSISTANT) and "content" in dig(record, dict, "message")
 
 
-def read_cursor(log: Log) -> Iterator[Said]:
+def read_cursor(log: Log) -> Iterator[Message]:
     for record in log:
         if is_cursor(record):
             said = log.said(record["role"], record["message"]["content"])
@@ -172,7 +182,7 @@ def is_gemini(record: Mapping[str, Any]) -> bool:
     return is_header or record.get("type") == "gemini"
 
 
-def read_gemini(log: Log) -> Iterator[Said]:
+def read_gemini(log: Log) -> Iterator[Message]:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         history = _History(log, spool)
         for record in log:
@@ -206,7 +216,7 @@ class _History:
         elif "type" in record:
             self._add(record)
 
-    def messages(self) -> Iterator[Said]:
+    def messages(self) -> Iterator[Message]:
         return (said for said in map(self._load, self._offsets.values()) if said.text)
 
     def _add(self, message: Any) -> str:
@@ -234,11 +244,11 @@ class _History:
                 self._log.skipped[ABANDONED] += bool(self._load(self._offsets.pop(name)).text)
             self._compacting = False
 
-    def _store(self, name: str, said: Said) -> None:
+    def _store(self, name: str, said: Message) -> None:
         self._offsets[name] = self._spool.seek(0, os.SEEK_END)
         pickle.dump(said, self._spool)
 
-    def _load(self, offset: int) -> Said:
+    def _load(self, offset: int) -> Message:
         self._spool.seek(offset)
-        said: Said = pickle.load(self._spool)
+        said: Message = pickle.load(self._spool)
         return said

@@ -22,7 +22,7 @@ ABANDONED = "messages that were edited away or undone"
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
-class Said(NamedTuple):
+class Message(NamedTuple):
     conversation: str
     role: str  # USER, ASSISTANT, FACT or a person's name
     text: str
@@ -30,6 +30,7 @@ class Said(NamedTuple):
     number: int  # of its record, from 0
     mid_turn: bool = False  # typed while the assistant was still working
     arguments: Mapping[str, Any] | None = None  # of a fact: its scope and metadata
+    speaker: str = ""  # as a language model is shown it
 
 
 @dataclass(slots=True)
@@ -59,10 +60,10 @@ class Log:
         except ValueError:
             self.skipped["times that cannot be read; the time before stands in"] += 1
 
-    def said(self, role: str, content: Any, time: Any = None) -> Said:
+    def said(self, role: str, content: Any, time: Any = None) -> Message:
         self.enter(None, time)
         text = own_words(text_of(content), self.private, is_answer=role == ASSISTANT)
-        return Said(self.conversation, role, text, self.at, self.number)
+        return Message(self.conversation, role, text, self.at, self.number)
 
 
 def dig(value: Any, kind: type[T], *keys: str) -> T:
@@ -95,12 +96,12 @@ def read_time(value: Any, zone: dt.tzinfo | None) -> dt.datetime | None:
         raise ValueError(str(error)) from None
 
 
-def whole_turns(messages: Iterable[Said]) -> Iterator[Said]:
+def whole_turns(messages: Iterable[Message]) -> Iterator[Message]:
     """Keep what people said, and of an assistant's messages in each turn only the last.
 
     A user's message with no text starts a turn that no person asked for.
     """
-    answer: Said | None = None
+    answer: Message | None = None
     try:
         for said in messages:
             ends_turn = said.role != ASSISTANT and not said.mid_turn

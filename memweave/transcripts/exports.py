@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from memweave.transcripts.agent_logs import is_aside
-from memweave.transcripts.base import ABANDONED, ASSISTANT, FACT, INJECTED, USER, Log, Said, dig, text_of
+from memweave.transcripts.base import ABANDONED, ASSISTANT, FACT, INJECTED, USER, Log, Message, dig, text_of
 
-Record = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 
 _SENDERS = {"human": USER, "assistant": ASSISTANT}
 
@@ -20,11 +20,11 @@ _SILENT = re.compile(
 _TIMES = ("timestamp", "created_at", "time", "date")
 
 
-def is_chatgpt(record: Record) -> bool:
+def is_chatgpt(record: JsonObject) -> bool:
     return isinstance(record.get("mapping"), Mapping)
 
 
-def read_chatgpt(log: Log) -> Iterator[Said]:
+def read_chatgpt(log: Log) -> Iterator[Message]:
     for record in filter(is_chatgpt, log):
         log.enter(
             record.get("id") or record.get("conversation_id") or f"#{log.number}", record.get("create_time")
@@ -44,11 +44,11 @@ def read_chatgpt(log: Log) -> Iterator[Said]:
                 log.skipped[INJECTED] += 1
 
 
-def is_claude_ai(record: Record) -> bool:
+def is_claude_ai(record: JsonObject) -> bool:
     return isinstance(record.get("chat_messages"), list)
 
 
-def read_claude_ai(log: Log) -> Iterator[Said]:
+def read_claude_ai(log: Log) -> Iterator[Message]:
     for record in filter(is_claude_ai, log):
         log.enter(record.get("uuid") or f"#{log.number}", record.get("created_at"))
         messages = record["chat_messages"]
@@ -64,11 +64,11 @@ def read_claude_ai(log: Log) -> Iterator[Said]:
                 yield log.said(role, text_of(content), message.get("created_at"))
 
 
-def is_mem0(record: Record) -> bool:
+def is_mem0(record: JsonObject) -> bool:
     return isinstance(record.get("memory"), str)
 
 
-def read_mem0(log: Log) -> Iterator[Said]:
+def read_mem0(log: Log) -> Iterator[Message]:
     for record in filter(is_mem0, log):
         run = {"run_id": record["run_id"]} if record.get("run_id") else {}
         scope = {key: str(name) for key in ("user", "agent") if (name := record.get(f"{key}_id")) is not None}
@@ -117,7 +117,7 @@ def is_messages(record: Mapping[str, Any]) -> bool:
     return any("content" in message and role_of(message) for message in map(unwrapped, listed))
 
 
-def read_messages(log: Log) -> Iterator[Said]:
+def read_messages(log: Log) -> Iterator[Message]:
     name = log.conversation
     for record in log:
         if listed := dig(record, list, "messages"):

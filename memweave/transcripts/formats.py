@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from memweave.transcripts import agent_logs, exports
-from memweave.transcripts.base import Log, Said, whole_turns
+from memweave.transcripts.base import Log, Message, whole_turns
 from memweave.transcripts.json_stream import Reading, Source
 
 _TRIED_RECORDS = 2000  # a log may open with many records of bookkeeping
@@ -18,7 +18,7 @@ _TRIED_RECORDS = 2000  # a log may open with many records of bookkeeping
 
 class Format(NamedTuple):
     recognises: Callable[[Mapping[str, Any]], bool]
-    read: Callable[[Log], Iterator[Said]]
+    read: Callable[[Log], Iterator[Message]]
     logs_of: Callable[[Path], Iterator[Path]] = lambda project: iter(())
 
 
@@ -34,7 +34,7 @@ FORMATS = {  # in the order in which they are tried on a record
 }
 
 
-def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Said]]:
+def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Message]]:
     """Return the log's format, which is detected unless it has a `name`, and its turns or facts."""
     for record in () if name else itertools.islice(log, _TRIED_RECORDS):
         if name := next((key for key, known in FORMATS.items() if known.recognises(record)), None):
@@ -47,7 +47,7 @@ def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Sa
 
 def read_file(
     path: Path, name: str | None = None, skipped: Counter[str] | None = None
-) -> tuple[str | None, Iterator[Said]]:
+) -> tuple[str | None, Iterator[Message]]:
     """Like `read_log`. `skipped` counts the lines that cannot be read."""
     source = Source(path, 0)
     return read_log(Log(iter(Reading(source, Counter() if skipped is None else skipped)), source.stem), name)

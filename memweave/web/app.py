@@ -92,7 +92,7 @@ async def _call(target: Views | Actions, name: str, given: Mapping[str, Any]) ->
             continue
         value, is_number = given.get(key), parameter.annotation == "int"
         fits = isinstance(value, str) and (not is_number or (value.isdecimal() and len(value) < 12))
-        validation.require(fits, key, "a whole number" if is_number else "a text", value)
+        validation.require(fits, key, "a whole number" if is_number else "a string", value)
         values[key] = int(str(value)) if is_number else value
     return await method(**values)
 

@@ -133,7 +133,7 @@ class ReadingViews:
         """A text that changes whenever a file does."""
 
         async def current(runtime: Runtime) -> str:
-            await runtime.indexer.catch_up()
+            await runtime.indexer.sync()
             if (generation := (await runtime.index.state()).generation) != self._version[0]:
                 files = [(file.path, file.hash) for file in await runtime.index.files()]
                 self._version = generation, hashlib.sha256(ascii(files).encode()).hexdigest()
@@ -243,7 +243,7 @@ class ReadingViews:
 
     async def _in_view(self, read: Callable[[IndexView], Awaitable[T]], filters: Filters | None = None) -> T:
         async def viewed(runtime: Runtime) -> T:
-            await runtime.indexer.catch_up()
+            await runtime.indexer.sync()
             async with runtime.index.view(filters or Filters(all_scopes=True)) as view:
                 return await read(view)
 

@@ -123,7 +123,7 @@ class Actions:
         return any(part.kind not in EDITABLE for part in parts)
 
     async def _as_seen(self, name: str, path: str, file_hash: str, text: str, work: Work[T]) -> T:
-        validation.require(bool(file_hash or text), "was or hash", "a text", None)
+        validation.require(bool(file_hash or text), "was or hash", "a string", None)
         try:
             return await (
                 self._write(work, {path: file_hash}) if file_hash else self._write(work, texts={name: text})

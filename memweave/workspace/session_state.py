@@ -25,7 +25,7 @@ _PATTERN = "conversation-*.json"
 _SESSIONS = f"{PERSONAL}/.sessions"
 
 
-class Waiting(NamedTuple):
+class PendingTurn(NamedTuple):
     """A turn that is redacted already, and not yet in its chat file."""
 
     role: str
@@ -42,7 +42,7 @@ class SessionState:
     namespace: str | None = None
     folder: str = ""  # the agent's, whose settings may forbid capture
     shown: list[str] = field(default_factory=list)  # lines that the model has, from us or from the talk
-    waiting: list[Waiting] = field(default_factory=list)
+    waiting: list[PendingTurn] = field(default_factory=list)
     recorded: list[str] = field(default_factory=list)  # the ids of the last turns that were stored
     private: list[str] = field(default_factory=list)  # digests of the words of private passages
     prompted: bool = False
@@ -60,7 +60,7 @@ class SessionState:
         with contextlib.suppress(OSError, ValueError, TypeError):
             found = cls(file, **json.loads(file.read_bytes()))
             return dataclasses.replace(
-                found, waiting=list(map(Waiting._make, found.waiting)), saved=float(found.saved)
+                found, waiting=list(map(PendingTurn._make, found.waiting)), saved=float(found.saved)
             )
         return cls(file)
 

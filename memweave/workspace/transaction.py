@@ -37,7 +37,7 @@ _FILES_KEPT = 500
 log = logging.getLogger(__name__)
 
 
-class Tails:
+class BranchFiles:
     """The last line that this checkout appended to each of its files. The caller holds the write lock."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -146,7 +146,7 @@ def _hash(data: bytes | None) -> str | None:
 
 
 @dataclass(slots=True)
-class Draft:
+class FileEdit:
     """One file as it was read, and what is to change in it."""
 
     path: str
@@ -186,28 +186,28 @@ class Draft:
         )
 
 
-class Edit:
+class ChangeSet:
     """One change to any number of files. All methods block on the disk."""
 
     def __init__(self, workspace: Workspace, about: Sequence[Memory] | None = None) -> None:
         """With `about`, the caller promises to look at no other memories, so a long file can be folded."""
         self.workspace, self._about = workspace, about
         self._folded_edits: dict[str, FoldedEdit] = {}
-        self._drafts: dict[str, Draft] = {}
+        self._drafts: dict[str, FileEdit] = {}
         self._findable: set[str] = set()
         self._appended: dict[str, str] = {}
         self.privacy = Privacy(workspace)
         self.saves: dict[str, Save] = {}
 
     @functools.cached_property
-    def _tails(self) -> Tails:
-        return Tails(self.workspace)
+    def _tails(self) -> BranchFiles:
+        return BranchFiles(self.workspace)
 
     @functools.cached_property
     def _left_out(self) -> set[str]:
         return self.workspace.left_out()
 
-    def draft(self, path: str, opening: Sequence[str] = ()) -> Draft:
+    def draft(self, path: str, opening: Sequence[str] = ()) -> FileEdit:
         """Read a file for editing. Files are saved in the order of their first `draft` call."""
         if path not in self._drafts:
             location = self.workspace.locate(path)
@@ -219,13 +219,13 @@ class Edit:
                 data = None
             folded = self._fold(path, data) if data else None
             note = self.workspace.note(path, folded.data if folded else data or b"")
-            self._drafts[path] = Draft(path, data, note, folded=folded)
+            self._drafts[path] = FileEdit(path, data, note, folded=folded)
         draft = self._drafts[path]
         if not draft.data:
             draft.opening = draft.opening or opening
         return draft
 
-    def findable(self, path: str, opening: Sequence[str] = ()) -> Draft:
+    def findable(self, path: str, opening: Sequence[str] = ()) -> FileEdit:
         """Like `draft`, but refuses a file that is excluded from search. Use it to add a line."""
         if path not in self._findable and not membership(self.workspace.config)(path):
             raise StorageError(
@@ -240,7 +240,7 @@ class Edit:
             )
         return draft
 
-    def appendable(self, path: str, opening: Sequence[str] = ()) -> Draft:
+    def appendable(self, path: str, opening: Sequence[str] = ()) -> FileEdit:
         """Like `findable`, but may take a file beside `path` that no other branch appends to."""
         if paths.is_personal(path):  # it is on no branch
             return self.findable(path, opening)
@@ -303,7 +303,7 @@ class Edit:
             return None  # the id of a typed line depends on all lines before it
         return fold(data, {*(memory.id for memory in self._about), *self._tails.last_of(path)})
 
-    def _rendered(self, draft: Draft) -> bytes:
+    def _rendered(self, draft: FileEdit) -> bytes:
         """Render the edited file, trying each layout until all lines parse back as intended."""
         replaced = _with_stubs(draft)
         if draft.path.lower().endswith(".mdx") and any(
@@ -349,7 +349,7 @@ def _gap(removed: Part) -> list[str]:
     return [""] if removed.block.kind == "entry" else []
 
 
-def _with_stubs(draft: Draft) -> dict[int, Entry | None]:
+def _with_stubs(draft: FileEdit) -> dict[int, Entry | None]:
     """Replace a removed item that has sub-items with a stub, since their scope and nesting depend on it."""
     replaced, parts = dict(draft.replaced), draft.note.parts
     for part in reversed(parts):
@@ -363,7 +363,7 @@ def _with_stubs(draft: Draft) -> dict[int, Entry | None]:
     return replaced
 
 
-def _reads_as_meant(draft: Draft, replaced: dict[int, Entry | None], after: Note) -> bool:
+def _reads_as_meant(draft: FileEdit, replaced: dict[int, Entry | None], after: Note) -> bool:
     def meanings(parts: Sequence[Part]) -> Iterator[tuple[Any, ...]]:
         return (
             (_said(part.entry), part.owner, part.hidden) for part in parts if part.block.kind != "heading"

@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from memweave.transcripts.base import dig
 
-Kind = Literal["start", "prompt", "answer", "stop", "compact", "end"]
+EventKind = Literal["start", "prompt", "answer", "stop", "compact", "end"]
 
 # The time limit that a hook is registered with, and the seconds after which it gives up by itself.
-LIMITS: dict[Kind, tuple[int, float]] = {
+LIMITS: dict[EventKind, tuple[int, float]] = {
     "start": (10, 6),
     "prompt": (10, 5),
     "answer": (10, 6),
@@ -24,7 +24,7 @@ NO_HOOKS = "MEMWEAVE_NO_HOOKS"  # makes every hook return at once
 
 
 class Event(NamedTuple):
-    kind: Kind
+    kind: EventKind
     name: str  # as the agent calls it
     conversation: str
     folder: str
@@ -49,7 +49,7 @@ class Adapter(ABC):
     name: ClassVar[str]  # also that of its logs' format
     title: ClassVar[str]
     approval: ClassVar[str]  # what the agent will still ask of the user
-    events: ClassVar[Mapping[str, Kind]] = {
+    events: ClassVar[Mapping[str, EventKind]] = {
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
         "Stop": "answer",

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from memweave.agents.adapters.base import Adapter, Event, Kind, OneShot
+from memweave.agents.adapters.base import Adapter, Event, EventKind, OneShot
 from memweave.transcripts.agent_logs import cursor_home
 
 
 class Cursor(Adapter):
     name, title, turn_key = "cursor", "Cursor", "generation_id"
     approval = "Cursor runs a project's hooks only in a folder that you trust, and asks about the MCP server."
-    events: ClassVar[Mapping[str, Kind]] = {
+    events: ClassVar[Mapping[str, EventKind]] = {
         "sessionStart": "start",
         "beforeSubmitPrompt": "prompt",
         "afterAgentResponse": "answer",

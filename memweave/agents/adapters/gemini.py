@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from memweave.agents.adapters.base import Adapter, Event, Kind, OneShot
+from memweave.agents.adapters.base import Adapter, Event, EventKind, OneShot
 from memweave.transcripts.agent_logs import SUMMARY_TAG, gemini_home
 
 
 class Gemini(Adapter):
     name, title, summary_tag = "gemini", "Gemini CLI", SUMMARY_TAG
     approval = "Gemini CLI runs a project's hooks and MCP server only in a folder that you trust."
-    events: ClassVar[Mapping[str, Kind]] = {
+    events: ClassVar[Mapping[str, EventKind]] = {
         "SessionStart": "start",
         "BeforeAgent": "prompt",
         "AfterAgent": "answer",

@@ -71,11 +71,11 @@ global_option = click.option(
 def setup(agent: str, **options: Any) -> None:
     """Make a coding agent remember and recall by itself in this project."""
     from memweave.agents.adapters import ADAPTERS
-    from memweave.agents.setup import Wishes, set_up
+    from memweave.agents.setup import SetupOptions, set_up
 
     if options["remove"] and (options["capture"] is not None or options["distill"]):
         raise click.UsageError("--remove goes with neither --no-capture nor --distill")
-    wishes = Wishes(named_workspace(invocation().workspace), settings=invocation().settings, **options)
+    wishes = SetupOptions(named_workspace(invocation().workspace), settings=invocation().settings, **options)
     report = run_alone(set_up(ADAPTERS[agent], Path.cwd(), wishes))
     show(report, lambda done: "\n".join(map(one_line, _set_up(done, ADAPTERS[agent].title))))
 

@@ -13,7 +13,7 @@ from typing import Any
 from memweave.core.filters import Filters
 from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
 from memweave.core.validation import SMALL_INDEX_CHUNKS, SMALL_SCOPE_CHUNKS
-from memweave.index.bm25 import K1, B, best_by_bm25, rarity
+from memweave.index.bm25 import K1, B, best_by_bm25, idf
 from memweave.index.postgres import vectors
 from memweave.index.postgres.schema import Connection, rows
 from memweave.index.rows import (
@@ -80,15 +80,15 @@ def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
     """Build the SQL for the BM25 score of the chunk `c`. It holds only numbers, so it is safe to inline."""
     for_each_code = K1 * B / statistics.average_length
     saturation = f"{2 * K1 * (1 - B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
-    gains = []
+    term_scores = []
     for term, code in zip(terms, codes(workspace, terms), strict=True):
-        idf = rarity(term, statistics)
+        weight = idf(term, statistics)
         count = f"cardinality(array_positions(c.keywords, ({code})::int))"
-        gains.append(
-            f"CASE WHEN ({code})::int = ANY (c.keywords) THEN {idf}::float8 / (1 + ({saturation}) / "
+        term_scores.append(
+            f"CASE WHEN ({code})::int = ANY (c.keywords) THEN {weight}::float8 / (1 + ({saturation}) / "
             f"{count}) ELSE 0 END"
         )
-    return " + ".join(gains)
+    return " + ".join(term_scores)
 
 
 @dataclass(slots=True)

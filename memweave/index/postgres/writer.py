@@ -7,7 +7,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
-from memweave.core.filters import Facet
+from memweave.core.filters import FilterAttributes
 from memweave.core.records import FileRecord, FileRows, IndexTotals
 from memweave.index.postgres.reader import chunk_codes
 from memweave.index.postgres.schema import TABLES, Connection, rows
@@ -140,7 +140,7 @@ async def _upsert_files(db: Connection, workspace: int, updates: Sequence[FileRo
 
 async def _facets(
     db: Connection, workspace: int, updates: dict[int, FileRows], gone: list[int]
-) -> tuple[dict[int, dict[Facet, int]], list[int]]:
+) -> tuple[dict[int, dict[FilterAttributes, int]], list[int]]:
     """Each file's facets with their ids, and the ids of those that a span has vacated."""
     query = (
         f"SELECT file, id, chunks, {FACET_COLUMNS}::text FROM facets WHERE workspace = %s AND file = ANY (%s)"
@@ -149,7 +149,7 @@ async def _facets(
         (row[0], read_facet(row[3:])): row[1:3]
         for row in await rows(db, query, (workspace, [*updates, *gone]))
     }
-    ids: dict[int, dict[Facet, int]] = defaultdict(dict)
+    ids: dict[int, dict[FilterAttributes, int]] = defaultdict(dict)
     new, recounted, vacated = [], [], []
     for file, update in updates.items():
         sizes, left = chunks_by_facet(update), update.vacated()

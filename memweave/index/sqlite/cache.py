@@ -15,7 +15,7 @@ import apsw
 
 from memweave.core.concurrency import PerProcess
 from memweave.core.records import TermStatistics
-from memweave.index.bm25 import CONTEXT_WEIGHT, K1, B, rarity
+from memweave.index.bm25 import CONTEXT_WEIGHT, K1, B, idf
 from memweave.index.sqlite.schema import count_of
 from memweave.index.sqlite.vectors import Sketches
 from memweave.index.sqlite.writer import rows
@@ -72,7 +72,7 @@ class Postings:
         scores = np.zeros(len(ids))
         for term, (places, counts) in found.items():
             saturation = K1 * (1 - B + B * lengths[places] / (length / statistics.chunks))
-            scores[places] -= rarity(term, statistics) * (counts * (K1 + 1) / (counts + saturation))
+            scores[places] -= idf(term, statistics) * (counts * (K1 + 1) / (counts + saturation))
         matches = np.flatnonzero(scores < 0)
         return _best_first(ids[matches], scores[matches], first)
 
@@ -127,13 +127,13 @@ def _best_first(ids: NDArray[Any], scores: NDArray[Any], most: int) -> Iterator[
 
 
 @dataclass(frozen=True)
-class Kept:
+class IndexCache:
     sketches: Sketches = field(default_factory=Sketches)
     postings: Postings = field(default_factory=Postings)
 
 
-_by_file = PerProcess(weakref.WeakValueDictionary[str, Kept])
+_by_file = PerProcess(weakref.WeakValueDictionary[str, IndexCache])
 
 
-def kept_for(index: Path) -> Kept:
-    return _by_file.get().setdefault(os.path.realpath(index), Kept())
+def kept_for(index: Path) -> IndexCache:
+    return _by_file.get().setdefault(os.path.realpath(index), IndexCache())

@@ -34,7 +34,7 @@ _CACHE_KILOBYTES = 24_000  # holds the inner pages of a large index
 _MAPPED_SIZES = range(1_000 * _CACHE_KILOBYTES, 256_000_000)
 
 
-class Lane:
+class SerialExecutor:
     """Runs jobs one at a time and in order, on the shared threads.
 
     `let_go` closes its connection. It is called between jobs, and may refuse unless its argument is True.
@@ -82,11 +82,11 @@ class Lane:
 class _Shared:
     def __init__(self) -> None:
         self.threads = ThreadPoolExecutor(_THREADS, "memweave-sqlite")
-        self.open: set[Lane] = set()
+        self.open: set[SerialExecutor] = set()
         self._admitting, self._is_sweeping = threading.Lock(), False
-        self._paused: list[Lane] = []
+        self._paused: list[SerialExecutor] = []
 
-    def admit(self, lane: Lane) -> None:
+    def admit(self, lane: SerialExecutor) -> None:
         for other in sorted(self.open.copy(), key=lambda other: other.last_used):
             if len(self.open) < _MOST_OPEN:
                 break
@@ -126,7 +126,7 @@ class _Shared:
                     return
 
 
-def _close_if_free(lane: Lane) -> None:
+def _close_if_free(lane: SerialExecutor) -> None:
     if lane.working.acquire(blocking=False):
         try:
             lane.let_go(False)
@@ -145,7 +145,7 @@ class Connection:
         """With `maps`, a file that outgrows the cache is mapped into memory."""
         self._maps, self._mapped = maps, 0
         self._path, self._timeout = path, config.lock_timeout
-        self._lane = Lane(self._let_go)
+        self._lane = SerialExecutor(self._let_go)
         self._db: apsw.Connection | None = None
         self._inode: int | None = None
         self._degraded = False

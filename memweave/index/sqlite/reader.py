@@ -29,7 +29,7 @@ from memweave.index.rows import (
     resolved,
     vector_in,
 )
-from memweave.index.sqlite.cache import Kept
+from memweave.index.sqlite.cache import IndexCache
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.writer import LISTED, rows
 
@@ -45,7 +45,7 @@ class SqliteView:
     """Two connections that read the same state, so that both sides of a search run at once."""
 
     def __init__(
-        self, for_keywords: Connection, for_vectors: Connection, kept: Kept, filters: Filters
+        self, for_keywords: Connection, for_vectors: Connection, kept: IndexCache, filters: Filters
     ) -> None:
         self._keywords, self._vectors = for_keywords, for_vectors
         self._kept, self._filters = kept, filters

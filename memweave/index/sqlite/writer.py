@@ -9,7 +9,7 @@ from typing import Any
 
 import apsw
 
-from memweave.core.filters import Facet
+from memweave.core.filters import FilterAttributes
 from memweave.core.records import FileRecord, FileRows, IndexState, IndexTotals
 from memweave.core.validation import SMALL_INDEX_CHUNKS
 from memweave.exceptions import IndexUnavailableError
@@ -175,7 +175,9 @@ def _update(db: apsw.Connection, update: FileRows, vacated: list[int]) -> list[i
     )
 
 
-def _facets(db: apsw.Connection, file: int, update: FileRows, vacated: list[int]) -> dict[Facet, int]:
+def _facets(
+    db: apsw.Connection, file: int, update: FileRows, vacated: list[int]
+) -> dict[FilterAttributes, int]:
     stored = {
         row[1:]: row[0] for row in rows(db, f"SELECT id, {FACET_COLUMNS} FROM facets WHERE file = ?", (file,))
     }

@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 from memweave.core.filters import is_chat
 from memweave.core.records import SPEAKER_MARK, Candidate
 from memweave.markdown.wikilinks import read_period
-from memweave.search.query import Query, Question
+from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.score import Hit, Match, best_first, ramp, score_of
 from memweave.text.date_ranges import Period
@@ -18,12 +18,12 @@ from memweave.text.speakers import ROLES, label
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC
 
 
-def codes_in(question: Question) -> list[str]:
+def codes_in(question: ParsedQuery) -> list[str]:
     names = (item.word.exact for item in question.words if item.weight == params.IDENTIFIER)
     return [name for name in names if re.search(r"[a-z]\D?\d", name)]
 
 
-def weight_of_codes(chunk: Candidate, question: Question, codes: list[str]) -> float:
+def weight_of_codes(chunk: Candidate, question: ParsedQuery, codes: list[str]) -> float:
     """The factor on a line's strength: the share of the query apart from codes that the line gets wrong."""
     if not codes:
         return 1.0
@@ -53,7 +53,7 @@ def has_assistant(indexed: Collection[str]) -> bool:
     )
 
 
-def weight_of_speaker(chunk: Candidate, question: Question, named: Collection[str]) -> float:
+def weight_of_speaker(chunk: Candidate, question: ParsedQuery, named: Collection[str]) -> float:
     """The factor on a line's strength. An assistant's long replies would otherwise crowd out all else."""
     role = role_of(chunk)
     if role == "assistant":
@@ -103,7 +103,7 @@ def _dates(chunk: Candidate) -> tuple[dt.date | None, dt.date | None]:
 
 def in_context(
     matches: Sequence[Match],
-    question: Question,
+    question: ParsedQuery,
     speakers: Set[str],
     steps: Mapping[str, int],
     noise: float,
@@ -151,7 +151,7 @@ def in_context(
             if factor != 1:
                 parts[name], strength = strength * (factor - 1), strength * factor
         score = score_of(strength, noise)
-        text_score = None if match.gains is None else math.tanh(sum(match.gains))
+        text_score = None if match.term_scores is None else math.tanh(sum(match.term_scores))
         vector_score = None if match.cosine is None else min(max(match.cosine, 0), 1)
         prompt = nearby[-1].chunk.text if chunk.is_turn and -1 in nearby else ""
         hits.append(
@@ -173,13 +173,13 @@ def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> fl
     bonus = -params.IS_QUESTION if match.chunk.is_question else 0.0
     if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
         bonus += params.AFTER_QUESTION * max(before.strength - noise / 2, 0)
-    if match.gains and nearby:
-        best = list(match.gains)
+    if match.term_scores and nearby:
+        best = list(match.term_scores)
         for step, near in nearby.items():
-            for word, gain in enumerate(near.gains or ()):
+            for word, gain in enumerate(near.term_scores or ()):
                 if gain and (lent := params.NEARBY[step] * gain) > best[word]:
                     best[word] = lent
-        bonus += params.NEARBY_WORDS * (sum(best) - sum(match.gains))
+        bonus += params.NEARBY_WORDS * (sum(best) - sum(match.term_scores))
     return bonus
 
 

@@ -16,9 +16,9 @@ PHRASE = 0.4  # two words of the query side by side, against one more word
 MAX_QUERY_TERMS = 64  # the rarest are looked up
 
 # The multilingual model, fitted so that unrelated and right lines score as they do with the English one
-EMPTINESS = 0.5  # the share of each text's likeness to empty sentences that is taken off a cosine
+CENTROID_SHARE = 0.5  # the share of each text's similarity to empty sentences that is taken off a cosine
 MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are also alike by their shared words
-MULTILINGUAL_LIFT = 0.03  # and by this much more, which gives unrelated notes the English model's likeness
+MULTILINGUAL_LIFT = 0.03  # and by this much more, which gives unrelated notes the English model's similarity
 
 # Candidates
 CANDIDATES_PER_RESULT = 4  # by keyword, and as many by vector
@@ -72,7 +72,7 @@ ON_TOPIC = 0.5  # the share of its lead over the threshold that a hit keeps if i
 ANSWERING_MEANING = (0.55, 0.59)  # it regains the rest between these cosines...
 ANSWERING_WORDS = (0.65, 0.8)  # ...or between these shares of the query's words
 
-# Versions of one fact. The evidence is the likeness of two notes without their subject, plus these.
+# Versions of one fact. The evidence is the similarity of two notes without their subject, plus these.
 UPDATE_WORD = (
     0.15  # the note holds a word of the query that the hit holds: a note that is alike by chance holds none
 )
@@ -100,12 +100,12 @@ WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words th
 LATER_NOTES = 3  # under one hit; more would bury it
 LATER_UNDER = 3  # the hits that get later notes; each costs a comparison with all candidates
 RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
-CONFLICT_LIKENESS = 0.3
+CONFLICT_SIMILARITY = 0.3
 CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budget down to this
 
 # Recall on a prompt. These were fitted to benchmarks/prompts/shop.toml.
 BEARING = 1.05  # of the noise level: the evidence that a line needs...
-SHOP_TALK = 0.6  # ...less this share of how much it and the prompt resemble any talk about software...
+BACKGROUND_SHARE = 0.6  # ...less this share of how much it and the prompt resemble any talk about software...
 BEARING_WORDS = 0.1  # ...and with this share of its keyword score
 BEARING_BY_WORDS = 1.5  # of the noise level: the strength that it needs where no cosine can be believed
 BEARING_SHARED = 3  # words that are evidence enough if they are most of the prompt; for a question, one fewer

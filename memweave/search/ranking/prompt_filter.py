@@ -11,15 +11,15 @@ from dataclasses import replace
 
 from memweave.core.filters import is_chat
 from memweave.core.records import Candidate, QueryVector
-from memweave.search.query import Question
+from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import role_of
 from memweave.search.ranking.score import Hit
-from memweave.search.ranking.similarity import believable, content_terms, meanings
+from memweave.search.ranking.similarity import believable, calibrated_cosines, content_terms
 from memweave.text.intent import points_at_something, states_something
 
-# All talk about software resembles these, and so it all resembles itself. That likeness is discounted.
-SHOP_TALK = (
+# All talk about software resembles these, and so it all resembles itself. That similarity is discounted.
+BACKGROUND_SENTENCES = (
     "Change the source code of this program.",
     "Help me with a programming problem.",
     "There is a bug, and the software shows an error.",
@@ -31,34 +31,38 @@ _ASKING = ("?", "？")
 _SENTENCE = re.compile(r"(?:[^.!?。！？\n]|[.!?](?=\S))+[.!?。！？]*")
 
 
-def bearing(
-    hits: Sequence[Hit], question: Question, vector: QueryVector | None, shop_talk: Sequence[bytes]
+def filter_for_prompt(
+    hits: Sequence[Hit], question: ParsedQuery, vector: QueryVector | None, background: Sequence[bytes]
 ) -> list[Hit]:
     asked = content_terms(question.text)
     return [
         hit
         for hit in hits
         if (not is_chat(hit.chunk.facet) or _is_lasting(hit, asked, question))
-        and (_lead(hit, vector, shop_talk) >= 0 or _is_asked_for(hit, asked, question))
+        and (_lead(hit, vector, background) >= 0 or _is_asked_for(hit, asked, question))
     ]
 
 
-def _lead(hit: Hit, vector: QueryVector | None, shop_talk: Sequence[bytes]) -> float:
+def _lead(hit: Hit, vector: QueryVector | None, background: Sequence[bytes]) -> float:
     """How far a line's own evidence lies above what it needs."""
     own = believable(hit.chunk, vector) if vector and vector.readable == 1 else None
     doubt = params.BEARING_DOUBT.get(role_of(hit.chunk), 0.0) if is_chat(hit.chunk.facet) else 0.0
-    if not (vector and own and shop_talk):
+    if not (vector and own and background):
         return hit.parts["keyword"] + hit.parts["meaning"] - params.BEARING_BY_WORDS * hit.noise - doubt
-    plain = replace(vector, emptiness=None)  # shop talk is rather empty itself, so that would cancel it
-    likeness = (sum(filter(None, meanings(one, shop_talk, plain))) for one in (vector.vector, own))
-    generic = sum(max(total / len(shop_talk), 0) for total in likeness)
+    plain = replace(vector, centroid=None)  # the background is rather empty itself, so that would cancel it
+    similarity = (
+        sum(filter(None, calibrated_cosines(one, background, plain))) for one in (vector.vector, own)
+    )
+    generic = sum(max(total / len(background), 0) for total in similarity)
     evidence = (
-        hit.parts["meaning"] - params.SHOP_TALK * generic + params.BEARING_WORDS * (hit.text_score or 0)
+        hit.parts["meaning"]
+        - params.BACKGROUND_SHARE * generic
+        + params.BEARING_WORDS * (hit.text_score or 0)
     )
     return evidence - params.BEARING * hit.noise - doubt
 
 
-def _is_asked_for(hit: Hit, asked: frozenset[str], question: Question) -> bool:
+def _is_asked_for(hit: Hit, asked: frozenset[str], question: ParsedQuery) -> bool:
     """Whether the prompt names the line's day, or the line holds its identifier or nearly all of its words.
 
     The vector of a long line says little about any one fact in it.
@@ -72,7 +76,7 @@ def _is_asked_for(hit: Hit, asked: frozenset[str], question: Question) -> bool:
     return hit.parts["keyword"] >= hit.noise and not codes.isdisjoint(hit.chunk.terms.split())
 
 
-def _is_lasting(hit: Hit, asked: frozenset[str], question: Question) -> bool:
+def _is_lasting(hit: Hit, asked: frozenset[str], question: ParsedQuery) -> bool:
     """Most turns are orders and reports of the moment. They resemble later prompts, and tell them nothing."""
     text = _words_of(hit.chunk)
     terms = content_terms(text)

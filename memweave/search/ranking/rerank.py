@@ -12,7 +12,7 @@ from memweave.exceptions import EmbeddingError
 from memweave.markdown.inline import plain_text
 from memweave.search.ranking import params
 from memweave.search.ranking.score import Hit, best_first, score_of
-from memweave.search.ranking.similarity import likeness
+from memweave.search.ranking.similarity import similarities_to
 from memweave.text.fingerprint import fact_key
 from memweave.text.language import english_share
 from memweave.types import EPISODIC
@@ -46,13 +46,13 @@ def repeat_key(chunk: Candidate) -> Hashable:
 
 def diversify(hits: Sequence[Hit], relevance: float, wanted: int, model: QueryVector | None) -> list[Hit]:
     """Reorder the first `wanted` places. Scores stay as they are."""
-    waiting = [(hit, 0.0) for hit in hits]  # each with its likeness to the nearest one chosen
+    waiting = [(hit, 0.0) for hit in hits]  # each with its similarity to the nearest one chosen
     chosen: list[Hit] = []
     while waiting and len(chosen) < min(wanted, _MOST_PLACES):
         worths = [relevance * hit.score - (1 - relevance) * alike for hit, alike in waiting]
         best, alike = waiting.pop(worths.index(max(worths)))
         chosen.append(replace(best, parts={**best.parts, "mmr_likeness": alike}))
-        to_best = likeness(best.chunk, [hit.chunk for hit, _ in waiting], model)
+        to_best = similarities_to(best.chunk, [hit.chunk for hit, _ in waiting], model)
         waiting = [(hit, max(old, new)) for (hit, old), new in zip(waiting, to_best, strict=True)]
     return [*chosen, *(hit for hit, _ in waiting)]
 

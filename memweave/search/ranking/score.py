@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 from memweave.core.records import Candidate, QueryVector
 from memweave.embeddings.base import cosines
-from memweave.search.query import Question
+from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
-from memweave.search.ranking.similarity import legibility, meanings
+from memweave.search.ranking.similarity import calibrated_cosines, legibility
 
 DIGITS = 6  # finer differences are rounding noise
 
 
 class Match(NamedTuple):
     chunk: Candidate
-    gains: list[float] | None  # by query word
+    term_scores: list[float] | None  # by query word
     cosine: float | None
     by_keyword: float
     by_meaning: float
@@ -28,7 +28,7 @@ class Match(NamedTuple):
     strength: float
 
 
-def noise_level(chunks: int, question: Question) -> float:
+def noise_level(chunks: int, question: ParsedQuery) -> float:
     """Return the strength that the best unrelated line reaches by chance.
 
     It grows with the number of lines.
@@ -42,28 +42,28 @@ def fuse(
     keywords: KeywordScorer | None,
     vector: QueryVector | None,
     vector_share: float,
-    question: Question,
+    question: ParsedQuery,
 ) -> list[Match]:
     vectors, blank = [chunk.vector for chunk in chunks], [None] * len(chunks)
     similarities: Sequence[float | None] = cosines(vector.vector, vectors) if vector else blank
-    alike = meanings(vector.vector, vectors, vector, similarities) if vector else blank
+    alike = calibrated_cosines(vector.vector, vectors, vector, similarities) if vector else blank
     matches, knee = [], params.REQUEST_KNEE if question.about == "user" else params.KEYWORD_KNEE
-    for chunk, cosine, likeness in zip(chunks, similarities, alike, strict=True):
+    for chunk, cosine, similarity in zip(chunks, similarities, alike, strict=True):
         trust = meaning = 0.0
-        if vector and likeness is not None:
+        if vector and similarity is not None:
             legible = min(vector.readable, legibility(chunk.text, vector))
             trust = legible * min(1, 2 * vector_share) if keywords else 1.0
-            meaning = trust * max(likeness, 0)
-        gains = keywords.gains(chunk) if keywords else None
-        words = sum(gains or ())
+            meaning = trust * max(similarity, 0)
+        term_scores = keywords.term_scores(chunk) if keywords else None
+        words = sum(term_scores or ())
         weight, alone = min(1, 2 - 2 * vector_share), params.KEYWORDS_ALONE * words**1.5
         beside_cosine = weight * params.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
         by_keyword = trust * beside_cosine + (1 - trust) * alone
-        coverage = keywords.coverage(gains) if keywords and gains else 0.0
-        if vector and vector.emptiness and math.isclose(coverage, 1):
+        coverage = keywords.coverage(term_scores) if keywords and term_scores else 0.0
+        if vector and vector.centroid and math.isclose(coverage, 1):
             # The multilingual model reads bare terms poorly, so it cannot sink a line that has them all.
             by_keyword = max(by_keyword, weight * alone - meaning)
-        matches.append(Match(chunk, gains, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
+        matches.append(Match(chunk, term_scores, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
     return matches
 
 
@@ -75,7 +75,7 @@ class Hit:
     text_score: float | None = None
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
     previous_turn: str = ""
-    coverage: float = 0.0  # the share of the query's words that the line holds, weighed by their rarity
+    coverage: float = 0.0  # the share of the query's words that the line holds, weighed by their IDF
     noise: float = 1.0  # the strength that chance gives in its workspace
     ended: bool = False  # a relation that no longer holds
     replaced_by: str | None = None

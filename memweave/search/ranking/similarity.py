@@ -14,21 +14,21 @@ from memweave.text.language import accented_share, english_share
 from memweave.text.tokenizer import is_function_word, words
 
 
-def meanings(
+def calibrated_cosines(
     one: bytes, others: Sequence[bytes | None], model: QueryVector, known: Sequence[float | None] = ()
 ) -> list[float | None]:
     """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1. `known` are their cosines.
 
     The multilingual model puts what it half understands near sentences that say nothing, so all such text
     looks alike. That happens more in Vietnamese than in Chinese, and least in English. Taking off each
-    text's likeness to those sentences gives all three languages the English model's scale.
+    text's similarity to those sentences gives all three languages the English model's scale.
     """
     found, baseline = known or cosines(one, others), model.space.baseline
-    if model.emptiness is None:
+    if model.centroid is None:
         return [None if cosine is None else (cosine - baseline) / (1 - baseline) for cosine in found]
-    own, *empty = (cosine or 0.0 for cosine in cosines(model.emptiness, [one, *others]))
+    own, *empty = (cosine or 0.0 for cosine in cosines(model.centroid, [one, *others]))
     return [
-        None if cosine is None else min(cosine - params.EMPTINESS * (own + other), 1)
+        None if cosine is None else min(cosine - params.CENTROID_SHARE * (own + other), 1)
         for cosine, other in zip(found, empty, strict=True)
     ]
 
@@ -39,15 +39,15 @@ def legibility(text: str, model: QueryVector) -> float:
     An English model finds all Vietnamese alike, and all Chinese too. The multilingual one does the same with
     Vietnamese that is typed without accents.
     """
-    return english_share(text) if model.english_only else accented_share(text) if model.emptiness else 1.0
+    return english_share(text) if model.english_only else accented_share(text) if model.centroid else 1.0
 
 
-def likeness(one: Candidate, others: Sequence[Candidate], model: QueryVector | None) -> list[float]:
+def similarities_to(one: Candidate, others: Sequence[Candidate], model: QueryVector | None) -> list[float]:
     """Compare `one` with each of `others`, by cosine or, if the model cannot read one, by words."""
     row: Sequence[float | None] = [None] * len(others)
     if model and (vector := believable(one, model)):
-        row = meanings(vector, [believable(other, model) for other in others], model)
-    is_multilingual = bool(model and model.emptiness)
+        row = calibrated_cosines(vector, [believable(other, model) for other in others], model)
+    is_multilingual = bool(model and model.centroid)
     return [_blended(m, one, other, is_multilingual) for other, m in zip(others, row, strict=True)]
 
 
