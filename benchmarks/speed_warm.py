@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import datetime as dt
 import os
 import statistics
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +34,12 @@ SCOPES: dict[str, dict[str, Any]] = {
 }
 
 
-def opened(root: Path, *, watch: bool) -> MemWeave:
-    return MemWeave(MemoryConfig(workspace_dir=root, progress=False, sync=SyncConfig(watch=watch)))
+@contextlib.asynccontextmanager
+async def opened(root: Path, *, watch: bool) -> AsyncIterator[MemWeave]:
+    async with MemWeave(MemoryConfig(workspace_dir=root, progress=False)) as memory:
+        if watch:
+            await memory.start_watching()
+        yield memory
 
 
 def chat_workspace(arguments: argparse.Namespace) -> tuple[Path, list[str], list[str]]:

@@ -3,7 +3,6 @@
 import ast
 import graphlib
 
-from memweave import MemWeave
 from tests.support import REPOSITORY, run_mem
 
 LAYERS = [  # from the bottom up; two names in one row may not import each other
@@ -19,7 +18,7 @@ LAYERS = [  # from the bottom up; two names in one row may not import each other
     "memories",
     "context learning history",
     "api",
-    "__init__ arguments store",
+    "__init__",
     "web",
     "integrations",
     "agents",
@@ -58,15 +57,7 @@ def test_imports_point_one_way():
 
 def test_only_public_modules_stand_outside_the_folders():
     public = {"__init__", "__main__", "config", "types", "exceptions"}
-    assert {path.stem for path in PACKAGE.glob("*.py")} == public | {"arguments", "store"}
-
-
-def test_released_import_paths_are_forwarded():
-    from memweave import arguments, store
-    from memweave.core.records import Changes, RememberArguments
-
-    assert store.MemWeave is MemWeave
-    assert (arguments.Changes, arguments.RememberArguments) == (Changes, RememberArguments)
+    assert {path.stem for path in PACKAGE.glob("*.py")} == public
 
 
 def test_sql_stays_in_the_index():
@@ -85,3 +76,7 @@ def test_keyword_search_of_unchanged_files_loads_no_parser_model_or_server(folde
     assert "apsw" in loaded and loaded.isdisjoint(
         {"memweave.markdown.note", "chardet", "numpy", "mcp", "pydantic", "git", "rich"}
     )
+
+
+def test_no_module_grows_past_600_lines():
+    assert [module for module, source in SOURCES.items() if source.count("\n") > 600] == []

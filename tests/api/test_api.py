@@ -1,59 +1,27 @@
-"""The API as programs use it, those written for memweave 0.2.1 among them."""
+"""The API as programs use it."""
 
 import asyncio
-import dataclasses
 import sys
 from concurrent.futures import ThreadPoolExecutor
-
-import pytest
 
 import memweave
 from memweave import MemoryConfig, MemWeave, SyncMemWeave
 from tests.support import SOFTWARE_NOTES, WordCounts, texts
 
-FIELDS = {
-    "SearchResult": "path start_line end_line score snippet source vector_score text_score",
-    "RawSearchRow": "chunk_id path source start_line end_line text score vector_score text_score",
-    "IndexResult": "files_scanned files_indexed files_skipped files_deleted chunks_created "
-    "embeddings_cached embeddings_computed duration_ms",
-    "FileInfo": "path size hash mtime chunks is_evergreen source",
-    "StoreStatus": "files chunks dirty workspace_dir db_path search_mode provider model fts_available "
-    "vector_available cache_entries cache_max_entries watcher_active",
-    "MemoryConfig": "workspace_dir db_path timezone embedding chunking query cache sync flush vector "
-    "progress extra_paths bootstrap_files evergreen_patterns",
-    "EmbeddingConfig": "model api_base api_key timeout batch_size",
-    "ChunkingConfig": "tokens overlap",
-    "QueryConfig": "strategy max_results min_score snippet_max_chars hybrid mmr temporal_decay",
-    "HybridConfig": "vector_weight text_weight candidate_multiplier",
-    "MMRConfig": "enabled lambda_param",
-    "TemporalDecayConfig": "enabled half_life_days",
-    "CacheConfig": "enabled max_entries",
-    "SyncConfig": "on_search watch watch_debounce_ms interval_minutes",
-    "FlushConfig": "enabled model max_tokens temperature system_prompt",
-    "VectorConfig": "enabled extension_path",
-}
-
-
-@pytest.mark.parametrize(("name", "fields"), FIELDS.items())
-def test_promised_fields_come_first_and_in_order(name, fields):
-    present = [field.name for field in dataclasses.fields(getattr(memweave, name))]
-    assert present[: len(fields.split())] == fields.split()
-
 
 def test_errors_keep_their_family():
     assert issubclass(memweave.ConfigError, ValueError)
-    assert issubclass(memweave.EmbeddingError, memweave.IndexError)
     assert issubclass(memweave.StrategyError, memweave.SearchError)
-    for name in ("ConfigError", "StorageError", "FlushError", "IndexError", "SearchError"):
+    for name in ("ConfigError", "StorageError", "EmbeddingError", "SearchError"):
         assert issubclass(getattr(memweave.exceptions, name), memweave.MemWeaveError)
 
 
-async def test_program_for_0_2_1_runs(folder):
+async def test_program_indexes_searches_and_reports(folder):
     folder.note("memory/MEMORY.md", *SOFTWARE_NOTES)
     config = MemoryConfig(workspace_dir=str(folder.root), query=memweave.QueryConfig(max_results=1))
     assert MemoryConfig.from_dict(config.to_dict()) == config
     async with MemWeave(config, embedding_provider=WordCounts()) as memory:
-        assert (await memory.add("memory/MEMORY.md")).chunks_created == 3
+        assert (await memory.index()).chunks_created == 3
         [hit] = await memory.search("Valkey cache", min_score=0.0)
         [file], status = await memory.files(), await memory.status()
     assert (hit.path, hit.start_line, hit.source) == ("memory/MEMORY.md", 2, "memory")
@@ -66,9 +34,7 @@ async def test_many_calls_at_once_answer_as_one_alone(folder, open_memory):
         folder.note(f"memory/{number}.md", f"Kiln k{number}x is hot.")
     memory = await open_memory(provider := WordCounts())
     searches = [memory.search(f"k{number}x") for number in range(20)]
-    *found, _, _, _ = await asyncio.gather(
-        *searches, memory.index(), memory.status(), memory.add("memory/1.md")
-    )
+    *found, _, _, _ = await asyncio.gather(*searches, memory.index(), memory.status(), memory.files())
     assert found == [await memory.search(f"k{number}x") for number in range(20)]
     assert [hits[0].path for hits in found] == [f"memory/{number}.md" for number in range(20)]
     assert len(provider.embedded) == 20

@@ -139,7 +139,8 @@ def test_search_answers_on_a_full_disk(folder, mem, size):
 @pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize("fate", ["moved", "deleted"])
 async def test_workspace_that_goes_away_is_not_made_again(folder, open_memory, tmp_path, fate):
-    memory = await open_memory(embedding__model="none", sync__watch=True, sync__watch_debounce_ms=0)
+    memory = await open_memory(embedding__model="none", sync__watch_debounce_ms=0)
+    await memory.start_watching()
     await memory.remember("The kiln is hot.")
     moved = folder.root.rename(tmp_path / "moved")
     if fate == "deleted":

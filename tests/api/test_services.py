@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave import ConfigError, MemoryNotFoundError, MemWeave, UserRequiredError
+from memweave import ConfigError, MemoryNotFoundError, UserRequiredError
 from memweave.core.filters import meets_all, split, stored
 from memweave.indexer import change_tracker
 from tests.support import Folder, WordCounts, texts
@@ -135,16 +135,6 @@ async def test_purging_a_conversation_leaves_all_else(folder, mw):
         1,
     ]
     assert "memory/conversations/users/an/ticket.md" not in folder.snapshot()
-
-
-async def test_flush_stores_for_its_user(mw):
-    class Model:
-        async def complete(self, messages, tool=None):
-            return "- An fires the kiln."
-
-    async with MemWeave(mw.config, language_model=Model()) as memory:
-        await memory.flush(said("I fire the kiln."), user="an")
-    assert (await mw.list_memories(), [m.user for m in await mw.list_memories(user="an")]) == ([], ["an"])
 
 
 async def test_an_export_loads_again_as_it_was(folder, tmp_path, mw, mem):

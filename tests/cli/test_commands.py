@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memweave.cli.commands import load
 from tests.support import SOFTWARE_NOTES, run_cli, run_mem
 
 KEYWORD = ("--strategy", "keyword")
@@ -54,7 +55,7 @@ def test_workspace_may_follow_the_command(folder):
 def test_maintenance_commands_report_what_they_did(folder, mem):
     assert mem("index", "--json", "-q").json()["embeddings_computed"] == 3
     assert "Indexed 0 of 1 file" in mem("index").stdout
-    assert mem("add", folder.note("memory/b.md", "More."), "--json").json()["files_indexed"] == 1
+    folder.note("memory/b.md", "More.")
     folder.write(".memweave/index.sqlite", "garbage" * 100)
     assert mem("rebuild-index", "--json").json()["chunks_created"] == 4
     assert mem("stats", "--json").json()["chunks"] == 4
@@ -91,7 +92,7 @@ def test_init_starts_an_empty_memory_once(tmp_path):
         (["search", "x", "--strategy", "fuzzy"], 2, "hybrid"),
         (["search", "x", "--no-decay", "--decay-half-life-days", "3"], 2, "exclude each other"),
         (["search", "x", "-w", "no/such/folder"], 1, "does not exist"),
-        (["add", "gone.md"], 1, "gone.md: no such file"),
+        (["get", "MEMORY.md", "--type", "x"], 2, "No such option"),
         (["get", "memory/2026-04-10.md:3-1"], 2, "FIRST cannot be above LAST"),
         (["get", "gone.md"], 1, "not a memory file"),
     ],
@@ -121,3 +122,19 @@ def test_chinese_survives_a_c_locale(folder):
     folder.note("memory/zh.md", "用Valkey做缓存")
     out, _ = run_mem("-w", folder.root, "search", "缓存", "--json", *KEYWORD, env={"LC_ALL": "C"})
     assert json.loads(out)[0]["snippet"] == "- 用Valkey做缓存"
+
+
+def test_help_lists_every_command_once_with_its_whole_description(mem):
+    shown = " ".join(mem("--help").stdout.split())
+    for name, command in load().commands.items():
+        assert shown.count(f" {name} {' '.join(command.help.split(chr(10) * 2)[0].split())}") == 1
+
+
+@pytest.mark.parametrize("pending", [False, True])
+def test_update_changes_the_type(mem, pending):
+    name = mem("remember", "We cache with Valkey.", "--type", "idea", "--json").json()["id"]
+    done = mem("update", name, "--type", "decision", "--json", *(["--pending"] if pending else [])).json()
+    if pending:
+        assert mem("show", name, "--json").json()["type"] == "idea"
+        mem("approve", done["id"])
+    assert mem("show", name, "--json").json()["type"] == "decision"

@@ -1,49 +1,19 @@
-"""What was stored with, or written against, a release works unchanged."""
+"""What was stored with a release opens whole."""
 
-import dataclasses
-import inspect
+import gzip
 import json
 import shutil
 from pathlib import Path
 
+import apsw
 import pytest
-from memweave.arguments import RememberArguments
 
-import memweave
-from memweave.config import setting_types
-from memweave.integrations.tool_schemas import TOOLS
 from memweave.types import to_json
-from tests.cli.reference import commands
-from tests.support import run_python
+from tests.compatibility.recorder import NAMES
+from tests.support import texts
 
 HERE = Path(__file__).parent
 RELEASES = ["1_0", "1_1"]
-
-
-def names():
-    """All that a program can rely on, a line each."""
-    yield from (f"setting {name}" for name in setting_types())
-    yield from (f"python remember {name}" for name in RememberArguments.__annotations__)
-    for name in memweave.__all__:
-        value = getattr(memweave, name)
-        fields = (
-            [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        )
-        yield " ".join(["python", name, *fields])
-    for name, method in inspect.getmembers(memweave.MemWeave, inspect.isfunction):
-        if name[0] != "_":
-            given = list(inspect.signature(method).parameters.values())[1:]
-            yield " ".join(["python", name, *(p.name for p in given if p.kind != p.VAR_KEYWORD)])
-    for name, command in commands():
-        flags = (flag for p in command.params for flag in (*p.opts, *p.secondary_opts) if flag[0] == "-")
-        yield " ".join(["mem", name.replace(" ", "."), *flags])
-    yield from (
-        " ".join(["tool", tool.name, *tool.arguments, *(f"->{f}" for f in tool.result)]) for tool in TOOLS
-    )
-
-
-def pairs(lines):
-    return {(*words[:2], word) for words in map(str.split, lines) for word in words[1:]}
 
 
 async def contents(memory):
@@ -69,18 +39,6 @@ def holds(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_no_name_is_gone(release):
-    assert pairs((HERE / f"names_{release}.txt").read_text().splitlines()) - pairs(names()) == set()
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_program_runs(tmp_path, monkeypatch, release):
-    monkeypatch.setenv("MEMWEAVE_REQUIRE_USER", "false")  # the changelog's step for its writes with no user
-    program = (HERE / f"program_{release}.py").read_text(encoding="utf-8")
-    assert "passed" in run_python(program, HERE / f"workspace_{release}", tmp_path / "copy")
-
-
 @pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize("release", RELEASES)
 async def test_workspace_opens_whole_and_unchanged(folder, open_memory, release, caplog):
@@ -95,3 +53,73 @@ async def test_workspace_opens_whole_and_unchanged(folder, open_memory, release,
     [proposal] = await memory.list_memories(status="pending", user="an")
     await memory.approve(proposal.id, user="an")
     assert [link.target for link in (await memory.graph("An", user="an")).relations] == ["Bến Nghé"]
+
+
+def recorded(release, kind):
+    return gzip.decompress((HERE / f"index_{release}.{kind}.gz").read_bytes())
+
+
+def sqlite_columns(file):
+    query = """SELECT t.name, c.name, c.type FROM sqlite_schema t LEFT JOIN pragma_table_info(t.name) c
+    ORDER BY 1, 2"""
+    return apsw.Connection(str(file)).execute(query).fetchall()
+
+
+POSTGRES_COLUMNS = """
+    SELECT table_name::text, column_name || data_type FROM information_schema.columns
+    WHERE table_schema = 'memweave'
+    UNION SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'memweave' AND indexdef !~ 'hnsw'
+    ORDER BY 1, 2"""
+
+
+@pytest.mark.parametrize("backend", ["sqlite", "postgres"])
+@pytest.mark.parametrize("release", RELEASES)
+async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
+    request, folder, open_memory, monkeypatch, tmp_path, release, backend, caplog
+):
+    shutil.copytree(HERE / f"workspace_{release}", folder.root, dirs_exist_ok=True)
+    fresh, settings = {"db_path": tmp_path / "fresh.sqlite"}, {}
+    if backend == "sqlite":
+        index = folder.write(".memweave/index.sqlite", recorded(release, "sqlite"))
+    else:
+        server = request.getfixturevalue("postgres")
+        for name, value in (NAMES | {"MEMWEAVE_BACKEND": backend}).items():
+            monkeypatch.setenv(name, value)
+        old, new = f"old_{release}", f"new_{release}"
+        for database in (old, new):
+            server.sql(f"CREATE DATABASE {database}")
+        server.sql(recorded(release, "sql").decode(), old)
+        fresh, settings = {"database_url": server.url(new)}, {"database_url": server.url(old)}
+    kept, rebuilt = await open_memory(**settings), await open_memory(**fresh)
+    assert (await kept.status()).cache_entries > 10
+    embedded = [(await memory.index()).embeddings_computed for memory in (kept, rebuilt)]
+    assert embedded[0] < embedded[1] / 2  # only lines that are now read differently
+    assert holds(await contents(kept), json.loads((HERE / f"workspace_{release}.json").read_bytes()))
+    for query in ("Where does An work?", "kiln"):
+        found = [texts(await memory.search(query, all_scopes=True)) for memory in (kept, rebuilt)]
+        assert found[0] == found[1] != []
+    if backend == "sqlite":
+        assert sqlite_columns(index) == sqlite_columns(fresh["db_path"])
+    else:
+        assert server.sql(POSTGRES_COLUMNS, old) == server.sql(POSTGRES_COLUMNS, new)
+    assert caplog.text == ""
+
+
+async def test_list_of_added_files_moves_to_the_users_configuration(folder, open_memory, tmp_path, mem):
+    outside = folder.note(tmp_path / "outside.md", "The glaze is blue.")
+    folder.note("memory/a.md", "The kiln is hot.")
+    folder.note("docs/b.md", "The wheel is red.")
+    stored = folder.write(".memweave/index.sqlite.added", f'{json.dumps(str(outside))}\n"docs/b.md"\n"torn')
+    mem("trust")
+    assert not stored.exists()
+    shutil.rmtree(folder.root / ".memweave")
+    files = await (await open_memory(embedding__model="none")).files()
+    assert {file.path for file in files} == {"memory/a.md", "docs/b.md", outside.as_posix()}
+
+
+async def test_settings_file_with_removed_settings_opens_with_a_warning(folder, open_memory, caplog):
+    removed = "evergreen_patterns = []\n[cache]\nmax_entries = 5\n[flush]\nmodel = 'gpt-4o'\n"
+    folder.write("memweave.toml", f"{removed}[vector]\nenabled = false\n[query]\nmax_results = 2\n")
+    memory = await open_memory()
+    assert ((await memory.status()).model, memory.config.query.max_results) == (None, 2)
+    assert caplog.text.count("is no longer a setting") == 4 and "memweave.toml: flush.model" in caplog.text

@@ -71,7 +71,7 @@ async def test_workspace_never_reads_or_prunes_another(folder, other, connect):
     folder.note("MEMORY.md", "Our kiln.", "Same line.")
     other.note("MEMORY.md", "Their kiln.", "Same line.")
     ours, theirs = (
-        await connect(cache__enabled=False),
+        await connect(),
         await connect(root=other.root, workspace_id="x'; --", sync__on_search=False),
     )
     await theirs.index()
@@ -170,16 +170,15 @@ def test_processes_that_start_at_once_migrate_once(tmp_path, postgres, database)
         for each in folders
     ]
     assert [(process.communicate()[1], process.returncode) for process in processes] == [("", 0)] * 4
-    assert postgres.sql("SELECT version FROM memweave.migrations", database) == [(1,), (2,), (3,), (4,)]
+    assert postgres.sql("SELECT version FROM memweave.migrations", database) == [(schema.VERSION,)]
 
 
-async def test_later_migration_runs_in_order_and_a_newer_schema_is_left_alone(folder, connect, monkeypatch):
+async def test_later_migration_runs_and_a_newer_schema_is_left_alone(folder, connect, monkeypatch):
     stored = await (first := await connect()).remember("One.")
     await first.close()
     with monkeypatch.context() as patch:
-        patch.setattr(
-            schema, "MIGRATIONS", (*schema.MIGRATIONS, "CREATE TABLE later ()", "ALTER TABLE later ADD x int")
-        )
+        patch.setattr(schema, "_STEPS", {schema.VERSION: "CREATE TABLE later ()"})
+        patch.setattr(schema, "VERSION", schema.VERSION + 1)
         assert await (await connect(sync__on_search=False)).list_memories() == [stored]
     with pytest.raises(StorageError, match="a newer memweave"):
         await connect()
@@ -289,24 +288,6 @@ async def test_missing_extra_gets_advice(open_memory, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(ConfigError, match=r"pip install .\.\[postgres\]"):
         await open_memory(backend="postgres")
-
-
-async def test_schema_of_version_1_is_migrated_and_keeps_its_vectors(folder, open_memory, postgres):
-    postgres.sql("CREATE DATABASE first_version")
-    folder.note("MEMORY.md", "The kiln is hot.")
-    memory = await open_memory(
-        model := WordCounts(), backend="postgres", database_url=postgres.url("first_version")
-    )
-    await memory.index()
-    await memory.close()
-    undo = (
-        "ALTER TABLE memweave.facets DROP replaced, DROP via, DROP cite; "
-        "ALTER TABLE memweave.files DROP labels; ALTER TABLE memweave.chunks DROP shared; "
-        "DROP TABLE memweave.released; DROP INDEX memweave.records_by_facet; "
-        "DELETE FROM memweave.migrations WHERE version > 1"
-    )
-    postgres.sql(undo, "first_version")
-    assert texts(await memory.search("kiln")) == ["The kiln is hot."] and len(model.embedded) == 1
 
 
 async def test_empty_folder_with_the_indexers_name_does_not_empty_the_index(folder, other, connect):

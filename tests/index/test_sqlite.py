@@ -8,7 +8,6 @@ from rank_bm25 import BM25Okapi
 
 from memweave import MemoryConfig, MemWeave, MemWeaveError, StorageError
 from memweave.core.filters import Filters
-from memweave.index.quantization import expanded
 from tests.support import SOFTWARE_NOTES, WordCounts, run_python, start_mem, texts
 
 INDEX = ".memweave/index.sqlite"
@@ -145,14 +144,12 @@ async def test_failed_rebuild_keeps_the_old_index(folder, open_memory):
     assert not list(folder.root.glob(f"{INDEX}.new*"))
 
 
-async def test_three_processes_add_and_index_at_once(folder, open_memory):
+async def test_three_processes_index_at_once(folder, open_memory):
     for turn in range(2):
         processes = []
         for name in "abc":
-            file = folder.note(
-                f"memory/{name}{turn}.md", *(f"Fact {name}{turn} number {n}." for n in range(20))
-            )
-            processes.append(start_mem("-w", folder.root, *(["add", file] if turn else ["index"])))
+            folder.note(f"memory/{name}{turn}.md", *(f"Fact {name}{turn} number {n}." for n in range(20)))
+            processes.append(start_mem("-w", folder.root, "index"))
         for process in processes:
             _, errors = process.communicate()
             assert process.returncode == 0 and "warning" not in errors, errors
@@ -196,26 +193,3 @@ async def test_git_ignores_the_index_and_doctor_reports_a_tracked_one(folder, ke
     assert {finding.status for finding in await keyword_memory.doctor()} == {"ok"}
     folder.git("add", "-f", INDEX)
     assert any("git rm -r --cached .memweave" in finding.message for finding in await keyword_memory.doctor())
-
-
-async def test_index_of_version_1_is_migrated_and_keeps_its_vectors(folder, open_memory, caplog):
-    folder.note("MEMORY.md", *SOFTWARE_NOTES)
-    memory = await open_memory(model := WordCounts())
-    await memory.index()
-    await memory.close()
-    earlier = "".join(f"ALTER TABLE facets DROP {column};" for column in ("replaced", "via", "cite"))
-    earlier += "ALTER TABLE state DROP epoch; ALTER TABLE state DROP has_remains; DROP TABLE released;"
-    earlier += "DROP TABLE occurrences;"
-    earlier += "DROP INDEX facets_by_scope; DROP INDEX chunks_by_hash; DROP INDEX records_by_facet;"
-    earlier += (
-        "ALTER TABLE files DROP labels; ALTER TABLE chunks DROP shared; ALTER TABLE state DROP context_count;"
-    )
-    earlier += (
-        "UPDATE vectors SET vector = floats(vector); UPDATE files SET stamp = '1'; PRAGMA user_version = 1"
-    )
-    db = apsw.Connection(str(folder.root / INDEX))
-    db.create_scalar_function("floats", lambda vector: expanded([vector], 128)[0])
-    db.execute(f"UPDATE state SET scan = NULL; {earlier}")
-    assert (await memory.search(SOFTWARE_NOTES[2], strategy="vector"))[0].vector_score > 0.999
-    assert texts(await memory.search("Valkey")) == [SOFTWARE_NOTES[1]]
-    assert len(model.embedded) == 3 and caplog.text == ""

@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from memweave import ConfigError
 from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, WordCounts, places, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -82,25 +81,6 @@ async def test_search_can_be_told_not_to_look_at_the_disk(folder, open_memory):
     assert await memory.search("kiln") and not (await memory.status()).dirty
 
 
-async def test_add_leaves_other_files_indexed_and_outlives_a_rebuild(folder, keyword_memory, tmp_path):
-    folder.note("memory/a.md", "The kiln is hot.")
-    await keyword_memory.index()
-    (outside := tmp_path / "outside.md").write_text("The glaze is blue.")
-    assert (await keyword_memory.add(outside)).files_indexed == 1
-    await keyword_memory.rebuild_index()
-    assert {(file.path, file.source) for file in await keyword_memory.files()} == {
-        ("memory/a.md", "memory"),
-        (outside.as_posix(), "external"),
-    }
-
-
-async def test_add_refuses_what_is_no_note(folder, keyword_memory):
-    with pytest.raises(FileNotFoundError, match=r"gone\.md"):
-        await keyword_memory.add("gone.md")
-    with pytest.raises(ConfigError, match="not a Markdown file"):
-        await keyword_memory.add(folder.write("key.pem", "secret"))
-
-
 async def test_provider_of_the_same_size_is_never_mixed_with_the_old(folder, open_memory, caplog):
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     await (await open_memory(WordCounts("old"))).index()
@@ -124,12 +104,16 @@ async def test_change_of_chunk_size_cuts_the_files_again(folder, open_memory):
     assert (await small.index()).chunks_created >= 10
 
 
-@pytest.mark.parametrize(
-    ("settings", "again"), [({}, 0), ({"cache__enabled": False}, 1), ({"cache__max_entries": 1}, 1)]
-)
-async def test_cache_keeps_vectors_of_text_that_is_gone_up_to_its_limit(folder, open_memory, settings, again):
-    memory = await open_memory(WordCounts(), **settings)
-    for text in ("first", "second", "first"):
-        folder.note("MEMORY.md", text)
-        result = await memory.index()
-    assert result.embeddings_computed == again
+async def test_indexing_drops_unused_vectors_and_keeps_those_of_moved_lines(folder, open_memory):
+    memory = await open_memory(WordCounts())
+    file = folder.note("memory/a.md", "First.", "Second.")
+    await memory.index()
+    folder.note(file, "Second.", "Third.")
+    assert (await memory.index()).embeddings_computed == 1
+    assert (await memory.status()).cache_entries == 2
+
+
+async def test_files_are_as_fresh_as_a_search(folder, keyword_memory):
+    await keyword_memory.index()
+    folder.note("memory/a.md", "First.", "Second.")
+    assert [(file.path, file.chunks) for file in await keyword_memory.files()] == [("memory/a.md", 2)]

@@ -37,13 +37,15 @@ async def test_workers_parse_as_this_process_does(folder, keyword_memory, monkey
 
 async def test_vectors_of_a_large_backlog_score_like_the_exact_ones(folder, open_memory, monkeypatch):
     shutil.copytree(REPOSITORY / "sample_memory/memory", folder.root / "memory")
-    memory = await open_memory(cache__enabled=False)
+    memory = await open_memory()
     exact = await memory.search("how are payments retried?", min_score=0)
 
     used, for_bulk = [], OnnxEmbeddings.for_bulk
     monkeypatch.setattr("memweave.indexer.vectors.BULK_CHUNKS", 0)
     monkeypatch.setattr(OnnxEmbeddings, "for_bulk", lambda model: used.append(model) or for_bulk(model))
-    await memory.rebuild_index()
+    await memory.close()
+    shutil.rmtree(folder.root / ".memweave")
+    await memory.index()
     quick = await memory.search("how are payments retried?", min_score=0, max_results=50)
     scores = {hit.snippet: hit.vector_score for hit in quick}
     assert used and texts(quick)[0] == texts(exact)[0]

@@ -19,9 +19,12 @@ async def eventually(check):
 
 @pytest.fixture
 def watch(open_memory):
-    return lambda **settings: open_memory(
-        WordCounts(), sync__watch=True, sync__watch_debounce_ms=20, **settings
-    )
+    async def watching(**settings):
+        memory = await open_memory(WordCounts(), sync__watch_debounce_ms=20, **settings)
+        await memory.start_watching()
+        return memory
+
+    return watching
 
 
 def finds(memory, query, expected):
@@ -86,9 +89,8 @@ async def test_watching_search_sees_an_edit_at_once(folder, open_memory, tmp_pat
     folder.note("memory/other.md", "Other.")
     (tmp_path / "far").mkdir()
     (folder.root / "memory/linked").symlink_to(tmp_path / "far")
-    memory = await open_memory(
-        embedding__model="none", sync__watch=True, sync__watch_debounce_ms=60_000, trust=True
-    )
+    memory = await open_memory(embedding__model="none", sync__watch_debounce_ms=60_000, trust=True)
+    await memory.start_watching()
     for number in range(10):
         folder.note(path.format(number), f"Kiln k{number}x.")
         assert texts(await memory.search(f"k{number}x")) == [f"Kiln k{number}x."]

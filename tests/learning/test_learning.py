@@ -211,24 +211,14 @@ async def test_with_no_model_turns_are_stored_and_it_says_so(memory, caplog):
     assert (await memory.learn(chat("I like tea.", at="2024-05-08T10:00"), user="an")).operations == ()
 
 
-async def test_users_own_model_learns_and_flushes(folder):
+async def test_users_own_model_learns(folder):
     class Own:
         async def complete(self, messages, *, tool=None):
-            return '{"facts": ["我喜欢喝茶。"]}' if tool else "- We deploy on Tuesdays. <!-- mem user=bo -->"
+            return '{"facts": ["我喜欢喝茶。"]}'
 
     async with MemWeave(MemoryConfig(workspace_dir=folder.root), language_model=Own()) as mw:
         await mw.learn(chat("茶"))
         assert texts(await mw.search("喝茶")) == ["我喜欢喝茶。"]
-        assert "We deploy on Tuesdays." in await mw.flush(chat("Deploys?"))
-        [hit] = await mw.search("when do we deploy?")
-        assert (hit.path, hit.user) == (f"memory/{mw.config.now().date()}.md", None)
-
-
-async def test_flush_with_nothing_to_keep_writes_nothing(folder, server, mw):
-    server.answer = lambda request: completion("@@SILENT_REPLY@@")
-    assert await mw.flush(chat("Hello."), model="other", system_prompt="Mine.") is None
-    assert (server.requests[0]["model"], server.requests[0]["messages"][0]["content"]) == ("other", "Mine.")
-    assert folder.snapshot() == {}
 
 
 def test_commands(folder, script, mem, tmp_path):

@@ -71,7 +71,6 @@ async def test_nothing_of_a_user_reaches_git_in_a_clone(clone, learner, caplog):
     await mw.resolve(fact.id, later.id, False, reason="heron reason", **an)
     await mw.set_preference("an", "bird", "heron")
     await mw.learn(said("I saw a heron", "I saw another heron"), conversation="birds", **an)
-    await mw.flush(said("heron flushed"), **an)
     create = type("Command", (), {"command": "create", "path": "/memories/a.md", "file_text": "heron file"})
     await AsyncMemoryTool(mw, "an").execute(create)
     await mw.close()

@@ -6,7 +6,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memweave import MemoryConfig, SyncMemWeave, VectorConfig
+from memweave import EmbeddingConfig, MemoryConfig, SyncMemWeave
 from memweave.markdown.blocks import parse_blocks, read_blocks
 from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
@@ -103,7 +103,7 @@ def test_memory_survives_a_rebuild_and_changes_no_other_byte(text, new_text, met
     with tempfile.TemporaryDirectory() as root:
         (file := Path(root, "MEMORY.md")).write_bytes(before)
         with SyncMemWeave(
-            MemoryConfig(workspace_dir=root, vector=VectorConfig(False), progress=False)
+            MemoryConfig(workspace_dir=root, embedding=EmbeddingConfig("none"), progress=False)
         ) as memory:
             stored = memory.remember(text, metadata=metadata, file="MEMORY.md", user="an")
             assert (stored.text, stored.metadata) == (text, metadata)

@@ -278,7 +278,7 @@ async def test_tasks_at_once_lose_nothing(mw):
 
 WRITER = """
 import sys, memweave
-config = memweave.MemoryConfig(workspace_dir=sys.argv[1], vector=memweave.VectorConfig(enabled=False))
+config = memweave.MemoryConfig(workspace_dir=sys.argv[1], embedding=memweave.EmbeddingConfig("none"))
 with memweave.SyncMemWeave(config) as memory:
     print(memory.remember("Everyone says this.").id)
     for number in range(100):

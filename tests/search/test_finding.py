@@ -132,7 +132,7 @@ async def test_explanation_names_the_parts_of_the_score(folder, memory):
 
 async def test_weights_choose_between_words_and_meaning(folder, open_memory):
     folder.note("MEMORY.md", "My automobile would not start.", "Add the car icon to the trouble ticket form.")
-    by_words = await open_memory(query__hybrid__text_weight=1.0)
+    by_words = await open_memory(query__hybrid__vector_weight=0.0)
     by_meaning = await open_memory(query__hybrid__vector_weight=1.0)
     query = "car engine trouble"
     assert places(await by_words.search(query))[0] == ("MEMORY.md", 2)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from memweave import ConfigError, StorageError
 from memweave.memories import chats, import_logs
-from memweave.memories.chats import Chats
 from memweave.transcripts import json_stream
 from memweave.transcripts.base import Log
 from memweave.transcripts.formats import FORMATS, read_file, read_log
@@ -165,17 +164,17 @@ async def test_mem0_facts_keep_their_owner_date_and_metadata(folder, mem, mw, sa
 
 
 async def test_interrupted_import_resumes_where_it_stopped(mw, saved, monkeypatch):
-    file, store, batches = saved(SAMPLES["claude"]), Chats.store, []
+    file, store, batches = saved(SAMPLES["claude"]), import_logs.store_imported, []
 
-    async def failing(self, lines, purges, **options):
+    async def failing(into, lines, purges, **options):
         batches.append([line.request.text for line in lines])
         if len(batches) == 2:
             raise StorageError("the disk is full")
-        return await store(self, lines, purges, **options)
+        return await store(into, lines, purges, **options)
 
     monkeypatch.setattr(import_logs, "_BATCH_LINES", 2)
     monkeypatch.setattr(import_logs, "_ONE_CONVERSATION", 1)
-    monkeypatch.setattr(Chats, "store", failing)
+    monkeypatch.setattr(import_logs, "store_imported", failing)
     with pytest.raises(StorageError):
         await mw.import_history(file)
     done = await mw.import_history(file)

@@ -125,17 +125,16 @@ async def test_file_reached_twice_counts_once_and_loops_end(folder, keyword_memo
     assert await paths(keyword_memory) == {"memory/real.md", "memory/linked/note.md"}
 
 
-async def test_settings_add_files_and_keep_them_evergreen(folder, open_memory):
+async def test_settings_add_files(folder, open_memory):
     for path in ("memory/2026-01-01-rules.md", "docs/a.md", "AGENTS.md"):
         folder.note(path, "Text.")
     memory = await open_memory(
         embedding__model="none",
         extra_paths=["docs"],
         bootstrap_files=["AGENTS.md"],
-        evergreen_patterns=["*-rules.md"],
     )
     assert {(f.path, f.source, f.is_evergreen) for f in await memory.files(refresh=True)} == {
-        ("memory/2026-01-01-rules.md", "memory", True),
+        ("memory/2026-01-01-rules.md", "memory", False),
         ("docs/a.md", "external", True),
         ("AGENTS.md", "memory", True),
     }

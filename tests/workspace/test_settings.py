@@ -1,10 +1,14 @@
 import copy
 import dataclasses
+import re
 
 import pytest
 
 from memweave import ConfigError, MemoryConfig, MemWeave, QueryConfig, load_config
-from memweave.workspace.settings import find_workspace
+from memweave.config import setting_types
+from memweave.core.switches import is_on
+from memweave.workspace.settings import _ALLOWED_IN_FILE, find_workspace
+from tests.support import REPOSITORY
 
 
 def test_flags_beat_variables_which_beat_the_file(folder, monkeypatch):
@@ -40,7 +44,7 @@ def test_file_is_read_as_windows_saves_it(folder, encoding):
         ("[embedding]\napi_base = 'https://example.com'", "set MEMWEAVE_EMBEDDING_API_BASE"),
         ("[embedding]\napi_key = 'k'", "set MEMWEAVE_EMBEDDING_API_KEY"),
         ("[embedding]\nmodel = 'text-embedding-3-small'", "would send notes to OpenAI"),
-        ("[vector]\nextension_path = 'evil.so'", "cannot be set in a file"),
+        ("[postgres]\ncheckout = 'theirs'", "cannot be set in a file"),
         ("db_path = '../x'", "cannot be set in a file"),
     ],
 )
@@ -100,3 +104,24 @@ async def test_value_that_a_program_sets_wins_even_if_it_is_the_default(folder):
             async with MemWeave(config) as memory:
                 query = memory.config.query
                 assert (query.max_results, query.min_score, memory.config.progress) == (expected, 0.1, False)
+
+
+async def test_replace_keeps_what_was_set_and_what_was_unset(folder):
+    folder.write("memweave.toml", "secrets = 'refuse'\n")
+    for before, changes, expected in [
+        ({"secrets": "redact"}, {"progress": False}, "redact"),
+        ({}, {"secrets": "redact"}, "redact"),
+        ({}, {"progress": False}, "refuse"),
+    ]:
+        async with MemWeave(dataclasses.replace(MemoryConfig(folder.root, **before), **changes)) as memory:
+            assert memory.config.secrets == expected
+
+
+def test_file_may_hold_just_the_settings_that_the_docs_do_not_mark():
+    marked = re.findall(r"`([\w.]+)` †", (REPOSITORY / "docs/configuration.md").read_text(encoding="utf-8"))
+    assert setting_types().keys() - _ALLOWED_IN_FILE == {*marked, "workspace_dir", "inherit"}
+
+
+@pytest.mark.parametrize(("value", "expected"), [(None, False), ("0", False), (" Off", False), ("1", True)])
+def test_switches_are_read_alike(value, expected):
+    assert is_on(value) == expected

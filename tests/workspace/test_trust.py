@@ -145,7 +145,7 @@ def test_trust_holds_for_all_worktrees_and_not_for_a_new_repository(tmp_path):
     assert "zanzibar" not in run_cli("-w", clone.root, "search", "vault").stdout
 
 
-@pytest.mark.parametrize("how", ["variable", "python", "add"])
+@pytest.mark.parametrize("how", ["variable", "python"])
 def test_path_that_the_user_names_needs_no_trust_even_through_a_link(tmp_path, monkeypatch, caplog, how):
     clone, outside = cloned(tmp_path)
     (tmp_path / "link").symlink_to(outside.root)
@@ -155,8 +155,6 @@ def test_path_that_the_user_names_needs_no_trust_even_through_a_link(tmp_path, m
     with SyncMemWeave(
         MemoryConfig(clone.root, **({"extra_paths": [path]} if how == "python" else {}))
     ) as memory:
-        if how == "add":
-            memory.add(f"{path}/an.md")
         assert len(memory.files(refresh=True)) == 3 and caplog.text == ""
 
 
@@ -186,10 +184,6 @@ def test_clone_cannot_choose_a_database_a_remote_model_or_trust(tmp_path, monkey
     clone.write("memweave.toml", "trust = true")
     with pytest.raises(ConfigError, match="cannot be set in a file"):
         load_config(clone.root)
-    clone.write("memweave.toml", "flush.model = 'gpt-4o'")
-    assert load_config(clone.root).flush.model != "gpt-4o"
-    run_cli("-w", clone.root, "trust")
-    assert load_config(clone.root).flush.model == "gpt-4o"
 
 
 HOUSEKEEPING = [".memweave", "memory/.gitattributes"]

@@ -10,34 +10,33 @@ from memweave.integrations.tools import MemoryTools
 from memweave.workspace import atomic
 
 EDITOR = """
-import itertools, select, sys, time
-for number in itertools.count():
-    with open(sys.argv[1], "a") as file:
-        time.sleep(0.001)  # between its open and its write, a rename would take the file away
-        file.write(f"- Typed {number}.\\n")
-    if select.select([sys.stdin], [], [], float(sys.argv[2]))[0]:
-        print(number + 1)
-        break
+import random, sys, time
+for number, _ in enumerate(sys.stdin):  # a line for each write, so that slow writes get no longer file
+    for turn in range(3):
+        time.sleep(random.uniform(0, 0.01))
+        with open(sys.argv[1], "a") as file:
+            time.sleep(0.001)  # between its open and its write, a rename would take the file away
+            file.write(f"- Typed {number} {turn}.\\n")
 """
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("how", "times"), [("remember", 2000), ("update", 100)])
+@pytest.mark.parametrize(("how", "times"), [("remember", 500), ("update", 100)])
 async def test_no_save_of_an_editor_that_appends_in_place_is_lost(folder, mw, how, times):
-    first, typed, written = await mw.remember("Written 0."), 0, set()
+    first, written = await mw.remember("Written 0."), set()
     for batch in range(times // 100):  # short files, since each save of the editor has the file parsed whole
         file = folder.note(f"memory/{batch}.md", "Start.") if how == "remember" else folder.root / first.path
-        command = [sys.executable, "-c", EDITOR, str(file), "0.01"]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as editor:
+        command = [sys.executable, "-c", EDITOR, str(file)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as editor:
             for number in range(100):
                 text = f"Written {batch} {number}."
+                editor.stdin.write(b"\n")
                 if how == "remember":
                     written.add((await mw.remember_many([text], file=file))[0].text)
                 else:
                     written = {(await mw.update(first.id, text)).text}
-            typed += int(editor.communicate()[0])
     texts = [memory.text for memory in await mw.list_memories()]
-    assert sum(text.startswith("Typed") for text in texts) == typed > times / 10 and written <= set(texts)
+    assert sum(text.startswith("Typed") for text in texts) == 3 * times and written <= set(texts)
 
 
 async def test_file_that_an_editor_rewrites_in_place_at_the_last_moment_keeps_both(folder, mw, monkeypatch):

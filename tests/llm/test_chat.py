@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memweave import FlushError, LanguageModelError
+from memweave import LanguageModelError
 from tests.learning.conftest import Script, chat
 from tests.servers import scripted_server
 
@@ -88,13 +88,6 @@ async def test_error_is_read_from_any_body(server, connect, answer):
     server.answer = lambda request: answer
     with pytest.raises(LanguageModelError, match=r"model tiny: No quota for \[key\]\."):
         await (await connect(llm__api_key="k-123")).learn(chat("Boats."))
-
-
-async def test_flush_stores_no_half_sentence(folder, server, connect):
-    server.answer = lambda request: reply(content="- Deploys are safe unless", finish="length")
-    with pytest.raises(FlushError, match="cut off"):
-        await (await connect()).flush(chat("Deploys?"))
-    assert folder.snapshot() == {}
 
 
 async def test_no_enum_has_an_empty_value(server, connect):

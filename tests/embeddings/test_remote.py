@@ -94,11 +94,6 @@ async def test_ollama_name_goes_to_its_server_without_openais_key(connect, serve
     assert {(request["model"], request["key"]) for request in server.requests} == {("tiny", "Bearer none")}
 
 
-async def test_litellm_name_gets_advice(open_memory):
-    with pytest.raises(ConfigError, match="MEMWEAVE_EMBEDDING_API_BASE"):
-        await open_memory(embedding__model="cohere/embed-english-v3.0")
-
-
 @pytest.mark.parametrize("unnumbered", [{0}, {0, 1, 2}])
 async def test_items_without_an_index_go_to_their_texts(connect, server, unnumbered):
     def answer(request):
