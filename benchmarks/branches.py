@@ -159,6 +159,7 @@ def simulate(
         git(work / "first", *command)
     team, turns = Team(seed, newest, editing), random.Random(seed)
     settings = {"embedding.model": "none", "progress": False, "separate_files": separate_files}
+    settings |= {"commit_private": True, "require_user": False}  # so that users' files are merged too
     with ExitStack() as stack:
         members = []
         for root in (work / f"clone-{number}" for number in range(clones)):

@@ -54,7 +54,9 @@ async def _hook(root: Path, kind: EventKind, conversation: str, **said: Any) -> 
         ADAPTERS["claude"],
         Event(kind, kind, conversation, str(root), **said),
         MemoryLocation(root),
+        root,
         context.append,
+        print,
     )
     return "".join(context)
 

@@ -9,10 +9,9 @@ import argparse
 import json
 import random
 import re
-import runpy
 import string
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +20,6 @@ from memweave.text.redaction import redact
 
 LINES = Path(__file__).parent / "secret_lines"
 
-Redact = Callable[[str], tuple[str, list[str]]]
 
 _MIXED = string.ascii_letters + string.digits
 _ALPHABETS = {
@@ -52,18 +50,18 @@ def read_lines(file: Path, seed: int = 0) -> list[Line]:
     return lines
 
 
-def missed(lines: list[Line], clean: Redact = redact) -> list[str]:
+def missed(lines: list[Line]) -> list[str]:
     """The lines of which some part of a secret is left."""
     return [
         line.text
         for line in lines
-        for left in [re.sub(r"\[REDACTED [a-z ]+\]", " ", clean(line.text)[0])]
+        for left in [re.sub(r"\[REDACTED [a-z ]+\]", " ", redact(line.text)[0])]
         if any(value[n : n + _PIECE] in left for value in line.values for n in range(len(value) - _PIECE + 1))
     ]
 
 
-def changed(lines: list[Line], clean: Redact = redact) -> list[str]:
-    return [line.text for line in lines if clean(line.text)[0] != line.text]
+def changed(lines: list[Line]) -> list[str]:
+    return [line.text for line in lines if redact(line.text)[0] != line.text]
 
 
 def texts_in(file: Path) -> set[str]:
@@ -80,9 +78,9 @@ def texts_in(file: Path) -> set[str]:
     return set(strings([*map(json.loads, data.splitlines() if file.suffix == ".jsonl" else [data])]))
 
 
-def report_texts(file: Path, clean: Redact, *, show: bool) -> None:
+def report_texts(file: Path, *, show: bool) -> None:
     texts = sorted(texts_in(file))
-    results = [(text, *clean(text)) for text in texts]
+    results = [(text, *redact(text)) for text in texts]
     found = sum(len(kinds) for _, _, kinds in results)
     print(f"{file.name}: {found} redactions in {len(texts):,} texts of {sum(map(len, texts)):,} characters")
     for text, cleaned, _ in results if show else ():
@@ -105,29 +103,27 @@ def _value(slot: str, chance: random.Random) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=Path, default=LINES, help="a folder with secret.txt and harmless.txt")
-    parser.add_argument("--rules", help="another version's redaction.py, to measure instead of this one")
     parser.add_argument(
         "--texts", type=Path, nargs="+", help="JSON or JSON Lines of real text, to use instead"
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--show", action="store_true", help="print the lines that went wrong")
     options = parser.parse_args()
-    clean = runpy.run_path(options.rules)["redact"] if options.rules else redact
     if options.texts:
         for file in options.texts:
-            report_texts(file, clean, show=options.show)
+            report_texts(file, show=options.show)
         return
     secret, harmless = (
         read_lines(options.lines / f"{name}.txt", options.seed) for name in ("secret", "harmless")
     )
-    leaks, damaged = missed(secret, clean), changed(harmless, clean)
+    leaks, damaged = missed(secret), changed(harmless)
     for label, count, total, wrong in (
         ("secrets redacted", len(secret) - len(leaks), len(secret), leaks),
         ("harmless lines changed", len(damaged), len(harmless), damaged),
     ):
         print(f"{label}: {count} of {total} ({count / total:.1%})")
         for text in wrong if options.show else ():
-            print(f"  {text!r} -> {clean(text)[0]!r}")
+            print(f"  {text!r} -> {redact(text)[0]!r}")
 
 
 if __name__ == "__main__":

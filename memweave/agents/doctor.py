@@ -35,14 +35,14 @@ _FAULTS_SHOWN = 10
 
 async def check_agents(workspace: Path) -> list[Finding]:
     root = await asyncio.to_thread(workspace.resolve)
-    enrolments = await asyncio.to_thread(_concerning, root)
+    records = await asyncio.to_thread(_concerning, root)
     findings = [
         finding
-        for enrolled in enrolments
+        for enrolled in records
         for name in sorted(enrolled.agents.keys() & ADAPTERS.keys())
         async for finding in _chain(ADAPTERS[name], enrolled)
     ]
-    used = {"", str(workspace), str(root), *(str(enrolled.workspace) for enrolled in enrolments)}
+    used = {"", str(workspace), str(root), *(str(enrolled.workspace) for enrolled in records)}
     return [*findings, *await asyncio.to_thread(lambda: [*_unrecorded(root), *_faults(used)])]
 
 

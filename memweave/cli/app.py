@@ -190,7 +190,7 @@ model_option = run_option(
 )
 
 
-_COMMANDS_BY_JOB = {
+COMMANDS_BY_JOB = {
     "Set up": "init setup trust completion",
     "Find": "search context get list show files graph",
     "Write": "remember update forget prefs import",
@@ -204,7 +204,7 @@ _COMMANDS_BY_JOB = {
 
 class _Program(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for job, names in _COMMANDS_BY_JOB.items():
+        for job, names in COMMANDS_BY_JOB.items():
             helps = {name: self.commands[name].help or "" for name in names.split()}
             with formatter.section(job):
                 formatter.write_dl(

@@ -109,7 +109,7 @@ def test_server_distils_finished_conversations_once(project, stand_in, tmp_path)
         talk.send("end" if name != "running" else "Moonrise")
     arguments = json.loads(project.read(".mcp.json"))["mcpServers"]["memweave"]["args"]
     with start_mem(*arguments, stdin=subprocess.PIPE) as server:
-        until(lambda: any(b"distilled" in data for data in project.snapshot().values()))
+        until(lambda: any(b"distilled" in file.read_bytes() for file in project.root.rglob("*.chat.md")))
         assert server.communicate(timeout=60) == ("", "")
     asked = (tmp_path / "asked").read_text()
     assert "is finished" in asked and "running" not in asked and "foreign" not in asked

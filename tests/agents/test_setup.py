@@ -200,6 +200,8 @@ def test_doctor_tries_the_whole_chain(project, tmp_path, monkeypatch):
     assert "does not work" in hooks and "does not start" in server
 
     monkeypatch.chdir(shutil.move(project.root, tmp_path / "moved"))
+    assert "does not work" in found(1)[0]  # the record has moved with the project
+    shutil.rmtree(".git/memweave")  # a clone has none
     assert found() == ["warning: this project has hooks that were not set up here; run `mem setup cursor`"]
     run_cli("setup", "cursor", "--remove")
     assert not (tmp_path / "moved/.cursor").exists()

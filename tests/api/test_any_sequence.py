@@ -35,7 +35,8 @@ class Workspace(RuleBasedStateMachine):
 
     def _opened(self, **more):
         return SyncMemWeave(
-            load_config(self.root, {"progress": False} | more), embedding_provider=WordCounts()
+            load_config(self.root, {"progress": False, "require_user": False} | more),
+            embedding_provider=WordCounts(),
         )
 
     def _text(self, topic):

@@ -2,6 +2,7 @@
 
 import click
 
+from memweave.cli.app import COMMANDS_BY_JOB
 from memweave.cli.commands import load
 from tests.support import REPOSITORY
 
@@ -22,6 +23,12 @@ and progress go to standard error. Every command takes, before or after its name
 | option | meaning |
 | --- | --- |
 {scope}
+
+## Which command does which job
+
+| job | command | what it does |
+| --- | --- | --- |
+{jobs}
 """
 SHARED, SCOPE = {"workspace", "backend", "debug"}, {"user", "agent", "namespace", "all_scopes"}
 
@@ -41,9 +48,19 @@ def rows(command, names):
     return "\n".join(f"| `{usage.replace('|', ', ')}` | {meaning} |" for usage, meaning in cells)
 
 
+def jobs():
+    for job, names in COMMANDS_BY_JOB.items():
+        for number, name in enumerate(names.split()):
+            command = cli.commands[name]
+            anchor = f"{name}-{min(command.commands)}" if isinstance(command, click.Group) else name
+            summary = command.help.partition("\n\n")[0]
+            yield f"| {'' if number else job} | [`{name}`](#{anchor}) | {summary} |"
+
+
 def reference():
     search = cli.commands["search"]
-    sections = [OPENING.format(shared=rows(search, SHARED), scope=rows(search, SCOPE))]
+    tables = {"shared": rows(search, SHARED), "scope": rows(search, SCOPE), "jobs": "\n".join(jobs())}
+    sections = [OPENING.format(**tables)]
     for name, command in commands():
         names = {parameter.name for parameter in command.params}
         usage = command.collect_usage_pieces(click.Context(command))[1:]

@@ -54,7 +54,10 @@ async def test_other_scope_day_or_metadata_is_no_duplicate(mw):
     first = [(await mw.remember("Ran the backup.", all_scopes=True, **way)).id for way in ways]
     assert len(set(first)) == len(ways)
     assert [
-        item.id for item in await mw.remember_many([{"text": "Ran the backup."} | way for way in ways])
+        item.id
+        for item in await mw.remember_many(
+            [{"text": "Ran the backup."} | way for way in ways], all_scopes=True
+        )
     ] == first
 
 

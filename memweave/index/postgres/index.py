@@ -296,8 +296,8 @@ class PostgresIndex:
         return True
 
     async def _state_of(self, claim: Claim) -> IndexState:
-        state = await self._server.run(lambda db: state(db, claim))
-        return replace(state, read_only=_READ_ONLY) if self._config.postgres.read_only else state
+        found = await self._server.run(lambda db: state(db, claim))
+        return replace(found, read_only=_READ_ONLY) if self._config.postgres.read_only else found
 
     async def _begin_reading(self, db: Connection) -> tuple[int, int, int, int]:
         """Start a read-only snapshot in one round trip. Several statements at once cannot take parameters."""
