@@ -11,8 +11,8 @@ else:
         """Import the API on first use, so that a command that a server answers never pays for it."""
         from memweave.api import exports
 
-        globals().update({exported: getattr(exports, exported) for exported in exports.__all__})
-        globals()["__all__"] = [*exports.__all__, "__version__"]
+        public = {key: value for key, value in vars(exports).items() if callable(value)}
+        globals().update(public, __all__=[*public, "__version__"])
         if name not in globals():
             raise AttributeError(f"module 'memweave' has no attribute {name!r}")
         return globals()[name]

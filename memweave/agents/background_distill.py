@@ -40,10 +40,8 @@ class AgentModel:
         self._adapter, self._timeout = adapter, timeout
 
     async def complete(self, messages: list[dict[str, str]], *, tool: dict[str, Any] | None = None) -> str:
-        prompt, stop = (
-            "\n\nThe user message:\n".join(message["content"] for message in messages),
-            threading.Event(),
-        )
+        prompt = "\n\nThe user message:\n".join(message["content"] for message in messages)
+        stop = threading.Event()
         return await to_thread_whole(lambda: self._ask(prompt, stop), stop)
 
     def _ask(self, prompt: str, stop: threading.Event) -> str:

@@ -21,7 +21,7 @@ from memweave.core.request_context import DeclinedError, absolute, for_this_call
 from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
 from memweave.text.redaction import redact
-from memweave.workspace.atomic import make_private_folder
+from memweave.workspace.atomic import make_private_folder, write_private
 from memweave.workspace.git import in_main_worktree
 from memweave.workspace.trust import save_record
 
@@ -68,12 +68,9 @@ def note_fault(agent: str, workspace: Path | None, message: str) -> None:
         time.time(), agent[:40], str(workspace or ""), redact(message[:10_000])[0][:_MESSAGE_CHARS]
     )
     faults = [*(old for old in read_faults() if old[1:] != fault[1:]), fault][-_KEPT:]
-    with contextlib.suppress(OSError):
-        file = log_file()
-        draft = make_private_folder(file.parent) / f"{file.stem}.{os.getpid()}"
-        draft.touch(0o600)
-        draft.write_text("".join(f"{json.dumps(item)}\n" for item in faults), "ascii")
-        draft.replace(file)
+    with contextlib.suppress(OSError, StorageError):
+        make_private_folder(log_file().parent)
+        write_private(log_file(), "".join(f"{json.dumps(item)}\n" for item in faults).encode())
 
 
 def starting_folder(agent: str, event: Event) -> Path:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from memweave.types import Change, Commit, Fault, FileInfo, Finding, IndexResult
 
 if TYPE_CHECKING:
     import memweave.api.operations  # noqa: F401  # `Runtime.store` imports it, before any call on a store
+    from memweave.memories.store import Store
 
 
 class AdminMethods(Openable):
@@ -67,10 +69,8 @@ class AdminMethods(Openable):
         Nothing is committed if the block raises. Outside a repository it logs a warning instead.
         """
         validation.nonempty_text("the session's name", name)
-        session, before = (
-            Session(name),
-            await with_store(self, lambda store: api.operations.review.file_hashes(store)),
-        )
+        session = Session(name)
+        before = await with_store(self, lambda store: api.operations.review.file_hashes(store))
         yield session
         await with_store(self, lambda store: api.operations.review.end_session(store, session, before))
 
@@ -116,4 +116,10 @@ class AdminMethods(Openable):
 
         `union_merge` also writes a rule that makes git keep both sides when two branches add memories.
         """
-        return await with_store(self, lambda store: api.operations.init(store, union_merge))
+
+        async def work(store: Store) -> list[str]:
+            async with store.locked():
+                initialize = api.operations.init.initialize
+                return await asyncio.to_thread(initialize, store.workspace, union_merge=union_merge)
+
+        return await with_store(self, work)

@@ -2,132 +2,65 @@
 
 import logging
 
-from memweave.api.memweave import MemWeave
-from memweave.api.sync import SyncMemWeave
-from memweave.config import (
-    CaptureConfig,
-    ChunkingConfig,
-    EmbeddingConfig,
-    HybridConfig,
-    LanguageModelConfig,
-    MemoryConfig,
-    MMRConfig,
-    PostgresConfig,
-    QueryConfig,
-    RerankConfig,
-    SyncConfig,
-    TemporalDecayConfig,
-)
-from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
-from memweave.exceptions import (
-    ConfigError,
-    EmbeddingError,
-    GitError,
-    IndexUnavailableError,
-    LanguageModelError,
-    MemoryNotFoundError,
-    MemWeaveError,
-    ReadOnlyError,
-    ScopeError,
-    SearchError,
-    SecretError,
-    StorageError,
-    StrategyError,
-    UntrustedError,
-    UserRequiredError,
-)
-from memweave.types import (
-    Change,
-    Commit,
-    Conflict,
-    DistillResult,
-    Entity,
-    Excerpt,
-    Failure,
-    Fault,
-    FileInfo,
-    Finding,
-    Graph,
-    ImportResult,
-    IndexResult,
-    LearnResult,
-    Memory,
-    ModelReply,
-    Operation,
-    RawSearchRow,
-    Relation,
-    Removal,
-    Resolution,
-    SearchResult,
-    SearchResults,
-    Session,
-    StoreStatus,
-    TidyResult,
-)
-from memweave.workspace.settings import load_config
-
-__all__ = [
-    "CaptureConfig",
-    "Change",
-    "ChunkingConfig",
-    "Commit",
-    "ConfigError",
-    "Conflict",
-    "DistillResult",
-    "EmbeddingConfig",
-    "EmbeddingError",
-    "EmbeddingProvider",
-    "Entity",
-    "Excerpt",
-    "Failure",
-    "Fault",
-    "FileInfo",
-    "Finding",
-    "GitError",
-    "Graph",
-    "HybridConfig",
-    "ImportResult",
-    "IndexResult",
-    "IndexUnavailableError",
-    "LanguageModel",
-    "LanguageModelConfig",
-    "LanguageModelError",
-    "LearnResult",
-    "MMRConfig",
-    "MemWeave",
-    "MemWeaveError",
-    "Memory",
-    "MemoryConfig",
-    "MemoryNotFoundError",
-    "ModelReply",
-    "Operation",
-    "PostProcessor",
-    "PostgresConfig",
-    "QueryConfig",
-    "RawSearchRow",
-    "ReadOnlyError",
-    "Relation",
-    "Removal",
-    "RerankConfig",
-    "Resolution",
-    "ScopeError",
-    "SearchError",
-    "SearchResult",
-    "SearchResults",
-    "SecretError",
-    "Session",
-    "StorageError",
-    "StoreStatus",
-    "StrategyError",
-    "SyncConfig",
-    "SyncMemWeave",
-    "TemporalDecayConfig",
-    "TidyResult",
-    "UntrustedError",
-    "UserRequiredError",
-    "enable_logging",
-    "load_config",
-]
+from memweave.api.memweave import MemWeave as MemWeave
+from memweave.api.sync import SyncMemWeave as SyncMemWeave
+from memweave.config import CaptureConfig as CaptureConfig
+from memweave.config import ChunkingConfig as ChunkingConfig
+from memweave.config import EmbeddingConfig as EmbeddingConfig
+from memweave.config import HybridConfig as HybridConfig
+from memweave.config import LanguageModelConfig as LanguageModelConfig
+from memweave.config import MemoryConfig as MemoryConfig
+from memweave.config import MMRConfig as MMRConfig
+from memweave.config import PostgresConfig as PostgresConfig
+from memweave.config import QueryConfig as QueryConfig
+from memweave.config import RerankConfig as RerankConfig
+from memweave.config import SyncConfig as SyncConfig
+from memweave.config import TemporalDecayConfig as TemporalDecayConfig
+from memweave.core.protocols import EmbeddingProvider as EmbeddingProvider
+from memweave.core.protocols import LanguageModel as LanguageModel
+from memweave.core.protocols import PostProcessor as PostProcessor
+from memweave.exceptions import ConfigError as ConfigError
+from memweave.exceptions import EmbeddingError as EmbeddingError
+from memweave.exceptions import GitError as GitError
+from memweave.exceptions import IndexUnavailableError as IndexUnavailableError
+from memweave.exceptions import LanguageModelError as LanguageModelError
+from memweave.exceptions import MemoryNotFoundError as MemoryNotFoundError
+from memweave.exceptions import MemWeaveError as MemWeaveError
+from memweave.exceptions import ReadOnlyError as ReadOnlyError
+from memweave.exceptions import ScopeError as ScopeError
+from memweave.exceptions import SearchError as SearchError
+from memweave.exceptions import SecretError as SecretError
+from memweave.exceptions import StorageError as StorageError
+from memweave.exceptions import StrategyError as StrategyError
+from memweave.exceptions import UntrustedError as UntrustedError
+from memweave.exceptions import UserRequiredError as UserRequiredError
+from memweave.types import Change as Change
+from memweave.types import Commit as Commit
+from memweave.types import Conflict as Conflict
+from memweave.types import DistillResult as DistillResult
+from memweave.types import Entity as Entity
+from memweave.types import Excerpt as Excerpt
+from memweave.types import Failure as Failure
+from memweave.types import Fault as Fault
+from memweave.types import FileInfo as FileInfo
+from memweave.types import Finding as Finding
+from memweave.types import Graph as Graph
+from memweave.types import ImportResult as ImportResult
+from memweave.types import IndexResult as IndexResult
+from memweave.types import LearnResult as LearnResult
+from memweave.types import Memory as Memory
+from memweave.types import ModelReply as ModelReply
+from memweave.types import Operation as Operation
+from memweave.types import RawSearchRow as RawSearchRow
+from memweave.types import Relation as Relation
+from memweave.types import Removal as Removal
+from memweave.types import Resolution as Resolution
+from memweave.types import SearchResult as SearchResult
+from memweave.types import SearchResults as SearchResults
+from memweave.types import Session as Session
+from memweave.types import StoreStatus as StoreStatus
+from memweave.types import TidyResult as TidyResult
+from memweave.workspace.settings import load_config as load_config
 
 
 def enable_logging(level: int = logging.DEBUG) -> None:

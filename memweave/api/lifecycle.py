@@ -20,7 +20,7 @@ from memweave.embeddings.download import Downloads
 from memweave.embeddings.embedder import make_embedder, make_multilingual
 from memweave.exceptions import StorageError
 from memweave.index.factory import make_index, with_recovery
-from memweave.indexer import Indexer
+from memweave.indexer.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories import retractions
 from memweave.search.query import Query, make_query

@@ -129,7 +129,7 @@ class MemWeave(AdminMethods):
         async def work(runtime: Runtime) -> str:
             store = await runtime.store()
             return (
-                await api.operations.build_context(store, runtime.search, query, max_tokens, options)
+                await api.operations.builder.build_context(store, runtime.search, query, max_tokens, options)
             ).text
 
         return await with_runtime(self, work)
@@ -202,7 +202,9 @@ class MemWeave(AdminMethods):
         parsed lines again, and `mem remember --batch` the text.
         """
         scope = ScopeArguments(user=user, agent=agent)
-        return await with_store(self, lambda store: api.operations.export_user(store, self._filters(scope)))
+        return await with_store(
+            self, lambda store: api.operations.export.export_user(store, self._filters(scope))
+        )
 
     async def remember(self, text: str, **arguments: Unpack[RememberArguments]) -> Memory:
         """Store `text` as a memory. If the scope holds it already, return that one, marked `duplicate`.
@@ -215,7 +217,7 @@ class MemWeave(AdminMethods):
 
         Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
         """
-        return await with_store(self, lambda store: api.operations.remember(store, text, arguments))
+        return await with_store(self, lambda store: api.operations.remember.remember(store, text, arguments))
 
     async def remember_many(
         self, memories: Iterable[str | Mapping[str, Any]], **common: Unpack[RememberArguments]
@@ -227,7 +229,9 @@ class MemWeave(AdminMethods):
         validation.require(not isinstance(memories, str | Mapping), "the memories", "a list", memories)
         # A call may be repeated after recovery, and an iterator can be read only once.
         items = await asyncio.to_thread(list, memories)
-        return await with_store(self, lambda store: api.operations.remember_many(store, items, common))
+        return await with_store(
+            self, lambda store: api.operations.remember.remember_many(store, items, common)
+        )
 
     async def update(
         self,
@@ -485,7 +489,7 @@ class MemWeave(AdminMethods):
         _known(scope)  # no user is required yet, since an export may name its own
         return await with_store(
             self,
-            lambda store: api.operations.import_history(
+            lambda store: api.operations.import_logs.import_history(
                 store, make_filters(store.config.now(), **scope), paths, format, project, dry_run, shared
             ),
         )
@@ -512,7 +516,9 @@ class MemWeave(AdminMethods):
 
         Raises `ConfigError` if the memory is not pending, or the one that it would change has changed since.
         """
-        return await with_store(self, lambda store: api.operations.approve(store, id, self._filters(scope)))
+        return await with_store(
+            self, lambda store: api.operations.approve.approve(store, id, self._filters(scope))
+        )
 
     async def graph(
         self,
@@ -529,7 +535,7 @@ class MemWeave(AdminMethods):
         """
         return await with_store(
             self,
-            lambda store: api.operations.graph(
+            lambda store: api.operations.graph.neighbourhood(
                 store, entity, self._filters(scope, as_of=as_of), None if history else self._day(as_of), depth
             ),
         )

@@ -56,10 +56,8 @@ async def build_context(
 
     validation.require(isinstance(query, str | None), "the query", "a string", query)
     validation.whole_number("max_tokens", max_tokens, 1)
-    options, now = (
-        SearchOptions.from_keywords(keywords, store.workspace.config),
-        store.workspace.config.now(),
-    )
+    options = SearchOptions.from_keywords(keywords, store.workspace.config)
+    now = store.workspace.config.now()
     filters, most = options.filters(now), min(max_tokens // _TOKENS_A_LINE + 1, 1000)
     require_user(store.workspace.config.require_user, filters)
     with collected_caveats() as caveats:

@@ -152,10 +152,6 @@ class Candidate:
         self.speaker = _speaker_in(self.context) if self.is_turn else ""
 
     @property
-    def source(self) -> str:
-        return self.facet.source
-
-    @property
     def fades(self) -> bool:
         """Whether age counts against it. An event fades even in an evergreen file."""
         return self.date is not None and (not self.evergreen or self.facet.type == EPISODIC)

@@ -159,10 +159,8 @@ async def undo_saves(store: Store, saves: Sequence[tuple[str, Save]]) -> None:
     """Undo writes of this process, given with their files' paths, the earliest first."""
 
     def change(edit: ChangeSet) -> None:
-        old, new = (
-            {path: save.old for path, save in reversed(saves)},
-            {path: save.new for path, save in saves},
-        )
+        old = {path: save.old for path, save in reversed(saves)}
+        new = {path: save.new for path, save in saves}
         before, after = (
             {p: store.workspace.note(p, data or b"") for p, data in d.items()} for d in (old, new)
         )

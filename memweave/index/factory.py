@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from memweave.core.protocols import Index
 from memweave.exceptions import ConfigError, CorruptIndexError
-from memweave.index.sqlite import SqliteIndex
+from memweave.index.sqlite.index import SqliteIndex
 from memweave.workspace.state_dir import writable_index
 from memweave.workspace.workspace import Workspace
 
@@ -19,7 +19,7 @@ def make_index(workspace: Workspace) -> Index:
     if config.backend == "sqlite":
         return SqliteIndex(file if config.db_path else writable_index(file), config)
     try:
-        from memweave.index.postgres import PostgresIndex
+        from memweave.index.postgres.index import PostgresIndex
     except ImportError:
         advice = 'in memweave\'s folder, run pip install ".[postgres]"'
         raise ConfigError(f"the postgres backend needs the postgres extra: {advice}") from None

@@ -167,11 +167,7 @@ def facet_test(filters: Filters, blank: str, has_metadata: str) -> tuple[str, di
         ("source", "x.source = {}", filters.source),
         ("since", "x.date >= {}", _text(filters.since)),
         ("until", "x.date <= {}", _text(filters.until)),
-        (
-            "namespace",
-            in_namespace,
-            filters.namespace,
-        ),
+        ("namespace", in_namespace, filters.namespace),
         ("via", "x.via = {}", filters.via),
         ("type", "x.type = {}", filters.type),
         ("now", "(x.expires IS NULL OR x.expires > {})", filters.now),

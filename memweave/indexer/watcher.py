@@ -11,8 +11,8 @@ from collections.abc import Callable
 from memweave.core.protocols import Index
 from memweave.exceptions import MemWeaveError
 from memweave.index.factory import with_recovery
-from memweave.indexer import Indexer
 from memweave.indexer.change_tracker import DISTRUST_SECONDS, Events
+from memweave.indexer.indexer import Indexer
 from memweave.types import IndexResult
 
 log = logging.getLogger(__name__)

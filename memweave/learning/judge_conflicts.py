@@ -36,13 +36,7 @@ _TOOL = {
 
 
 async def tidy(
-    asker: LlmClient,
-    store: Store,
-    filters: Filters,
-    limit: int,
-    *,
-    apply: bool,
-    dry_run: bool,
+    asker: LlmClient, store: Store, filters: Filters, limit: int, *, apply: bool, dry_run: bool
 ) -> TidyResult:
     """A pair whose proposal a person rejected is not put to the model again."""
     resolutions: list[Resolution] = []

@@ -171,13 +171,7 @@ def _operation(step: Step, memory: Memory | None) -> Operation:
 class Planner:
     """Plans steps. `unwritten` holds those that are decided but not yet saved, which in a dry run is all."""
 
-    def __init__(
-        self,
-        store: Store,
-        filters: Filters,
-        conversation: str,
-        pending: bool,
-    ) -> None:
+    def __init__(self, store: Store, filters: Filters, conversation: str, pending: bool) -> None:
         self._store, self._catalog, self._embedder = store, store.catalog, store.indexer.embedder
         self._workspace, self._config = store.workspace, store.config
         self._filters, self._conversation, self._pending = filters, conversation, pending

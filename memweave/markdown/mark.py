@@ -176,10 +176,8 @@ def find_marks(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each mark. One that stands between backticks on its line is an example."""
     for found in _MARK.finditer(text) if "<!" in text else ():
         start, end = found.span()
-        before, after = (
-            text[max(0, start - 500) : start].rpartition("\n")[2],
-            text[start : end + 500].partition("\n")[0],
-        )
+        before = text[max(0, start - 500) : start].rpartition("\n")[2]
+        after = text[start : end + 500].partition("\n")[0]
         if not (before.count("`") % 2 and "`" in after):
             yield start, end
 

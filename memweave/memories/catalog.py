@@ -20,7 +20,7 @@ from memweave.exceptions import (
     ScopeError,
     UserRequiredError,
 )
-from memweave.indexer import Indexer
+from memweave.indexer.indexer import Indexer
 from memweave.markdown.mark import ID
 from memweave.search.ranking.boosts import importance_on
 from memweave.types import Memory

@@ -162,12 +162,7 @@ async def _propose(
 ) -> Resolution:
     first, second = (f"“{' '.join(memory.text.split())[:_QUOTED_CHARS]}”" for memory in (old, new))
     text = f"{first} is replaced by {second}" if replaces else f"{first} and {second} both hold"
-    values = {
-        "pending": True,
-        "op": "replace" if replaces else "both",
-        "of": _wording(old, new),
-        "why": why,
-    }
+    values = {"pending": True, "op": "replace" if replaces else "both", "of": _wording(old, new), "why": why}
     written = await tx.apply(lambda edit: _add(tx.store, edit, text, old, new, filters, values))
     return Resolution(old, new, replaces, why, written.value)
 

@@ -283,11 +283,7 @@ def _remove(
     deleted = [path for path in paths if path in doomed and edit.draft(path).leaves_nothing]
     for path in deleted:
         edit.draft(path).whole = (None,)
-    unreached = [
-        *_left_in([*notes, *untouched], found, editable, target),
-        *_out_of_sight(store),
-        _HISTORY,
-    ]
+    unreached = [*_left_in([*notes, *untouched], found, editable, target), *_out_of_sight(store), _HISTORY]
     if not dry_run:
         store.erasure.announce({part.memory.id for part in found})
         unreached += _prevent_return(store, target, found, [*notes, *untouched])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import functools
 import json
 import posixpath
@@ -23,12 +24,14 @@ from memweave.core.paths import (
     verdicts_file,
 )
 from memweave.core.records import EDITABLE, RecordKind, RememberArguments
+from memweave.exceptions import ConfigError
 from memweave.markdown.chunker import property_parts
 from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.frontmatter import write_front_matter
 from memweave.markdown.mark import ID, read_value, write_value
 from memweave.markdown.note import Note, Owner, Part
 from memweave.memories.request import Exported, Request, make_request, scope_opening
+from memweave.memories.store import Store
 from memweave.text.display import printable
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, Memory, to_json
@@ -47,7 +50,15 @@ _CARRIED = ("rev", "by", "cite", "op", "of", "pair", "exclusive", "distilled", "
 _KINDS = (*EXPORTED_KINDS, "entity", "block")
 
 
-def export(notes: Iterable[Note], filters: Filters) -> str:
+async def export_user(store: Store, filters: Filters) -> str:
+    if filters.user is None:
+        raise ConfigError("export needs a user")
+    await store.indexer.sync(always=True)
+    paths = await store.catalog.paths_of(filters.user)
+    return await asyncio.to_thread(lambda: _export(store.workspace.readable_notes(paths), filters))
+
+
+def _export(notes: Iterable[Note], filters: Filters) -> str:
     """One line for each block of the filters' user, whatever its state, and for each of their entities."""
     records = (record for note in notes for record in _records(note, filters))
     texts = ((record, json.dumps(record, ensure_ascii=False)) for record in records)

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from memweave.core import validation
 from memweave.core.filters import Filters
-from memweave.core.protocols import Index, IndexView
+from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
 from memweave.core.validation import MAX_GRAPH_DEPTH
 from memweave.markdown.wikilinks import name_key, read_relation, write_relation
-from memweave.memories.store import revise
+from memweave.memories.store import Store, revise
 from memweave.search.retrieval import links, names_of, touching
 from memweave.text.display import storable
 from memweave.types import Entity, Graph, Memory, Relation
@@ -20,7 +20,7 @@ from memweave.workspace.transaction import ChangeSet, FileEdit
 
 
 async def neighbourhood(
-    index: Index, name: str | None, filters: Filters, day: dt.date | None, depth: int
+    store: Store, name: str | None, filters: Filters, day: dt.date | None, depth: int
 ) -> Graph:
     """Collect relations up to `depth` steps away.
 
@@ -31,7 +31,8 @@ async def neighbourhood(
     validation.whole_number("depth", depth, 1, MAX_GRAPH_DEPTH)
     entities: dict[str, Entity] = {}  # by the key of each name
     relations: dict[str, Relation] = {}
-    async with index.view(replace(filters, type=None)) as view:
+    await store.indexer.sync()
+    async with store.index.view(replace(filters, type=None)) as view:
         if name is None:
             start = sorted({link.source for link in links(await view.records(Selection(("entity",))))})
         else:

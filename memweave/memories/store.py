@@ -21,8 +21,7 @@ from memweave.core.protocols import Index
 from memweave.core.records import Record
 from memweave.exceptions import ConfigError, IndexUnavailableError, OutdatedError, ReadOnlyError, StorageError
 from memweave.index.factory import with_recovery
-from memweave.indexer import Indexer
-from memweave.indexer.indexer import Erasure
+from memweave.indexer.indexer import Erasure, Indexer
 from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
 from memweave.markdown.note import Part

@@ -19,7 +19,7 @@ from memweave.core.records import Candidate, QueryVector
 from memweave.core.validation import suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
-from memweave.indexer import Indexer
+from memweave.indexer.indexer import Indexer
 from memweave.search.query import OPTIONS, STRATEGIES, ParsedQuery, Query, all_terms
 from memweave.search.ranking.boosts import weigh_by_age, weigh_by_importance, weigh_by_status
 from memweave.search.ranking.prompt_filter import BACKGROUND_SENTENCES, filter_for_prompt
@@ -126,24 +126,16 @@ def _row(hit: Hit) -> RawSearchRow:
     return RawSearchRow(str(chunk.id), *place, chunk.text, hit.score, hit.vector_score, hit.text_score)
 
 
-def _hit(row: RawSearchRow, place: int, known: Candidate | None) -> Hit:
-    """Turn a plug-in's row into a hit. Fields that a row lacks come from the `known` chunk."""
-    if known is None:
+def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
+    """Turn a post-processor's row into a hit. Fields that a row lacks come from the hit `before`, if any."""
+    if before is None:
         from memweave.markdown.dates import day_of_file
 
-        day = day_of_file(row.path)
-        known = Candidate(
-            row.chunk_id, row.path, FilterAttributes(row.source, day), place, 0, 0, "", evergreen=day is None
-        )
+        facet = FilterAttributes(row.source, day_of_file(row.path))
+        chunk = Candidate(row.chunk_id, row.path, facet, place, 0, 0, "", evergreen=facet.date is None)
+        before = Hit(chunk, row.score, None, None, {"relevance": row.score})
     edits = {name: getattr(row, name) for name in ("path", "start_line", "end_line", "text")}
-    chunk = replace(known, facet=replace(known.facet, source=row.source), **edits)
-    return Hit(chunk, row.score, row.vector_score, row.text_score, {"relevance": row.score})
-
-
-def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
-    if before is None:
-        return _hit(row, place, None)
-    chunk = _hit(row, place, before.chunk).chunk
+    chunk = replace(before.chunk, facet=replace(before.chunk.facet, source=row.source), **edits)
     return replace(
         before, chunk=chunk, score=row.score, vector_score=row.vector_score, text_score=row.text_score
     )

@@ -71,6 +71,18 @@ def save(saves: Sequence[Save]) -> None:
                 _temporary(item.location).unlink()
 
 
+def write_private(location: Path, data: bytes | None) -> None:
+    """Replace a file of memweave's own that is for its owner alone, or delete it if `data` is None."""
+    try:
+        if location.is_symlink():  # it may have come with an archive
+            location.unlink()
+        old = contents(location)
+    except OSError as error:
+        raise StorageError(f"cannot read {location}: {error.strerror}") from error
+    if old != data:
+        save([Save(location, old, data, private=True)])
+
+
 def contents(location: Path) -> bytes | None:
     try:
         return location.read_bytes()

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-import os
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from typing import NamedTuple
 from memweave.core.concurrency import file_lock
 from memweave.core.paths import PERSONAL
 from memweave.exceptions import StorageError
-from memweave.workspace.atomic import close_to_others, make_private_folder
+from memweave.workspace.atomic import close_to_others, make_private_folder, write_private
 from memweave.workspace.workspace import Workspace
 
 _KEPT_SECONDS = 30 * 86_400
@@ -78,20 +77,12 @@ class SessionState:
     def save(self) -> None:
         self.saved = time.time()
         values = {name: value for name, value in dataclasses.asdict(self).items() if name != "file"}
-        draft = self.file.with_suffix(".new")
-        try:
-            draft.unlink(missing_ok=True)
-            draft.touch(0o600)
-            draft.write_text(json.dumps(values), "ascii")
-            os.replace(draft, self.file)
-        except OSError as error:
-            draft.unlink(missing_ok=True)
-            raise StorageError(f"cannot write {self.file}: {error.strerror}") from error
+        write_private(self.file, json.dumps(values).encode())
 
     def delete(self) -> None:
-        for suffix in (".json", ".new", ".lock"):
-            with contextlib.suppress(OSError):
-                self.file.with_suffix(suffix).unlink()
+        with contextlib.suppress(OSError, StorageError):
+            write_private(self.file, None)
+            self.file.with_suffix(".lock").unlink()
 
 
 def sessions_folder(workspace: Workspace) -> Path:

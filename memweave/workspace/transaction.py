@@ -23,7 +23,7 @@ from memweave.markdown.entry import Entry
 from memweave.markdown.note import Note, Owner, Part, short_id
 from memweave.markdown.partial_parse import Folded, fold
 from memweave.types import Memory
-from memweave.workspace.atomic import Save, contents, save
+from memweave.workspace.atomic import Save, contents, save, write_private
 from memweave.workspace.discovery import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.git import checkout_of
 from memweave.workspace.init import keep_whole_tree, prepare_for_chats
@@ -85,10 +85,8 @@ class BranchFiles:
                 self._tails[note.path] = [last.memory.id, self._branch]
         tails = dict(list(self._tails.items())[-_FILES_KEPT:])
         kept = json.dumps({"checkout": self._checkout, "alone": self._is_alone, "tails": tails})
-        with contextlib.suppress(
-            OSError, StorageError
-        ):  # the memory is saved, and this only avoids a conflict
-            save([Save(self._file, contents(self._file), kept.encode(), private=True)])
+        with contextlib.suppress(StorageError):  # the memory is saved, and this only avoids a conflict
+            write_private(self._file, kept.encode())
 
 
 def journal_of(workspace: Workspace) -> Path:
@@ -104,8 +102,7 @@ def save_together(workspace: Workspace, saves: Mapping[str, Save]) -> None:
         (path, _hash(item.old), None if item.new is None else item.new.decode("latin-1"))
         for path, item in saves.items()
     ]
-    recorded = json.dumps({"folder": _seal(workspace), "files": files}).encode()
-    save([Save(journal, contents(journal), recorded, private=True)])
+    write_private(journal, json.dumps({"folder": _seal(workspace), "files": files}).encode())
     try:
         save(list(saves.values()))
     except StorageError:  # `save` has undone its work

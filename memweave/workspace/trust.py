@@ -21,7 +21,7 @@ from typing import Any
 from memweave.core.paths import PERSONAL, is_personal
 from memweave.exceptions import StorageError, UntrustedError
 from memweave.text.display import one_line
-from memweave.workspace.atomic import Save, contents, make_private_folder, save
+from memweave.workspace.atomic import Save, make_private_folder, save, write_private
 from memweave.workspace.git import Checkout, checkout_of
 
 _ID = ".id"
@@ -53,12 +53,7 @@ def save_record_about(kind: str, folder: Path, value: object) -> None:
 
 def save_record(file: Path, value: object) -> None:
     """Write a record as JSON, or delete it if `value` is None."""
-    try:
-        old = contents(file)
-    except OSError as error:
-        raise StorageError(f"cannot read {file}: {error.strerror}") from error
-    if old != (new := None if value is None else json.dumps(value, indent=2).encode()):
-        save([Save(file, old, new, private=True)])
+    write_private(file, None if value is None else json.dumps(value, indent=2).encode())
 
 
 def repository_value(folder: Path, name: str, make: Callable[[], str] | None) -> str | None:
@@ -166,11 +161,6 @@ class Boundary:
             None if requests is None else {"workspace": str(self.root), "allowed": sorted(set(requests))}
         )
         save_record_about(_RECORDS, self.root, trusted)
-
-    def allow(self, request: str) -> None:
-        """Allow one path that the user has named. That says nothing about the rest of the workspace."""
-        allowed = sorted({*self.allowed(), request})
-        save_record_about(_RECORDS, self.root, self._record() | {"allowed": allowed})
 
     def _record(self) -> dict[str, Any]:
         with contextlib.suppress(OSError, ValueError, TypeError):

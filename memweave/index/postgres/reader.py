@@ -275,10 +275,8 @@ class PostgresView:
         values["limit"] = selection.limit
         order = "x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
-            order, values = (
-                PAGE_ORDER,
-                values | dict(zip(PAGE_KEYS, selection.after, strict=True)),
-            )
+            order = PAGE_ORDER
+            values = values | dict(zip(PAGE_KEYS, selection.after, strict=True))
             tests += f" AND ({order}) > ({', '.join(f'%({key})s' for key in PAGE_KEYS)})"
         tables = f"records c, {_FACET}"
         if selection.ids is None and await self._is_narrow():

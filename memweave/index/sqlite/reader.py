@@ -165,10 +165,8 @@ class SqliteView:
             values[column] = json.dumps(wanted)
         order = "x.date DESC, c.at DESC, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
-            order, values = (
-                PAGE_ORDER,
-                values | dict(zip(PAGE_KEYS, selection.after, strict=True)),
-            )
+            order = PAGE_ORDER
+            values = values | dict(zip(PAGE_KEYS, selection.after, strict=True))
             tests.append(f"({order}) > ({', '.join(f':{key}' for key in PAGE_KEYS)})")
         tables = f"FROM records c {_PLACED}"
         if by_scope:
