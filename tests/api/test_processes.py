@@ -34,11 +34,11 @@ print({finding.status for finding in memory.doctor()})
 MANY = """
 import asyncio, os, resource, sys
 from memweave import MemWeave, load_config
-from memweave.index.sqlite import sharing
+from memweave.index.sqlite import connection
 from memweave.embeddings.onnx import OnnxEmbeddings
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
-sharing.IDLE_SECONDS, loads, load = 1, [], OnnxEmbeddings._load
+connection.IDLE_SECONDS, loads, load = 1, [], OnnxEmbeddings._load
 OnnxEmbeddings._load = lambda self: loads.append(1) or load(self)
 
 def held():

@@ -33,7 +33,6 @@ async def test_require_user_refuses_every_call_that_names_nobody(folder, open_me
         "update": (name, "x"),
         "resolve": (name, name, True),
         "learn": (said("x"),),
-        "flush": (said("x"),),
         "set_preference": (None, "a", 1),
         "remember_many": ([{"text": "a", "user": "an"}, "b"],),
         "unset_preference": (None, "a"),

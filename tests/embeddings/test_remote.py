@@ -147,12 +147,12 @@ async def test_ollama_host_is_honoured(connect, server, monkeypatch):
 )
 def test_ollama_host_is_read_as_ollama_reads_it(monkeypatch, host, address):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert served("ollama/tiny", None, "llm") == ("tiny", f"{address}/v1")
-    assert served("ollama/tiny", "http://set", "llm")[1] == "http://set/v1"
+    assert served("ollama/tiny", None) == ("tiny", f"{address}/v1")
+    assert served("ollama/tiny", "http://set")[1] == "http://set/v1"
 
 
 @pytest.mark.parametrize("host", ["box:port", "ftp://box"])
 def test_bad_ollama_host_is_named(monkeypatch, host):
     monkeypatch.setenv("OLLAMA_HOST", host)
     with pytest.raises(ConfigError, match="OLLAMA_HOST"):
-        served("ollama/tiny", None, "llm")
+        served("ollama/tiny", None)

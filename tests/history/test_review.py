@@ -28,9 +28,9 @@ async def test_history_and_log_ask_git_no_more_for_a_longer_past(folder, mw, mon
             folder.note(FACTS, *(f"Fact {n}. <!-- mem id=fact{n:04} -->" for n in range(number + 1)))
             folder.git("add", "-A")
             folder.git("commit", "-m", "More")
-        new, asked, run = await mw.remember("Never committed."), [], Git._run
+        new, asked, run = await mw.remember("Never committed."), [], Git._wait
         with monkeypatch.context() as patch:
-            patch.setattr(Git, "_run", lambda *given: asked.append(given[2]) or run(*given))
+            patch.setattr(Git, "_wait", lambda *given: asked.append(given[2]) or run(*given))
             assert [commit.rev for commit in await mw.history(new.id)] == [None]
             assert len(await mw.history("fact0001")) == 1 and len(await mw.log(2)) == 2
         return len(asked)

@@ -100,7 +100,6 @@ async def test_second_checkout_reads_and_cannot_erase(folder, other, connect, ca
     before = other.snapshot()
     for call in (
         second.index(),
-        second.add("MEMORY.md"),
         second.rebuild_index(),
         second.remember("x"),
         second.purge(user="an"),

@@ -66,10 +66,10 @@ def test_bad_request_is_named(folder, server):
     for route, body, status, named in [
         ("file?path=secret.md", None, 400, "not a memory file"),
         ("file?path=memory/kiln.md&line=x", None, 400, "line must be a whole number"),
-        ("search", None, 400, "q must be a text"),
+        ("search", None, 400, "q must be a string"),
         ("_note?path=secret.md", None, 404, "no such route"),
         ("update", b"[", 400, "JSON object"),
-        ("update", {"id": 5}, 400, "id must be a text"),
+        ("update", {"id": 5}, 400, "id must be a string"),
         ("changes", None, 200, "git init"),
     ]:
         answer = fetch(f"{server.base}/api/{route}", body, **server.key)

@@ -90,7 +90,8 @@ def test_outside_is_read_only_between_trust_and_revoke(tmp_path, way):
 
     found = mem("search", "kiln vault", "--min-score", "0")
     assert "The kiln is hot." in found.stdout and "zanzibar" not in found.stdout
-    assert found.stderr.count("warning:") == found.stderr.count("`mem trust`") == 1
+    warnings = found.stderr.count("warning:") - found.stderr.count("`mem add` has moved")
+    assert warnings == found.stderr.count("`mem trust`") == 1
     assert "trust" in {finding["check"] for finding in mem("doctor", "--json").json()}
     assert str(outside.root) in mem("trust").stdout
     found = mem("search", "vault")
