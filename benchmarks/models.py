@@ -28,11 +28,11 @@ onnxruntime.InferenceSession(sys.argv[2], providers=["CPUExecutionProvider"])
 """
 _FILES = """
 import json, sys
-from memweave.embeddings import hub, onnx, sessions
+from memweave.embeddings import download, onnx
 english = sys.argv[1] == "all-MiniLM-L6-v2"
 model = onnx.MINILM if english else onnx.MULTILINGUAL
-onnx.OnnxEmbeddings(sys.argv[1], None, hub.QUIETLY).loaded()
-graph = model.folder / "onnx" if english else sessions.built_folder(model.cache_name)
+onnx.OnnxEmbeddings(sys.argv[1], None, download.QUIETLY).loaded()
+graph = model.folder / "onnx" if english else onnx.built_folder(model.cache_name)
 print(json.dumps([str(model.folder / "tokenizer.json"), str(graph / "model.onnx")]))
 """
 

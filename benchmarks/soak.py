@@ -21,7 +21,7 @@ from memweave import SyncMemWeave
 
 _LONGEST_SECONDS = 0.5
 _ROUNDS_A_WORKSPACE = 10  # in a large one, most kills would fall into the same long step
-_PRELOADED = ["benchmarks.soak_jobs", "memweave.api.services", "memweave.learning.learn", "filelock"]
+_PRELOADED = ["benchmarks.soak_jobs", "memweave.api.operations", "memweave.learning.learn", "filelock"]
 _WHOLE_LINE = re.compile(r"- (~~)?Fact \w+(, revised)?\.(?(1)~~) <!-- mem [^>]* -->")
 
 
