@@ -1,4 +1,4 @@
-"""Commands that keep running: the MCP server, the review page and the watcher."""
+"""Commands that keep running: the MCP server, the web UI and the watcher."""
 
 from __future__ import annotations
 
@@ -122,10 +122,10 @@ def mcp(
 
 @command("mem serve", "mem serve -w ~/notes --port 9000 --open", as_json=False)
 @click.option("--port", type=_PORT, default=8750, metavar="N", help="Default: 8750; 0 takes a free one.")
-@click.option("--open", "launch", is_flag=True, help="Open the page in a browser.")
+@click.option("--open", "launch", is_flag=True, help="Open the web UI in a browser.")
 @model_option
 def serve(port: int, launch: bool) -> None:
-    """Serve a page on this machine to search, review and correct the memory."""
+    """Serve a web UI on this machine to search, review and correct the memory."""
     from memweave.web.app import review_app
     from memweave.web.server import Access, Listener, opened_in_browser
 
