@@ -111,3 +111,12 @@ def test_the_sdks_runner_drives_it(sync):
         )
     assert "Saved /memories/a.md" in last.content[0].text
     assert texts(sync.search("oolong", user="an")) == ["Likes oolong."]
+
+
+async def test_users_file_stays_out_of_a_repository_with_a_remote(folder, mw):
+    folder.git("init", "-q")
+    folder.git("remote", "add", "origin", "https://example.com/team.git")
+    create = type("Command", (), {"command": "create", "path": "/memories/a.md", "file_text": "heron file"})
+    await AsyncMemoryTool(mw, "an").execute(create)
+    [hit] = await mw.search("heron", user="an")
+    assert hit.path.startswith(".git/memweave/") and not (folder.root / "memory/users").exists()

@@ -8,7 +8,6 @@ import pty
 import pytest
 
 from memweave import UntrustedError, UserRequiredError
-from memweave.integrations.anthropic import AsyncMemoryTool
 from memweave.integrations.tools import MemoryTools
 from tests.support import Folder, run_cli, start_mem
 
@@ -71,8 +70,6 @@ async def test_nothing_of_a_user_reaches_git_in_a_clone(clone, learner, caplog):
     await mw.resolve(fact.id, later.id, False, reason="heron reason", **an)
     await mw.set_preference("an", "bird", "heron")
     await mw.learn(said("I saw a heron", "I saw another heron"), conversation="birds", **an)
-    create = type("Command", (), {"command": "create", "path": "/memories/a.md", "file_text": "heron file"})
-    await AsyncMemoryTool(mw, "an").execute(create)
     await mw.close()
     assert caplog.text.count("private memories are kept in") == 1
     assert (await mw.preferences("an"), len((await mw.graph(**an)).relations)) == ({"bird": "heron"}, 1)
