@@ -5,7 +5,7 @@ from anthropic import Anthropic
 from anthropic.lib.tools import BetaAbstractMemoryTool, ToolError
 
 from memweave import SyncMemWeave, load_config
-from memweave.integrations.anthropic import MemoryTool
+from memweave.integrations.anthropic import AsyncMemoryTool, MemoryTool
 from tests.servers import scripted_server
 from tests.support import texts
 
