@@ -93,15 +93,18 @@ class Git:
         """
         inherited = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                [self._program(arguments[0]), *arguments],
-                cwd=self.folder,
-                env={**inherited, **(variables or {})},
-                stdin=subprocess.DEVNULL,  # ours may carry MCP
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
+            try:
+                process = subprocess.Popen(
+                    [self._program(arguments[0]), *arguments],
+                    cwd=self.folder,
+                    env={**inherited, **(variables or {})},
+                    stdin=subprocess.DEVNULL,  # ours may carry MCP
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise GitError(f"cannot run git in {self.folder}: {error.strerror}") from error
             if status := self._wait(process, arguments[0], None)[0]:
                 output.seek(0)
                 raise _failure(arguments[0], status, output.read())
@@ -235,7 +238,6 @@ class Checkout:
         return {self.top / name for command in (edited, added) for name in self._listed(command, [folder])}
 
     def _listed(self, command: Iterable[str], places: Iterable[Path]) -> list[str]:
-
         named = [f":(icase,literal){place.relative_to(self.top).as_posix()}" for place in places]
         git = Git(self.top, timeout=_SECONDS)
         listed = git.query("--git-dir=.git", "--work-tree=.", *command, "-z", "--", *named)
