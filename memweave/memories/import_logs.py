@@ -29,7 +29,7 @@ from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.json_stream import INVALID, Reading, Source, sources_in
 from memweave.transcripts.sanitize import keepable
 from memweave.types import ImportResult
-from memweave.workspace.atomic import Save, contents, save
+from memweave.workspace.atomic import write_private
 from memweave.workspace.citations import code_root
 from memweave.workspace.tombstones import PurgeWatch
 from memweave.workspace.workspace import Workspace, file_hash
@@ -240,9 +240,7 @@ class _Bookmark:
     def write(self, lines: int) -> None:
         file = self._file()
         with contextlib.suppress(StorageError):  # another import keeps its own there
-            if (old := contents(file)) or lines:
-                new = json.dumps({self._identity: lines}).encode() if lines else None
-                save([Save(file, old, new, private=True)])
+            write_private(file, json.dumps({self._identity: lines}).encode() if lines else None)
 
     def _file(self) -> Path:
         return self._workspace.state_folder() / "import.json"
