@@ -15,6 +15,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from memweave.cli.commands import load
+from memweave.indexer.change_tracker import SYNC_MARKER
 
 REPOSITORY = Path(__file__).parent.parent
 TODAY = dt.date(2026, 6, 17)  # a Wednesday
@@ -46,8 +47,9 @@ class Folder:
         return (self.root / path).read_bytes().decode()
 
     def snapshot(self):
-        """Every file's bytes, less the index and git's own."""
-        paths = (path.relative_to(self.root) for path in self.root.rglob("*") if path.is_file())
+        """Every file's bytes, less the index, git's own, and the marker that a watcher writes for a moment."""
+        found = (path for path in self.root.rglob("*") if not path.name.startswith(SYNC_MARKER))
+        paths = (path.relative_to(self.root) for path in found if path.is_file())
         return {
             p.as_posix(): (self.root / p).read_bytes()
             for p in paths

@@ -23,7 +23,7 @@ from memweave.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-_MARKER = ".memweave-sync-"
+SYNC_MARKER = ".memweave-sync-"
 _MARKER_SECONDS = 0.1  # after this long, scanning is quicker than waiting
 _FIRST_MARKER_SECONDS = 2.0
 _MOST_TOUCHED = 1000  # in such a burst the system may drop events
@@ -133,7 +133,7 @@ class Events:
 
         Events arrive in order, so all earlier ones are then in.
         """
-        self._awaited = _MARKER + os.urandom(6).hex()
+        self._awaited = SYNC_MARKER + os.urandom(6).hex()
         self._arrived.clear()
         marker = self._folder / self._awaited
         try:
