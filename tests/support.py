@@ -47,7 +47,7 @@ class Folder:
         return (self.root / path).read_bytes().decode()
 
     def snapshot(self):
-        """Every file's bytes, less the index, git's own, and the marker that a watcher writes for a moment."""
+        """Every file's bytes, less the index, git's own, and a watcher's passing marker."""
         found = (path for path in self.root.rglob("*") if not path.name.startswith(SYNC_MARKER))
         paths = (path.relative_to(self.root) for path in found if path.is_file())
         return {

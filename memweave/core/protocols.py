@@ -155,7 +155,7 @@ class Index(Protocol):
         """Erase all remains of text that is no longer in any file, and name the places out of reach.
 
         `memory_ids` are the memories just purged. They identify other indexes that hold them too.
-        A large index is rewritten only with `compact`.
+        `compact` asks for the slow clean-up that only a small index gets unasked.
         """
 
     async def repeated_ids(self) -> dict[str, list[str]]:

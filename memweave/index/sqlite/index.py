@@ -27,7 +27,6 @@ log = logging.getLogger(__name__)
 
 _SEARCHES_AT_ONCE = 8
 _SEARCHES_IN_ALL = 32  # in all workspaces; each holds two connections
-_FRAGMENTS = "unused bytes of the index file, as fragments, until `mem rebuild-index`"
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -166,8 +165,8 @@ class SqliteIndex:
         async with self.writing():  # a rebuild that is running finds its file gone, and starts again
             for path in {Path(f"{self._path}.new"), Path(f"{copy}.new"), copy} - {self._path}:
                 await asyncio.to_thread(delete, path)
-            was_compacted = await self._writer.run(writer.erase_traces, compact)
-        return [] if was_compacted else [_FRAGMENTS]
+            await self._writer.run(writer.erase_traces, compact)
+        return []
 
     async def check(self) -> list[str]:
         await self._reader.disconnect()  # FTS5 would check against the structure that it last read

@@ -225,22 +225,15 @@ def drop_unused_vectors(db: apsw.Connection) -> None:
         db.execute(f"{_RELEASED_VECTORS}; DELETE FROM released")
 
 
-def erase_traces(db: apsw.Connection, compact: bool) -> bool:
-    """Return whether the file was rewritten, which in a large index takes too long to do unasked.
-
-    SQLite overwrites what it deletes, but not the old place of a row that it once moved within a page.
-    """
-    [(chunks, has_remains)] = rows(db, "SELECT chunks, has_remains FROM state")
-    compact = compact or has_remains or chunks <= SMALL_INDEX_CHUNKS
+def erase_traces(db: apsw.Connection, compact: bool) -> None:
+    """Rewrite the file, since SQLite leaves the old bytes of a row that it once moved within a page."""
     with writing(db):
-        if compact:
+        if compact or db.execute("SELECT has_remains OR chunks <= ? FROM state", (SMALL_INDEX_CHUNKS,)).get:
             db.execute("DELETE FROM vectors WHERE hash NOT IN (SELECT hash FROM chunks)")
-            db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild')")
+            db.execute("INSERT INTO keywords (keywords) VALUES ('rebuild'); UPDATE state SET has_remains = 0")
         else:
             db.execute(_RELEASED_VECTORS)
         db.execute("DELETE FROM released")
-    rewrite = "VACUUM; UPDATE state SET has_remains = 0;" if compact else ""
-    [(busy, _, _)] = rows(db, f"{rewrite} PRAGMA wal_checkpoint(TRUNCATE)")  # the log has the old pages
+    [(busy, _, _)] = rows(db, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # the log has the old pages
     if busy:
         raise IndexUnavailableError(f"another process is still reading the old text in {db.filename}-wal")
-    return bool(compact)
