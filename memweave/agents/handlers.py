@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memweave.agents.adapters.base import Adapter, Event
-from memweave.agents.installs import MemoryLocation
+from memweave.agents.installs import MemoryLocation, former_namespaces
 from memweave.api.lifecycle import Openable, Runtime, with_runtime, with_store
 from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
 from memweave.context.budget import ContextBlock
@@ -172,6 +172,10 @@ async def handle(
                 await with_store(memory, _capture, talk)
         if event.kind == "start":
             await with_store(memory, _tidy_up, talk)
+            if place.namespace and (former := await asyncio.to_thread(former_namespaces, folder)):
+                from memweave.memories.update import merge_namespaces
+
+                await with_store(memory, merge_namespaces, former - {place.namespace}, place.namespace)
 
 
 @contextlib.contextmanager

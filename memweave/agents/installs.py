@@ -159,18 +159,31 @@ def namespace_of(project: Path) -> Project:
     while (checkout := checkout_of(project)) and checkout.top == project and checkout.is_submodule:
         project = project_of(project.parent)
     main = in_main_worktree(project)
-    name = "-".join(one_line(main.name).split())[:60]
-    by_path = f"{name}-{hashlib.sha256(os.fsencode(main)).hexdigest()[:6]}"
+    by_path = _name_by_path(main)
 
     def claim() -> str:
         """The first repository at a path takes that path's name, under which version 1.1 stored its lines."""
         if (record := user_record("namespaces", by_path)).exists():
-            return f"{name}-{os.urandom(3).hex()}"
+            return f"{by_path.rpartition('-')[0]}-{os.urandom(3).hex()}"
         save_record(record, by_path)
         return by_path
 
     kept = repository_value(project, _NAMESPACE, claim) if checkout and checkout.top == project else None
     return Project(kept if kept and is_name(kept) else by_path)
+
+
+def former_namespaces(folder: Path) -> set[str]:
+    """The names under which version 1.1 kept this checkout and its repository's worktrees apart."""
+    project = project_of(Path(os.path.realpath(folder)))
+    if (checkout := checkout_of(project)) is None or not checkout.is_genuine:
+        return set()
+    tops = [other.top for other in checkout.linked()] + ([checkout.top] if checkout.is_submodule else [])
+    return {name for name in map(_name_by_path, tops) if not user_record("namespaces", name).exists()}
+
+
+def _name_by_path(folder: Path) -> str:
+    name = "-".join(one_line(folder.name).split())[:60]
+    return f"{name}-{hashlib.sha256(os.fsencode(folder)).hexdigest()[:6]}"
 
 
 def _enrolment_around(folder: Path) -> InstallRecord | None:

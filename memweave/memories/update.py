@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 from memweave.core import validation
 from memweave.core.filters import Filters, make_filters
-from memweave.core.records import EDITABLE, Changes, Record, Selection
+from memweave.core.records import ANY_STATUS, EDITABLE, Changes, Record, Selection
 from memweave.exceptions import ConfigError, OutdatedError, StorageError
-from memweave.markdown.mark import read_value, write_value
+from memweave.markdown.mark import read_value, with_values, write_value
 from memweave.markdown.note import Note, Part, structure_of
 from memweave.markdown.wikilinks import names_in, write_relation
 from memweave.memories.remember import place
@@ -184,3 +185,20 @@ async def rewrite(store: Store, path: str, name: str, was: str, text: str | None
 
     async with store.transaction(sync=False) as tx:
         return replace((await tx.apply(change)).value, redacted=announce(secrets))
+
+
+async def merge_namespaces(store: Store, former: Collection[str], namespace: str) -> None:
+    """Move the lines that a hook or a tool stored under any of the `former` names."""
+    every = Selection(statuses=ANY_STATUS)
+    found = [await store.catalog.records(Filters(all_scopes=True, namespace=name), every) for name in former]
+
+    def change(edit: ChangeSet) -> None:
+        for draft in map(edit.draft, paths):
+            for part in draft.note.parts:
+                if part.memory.namespace in former and "ns" in part.entry.fields:
+                    fields = with_values(part.entry.fields, ns=namespace)
+                    draft.replace(part, replace(part.entry, fields=fields))
+
+    if paths := {record.memory.path for records in found for record in records}:
+        async with store.transaction() as tx:
+            await tx.apply(change)

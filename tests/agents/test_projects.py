@@ -309,6 +309,16 @@ class TestWhatVersionOneStored:
         run_cli("remember", FACT, "--namespace", name, "-w", home.root / ".memweave/default")
         assert "tortoise" in Talk("claude", other.root, "a", "--global").ask(QUESTION)
 
+    def test_its_global_namespace_of_a_worktree_joins_the_repositorys(self, home, tmp_path):
+        commit_all(other := Project(tmp_path / "clinic"))
+        feature = worktree(other, tmp_path / "feature").root
+        name = f"feature-{hashlib.sha256(str(feature).encode()).hexdigest()[:6]}"
+        run_cli("setup", "claude", "--global")
+        run_cli("remember", FACT, "--namespace", name, "-w", home.root / ".memweave/default")
+        assert "tortoise" not in Talk("claude", other.root, "a", "--global").ask(QUESTION)
+        Talk("claude", other.root, "b", "--global").start()
+        assert "tortoise" in Talk("claude", other.root, "c", "--global").ask(QUESTION)
+
 
 def test_archive_cannot_pass_for_another_projects_worktree(project, tmp_path):
     run_cli("setup", "claude")
