@@ -145,7 +145,10 @@ class ChatSession:
         unmatched = {turn.place: turn for turn in log}
         slots = [slot for slot in self.slots if slot.place >= log[0].place or log[0].place <= 1]
         slots, shifts = _match_words(slots, unmatched)
-        erased = []
+        seen = self._imported_up_to(log)
+        erased = [
+            unmatched.pop(place) for place in seen - {slot.place for slot in slots} if place in unmatched
+        ]
         for slot in slots:
             turn = _counterpart(slot, unmatched, shifts)
             if turn and (slot.memory is None or _is_edit_of(slot, turn, is_same_talk=bool(shifts))):
@@ -153,6 +156,21 @@ class ChatSession:
                 erased += [] if slot.memory else [turn]
         erased += [turn for turn in unmatched.values() if turn.at and turn.at <= self.erased_until]
         return [turn for turn in unmatched.values() if not turn.at or turn.at > self.erased_until], erased
+
+    def _imported_up_to(self, log: Sequence[Logged]) -> set[int]:
+        """The places that an earlier import of this log has passed.
+
+        A turn that is missing there was deleted in an editor, or was another session's.
+        """
+        times, texts = {t.place: t.at for t in log}, {t.place: plain(t.text) for t in log}
+        passed = (
+            slot.place
+            for slot in self.slots
+            if slot.is_exact and is_same_time(slot.at, times.get(slot.place))
+            if slot.memory is None or plain(slot.memory.text) == texts[slot.place]
+        )
+        last = max(passed, default=0)
+        return {place for place in times if place < last}
 
     def _id_at(self, place: int) -> str:
         number = (_number(self.key) + (place + 1) * _STRIDE) % _IDS
@@ -432,8 +450,9 @@ def _unknown(
     for (_, key), log in logs.items():
         session = ChatSession(key, stored[key], erased.get(key, ()))
         unknown, gone = session.align([line.logged for line in log])
-        wanted = {turn.place for turn in unknown} - _held_elsewhere(log, key, by_words, erased)
-        skipped += len(gone)
+        held = _held_elsewhere(log, key, by_words, erased)
+        wanted = {turn.place for turn in unknown} - held
+        skipped += len({turn.place for turn in gone} - held)
         for line in (line for line in log if line.place in wanted):
             new.append(request := replace(line.request, id=session.take(line.place)))
             stored[key].append(memory := _planned(request))  # the next file may be a copy or a fork

@@ -21,7 +21,14 @@ from memweave.core.paths import imported_file
 from memweave.core.progress import Progress
 from memweave.core.records import RememberArguments
 from memweave.exceptions import ConfigError, StorageError
-from memweave.memories.chats import Imported, next_place, session_name, store_imported, turn_request
+from memweave.memories.chats import (
+    Imported,
+    next_place,
+    session_key,
+    session_name,
+    store_imported,
+    turn_request,
+)
 from memweave.memories.request import Request, make_request
 from memweave.memories.store import Store
 from memweave.transcripts.base import ASSISTANT, FACT, Log, Message
@@ -31,7 +38,7 @@ from memweave.transcripts.sanitize import keepable
 from memweave.types import ImportResult
 from memweave.workspace.atomic import write_private
 from memweave.workspace.citations import code_root
-from memweave.workspace.tombstones import PurgeWatch
+from memweave.workspace.tombstones import CONVERSATION, PurgeWatch, read_tombstones
 from memweave.workspace.workspace import Workspace, file_hash
 
 _BATCH_LINES = 2000
@@ -190,6 +197,12 @@ class _Job:
         return f"no turn was found in {self._searched}: the format is not known ({known} are)"
 
     def _turn(self, line: _Line) -> Request | None:
+        if (
+            self._purged_turns.get((line.said.text, line.at), line.said.conversation)
+            != line.said.conversation
+        ):
+            self.skipped[_ERASED] += 1
+            return None
         if text := keepable(line.said.text, self._workspace.config):
             return turn_request(line.said._replace(text=text), line.at, line.format, "import", self._filters)
         self.skipped["turns with a secret, which the settings refuse"] += 1
@@ -220,10 +233,25 @@ class _Job:
     @functools.cached_property
     def _has_several_users(self) -> bool:
         """One user's export may be stored under another name, but never several users' under one."""
+        facts = (said.arguments or {} for said in self._read_ahead() if said.role == FACT)
+        return len({fact["user"] for fact in facts if "user" in fact}) > 1
+
+    @functools.cached_property
+    def _purged_turns(self) -> dict[tuple[str, dt.datetime], str]:
+        """The conversation of each turn of a purged one. A fork repeats them, with their very times."""
+        purged = {t.session: t.at for t in read_tombstones(self._workspace, None) if t.kind == CONVERSATION}
+        scope = (self._filters.user, self._filters.agent, self._filters.namespace)
+        return {
+            (said.text, said.at): said.conversation
+            for said in (self._read_ahead() if purged else ())
+            if said.at
+            and said.at.timestamp() <= purged.get(session_key(*scope, session_name(said.conversation)), 0)
+        }
+
+    def _read_ahead(self) -> Iterator[Message]:
         again = _Job(self._workspace, self._filters, self._format)
         again._sources = self._sources
-        facts = (line.said.arguments or {} for line in again.lines() if line.said.role == FACT)
-        return len({fact["user"] for fact in facts if "user" in fact}) > 1
+        return (line.said for line in again.lines())
 
 
 class _Bookmark:

@@ -11,15 +11,12 @@ import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from memweave.core import paths
 from memweave.exceptions import PurgedError, StorageError
 from memweave.workspace.atomic import Save, contents, save
 from memweave.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from memweave.workspace.workspace import Workspace
 
 TOMBSTONES = f"{paths.CHATS}/.erased"
 CONVERSATION, MEMORY = "conversation", "memory"  # the kinds that are no turn's `via`
@@ -38,13 +35,13 @@ class Tombstone(NamedTuple):
     kind: str
 
 
-def read_tombstones(workspace: Workspace, sessions: Collection[str]) -> list[Tombstone]:
-    """Those of these sessions. A memory's session is `NONE`."""
-    found, wanted = [], {name.encode() for name in sessions}
+def read_tombstones(workspace: Workspace, sessions: Collection[str] | None) -> list[Tombstone]:
+    """Those of these sessions, or of all. A memory's session is `NONE`."""
+    found, wanted = [], {name.encode() for name in sessions or ()}
     for path in dict.fromkeys((TOMBSTONES, _path(workspace))):
         data = None if workspace.boundary.blocked(path) else contents(workspace.locate(path))
         for words in map(bytes.split, (data or b"").splitlines()):
-            if len(words) == len(Tombstone._fields) and words[1] in wanted:
+            if len(words) == len(Tombstone._fields) and (sessions is None or words[1] in wanted):
                 with contextlib.suppress(ValueError):
                     name, session, at, kind = map(bytes.decode, words)
                     found.append(Tombstone(name, session, float(at), kind))

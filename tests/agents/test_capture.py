@@ -137,6 +137,25 @@ def test_purged_turn_does_not_return_through_a_fork(project, talk, log):
     assert imported(log(*whole, "More.", session="fork", start=start)) == 1
 
 
+@pytest.mark.parametrize("was_imported", [False, True])
+def test_purged_conversation_does_not_return_through_a_fork(project, talk, log, was_imported):
+    start, whole = dt.datetime(2026, 6, 1, tzinfo=dt.UTC), ["Hello.", "Hi.", FACT, "Noted."]
+    parent, fork = log(*whole, start=start), log(*whole, "More.", session="fork", start=start)
+    imported(parent)
+    assert not was_imported or imported(fork) == 1
+    run_cli("purge", "--conversation", "talk-1")
+    run_cli("import", fork, *([] if was_imported else [parent]))
+    assert words(project) == ["More."]
+
+
+def test_import_does_not_restore_a_line_that_was_deleted_in_an_editor(project, talk, log):
+    file = log("Hello.", "Hi.", FACT, "Noted.", start=dt.datetime(2026, 6, 1, tzinfo=dt.UTC))
+    imported(file)
+    [chat] = (project.root / ".git/memweave/chats").glob("*.md")
+    chat.write_text("".join(line for line in chat.read_text().splitlines(True) if FACT not in line))
+    assert imported(file) == 0 and words(project) == ["Hello.", "Hi.", "Noted."]
+
+
 @pytest.mark.parametrize("how", ["update", "editor", "retention"])
 def test_import_does_not_undo_a_correction_or_an_expiry(project, talk, log, monkeypatch, how):
     talk.exchange("My number is 555-0142, call me tomorrow.", "Noted.")
