@@ -20,7 +20,8 @@ from benchmarks.recall_sets import Case, Question
 from memweave import MemWeave, load_config
 from memweave.config import DEFAULT_CONTEXT_TOKENS
 from memweave.embeddings.download import QUIETLY, model_folder
-from memweave.embeddings.onnx import MINILM, Tokenizer
+from memweave.embeddings.onnx import MINILM
+from memweave.embeddings.tokenizer import Tokenizer
 from memweave.llm.chat import ChatModel, LlmClient
 
 _ANSWER = "Answer `question` in a few words, from the notes in `memory` alone. Give dates as dates."

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from memweave.config import DEFAULT_MODEL
+from memweave.core.names import DEFAULT_MODEL
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
 

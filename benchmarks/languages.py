@@ -1,6 +1,6 @@
-"""Vietnamese and Chinese with all defaults. docs/benchmarks.md gives the method.
+"""English, Vietnamese and Chinese with all defaults. docs/benchmarks.md gives the method.
 
-python -m benchmarks.languages --data DIR [--sets changes off-topic xquad] [--tuning] [--every N]
+python -m benchmarks.languages --data DIR [--sets off-topic xquad] [--tuning] [--every N]
 """
 
 from __future__ import annotations
@@ -16,8 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import changes, recall_sets
-from memweave import EmbeddingConfig, MemoryConfig, SyncMemWeave
-from memweave.core.names import MULTILINGUAL_MODEL
+from memweave import MemoryConfig, SyncMemWeave
 from memweave.text.tokenizer import fold
 
 OFF_TOPIC = Path(__file__).with_name("off_topic.toml")
@@ -26,14 +25,9 @@ _TUNED = 40
 Marks = Iterator[tuple[str, float]]
 
 
-def changed_facts(arguments: argparse.Namespace) -> Marks:
-    for case in _foreign_cases(arguments.data):
-        yield from ((f"changes, {name}", holds) for name, holds in changes.outcomes(case, decide=False))
-
-
 def off_topic(arguments: argparse.Namespace) -> Marks:
     questions = tomllib.loads(OFF_TOPIC.read_text("utf-8"))
-    for case in _foreign_cases(arguments.data):
+    for case in _cases(arguments.data):
         with tempfile.TemporaryDirectory() as root, _opened(changes.as_daily_logs(case), root) as memory:
             for language, asked in questions.items():
                 name = "its own language" if language == case["language"] else "another language"
@@ -60,33 +54,28 @@ def xquad(arguments: argparse.Namespace) -> Marks:
         ],
     }
     for written, case in cases.items():
-        # English paragraphs alone keep the English model, so they are also tried with the other one named.
-        for model in ("auto", MULTILINGUAL_MODEL)[: 1 + (written == "en")]:
-            with tempfile.TemporaryDirectory() as root, _opened(case, root, model) as memory:
-                for asked, manner, rewrite in askings[written]:
-                    name = f"XQuAD, {asked}{manner} over {written}, model {model}: right first"
-                    pairs = zip(cases[asked].questions, case.questions, strict=True)
-                    for question, own in list(pairs)[:: arguments.every]:
-                        hits = [
-                            (h.path, h.start_line, h.end_line) for h in memory.search(rewrite(question.text))
-                        ]
-                        yield name, recall_sets.first_hit_is_right(own, hits)
+        with tempfile.TemporaryDirectory() as root, _opened(case, root) as memory:
+            for asked, manner, rewrite in askings[written]:
+                name = f"XQuAD, {asked}{manner} over {written}: right first"
+                pairs = zip(cases[asked].questions, case.questions, strict=True)
+                for question, own in list(pairs)[:: arguments.every]:
+                    hits = [(h.path, h.start_line, h.end_line) for h in memory.search(rewrite(question.text))]
+                    yield name, recall_sets.first_hit_is_right(own, hits)
 
 
-def _foreign_cases(data: Path) -> list[dict[str, Any]]:
-    cases = json.loads((data / "changes/changes.json").read_bytes())["cases"]
-    return [case for case in cases if case["language"] != "en"]
+def _cases(data: Path) -> list[dict[str, Any]]:
+    return json.loads((data / "changes/changes.json").read_bytes())["cases"]
 
 
-def _opened(case: recall_sets.Case, root: str, model: str = "auto") -> SyncMemWeave:
+def _opened(case: recall_sets.Case, root: str) -> SyncMemWeave:
     case.write(Path(root))
-    memory = SyncMemWeave(MemoryConfig(root, progress=False, embedding=EmbeddingConfig(model)))
+    memory = SyncMemWeave(MemoryConfig(root, progress=False))
     memory.index()
     return memory
 
 
 def main() -> None:
-    sets = {"changes": changed_facts, "off-topic": off_topic, "xquad": xquad}
+    sets = {"off-topic": off_topic, "xquad": xquad}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="holds changes/ and xquad/")
     parser.add_argument("--sets", nargs="+", choices=sets, default=list(sets))

@@ -20,8 +20,8 @@ from benchmarks.postgres_server import PostgresServer
 from benchmarks.speed_warm import SCOPES, agreement, chat_workspace, remember_topics
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
-from memweave.config import DEFAULT_MODEL
 from memweave.core.filters import Filters
+from memweave.core.names import DEFAULT_MODEL
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
 

@@ -25,7 +25,8 @@ from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave
 from memweave.core.system import usable_cores
 from memweave.embeddings.download import QUIETLY, model_folder
-from memweave.embeddings.onnx import MINILM, Tokenizer
+from memweave.embeddings.onnx import MINILM
+from memweave.embeddings.tokenizer import Tokenizer
 
 _FIRST_CHUNKS = 5_000
 _CHECKOUT, _VERSION_1_0 = Path(__file__).parent.parent, "7d85448"

@@ -18,8 +18,8 @@ import sqlite_vec
 from benchmarks import corpus
 from benchmarks.timing import in_turns, row, timed_row
 from memweave import MemoryConfig, MemWeave, SyncConfig
-from memweave.config import DEFAULT_MODEL
 from memweave.core.filters import Filters
+from memweave.core.names import DEFAULT_MODEL
 from memweave.core.records import QueryVector
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
@@ -52,7 +52,7 @@ async def warm(arguments: argparse.Namespace) -> None:
     with corpus.remembered_vectors(arguments.work / "vectors.npz"):
         model = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
         passages = [normalize(plain_text(f"- {line}")) for line in lines]
-        vectors = model.for_bulk().embed(passages, query=False)
+        vectors = model.embed(passages, query=False)
         asked = dict(zip(queries, model.embed(queries, query=True), strict=True))
         plain = _plain_table(arguments.work / "plain.sqlite", vectors)
         async with opened(root, watch=True) as memory:

@@ -19,7 +19,7 @@ from rank_bm25 import BM25Okapi
 from benchmarks.embedding_server import embedding_server
 from benchmarks.recall_sets import Case, Hit
 from memweave import MemoryConfig, SyncMemWeave
-from memweave.config import DEFAULT_MODEL
+from memweave.core.names import DEFAULT_MODEL
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
 from memweave.search.ranking import params

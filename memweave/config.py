@@ -109,7 +109,7 @@ class EmbeddingConfig(_Settings):
     max_retries: int = _setting(2, whole_number, 0)
     query_prefix: str | None = _setting(None, _string)
     document_prefix: str | None = _setting(None, _string)
-    background_download: bool = _setting(True, boolean)  # of the second model of "auto"
+    background_download: bool = _setting(True, boolean)  # and move an older index, while watching
 
 
 @dataclass

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
-from memweave.core.names import MULTILINGUAL_MODEL
+from memweave.core.names import DEFAULT_MODEL
 from memweave.embeddings import onnx
 from memweave.embeddings.download import Downloads
 from memweave.exceptions import ModelUnavailableError
@@ -22,11 +22,11 @@ settings.load_profile("seeded")
 
 
 def pytest_sessionstart(session):
-    """Whether the multilingual model is at hand changes results, so it is fetched before any test runs."""
-    if not hasattr(session.config, "workerinput") and not onnx.is_at_hand(onnx.MULTILINGUAL, built=True):
+    """The default model is fetched before the workers start, so that they do not each build it."""
+    if not hasattr(session.config, "workerinput"):
         with contextlib.suppress(ModelUnavailableError):  # the tests that need it then say so
-            onnx.OnnxEmbeddings(MULTILINGUAL_MODEL, None, Downloads(allowed=True, progress=True)).loaded()
-    onnx.Tokenizer = functools.lru_cache(2)(onnx.Tokenizer)  # its vocabulary takes over a second to load
+            onnx.OnnxEmbeddings(DEFAULT_MODEL, None, Downloads(allowed=True, progress=True)).loaded()
+    onnx.Tokenizer = functools.lru_cache(2)(onnx.Tokenizer)  # a large vocabulary takes over a second to load
 
 
 def pytest_collection_modifyitems(config, items):

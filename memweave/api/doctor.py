@@ -16,7 +16,6 @@ from memweave.core.filters import Filters
 from memweave.core.paths import original_of, usual_path
 from memweave.core.records import EDITABLE, FileRecord, Selection
 from memweave.exceptions import ConfigError, EmbeddingError, GitError, StorageError
-from memweave.indexer.vectors import foreign_share
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 from memweave.workspace import discovery
@@ -250,7 +249,7 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
         return
     started = time.monotonic()
     try:
-        await models.require()
+        await models.follow()
         embedder = models.current.embedder
         vector = await embedder.query("Is the model there?")
     except (ConfigError, EmbeddingError) as error:
@@ -260,10 +259,8 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
     yield Finding("model", "ok", f"{embedder.name} gave {len(vector) // 4} dimensions in {seconds:.1f} s")
     if pending := await runtime.indexer.pending():
         yield Finding("model", "warning", f"no vector yet for {count(pending, 'chunk')}; run `mem index`")
-    if embedder.readable_share("") is not None and (share := await foreign_share(runtime.index)):
-        step = "run `mem index`" if models.may_move else 'set embedding.model to "auto" and run `mem index`'
-        fault = f"{share:.0%} of this memory is not in English, and is found by keyword only"
-        yield Finding("language", "warning", f"{fault}; {step} to get the multilingual model")
+    if models.notice:
+        yield Finding("model", "warning", models.notice)
 
 
 async def _git(runtime: Runtime) -> AsyncIterator[Finding]:

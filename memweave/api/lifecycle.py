@@ -17,13 +17,14 @@ from memweave.core.request_context import DeclinedError, caveat, collected_cavea
 from memweave.core.validation import require
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.embeddings.download import Downloads
-from memweave.embeddings.embedder import make_embedder, make_multilingual
+from memweave.embeddings.embedder import make_embedder
 from memweave.exceptions import StorageError
 from memweave.index.factory import make_index, with_recovery
 from memweave.indexer.indexer import Indexer
 from memweave.indexer.watcher import Watcher
 from memweave.memories import retractions
 from memweave.search.query import Query, make_query
+from memweave.search.ranking import params
 from memweave.search.searcher import Searcher, merged
 from memweave.types import SearchResults
 from memweave.workspace.settings import load_config, variable, with_inherited
@@ -55,7 +56,7 @@ class Runtime:
         self.reranker = Reranker(config.query.rerank.model, Downloads.of(config))
         self.workspace.create()
         self.index = make_index(self.workspace)
-        self.indexer = Indexer(self.workspace, self.index, embedder, make_multilingual(config, embedder))
+        self.indexer = Indexer(self.workspace, self.index, embedder)
         self.searcher = Searcher(self.index, self.indexer, extensions.postprocessors, self.reranker)
         self._store: Store | None = None
         self.watcher = Watcher(self.index, self.indexer)
@@ -128,7 +129,7 @@ class Runtime:
         results = await self.searcher.search(query)
         if not query.options.history and any(is_chat(line) for hit in results for line in (hit, *hit.later)):
             forgotten = await retractions.forgotten_memories(self.index.view, query.filters)
-            share = retractions.LOOSELY if query.is_prompt else retractions.CLOSELY
+            share = params.RESTATES_LOOSELY if query.is_prompt else params.RESTATES_CLOSELY
             results[:] = await asyncio.to_thread(retractions.without_retracted, results, forgotten, share)
         return results
 
@@ -152,8 +153,6 @@ class Runtime:
         async with self._opening_other:
             if root not in self._others:
                 overrides: dict[str, object] = {"progress": self.config.progress, "db_path": None}
-                if not self.config.embedding.background_download:
-                    overrides["embedding.background_download"] = False
                 if self.config.unattended:
                     overrides |= {"unattended": True, "lock_timeout": self.config.lock_timeout}
                 if self.config.workspace_id == os.environ.get(variable("workspace_id"), ""):

@@ -20,7 +20,7 @@ def main() -> None:
     gc.disable()  # imported objects live until exit, so the garbage collector can skip them
     cli = commands.load(socket_client.SERVED.get(command or ""))
     if command:
-        from memweave.embeddings.onnx import keep_until_exit
+        from memweave.embeddings.tokenizer import keep_until_exit
 
         keep_until_exit()
     gc.freeze()

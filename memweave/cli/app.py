@@ -329,11 +329,8 @@ def existing_workspace() -> Path:
 
 
 def run(work: Callable[[MemWeave], Awaitable[T]], *, create: bool = False, lasting: bool = False) -> T:
-    """Open the workspace and run `work`. With `create`, the workspace need not exist yet.
-
-    Only work that is `lasting` would live to see the end of a download in the background.
-    """
-    settings = invocation().settings | ({} if lasting else {"embedding.background_download": False})
+    """Open the workspace and run `work`. With `create`, it need not exist yet. A server is `lasting`."""
+    settings = invocation().settings
     root = find_workspace(invocation().workspace) if create else existing_workspace()
     if caller := remote.get():
         check_flags()

@@ -21,6 +21,8 @@ _LINE_BREAK = re.compile(r"\s*[\n\u2028\u2029]\s*")
 _CAVEATS = "Warning, this may be stale or incomplete"
 _MARGIN = 1.12  # dates and paths take more tokens than the estimate says
 _ID = re.compile(r"\b[2-9a-z]{8}(?=\)$| above$)", re.MULTILINE)  # and each random id takes one more again
+# A Vietnamese syllable with accents takes about two tokens, and not one for each accented letter.
+_SYLLABLE = re.compile(r"\b[A-Za-zĐđ]{1,3}[À-ưẠ-ỹ]{1,2}[a-z]{1,3}\b")
 _FIRST_SHARE = 0.4  # of the budget: the most that a section takes before the others have had their turn
 
 
@@ -70,7 +72,8 @@ class ContextBlock(NamedTuple):
 
 def tokens(text: str) -> int:
     """Estimate tokens on the high side, so that the budget holds for most models' tokenizers."""
-    return math.ceil(max(_MARGIN * estimate_tokens(text), len(text) / 4)) + len(_ID.findall(text))
+    pieces = estimate_tokens(text if text.isascii() else _SYLLABLE.sub("x x", text))
+    return math.ceil(max(_MARGIN * pieces, len(text) / 4)) + len(_ID.findall(text))
 
 
 def fit(

@@ -16,7 +16,7 @@ from memweave.core.filters import Filters, is_chat, require_user
 from memweave.core.records import Selection
 from memweave.core.request_context import collected_caveats
 from memweave.markdown.inline import without_bullet
-from memweave.memories.retractions import LOOSELY, forgotten_memories, restates
+from memweave.memories.retractions import forgotten_memories, restates
 from memweave.search.query import SearchOptions
 from memweave.search.ranking import params
 from memweave.search.ranking.similarity import content_terms
@@ -30,7 +30,6 @@ _TOKENS_A_LINE = 12  # the fewest that a line with its source takes; this limits
 
 _LONGEST_CHARS = 1500
 _RULE_TYPES = ("procedural", "rule")
-_LATER_UNDER = 2  # hits; further down, the budget is better spent on other hits
 _SAID_DAYS, _SAID_LINES, _SAID_CHARS, _SAID_TERMS = 7, 5, 200, 3  # of the user's turns in a briefing
 _TEXTS = Selection(("memory", "prose"))
 
@@ -94,8 +93,9 @@ async def _relevant(
     hits = await search(query, keywords)
     if hits.best_score < threshold:  # weak hits are only worth reading beside a good one
         return []
-    hits[_LATER_UNDER:] = [
-        replace(hit, later=hit.later[:1] * (hit.score >= threshold)) for hit in hits[_LATER_UNDER:]
+    hits[params.CONTEXT_LATER_UNDER :] = [
+        replace(hit, later=hit.later[:1] * (hit.score >= threshold))
+        for hit in hits[params.CONTEXT_LATER_UNDER :]
     ]
     return [hit_line(hit, str(store.workspace.root)) for hit in hits]
 
@@ -133,7 +133,9 @@ async def _said_lately(store: Store, filters: Filters, today: dt.date) -> list[L
     turns = await _memories(store, recent, Selection(limit=10 * _SAID_LINES))
     own = [m for m in turns if m.text.startswith("User: ") and len(content_terms(m.text)) > _SAID_TERMS]
     forgotten = await forgotten_memories(store.catalog.view, filters) if own else []
-    own = await asyncio.to_thread(lambda: [m for m in own if not restates(m.text, forgotten, LOOSELY)])
+    own = await asyncio.to_thread(
+        lambda: [m for m in own if not restates(m.text, forgotten, params.RESTATES_LOOSELY)]
+    )
     return _memory_lines((replace(memory, type=DEFAULT_TYPE) for memory in own[:_SAID_LINES]), _SAID_CHARS)
 
 

@@ -13,8 +13,10 @@ from urllib.parse import urlsplit
 from memweave.core.request_context import absolute
 from memweave.exceptions import ConfigError
 
-DEFAULT_MODEL = "all-MiniLM-L6-v2"
-MULTILINGUAL_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
+DEFAULT_MODEL = "granite-embedding-97m-multilingual-r2"
+MINILM_MODEL = "all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM_MODEL = "paraphrase-multilingual-MiniLM-L12-v2"
+EARLIER_DEFAULTS = (MINILM_MODEL, MULTILINGUAL_MINILM_MODEL)  # indexes of 1.0 and 1.1 hold their vectors
 AUTO_MODEL = "auto"
 NO_MODEL = "none"
 OPENAI_ADDRESS = "https://api.openai.com/v1"
@@ -22,9 +24,9 @@ OPENAI_ADDRESS = "https://api.openai.com/v1"
 _OLLAMA_PORT = 11434
 _BUILT_IN = {
     publisher + name: name
-    for name in (DEFAULT_MODEL, MULTILINGUAL_MODEL)
+    for name in EARLIER_DEFAULTS
     for publisher in ("", "sentence-transformers/", "Xenova/")
-}
+} | dict.fromkeys((DEFAULT_MODEL, f"ibm-granite/{DEFAULT_MODEL}"), DEFAULT_MODEL)
 
 AGENTS = ("claude", "codex", "gemini", "cursor")
 IMPORT_FORMATS = (*AGENTS, "chatgpt", "claude-ai", "mem0", "messages")
@@ -50,7 +52,7 @@ def is_ollama(model: str) -> bool:
 
 def choose_model(name: str, base: str | None, workspace: Path) -> ModelChoice:
     """Decide what runs the embedding model `name`. `base` is the setting embedding.api_base."""
-    name = DEFAULT_MODEL if name.lower() == AUTO_MODEL else name  # the indexer moves on from there
+    name = DEFAULT_MODEL if name.lower() == AUTO_MODEL else name
     if name.lower() == NO_MODEL:
         return ModelChoice("none", NO_MODEL)
     if base or is_remote(name) or is_ollama(name):

@@ -135,7 +135,8 @@ class Index(Protocol):
     async def spaces(self) -> list[VectorSpace]:
         """The models that have vectors here, the one last used first."""
 
-    async def use_space(self, space: VectorSpace) -> None: ...
+    async def use_space(self, space: VectorSpace, active: bool = True) -> None:
+        """Add a space. An `active` one becomes the first of `spaces`."""
 
     async def backlog(self, space: VectorSpace) -> Backlog: ...
 

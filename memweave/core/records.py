@@ -23,7 +23,6 @@ EDITABLE: tuple[RecordKind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 PROPOSED = ("revise", "forget", "supersede")  # the `op` of a pending change that a caller asked for
-FOREIGN_MARK = "@foreign"  # a keyword of every line that is not English, so that the index counts them
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 
 
@@ -207,20 +206,42 @@ class VectorSpace:
     key: str
     name: str
     probe: bytes  # the vector of a fixed sentence, which tells two models of one name apart
-    baseline: float  # the cosine that this model gives to unrelated sentences
 
     @property
     def dimensions(self) -> int:
         return len(self.probe) // 4
 
 
+ANSWER_SIMILARITY = 0.35  # it fixes the unit of similarity, in which the ranking's numbers are given
+
+
+class Scale(NamedTuple):
+    """The cosines that a model gives to unrelated sentences, and to a question and its answer."""
+
+    unrelated: float = 0.0
+    answering: float = ANSWER_SIMILARITY
+    usual_asking: float = 0.0  # the cosine of a note to `asking`
+    asking: bytes = b""  # the mean vector of many requests
+
+    @property
+    def slope(self) -> float:
+        """The similarity that one unit of cosine is worth, up to an answer's level."""
+        return ANSWER_SIMILARITY / (self.answering - self.unrelated)
+
+    def similarity(self, cosine: float) -> float:
+        """0 for unrelated texts, `ANSWER_SIMILARITY` for an answer, and 1 for the same text."""
+        if cosine <= self.answering:
+            return self.slope * (cosine - self.unrelated)
+        return 1 - (1 - ANSWER_SIMILARITY) * (1 - cosine) / (1 - self.answering)
+
+
 @dataclass(frozen=True, slots=True)
 class QueryVector:
     space: VectorSpace
     vector: bytes  # float32, of unit length
+    scale: Scale
     english_only: bool = False
     readable: float = 1.0  # the share of the query that the model can read
-    centroid: bytes | None = None  # of the multilingual model: the vector of sentences that say nothing
 
 
 @dataclass(frozen=True, slots=True)

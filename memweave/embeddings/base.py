@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import array
 import asyncio
-import itertools
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -101,10 +100,6 @@ class BuiltinProvider(LazyModel[Loaded]):
         vectors = await asyncio.to_thread(self.embed, texts, query=False)
         return [[float(number) for number in vector] for vector in vectors]
 
-    def for_bulk(self) -> BuiltinProvider[Loaded]:
-        """A faster form of this model with nearly the same vectors, if there is one."""
-        return self
-
     def reads_only_english(self) -> bool:
         return False
 
@@ -147,10 +142,8 @@ def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
     return [next(found) if other else None for other in others]
 
 
-def mean_cosine(vectors: Sequence[bytes]) -> float:
-    pairs = [cosine(*pair) for pair in itertools.combinations(vectors, 2)]
-    return sum(pairs) / len(pairs)
-
-
 def mean(vectors: Sequence[bytes]) -> bytes:
-    return pack([list(map(sum, zip(*map(unpack, vectors), strict=True)))], 1, None, "")[0]
+    import numpy as np
+
+    matrix = np.frombuffer(b"".join(vectors), np.float32).reshape(len(vectors), -1)
+    return pack([matrix.sum(axis=0, dtype=np.float64)], 1, None, "")[0]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from memweave.config import DEFAULT_RERANKER
 from memweave.embeddings.base import LazyModel
 from memweave.embeddings.download import Downloads, HubModel, model_folder
-from memweave.embeddings.onnx import Tokenizer
+from memweave.embeddings.onnx import open_built, run, run_each
 from memweave.embeddings.sentence_transformers import load_with_extra
+from memweave.embeddings.tokenizer import Tokenizer
 
 MS_MARCO = HubModel(
     DEFAULT_RERANKER,
@@ -39,8 +40,6 @@ class Reranker(LazyModel[Scorer]):
             return lambda query, passages: model.predict(
                 [(query, passage) for passage in passages], activation_fn=lambda x: x, show_progress_bar=False
             ).tolist()
-        from memweave.embeddings.onnx import open_built, run, run_each
-
         folder = model_folder(MS_MARCO, self._downloads)
         session, tokenizer = open_built(folder, MS_MARCO.cache_name), Tokenizer(folder / "tokenizer.json")
 

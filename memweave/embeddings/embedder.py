@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import copy
 import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from memweave.config import MemoryConfig
-from memweave.core.names import AUTO_MODEL, MULTILINGUAL_MODEL, choose_model
+from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL, choose_model
 from memweave.core.protocols import EmbeddingProvider
-from memweave.core.records import VectorSpace
-from memweave.embeddings import base
+from memweave.core.records import Scale, VectorSpace
+from memweave.embeddings import base, calibration
 from memweave.embeddings.base import BuiltinProvider
 from memweave.embeddings.download import Downloads
 from memweave.embeddings.onnx import MINILM_TOKENS, OnnxEmbeddings
@@ -24,21 +23,9 @@ from memweave.exceptions import ConfigError, EmbeddingError, MemWeaveError, Mode
 from memweave.text.language import readable_share
 from memweave.text.redaction import redact
 
-# The first sentence's vector identifies a model. Their mean cosine is its score for unrelated text.
-_PROBES = (
-    "The harbour lights came on before the last ferry left.",
-    "Fold two egg whites into the batter.",
-    "Interest accrues monthly on unpaid balances.",
-    "A violin has four strings tuned in fifths.",
-)
-_EMPTY = (  # see `calibrated_cosines` in search/ranking/similarity.py
-    *("What is that?", "So what?", "That is how it is.", "There is this and that."),
-    *("Cái đó là gì?", "Vậy thì sao?", "Đó là như vậy.", "Có những cái này và cái kia."),
-    *("那是什么？", "然后呢？", "就是这样。", "有这个也有那个。"),
-)
+_PROBE = "The harbour lights came on before the last ferry left."  # its vector identifies a model
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
 _SAME_QUANTISED_COSINE = 0.98  # its rounding differs between processors, and from the original weights
-_USELESS_BASELINE = 0.95  # a mean cosine above this says nothing about unrelated text
 _ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
 _SHORTEST_HALF = 16
 _LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
@@ -48,6 +35,7 @@ _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
 class Embedder:
     def __init__(self, provider: EmbeddingProvider, kind: str, name: str, config: MemoryConfig) -> None:
         self.provider, self.kind, self.name = provider, kind, name
+        self._is_quantised = name in (DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL)
         settings = config.embedding
         self.batch_size = settings.batch_size * (_ONNX_BATCHES if kind == "onnx" else 1)
         query, document = ("query: ", "passage: ") if _E5.search(settings.model) else ("", "")
@@ -59,7 +47,7 @@ class Embedder:
             provider if isinstance(provider, BuiltinProvider) else None
         )
         self._probe: bytes | None = None
-        self._emptiness: bytes | None = None
+        self._scales: dict[str, Scale] = {}
         self._tokens_reported = 0
 
     @property
@@ -72,15 +60,29 @@ class Embedder:
 
     async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
         """The space that this model's vectors belong to: one of `known`, or a new one."""
-        probe = self._probe = self._probe or await self.query(_PROBES[0])
-        least = _SAME_QUANTISED_COSINE if self.is_multilingual_minilm else _SAME_MODEL_COSINE
+        probe = self._probe = self._probe or await self.query(_PROBE)
+        least = _SAME_QUANTISED_COSINE if self._is_quantised else _SAME_MODEL_COSINE
         for space in known:
             alike = space.probe == probe or base.cosine(space.probe, probe) > least
             if space.name == self.name and alike:
                 return space
-        baseline = base.mean_cosine([probe, *[await self.query(text) for text in _PROBES[1:]]])
         key = hashlib.blake2b(self.name.encode() + probe, digest_size=6).hexdigest()
-        return VectorSpace(key, self.name, probe, max(baseline, 0) if baseline < _USELESS_BASELINE else 0)
+        return VectorSpace(key, self.name, probe)
+
+    async def scale(self, space: VectorSpace) -> Scale:
+        """It is measured once on each machine."""
+        key = hashlib.sha256(ascii([space.key, self._query_prefix]).encode()).hexdigest()[:16]
+        if not (scale := self._scales.get(key) or await asyncio.to_thread(calibration.cached, key)):
+            asked, requests = [
+                await self._embed([self._query_prefix + text for text in texts], query=True)
+                for texts in (calibration.QUESTIONS, calibration.REQUESTS)
+            ]
+            notes = await self.documents(calibration.NOTES)
+            if error := next((note for note in notes if isinstance(note, EmbeddingError)), None):
+                raise error
+            scale = calibration.measure(asked, cast(list[bytes], notes), requests)
+            await asyncio.to_thread(calibration.cache, key, scale)
+        return self._scales.setdefault(key, scale)
 
     async def query(self, text: str) -> bytes:
         try:
@@ -99,24 +101,8 @@ class Embedder:
         except ModelUnavailableError:
             raise
         except EmbeddingError as error:
-            await self._embed([_PROBES[0]], query=False)
+            await self._embed([_PROBE], query=False)
             return await self._in_halves(texts, error)
-
-    def for_bulk(self) -> Embedder:
-        if self._builtin is None or (faster := self._builtin.for_bulk()) is self._builtin:
-            return self
-        twin = copy.copy(self)
-        twin.provider = twin._builtin = faster
-        return twin
-
-    @property
-    def is_multilingual_minilm(self) -> bool:
-        return self.name.startswith(MULTILINGUAL_MODEL)
-
-    async def centroid(self) -> bytes | None:
-        if self._emptiness is None and self.is_multilingual_minilm:
-            self._emptiness = base.mean(await self._embed(list(_EMPTY), query=False))
-        return self._emptiness
 
     def load(self) -> None:
         """Download and load a built-in model now. This blocks."""
@@ -160,7 +146,7 @@ class Embedder:
             if self._builtin:
                 raw = await asyncio.to_thread(self._builtin.embed, texts, query=query)
             elif query:
-                raw = [await self.provider.embed_query(texts[0])]
+                raw = [await self.provider.embed_query(text) for text in texts]
             else:
                 raw = await self.provider.embed_batch(texts)
         except MemWeaveError:
@@ -190,9 +176,5 @@ def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedd
     return Embedder(provider, choice.provider, choice.model, config)
 
 
-def make_multilingual(config: MemoryConfig, first: Embedder | None) -> Embedder | None:
-    """Build the model to which "auto" may move from `first`, or return None if the model is fixed."""
-    if first is None or first.kind != "onnx" or config.embedding.model.lower() != AUTO_MODEL:
-        return None
-    provider = OnnxEmbeddings(MULTILINGUAL_MODEL, None, Downloads.of(config))
-    return Embedder(provider, "onnx", MULTILINGUAL_MODEL, config)
+def make_built_in(name: str, config: MemoryConfig) -> Embedder:
+    return Embedder(OnnxEmbeddings(name, None, Downloads.of(config)), "onnx", name, config)

@@ -1,4 +1,4 @@
-"""Local embedding models on ONNX Runtime, with their tokenizers and pooling."""
+"""Local embedding models on ONNX Runtime, with their pooling."""
 
 from __future__ import annotations
 
@@ -11,14 +11,16 @@ import shutil
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from memweave.core.concurrency import PerProcess
-from memweave.core.names import MULTILINGUAL_MODEL, onnx_file
+from memweave.core.names import DEFAULT_MODEL, MINILM_MODEL, MULTILINGUAL_MINILM_MODEL, onnx_file
 from memweave.core.system import usable_cores
 from memweave.embeddings.base import BuiltinProvider
 from memweave.embeddings.download import Downloads, HubModel, model_folder
+from memweave.embeddings.tokenizer import TableTokenizer, Tokenizer, write_table
 from memweave.exceptions import ConfigError
 from memweave.workspace.state_dir import cache_folder
 
@@ -36,35 +38,35 @@ _FLAGS = {
     "lasttoken": "pooling_mode_lasttoken",
 }
 
-_never_freed: list[object] = []
-
 T = TypeVar("T")
 R = TypeVar("R")
 
-_GRAPH_VERSION = 1  # raise this with any change to what graph.py builds
+_GRAPH_VERSION = 1  # raise this with any change to what graph_builder.py or `write_table` writes
 _threads = PerProcess(lambda: ThreadPoolExecutor(usable_cores(), "memweave-model"))
 
+GRANITE = HubModel(
+    f"ibm-granite/{DEFAULT_MODEL}",
+    "d0638e6c9b1f30388df3fd3187951b547c422883",
+    ("config.json", "tokenizer.json", "model.safetensors"),
+    220,
+)
 MINILM = HubModel(
     "Xenova/all-MiniLM-L6-v2",
     "751bff37182d3f1213fa05d7196b954e230abad9",
     ("tokenizer.json", "onnx/model.onnx"),
     90,
 )
-MULTILINGUAL = HubModel(
-    f"sentence-transformers/{MULTILINGUAL_MODEL}",
+MULTILINGUAL_MINILM = HubModel(
+    f"sentence-transformers/{MULTILINGUAL_MINILM_MODEL}",
     "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     ("config.json", "sentence_bert_config.json", "tokenizer.json", "model.safetensors"),
     480,
 )
+BUILT_IN = {DEFAULT_MODEL: GRANITE, MINILM_MODEL: MINILM, MULTILINGUAL_MINILM_MODEL: MULTILINGUAL_MINILM}
 MINILM_TOKENS = 256
 ENGLISH_VOCABULARY = 35_000  # English models know about 30,000 tokens, multilingual ones over 100,000
 
-_MINILM_SHAPE = {
-    "num_hidden_layers": 6,
-    "num_attention_heads": 12,
-    "layer_norm_eps": 1e-12,
-    "vocab_size": 30522,
-}
+_GRANITE_TOKENS = 1024  # it takes more, but attention's memory grows with the square
 _BATCH_TOKENS = 512  # larger batches fall out of the processor's cache and run no faster
 
 
@@ -106,35 +108,6 @@ def _read(file: Path) -> Any:
         raise ConfigError(f"{file} is not valid JSON: {error}") from None
 
 
-def keep_until_exit() -> None:
-    """For a short process, since freeing a large vocabulary takes longer than a search."""
-    _never_freed.append(_never_freed)  # a cycle under gc.freeze outlives even the interpreter's shutdown
-
-
-class Tokenizer:
-    """Neither pads nor truncates, whatever tokenizer.json asks for."""
-
-    def __init__(self, file: Path) -> None:
-        import tokenizers
-
-        loaded = tokenizers.Tokenizer.from_file(str(file))
-        self._options: dict[str, Any] = {}
-        if hasattr(loaded, "compile"):  # 1.0 and later
-            loaded, self._options = loaded.compile(), {"padding": None, "truncation": None}
-        else:
-            loaded.no_padding()
-            loaded.no_truncation()
-        self._tokenizer = loaded
-        if _never_freed:
-            _never_freed.append(loaded)
-        marks = self._tokenizer.encode("", **self._options).ids
-        self.start, self.end = marks[:-1], marks[-1:]
-
-    def ids(self, text: str) -> list[int]:
-        """Return the token ids of `text`, without the special start and end tokens."""
-        return list(self._tokenizer.encode(text, add_special_tokens=False, **self._options).ids)
-
-
 def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
     """Open a model. With `cache_as`, cache its optimised graph, which loads ten times faster."""
     runtime = _runtime()
@@ -148,33 +121,30 @@ def open_session(file: Path | None, *, cache_as: str | None = None) -> Any:
         _session(file, options)
 
     folder = cache_folder() / f"{cache_as}-onnxruntime-{runtime.__version__}-{platform.machine()}"
-    return (cache_as and _from_cache(folder, optimise)) or _session(file, _options(level))
+    return (cache_as and _from_cache(folder, optimise, _as_it_is)) or _session(file, _options(level))
 
 
-def open_built(source: Path, name: str, config: dict[str, Any] | None = None) -> Any:
-    """Open the graph of the BERT weights in `source`. It is built once, and cached under `name`.
-
-    `source` is a model's folder, or with `config` its float ONNX file.
-    """
+def open_built(source: Path, name: str) -> Any:
+    """Open the graph of the weights in the folder `source`. It is built once, and cached under `name`."""
 
     def build(draft: Path) -> None:
-        from memweave.embeddings.graph_builder import build_graph, rebuild_graph
+        from memweave.embeddings.graph_builder import build_graph
 
-        return rebuild_graph(source, config, draft) if config else build_graph(source, draft)
+        build_graph(source, draft, _GRANITE_TOKENS)
 
-    if session := _from_cache(built_folder(name), build):
-        return session
+    return _made_once(f"{name}-graph", build, _as_it_is)
+
+
+def _made_once(name: str, make: Callable[[Path], None], load: Callable[[Path], T]) -> T:
+    if loaded := _from_cache(cache_folder() / f"{name}-{_GRAPH_VERSION}", make, load):
+        return loaded
     import atexit
     import tempfile
 
     scratch = Path(tempfile.mkdtemp(prefix="memweave-"))
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
-    build(scratch)
-    return _as_it_is(scratch)
-
-
-def built_folder(name: str) -> Path:
-    return cache_folder() / f"{name}-graph-{_GRAPH_VERSION}"
+    make(scratch)
+    return load(scratch)
 
 
 def run_each(work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
@@ -197,12 +167,12 @@ def run(session: Any, ids: Sequence[Sequence[int]], segments: Sequence[Sequence[
     return session.run(None, {item.name: inputs[item.name] for item in session.get_inputs()})[0]
 
 
-def _from_cache(folder: Path, make: Callable[[Path], None]) -> Any:
+def _from_cache(folder: Path, make: Callable[[Path], None], load: Callable[[Path], T]) -> T | None:
     """A cache that is read-only, full or damaged gives None, and so costs only time."""
     try:
         if not folder.is_dir():
             _save(folder, make)
-        return _as_it_is(folder)
+        return load(folder)
     except Exception:
         shutil.rmtree(folder, ignore_errors=True)
         return None
@@ -249,7 +219,7 @@ def _session(file: Path | None, options: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class _Model:
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | TableTokenizer
     session: Any
     max_tokens: int
     pooling: list[str]
@@ -267,17 +237,13 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
     def in_vocabulary(self, word: str) -> bool:
         return len(self.loaded().tokenizer.ids(word)) == 1
 
-    def for_bulk(self) -> BuiltinProvider[_Model]:
-        is_minilm = self._folder is None and self.name != MULTILINGUAL_MODEL
-        return _QuantisedMiniLM(self.name, None, self._downloads) if is_minilm else self
-
     def embed(self, texts: Sequence[str], *, query: bool) -> NDArray[np.float32]:
         import numpy as np
 
         model = self.loaded()
         by_length: dict[int, list[tuple[int, list[int]]]] = {}
-        for row, text in enumerate(texts):
-            for window in _windows(model, text):
+        for row, ids in enumerate(model.tokenizer.ids_of_each(texts)):
+            for window in _windows(model, ids):
                 by_length.setdefault(len(window), []).append((row, window))
         # Texts of one length need no padding, so a vector does not depend on its batch.
         batches = [
@@ -298,12 +264,15 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         return self._folder, tuple(file.lstat().st_mtime_ns for file in files)
 
     def _load(self) -> _Model:
-
-        hub = None if self._folder else MULTILINGUAL if self.name == MULTILINGUAL_MODEL else MINILM
+        hub = None if self._folder else BUILT_IN[self.name]
         folder = model_folder(hub, self._downloads) if hub else Path(str(self._folder))
+        file = folder / "tokenizer.json"
+        if hub is GRANITE:
+            table = _made_once(f"{hub.cache_name}-tokens", partial(write_table, file), TableTokenizer)
+            return _Model(table, open_built(folder, hub.cache_name), _GRANITE_TOKENS, ["cls"], english=False)
         with ThreadPoolExecutor(1, "memweave-tokenizer") as thread:  # a large vocabulary takes a second
-            tokenizer = thread.submit(Tokenizer, folder / "tokenizer.json")
-            if hub is MULTILINGUAL or not onnx_file(folder):
+            tokenizer = thread.submit(Tokenizer, file)
+            if hub is MULTILINGUAL_MINILM or not onnx_file(folder):
                 session = open_built(folder, hub.cache_name if hub else _cache_name(folder))
             else:
                 session = open_session(onnx_file(folder), cache_as=hub.cache_name if hub else None)
@@ -316,38 +285,21 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         )
 
 
-class _QuantisedMiniLM(OnnxEmbeddings):
-    """Twice as fast, with a cosine of 0.996 to the float model's vectors."""
-
-    def _load(self) -> _Model:
-
-        folder = model_folder(MINILM, self._downloads)
-        session = open_built(folder / "onnx/model.onnx", MINILM.cache_name, _MINILM_SHAPE)
-        return _Model(Tokenizer(folder / "tokenizer.json"), session, MINILM_TOKENS, ["mean"], english=True)
-
-
-def is_at_hand(model: HubModel, *, built: bool) -> bool:
-    """Whether a model loads with no download and, with `built`, without building its graph first."""
-
-    return model.is_downloaded and (not built or built_folder(model.cache_name).is_dir())
-
-
 def _cache_name(folder: Path) -> str:
     weights = (folder / "model.safetensors").resolve()
     version = ascii([weights, weights.stat().st_size, weights.stat().st_mtime_ns])
     return f"folder-{hashlib.sha256(version.encode()).hexdigest()[:16]}"
 
 
-def _windows(model: _Model, text: str) -> Iterator[list[int]]:
+def _windows(model: _Model, ids: list[int]) -> Iterator[list[int]]:
     """A text past the model's limit is read in parts and averaged, never cut off."""
-    ids, start, end = model.tokenizer.ids(text), model.tokenizer.start, model.tokenizer.end
+    start, end = model.tokenizer.start, model.tokenizer.end
     room = model.max_tokens - len(start) - len(end)
     for offset in range(0, len(ids) or 1, room):
         yield [*start, *ids[offset : offset + room], *end]
 
 
 def _pool(model: _Model, batch: list[tuple[int, list[int]]]) -> NDArray[np.float32]:
-
     ids = [window for _, window in batch]
     states = run(model.session, ids)
     # Some exports hold their pooling, and give one vector for each text.

@@ -28,7 +28,7 @@ from memweave.exceptions import (
 from memweave.index.factory import with_recovery
 from memweave.indexer.change_tracker import ChangeTracker
 from memweave.indexer.files import FileCounts, FileIndexer
-from memweave.indexer.vectors import ModelSelector, VectorCounts, VectorIndexer
+from memweave.indexer.vectors import Models, VectorCounts, VectorIndexer
 from memweave.markdown.version import ChunkSize
 from memweave.text.display import count
 from memweave.types import IndexResult
@@ -49,14 +49,8 @@ _TEMPORARY_FILES = ".????????.memweave-tmp"
 
 
 class Indexer:
-    def __init__(
-        self,
-        workspace: Workspace,
-        index: Index,
-        embedder: Embedder | None,
-        multilingual: Embedder | None = None,
-    ) -> None:
-        self.workspace, self._index, self._embedders = workspace, index, (embedder, multilingual)
+    def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
+        self.workspace, self._index = workspace, index
         self._said_read_only = False
         self._found_files: bool | None = None
         self._config = config = workspace.config
@@ -64,7 +58,7 @@ class Indexer:
         self.files = FileIndexer(
             workspace, index, size.within(embedder.max_tokens if embedder else MINILM_TOKENS)
         )
-        self.models = ModelSelector(index, config, embedder, multilingual) if embedder else None
+        self.models = Models(index, config, embedder) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
         self.tracker = ChangeTracker(workspace, index, self.files)
         self.is_watched = False  # a watcher then works off any backlog
@@ -83,14 +77,12 @@ class Indexer:
         return await self._with_vectors(await refresh, started, quiet)
 
     async def rebuild(self, *, take_over: bool = False, attempts: int = _REBUILD_ATTEMPTS) -> IndexResult:
+        embedder = self.embedder
+        with contextlib.suppress(CorruptIndexError):
+            embedder = await self.models.for_rebuild() if self.models else None
         try:
             async with self._index.rebuilding(take_over=take_over) as fresh:
-                indexer = Indexer(self.workspace, fresh, *self._embedders)
-                if indexer.models and self.models:
-                    with contextlib.suppress(CorruptIndexError):  # then the text decides again
-                        await self.models.follow()
-                    indexer.models.keep_choice_of(self.models)
-                return await indexer.index()
+                return await Indexer(self.workspace, fresh, embedder).index()
         except CorruptIndexError:
             if attempts == 1:
                 raise
@@ -144,29 +136,15 @@ class Indexer:
 
     async def embed_new(self, *, all_of_it: bool = False) -> None:
         """Embed what was just written. If the model is unavailable, a later call does it."""
-        if self.models:
-            await self.models.reconsider(self._most_embedded)
-            if space := await _unless_down(self.models.space()):
-                await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
+        if self.models and (space := await _unless_down(self.models.space())):
+            await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
 
-    async def prepare_search(self, *, vectors: bool, foreign: bool = False) -> VectorSpace | None:
-        """Index changed files while the model loads. Returns None if the search must use keywords alone.
-
-        `foreign` says that the query is not in English.
-        """
+    async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
+        """Index changed files while the model loads. Returns None if the search must use keywords alone."""
         if not vectors or (models := self.models) is None:
             await self.sync()
             return None
-        if models.may_move and (not await models.follow() or foreign):  # which model to load is still open
-            current = await self.sync()
-            await models.reconsider(self._most_embedded)
-            if foreign and (borrowed := await _unless_down(models.borrow(self._most_embedded))):
-                return borrowed
-            space = await _unless_down(models.space())
-        else:
-            current, space = await both(self.sync(), _unless_down(models.space()))
-            if models.may_move and await models.reconsider(self._most_embedded):
-                space = await _unless_down(models.space())
+        current, space = await both(self.sync(), _unless_down(models.space()))
         if space and current:
             await _unless_down(self._embed_backlog(models.maker_of(space), space))
         return space
@@ -217,9 +195,9 @@ class Indexer:
 
     async def _with_vectors(self, files: FileCounts, started: float, quiet: bool = False) -> IndexResult:
         vectors = VectorCounts()
-        if (models := self.models) and (await self._index.totals()).chunks:
-            # A watcher indexes quietly, and must not stop for a download.
-            await (models.reconsider(self._most_embedded) if quiet else models.settle(vectors, announce=True))
+        if models := self.models:  # a watcher indexes quietly, and must go on meanwhile
+            await (models.move_in_background() if quiet else models.move(vectors, announce=True))
+        if models and (await self._index.totals()).chunks:
             try:
                 space = await models.space()
                 await models.maker_of(space).fill(space, vectors, announce=not quiet)

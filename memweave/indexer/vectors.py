@@ -1,6 +1,6 @@
-"""Choose the embedding model, and compute the vectors of chunks that have none.
+"""Compute the vectors of chunks that have none, and move an index from an earlier default model.
 
-The choice is the index's own list of vector spaces, so all processes and machines that share it agree.
+The index's own list of vector spaces says which model is in use, so all processes that share it agree.
 """
 
 from __future__ import annotations
@@ -9,29 +9,22 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from memweave.config import MemoryConfig
 from memweave.core.concurrency import in_daemon_thread
-from memweave.core.filters import Filters
+from memweave.core.names import DEFAULT_MODEL, EARLIER_DEFAULTS
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
-from memweave.core.records import FOREIGN_MARK, Passage, QueryVector, VectorSpace
-from memweave.embeddings.embedder import Embedder
-from memweave.embeddings.onnx import MULTILINGUAL, is_at_hand
+from memweave.core.records import Passage, QueryVector, VectorSpace
+from memweave.embeddings.embedder import Embedder, make_built_in
 from memweave.exceptions import EmbeddingError, IndexUnavailableError, MemWeaveError, ModelUnavailableError
 from memweave.index.quantization import rounded
 from memweave.text.display import count
-from memweave.text.language import accented_share
 
 log = logging.getLogger(__name__)
 
-BULK_CHUNKS = 2_000  # fewer take only seconds, so they get the model at its most exact
-
-_SHARE, _LEAST_LINES = 0.2, 20  # of foreign lines; more than half is enough with any number
 _RETRY_SECONDS = 300
-_MOST_BORROWED = 2000  # chunks; more would keep a query waiting for long
 
 
 @dataclass(slots=True)
@@ -75,14 +68,11 @@ class VectorIndexer:
             return space
 
     async def query(self, space: VectorSpace, text: str) -> QueryVector:
-        vector = await self.embedder.query(text)
+        vector, scale = await self.embedder.query(text), await self.embedder.scale(space)
         with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
             await self.record_tokens()
         readable = await asyncio.to_thread(self.embedder.readable_share, text)
-        if readable is not None:
-            return QueryVector(space, vector, True, readable)
-        centroid = await self.embedder.centroid()
-        return QueryVector(space, vector, False, accented_share(text) if centroid else 1.0, centroid)
+        return QueryVector(space, vector, scale, readable is not None, 1.0 if readable is None else readable)
 
     async def pending(self) -> int:
         """Count the chunks that lack a vector, without loading the model."""
@@ -107,41 +97,26 @@ class VectorIndexer:
             with Progress(
                 "Embedding chunks", goal, shown=self._config.progress, announce=announce
             ) as progress:
-                await self._embed_missing(space, counts, most, progress, goal)
+                await self._embed_missing(space, counts, most, progress)
             await self._index.mark_embedded(space)
             counts.pending = (await self._index.backlog(space)).missing
             counts.cached += max(0, backlog.missing - counts.computed - counts.pending)  # repeated texts
 
     async def take_over(self, counts: VectorCounts, *, announce: bool) -> None:
         """Become the index's model once all vectors are there. Until then, searches use the old ones."""
-        known = await self._index.spaces()
-        space = await self.embedder.identify(known)
-        if known:
-            await self.fill_aside(space, counts, announce=announce)
+        space = await self.embedder.identify(await self._index.spaces())
+        await self._index.use_space(space, False)
+        await self.fill(space, counts, announce=announce)
         await self._index.use_space(space)
-        await self._index.mark_embedded(space)
-
-    async def fill_aside(
-        self, space: VectorSpace, counts: VectorCounts, *, most: int | None = None, announce: bool = False
-    ) -> bool:
-        """Like `fill`, for a model that is not the index's. True if `most` was enough."""
-        async with self._filling:
-            missing = (await self._index.backlog(space)).missing
-            goal = min(missing, most or missing)
-            with Progress(
-                "Embedding chunks", goal, shown=self._config.progress, announce=announce
-            ) as progress:
-                await self._embed_missing(space, counts, most, progress, goal)
-        return goal == missing
 
     async def record_tokens(self) -> None:
         if tokens := self.embedder.take_tokens_used():
             await self._index.count_tokens(tokens)
 
     async def _embed_missing(
-        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress, goal: int
+        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress
     ) -> None:
-        embedder = self.embedder.for_bulk() if goal > BULK_CHUNKS else self.embedder
+        embedder = self.embedder
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
         while most is None or tried < most:
@@ -149,17 +124,17 @@ class VectorIndexer:
             if not (passages := await self._index.passages(space, before, size)):
                 break
             before, tried = passages[-1].chunk_id, tried + len(passages)
-            refusals += await self._embed(embedder, space, passages, counts)
+            refusals += await self._embed(space, passages, counts)
             progress.advance(len(passages))
         if refusals:
             log.warning("%s can be found by keyword only: %s", count(len(refusals), "chunk"), refusals[0])
 
     async def _embed(
-        self, embedder: Embedder, space: VectorSpace, passages: list[Passage], counts: VectorCounts
+        self, space: VectorSpace, passages: list[Passage], counts: VectorCounts
     ) -> list[EmbeddingError]:
         distinct = list({passage.hash: passage for passage in reversed(passages)}.values())
         try:
-            answers = await embedder.documents([passage.text for passage in distinct])
+            answers = await self.embedder.documents([passage.text for passage in distinct])
         finally:
             await self.record_tokens()
         vectors = {
@@ -172,160 +147,92 @@ class VectorIndexer:
         return [answer for answer in answers if isinstance(answer, EmbeddingError)]
 
 
-async def foreign_share(index: Index) -> float:
-    """The share of lines that are not English, or 0 if those are too few to need a multilingual model."""
-    async with index.view(Filters(all_scopes=True)) as view:
-        statistics = await view.statistics([FOREIGN_MARK])
-    foreign = statistics.frequency.get(FOREIGN_MARK, 0)
-    share = foreign / max(statistics.chunks, 1)
-    return share if share > 0.5 or (share >= _SHARE and foreign >= _LEAST_LINES) else 0.0
+class Models:
+    """The model of the settings and, while the index is yet to move to the default, the one that made it."""
 
-
-class ModelSelector:
-    def __init__(self, index: Index, config: MemoryConfig, first: Embedder, second: Embedder | None) -> None:
-        """`second` is the multilingual model, if the settings allow a move to it."""
+    def __init__(self, index: Index, config: MemoryConfig, embedder: Embedder) -> None:
         self._index, self._config = index, config
-        self.current = self._first = VectorIndexer(index, first, config)
-        self._second = VectorIndexer(index, second, config) if second else None
+        self.current = self._wanted = VectorIndexer(index, embedder, config)
+        is_default = embedder.kind == "onnx" and embedder.name.startswith(DEFAULT_MODEL)
+        earlier = (make_built_in(name, config) for name in EARLIER_DEFAULTS if is_default)
+        self._earlier = {old.name: VectorIndexer(index, old, config) for old in earlier}
         self._moving = asyncio.Lock()
-        self._share: tuple[int | None, float] = None, 0.0  # of foreign lines, in a generation of the index
         self._background: asyncio.Task[None] | None = None
-        self._not_before, self._announced, self._loaded = 0.0, False, False
+        self._not_before, self._is_told = 0.0, False
 
     @property
-    def may_move(self) -> bool:
-        return self._second not in (None, self.current)
+    def notice(self) -> str | None:
+        if self.current is self._wanted:
+            return None
+        return (
+            f"this index uses the model {self.current.embedder.name}; `mem index` moves it to {DEFAULT_MODEL}"
+        )
 
     def maker_of(self, space: VectorSpace) -> VectorIndexer:
-        return self._second if self._second and space.name == self._second.embedder.name else self._first
-
-    def keep_choice_of(self, other: ModelSelector) -> None:
-        self.current = self._second if self._second and not other.may_move else self._first
+        return self._earlier.get(space.name, self._wanted)
 
     async def follow(self) -> list[VectorSpace]:
         """Take the model that the index last used, and return the index's spaces."""
         known = await self._index.spaces()
-        ours = (self.maker_of(space) for space in known if self.maker_of(space).embedder.name == space.name)
-        self.current = next(ours, self.current)
-        return known
-
-    async def require(self) -> list[VectorSpace]:
-        """Like `follow`, but raises ModelUnavailableError if the index's model is yet to be downloaded."""
-        known = await self.follow()
-        if self.current is self._second and not await self._is_at_hand():
-            advice = "it is being downloaded" if self._start(self._load) else "`mem index` downloads it"
-            name = self.current.embedder.name
-            raise ModelUnavailableError(f"this workspace uses {name} ({MULTILINGUAL.megabytes} MB); {advice}")
+        self.current = self.maker_of(known[0]) if known else self._wanted
         return known
 
     async def space(self) -> VectorSpace:
-        """The chosen model's space. Raises EmbeddingError if that model cannot be used now."""
-        known = await self.require()
+        """The current model's space. Raises EmbeddingError if that model cannot be used now."""
+        known = await self.follow()
+        if self.notice and not (self._is_told or self._config.unattended or self._background):
+            self._is_told = True
+            log.warning("%s", self.notice)
         return await self.current.space(known)
 
-    async def settle(self, counts: VectorCounts, *, announce: bool) -> None:
-        """Download the model that the text calls for and move to it, however long that takes."""
+    async def for_rebuild(self) -> Embedder:
+        """An index is never rebuilt for a model that cannot be had, while its own is at hand."""
         await self.follow()
-        try:
-            if self.current is self._second:
-                await self._load()
-            elif share := await self._need():
-                await self._move(share, counts, announce=announce)
-        except ModelUnavailableError as error:
-            log.warning("%s; other languages are found by keyword only until then", error)
+        return (self._wanted if self.notice is None or await self._download() else self.current).embedder
 
-    async def reconsider(self, most: int) -> bool:
-        """Move now if that takes no download and at most `most` embeddings. True if it has moved."""
-        if self._moving.locked() or not (share := await self._need()):
-            return False
-        known = await self.follow()
-        if not self.may_move:  # another process has moved it
-            return False
-        assert self._second
-        if await self._is_at_hand() and (not known or await self._second.pending() <= most):
-            if time.monotonic() >= self._not_before:
-                await self._guarded(lambda: self._move(share, VectorCounts()))
-        elif not self._start(lambda: self._move(share, VectorCounts())) and not self._announced:
-            self._announced = True
-            log.warning(
-                "%s; `mem index` would let it be found by meaning%s", _described(share), await self._cost()
-            )
-        return not self.may_move
+    async def move(self, counts: VectorCounts, *, announce: bool) -> None:
+        """Move the index to the default model if that is due, however long it takes."""
+        async with self._moving:
+            if await self._is_due():
+                self._is_told = True
+                log.warning(
+                    "moving the index from the model %s to %s", self.current.embedder.name, DEFAULT_MODEL
+                )
+                if await self._download():
+                    await self._wanted.take_over(counts, announce=announce)
+                    await self.follow()
+                    for earlier in self._earlier.values():
+                        earlier.embedder.close()
 
-    async def borrow(self, most: int) -> VectorSpace | None:
-        """For a foreign query over English notes: the multilingual model's space, if that comes cheaply.
-
-        The workspace keeps its model. Machines that share an index must rank alike, so they never borrow.
-        """
-        config = self._config
-        if not (self._second and self.may_move and config.backend == "sqlite"):
-            return None
-        if self._moving.locked() or not await self._is_at_hand():
-            return None
-        if not 0 < (await self._index.totals()).chunks <= _MOST_BORROWED:
-            return None
-        space = await self._second.embedder.identify(await self._index.spaces())
-        return space if await self._second.fill_aside(space, VectorCounts(), most=most) else None
+    async def move_in_background(self) -> None:
+        is_idle = (
+            self._background is None or self._background.done()
+        ) and time.monotonic() >= self._not_before
+        if is_idle and self._config.embedding.background_download and await self._is_due():
+            self._background = asyncio.create_task(self._move_or_warn())
 
     async def close(self) -> None:
         if self._background:
             self._background.cancel()
             await asyncio.gather(self._background, return_exceptions=True)
-        for model in filter(None, (self._first, self._second)):
+        for model in (self._wanted, *self._earlier.values()):
             await asyncio.to_thread(model.embedder.close)
 
-    async def _need(self) -> float:
-        if not self.may_move or (state := await self._index.state()).read_only:
-            return 0.0
-        if self._share[0] != state.generation:
-            self._share = state.generation, await foreign_share(self._index)
-        return self._share[1]
+    async def _is_due(self) -> bool:
+        await self.follow()
+        return bool(self.notice) and not (self._config.unattended or (await self._index.state()).read_only)
 
-    async def _move(self, share: float, counts: VectorCounts, *, announce: bool = False) -> None:
-        assert self._second
-        async with self._moving:
-            if self.may_move:
-                self._announced = True
-                log.warning(
-                    "%s; moving to the model %s%s",
-                    _described(share),
-                    self._second.embedder.name,
-                    await self._cost(),
-                )
-                await self._load()
-                await self._second.take_over(counts, announce=announce)
-                self.current = self._second
-                self._first.embedder.close()
-
-    async def _load(self) -> None:
-        assert self._second
-        await in_daemon_thread(self._second.embedder.load)
-        self._loaded = True
-
-    def _start(self, work: Callable[[], Awaitable[None]]) -> bool:
-        """Run `work` in the background unless it runs or has just failed. False if that is not allowed."""
-        if self._config.unattended or not self._config.embedding.background_download:
+    async def _download(self) -> bool:
+        try:
+            await in_daemon_thread(self._wanted.embedder.load)  # closing must not wait for it
+        except ModelUnavailableError as error:
+            log.warning("%s; the index keeps its model until then", error)
             return False
-        if (self._background is None or self._background.done()) and time.monotonic() >= self._not_before:
-            self._background = asyncio.create_task(self._guarded(work))
         return True
 
-    async def _guarded(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _move_or_warn(self) -> None:
         try:
-            await work()
+            await self.move(VectorCounts(), announce=False)
         except MemWeaveError as error:
-            self._not_before = time.monotonic() + _RETRY_SECONDS
-            log.warning("%s; other languages are found by keyword only until then", error)
-
-    async def _is_at_hand(self) -> bool:
-        return self._loaded or await asyncio.to_thread(
-            is_at_hand, MULTILINGUAL, built=self._config.unattended
-        )
-
-    async def _cost(self) -> str:
-        is_here = await asyncio.to_thread(is_at_hand, MULTILINGUAL, built=False)
-        return "" if is_here else f" (a download of {MULTILINGUAL.megabytes} MB, once)"
-
-
-def _described(share: float) -> str:
-    return f"{share:.0%} of this memory is not in English"
+            log.warning("%s; the index keeps its model for now", error)
+        self._not_before = time.monotonic() + _RETRY_SECONDS

@@ -75,19 +75,20 @@ class Names:
             return None
         try:
             await self._embed(self._embedder, [said.name, *(entity.name for entity in others)])
+            scale = await self._embedder.scale(await self._embedder.identify([]))
         except EmbeddingError:
             return None
         if (vector := self._vectors[said.name]) is None:
             return None
         found = zip(cosines(vector, [self._vectors[entity.name] for entity in others]), others, strict=True)
         cosine, best = max(found, key=lambda pair: pair[0] or 0)
-        return best if (cosine or 0) >= self._threshold else None
+        return best if scale.similarity(cosine or 0) >= self._threshold else None
 
     async def _embed(self, embedder: Embedder, names: list[str]) -> None:
         new = [name for name in names if name not in self._vectors]
         answers = await embedder.documents(new) if new else []
-        # The built-in models give "Nguyễn Văn An" and "Nguyễn Văn Bình" nearly the same vector.
-        ascii_only = embedder.is_multilingual_minilm or embedder.readable_share("") is not None
+        # Small models give "Nguyễn Văn An" and "Nguyễn Văn Bình" nearly the same vector.
+        ascii_only = embedder.kind == "onnx" or embedder.readable_share("") is not None
         for name, answer in zip(new, answers, strict=True):
             self._vectors[name] = (
                 answer if isinstance(answer, bytes) and (name.isascii() or not ascii_only) else None

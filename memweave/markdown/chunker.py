@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from memweave.core.filters import FilterAttributes, facet_of, is_chat
 from memweave.core.paths import ENTITIES, MEMORY, is_chat_file, is_own, is_under, usual_path
-from memweave.core.records import FOREIGN_MARK, SPEAKER_MARK, Chunk, Record, RecordKind, pair_key
+from memweave.core.records import SPEAKER_MARK, Chunk, Record, RecordKind, pair_key
 from memweave.markdown.blocks import Block
 from memweave.markdown.dialects import is_editors_key
 from memweave.markdown.entry import Entry
@@ -23,7 +23,6 @@ from memweave.markdown.version import CACHED_CHARS, CONTEXT_TOKENS, ChunkSize
 from memweave.markdown.wikilinks import linked_notes, name_key
 from memweave.text.display import storable, uncoloured
 from memweave.text.fingerprint import fact_key
-from memweave.text.language import is_foreign
 from memweave.text.speakers import label, speakers
 from memweave.text.splitter import clip, split_to_fit
 from memweave.text.tokenizer import normalize, terms
@@ -143,16 +142,7 @@ def cut(note: Note, source: str, size: ChunkSize, talking: Collection[str] | Non
                 heading,
                 lead + piece.plain,
                 " ".join([piece.terms, *properties_terms]),
-                " ".join(
-                    filter(
-                        None,
-                        [
-                            *speaker,
-                            context,
-                            FOREIGN_MARK * (block.kind != "code" and is_foreign(piece.plain)),
-                        ],
-                    )
-                ),
+                " ".join(filter(None, [*speaker, context])),
                 facet,
                 memory.id if part.kind else None,
                 memory.importance,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
-from memweave.text.date_ranges import MONTHS
+from memweave.text.date_ranges import language
 
 ISO_DAY = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)(?!\d)")
 TYPED_DAY = re.compile(r"(?P<year>\d{4})[-/.年](?P<month>\d\d?)[-/.月](?P<day>\d\d?)(?!\d)")
@@ -97,7 +97,7 @@ def _pattern(day_format: str) -> re.Pattern[str] | None:
 
 def _date(year: str, month: str, day: str) -> dt.date | None:
     try:
-        number = MONTHS.get(month[:3].lower()) or int(month)
+        number = language("en").months.get(month[:3].lower()) or int(month)
         return dt.date(int(year) + 2000 * (len(year) == 2), number, int(day))
     except ValueError:
         return None

@@ -32,12 +32,6 @@ from memweave.text.redaction import SecretFilter
 from memweave.types import EPISODIC, Conflict, Memory, Resolution, Status
 from memweave.workspace.transaction import ChangeSet, FileEdit
 
-_COMPARED = 20_000  # chunks, the newest first
-_AS_NEW = 2_000  # of those, how many are tried as the later of a pair
-_FOR_EACH = 3  # earlier memories, for each later one
-_SHORTLIST = 30
-_COMMON_TERM = 500  # a word on more lines than this says little about any two of them
-
 _QUOTED_CHARS = 200
 
 
@@ -59,7 +53,7 @@ async def find_conflicts(
     verdicts = await catalog.records(replace(filters, type=None), Selection(("verdict",), decided))
     settled = {record.fact for record in verdicts}
     async with catalog.view(replace(filters, chats=False)) as view:
-        chunks = await view.load(await view.newest(_COMPARED), model.space if model else None)
+        chunks = await view.load(await view.newest(params.CONFLICT_CHUNKS), model.space if model else None)
         pairs = await asyncio.to_thread(lambda: list(_nominated(chunks, model)))
         if changeable and not filters.all_scopes:
             own = {c.memory for c in chunks if (c.facet.user, c.facet.agent) == (filters.user, filters.agent)}
@@ -82,7 +76,7 @@ def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> Iterat
     for new, shortlist in _shortlists(facts, model):
         others = [old for old in shortlist if _may_outdate(new, old)]
         alike = zip(similarities_to(new, others, model), (old.memory or "" for old in others), strict=True)
-        for value, old in heapq.nlargest(_FOR_EACH, alike):
+        for value, old in heapq.nlargest(params.CONFLICT_EARLIER, alike):
             if value >= params.CONFLICT_SIMILARITY:
                 yield round(min(value, 1), 6), old, new.memory or ""
 
@@ -111,13 +105,18 @@ def _shortlists(
     holders: dict[str, list[int]] = defaultdict(list)
     for number, chunk in enumerate(facts):
         terms = content_terms(chunk.text)
-        if number >= len(facts) - _AS_NEW and chunk.date:
+        if number >= len(facts) - params.CONFLICT_LATER and chunk.date:
             shared = Counter(
-                n for term in sorted(terms) if len(holders[term]) <= _COMMON_TERM for n in holders[term]
+                n
+                for term in sorted(terms)
+                if len(holders[term]) <= params.CONFLICT_COMMON_TERM
+                for n in holders[term]
             )
-            near = [n for n, _ in shared.most_common(_SHORTLIST)]
+            near = [n for n, _ in shared.most_common(params.CONFLICT_SHORTLIST)]
             if vectors[number]:
-                near += np.argsort(-(matrix[:number] @ matrix[number]), kind="stable")[:_SHORTLIST].tolist()
+                near += np.argsort(-(matrix[:number] @ matrix[number]), kind="stable")[
+                    : params.CONFLICT_SHORTLIST
+                ].tolist()
             yield chunk, [facts[n] for n in sorted(set(near))]
         for term in terms:
             holders[term].append(number)

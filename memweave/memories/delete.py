@@ -43,8 +43,9 @@ from memweave.memories.chats import (
     session_name,
     tombstones_for,
 )
-from memweave.memories.retractions import CLOSELY, LOOSELY, is_source_of, restates, spoken
+from memweave.memories.retractions import is_source_of, restates, spoken
 from memweave.memories.store import Store
+from memweave.search.ranking import params
 from memweave.text.display import count
 from memweave.text.fingerprint import fact_key
 from memweave.transcripts.base import ASSISTANT
@@ -344,7 +345,11 @@ def _key(talk: SessionState) -> str:
 def _doomed_turns(talk: SessionState, target: _Target, purged: Sequence[Memory]) -> list[PendingTurn]:
     if target.is_of(talk):
         return talk.waiting
-    return [turn for turn in talk.waiting if target.memory_id and restates(turn.text, purged, CLOSELY)]
+    return [
+        turn
+        for turn in talk.waiting
+        if target.memory_id and restates(turn.text, purged, params.RESTATES_CLOSELY)
+    ]
 
 
 def _bury(workspace: Workspace, talk: SessionState, doomed: list[PendingTurn], stored: list[Memory]) -> None:
@@ -379,7 +384,7 @@ def _echoes(edit: ChangeSet, notes: Sequence[Note], found: Sequence[Part], targe
         quotes = (spoken(memory.text).rstrip(".") for memory in sources if target.memory_id)
         if any(len(quote) >= _SHORTEST_QUOTE and quote in turn.text for quote in quotes):
             quoting.append(part)
-        elif turn.status == "active" and restates(turn.text, sources, LOOSELY):
+        elif turn.status == "active" and restates(turn.text, sources, params.RESTATES_LOOSELY):
             edit.draft(turn.path).replace(part, replace(part.entry, struck=True))
     return quoting
 

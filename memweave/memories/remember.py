@@ -25,9 +25,6 @@ from memweave.text.fingerprint import differ_in_fillers_only, fact_key
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory, Status
 from memweave.workspace.transaction import ChangeSet
 
-NOMINATING_COSINE = 0.98  # not enough alone: "100 a minute" and "200 a minute" are closer than this
-
-_RELATED = 5
 _QUERY_CHARS = 1000
 
 
@@ -137,15 +134,15 @@ async def remember(store: Store, text: str, arguments: RememberArguments) -> Mem
     related: list[Memory] = []
     near: list[str] = []
     with contextlib.suppress(IndexUnavailableError):  # the write below reports it
-        for memory, cosine in await similar(
-            store, request.text, request.filters, _RELATED + 2, params.RELATED_SCORE
+        for memory, alike in await similar(
+            store, request.text, request.filters, params.MOST_RELATED + 2, params.RELATED_SCORE
         ):
             related.append(memory)
-            if cosine > NOMINATING_COSINE and differ_in_fillers_only(memory.text, request.text):
+            if alike > params.REPEAT_SIMILARITY and differ_in_fillers_only(memory.text, request.text):
                 near.append(fact_key(memory.text))
     [memory] = await _write(store, [request], near)
     others = [m for m in related if m.id not in (memory.id, request.replaces)]
-    return replace(memory, related=tuple(others[:_RELATED]))
+    return replace(memory, related=tuple(others[: params.MOST_RELATED]))
 
 
 async def remember_many(
@@ -166,20 +163,20 @@ async def remember_many(
 async def similar(
     store: Store, text: str, caller: Filters, limit: int, min_score: float
 ) -> list[tuple[Memory, float]]:
-    """The memories nearest to `text` that the caller may see, each with its cosine."""
+    """The memories nearest to `text` that the caller may see, each with its similarity."""
     filters = replace(caller, type=None, all_scopes=False, chats=False)
     options = {"max_results": 2 * limit, "min_score": min_score, "strategy": "hybrid"}
     options |= {"decay": False, "rerank": False}
     query = await asyncio.to_thread(make_query, text[:_QUERY_CHARS], options, store.workspace.config, filters)
     # A fact is no question: a time or a pronoun in it says nothing about what it may outdate.
     query = replace(query, question=replace(query.question, timing=Timing(), about=""))
-    cosines: dict[str, float] = {}
+    alike: dict[str, float] = {}
     for hit in await store.searcher.ranked(query):
         if hit.chunk.memory:
-            cosines.setdefault(hit.chunk.memory, hit.vector_score or 0.0)
-    records = await store.catalog.records(filters, Selection(ids=tuple(cosines)[: 2 * limit]))
+            alike.setdefault(hit.chunk.memory, hit.parts["meaning"])
+    records = await store.catalog.records(filters, Selection(ids=tuple(alike)[: 2 * limit]))
     found = {record.memory.id: record.memory for record in records}
-    return [(found[name], cosine) for name, cosine in cosines.items() if name in found][:limit]
+    return [(found[name], value) for name, value in alike.items() if name in found][:limit]
 
 
 async def _as_proposal(store: Store, request: Request) -> Request:

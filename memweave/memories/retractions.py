@@ -14,10 +14,6 @@ from memweave.core.records import Selection
 from memweave.text.tokenizer import is_function_word, words
 from memweave.types import Memory, SearchResult
 
-# The share of a memory's words that one sentence of a turn must have.
-LOOSELY = 0.5  # an agent stores a fact in its own words; for what is shown unasked, where a miss costs little
-CLOSELY = 0.8  # for a search that someone has asked for
-
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
 _SPEAKER = re.compile(r"\A(?:- )?(?:\[\w+\] )?(?:User|Assistant): ")
 _MOST_FORGOTTEN = 1000

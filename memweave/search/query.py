@@ -19,7 +19,7 @@ from memweave.text.date_ranges import Timing, read_timing
 from memweave.text.display import storable
 from memweave.text.intent import asks_what_assistant_said, is_request, topic_of
 from memweave.text.speakers import ROLES
-from memweave.text.tokenizer import Word, is_function_word, located_words, normalize, words
+from memweave.text.tokenizer import Word, is_function_word, located_words, normalize, particles, words
 
 STRATEGIES = ("hybrid", "keyword", "vector")
 
@@ -179,14 +179,14 @@ def read_question(query: str, today: dt.date) -> ParsedQuery:
     text = normalize(query)
     timing = read_timing(text, today)
     named = timing.period is not None and not timing.period.relative
-    found = []
+    found, grammar = [], particles(text)
     for start, end, word in located_words(text):
         weight, is_name = params.CHARACTER_PAIR if word.kind == "pair" else 1.0, False
         if start < timing.span[1] and end > timing.span[0]:
             weight *= params.TIME_WORD if named else params.FUNCTION_WORD
         elif _IDENTIFIER.search(word.written):
             weight, is_name = params.IDENTIFIER, True
-        elif not (is_name := _is_name(word, start, text)) and is_function_word(word):
+        elif not (is_name := _is_name(word, start, text)) and (is_function_word(word) or end - 1 in grammar):
             weight = params.FUNCTION_WORD
         found.append(QueryWord(word, weight, start, end, is_name))
     if not any(item.weight > params.TIME_WORD for item in found):  # a query of function words alone

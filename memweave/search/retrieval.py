@@ -15,14 +15,13 @@ from memweave.markdown.wikilinks import name_key
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
-from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted
+from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted, with_feedback
 from memweave.search.ranking.score import Hit, Match, best_first, fuse, noise_level, one_for_each_place
+from memweave.search.ranking.similarity import topic_vector
 from memweave.types import Memory, Relation
 
 _LINKED = Selection(("relation", "memory"))
 _MENTIONS = Selection(("mention",))
-_LONGEST_NAME = 6  # words, or pairs of characters
-_MOST_WORDS = 60
 
 
 async def named_in(view: IndexView, question: ParsedQuery) -> set[str]:
@@ -78,11 +77,11 @@ async def named_among(view: IndexView, question: ParsedQuery, ids: Collection[st
 
 def _spans(question: ParsedQuery) -> set[str]:
     """The key of each run of words that could be a name."""
-    words = question.words[:_MOST_WORDS]
+    words = question.words[: params.NAMING_WORDS]
     return {
         name_key(question.text[first.start : last.end].removesuffix("'s"))
         for number, first in enumerate(words)
-        for last in words[number : number + _LONGEST_NAME]
+        for last in words[number : number + params.NAME_WORDS]
         if first.is_content or last.is_content
     }
 
@@ -164,7 +163,8 @@ async def find(
         vector = await embed(question.topic(speakers))
         if vector is None:
             return None, []
-        return vector, [chunk for part in views for chunk in await part.by_vector(vector, limit)]
+        topic = topic_vector(vector, question)
+        return vector, [chunk for part in views for chunk in await part.by_vector(topic, limit)]
 
     async def by_words() -> tuple[list[int], dict[str, int]]:
         return await by_keyword(), await steps_from(view, question)
@@ -198,9 +198,10 @@ async def find(
     ended = {match.chunk.memory for match in matches if match.chunk.memory and has_ended(match.chunk, query)}
     steps |= dict.fromkeys(await named_among(view, question, ended), 1)
     matches = [match for match in matches if is_wanted(match.chunk, query, steps)]
-    hits = await asyncio.to_thread(
-        in_context, matches, question, speakers, steps, noise_level(statistics.chunks, question)
-    )
+    if vector and question.about == "user":
+        matches = with_feedback(matches, question, speakers, vector)
+    noise = noise_level(statistics.chunks, question, best)
+    hits = await asyncio.to_thread(in_context, matches, question, speakers, steps, noise)
     hits = [replace(hit, ended=True) if hit.chunk.memory in ended else hit for hit in hits]
     hits = with_successors(hits, chains, history=query.wants_history)
     return one_for_each_place(best_first(hits)), vector

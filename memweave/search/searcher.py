@@ -27,7 +27,6 @@ from memweave.search.ranking.rerank import diversify, rerank, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit, calibrated
 from memweave.search.retrieval import find
 from memweave.search.versions import Updates, in_order_asked, with_later_notes
-from memweave.text.language import is_foreign
 from memweave.text.tokenizer import located_words
 from memweave.types import RawSearchRow, SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
@@ -184,10 +183,7 @@ class Searcher:
     async def _found(self, query: Query) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
         if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
-        space = await self._indexer.prepare_search(
-            vectors=query.options.strategy != "keyword",
-            foreign=not query.text.isascii() and is_foreign(query.text),
-        )
+        space = await self._indexer.prepare_search(vectors=query.options.strategy != "keyword")
         embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(replace(query.filters, replaced_too=True)) as view:
             yield view, *await find(view, query, embed)

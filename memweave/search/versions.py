@@ -122,8 +122,7 @@ class Updates:
         vector, near = believable(hit.chunk, model) if model else None, []
         if model and vector:
             near += await view.by_vector(replace(model, vector=vector), limit)
-        if not (model and vector) or model.centroid:
-            near += await view.by_keyword(terms, limit)
+        near += await view.by_keyword(terms, limit)
         chunks = await self._view.load({*near} - self._pool.keys(), model.space if model else None)
         self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
 
@@ -219,9 +218,11 @@ async def with_later_notes(hits: Sequence[Hit], updates: Updates) -> list[Hit]:
     for place, hit in enumerate(hits[: params.LATER_UNDER]):
         if states_a_fact(hit):
             most = params.UPDATES_WEIGHED if place == 0 else params.LATER_NOTES
-            least = params.LATER_EVIDENCE if place == 0 else params.SAME_FACT
             versions = await updates.versions(hit, later_than(hit, updates.pool), most)
-            notes = (version.note for version in versions if version.evidence >= least)
+            # Only the first hit gets a guess, and only one.
+            notes = (
+                v.note for n, v in enumerate(versions) if n == place == 0 or v.evidence >= params.SAME_FACT
+            )
             found[place] = replace(hit, later=without_repeats(notes, params.LATER_NOTES))
     return found
 
@@ -284,7 +285,7 @@ async def _restated_first(best: Hit, updates: Updates) -> list[Hit]:
     """Unasked, only a safe guess is made. A line with no date may be the newer one, so it stays."""
     notes = later_than(best, updates.pool) if best.chunk.date else []
     versions = await updates.versions(best, notes, params.UPDATES_WEIGHED)
-    found = [best, *(version.note for version in versions if version.restates)]
+    found = [best, *(v.note for v in versions if v.restates or v.evidence >= params.SAME_FACT_UNASKED)]
     return sorted(found, key=lambda hit: moment(hit.chunk), reverse=True)
 
 

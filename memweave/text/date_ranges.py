@@ -1,6 +1,6 @@
 """Time in a query: the period that it names, or that it asks how things stand now or stood before.
 
-English, Vietnamese (with or without accents) and Chinese. Weeks start on Monday.
+The words are data, with a file for each language in time_phrases/. Weeks start on Monday.
 """
 
 from __future__ import annotations
@@ -9,117 +9,21 @@ import calendar
 import datetime as dt
 import functools
 import re
-from collections.abc import Callable
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from memweave.text.tokenizer import ENGLISH, fold
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-MONTH_NAMES = _MONTH_NAMES.split()
-MONTHS = {name[:3]: number for number, name in enumerate(MONTH_NAMES, 1)}
-_MONTH = "(?P<month>" + "|".join([*MONTH_NAMES, "sept", *MONTHS]) + r")\b\.?"
-_YEAR = r"(?P<year>(?:19|20)\d\d)"
-_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th)?"
-WEEKDAYS = {
-    name: number
-    for names in (
-        ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"),
-        ("thu hai", "thu ba", "thu tu", "thu nam", "thu sau", "thu bay", "chu nhat"),
-        "一二三四五六日",
-    )
-    for number, name in enumerate(names)
-}
-_NUMBERS = {"a": 1, "an": 1, "两": 2, "tu": 4} | {
-    name: number
-    for names in (
-        "one two three four five six seven eight nine ten eleven twelve",
-        "mot hai ba bon nam sau bay tam chin muoi",
-        "一 二 三 四 五 六 七 八 九 十 十一 十二",
-    )
-    for number, name in enumerate(names.split(), 1)
-}
-_COUNT = r"(?P<count>\d{1,3}|" + "|".join(sorted(_NUMBERS, key=len, reverse=True)) + ")"
-_UNITS = {
-    name: unit
-    for unit, names in {
-        "day": "day ngay hom 天",
-        "week": "week tuan 周 週 星期 礼拜",
-        "month": "month thang 月",
-        "quarter": "quarter quy 季度",
-        "year": "year nam 年",
-    }.items()
-    for name in names.split()
-}
-_UNIT = "(?P<unit>" + "|".join(_UNITS) + ")s?"
-# Phrases for the unit that lies so many back from today's.
-_PHRASES = {
-    phrase: (unit, back)
-    for unit, by_distance in {
-        "day": (
-            "today|tonight|this morning|this afternoon|hom nay|sang nay|chieu nay|今天|今日|今晚|今早",
-            "yesterday|last night|hom qua|dem qua|昨天|昨日|昨晚",
-            "day before yesterday|hom kia|前天",
-        ),
-        "week": (
-            "this week|tuan nay|本周|这周|這週|本週|这个星期|这星期",
-            "last week|previous week|last weekend|tuan truoc|tuan roi|tuan qua|tuan vua roi"
-            "|上周|上週|上个星期|上星期",
-            "week before last|tuan truoc nua|上上周",
-        ),
-        "month": (
-            "this month|thang nay|本月|这个月|這個月",
-            "last month|previous month|thang truoc|thang roi|thang vua roi|上个月|上個月|上月",
-            "month before last|thang truoc nua|上上个月",
-        ),
-        "quarter": (
-            "this quarter|quy nay|本季度|这个季度",
-            "last quarter|previous quarter|quy truoc|quy vua roi|上个季度|上季度",
-            "quarter before last",
-        ),
-        "year": (
-            "this year|nam nay|今年",
-            "last year|previous year|nam ngoai|nam truoc|去年",
-            "year before last|前年",
-        ),
-    }.items()
-    for back, phrases in enumerate(by_distance)
-    for phrase in phrases.split("|")
-}
-# Each rule needs a digit or one of these.
-_PERIOD_WORDS = {
-    *(*MONTH_NAMES, "sept", *MONTHS, *WEEKDAYS, *_UNITS, *(f"{unit}s" for unit in _UNITS)),
-    *(phrase.split()[-1] for phrase in (*_PHRASES, *WEEKDAYS)),
-}
-_LATEST = (
-    "latest|newest|most recent(?:ly)?|recent(?:ly)?|lately|last time"
-    "|moi nhat|gan day(?: nhat)?|gan nhat|lan cuoi|最新|最近(?:一次)?|最后一次|上次"
-)
-_PRESENT = (
-    "current(?:ly)?|right now|now|nowadays|these days|at present|at the moment|up to date"
-    "|hien tai|hien nay|hien gio|bay gio|dao nay|现在|現在|目前|当前|當前|如今"
-)
-_FIRST = "originally|initially|at first|ban dau|luc dau|thoat dau|最初|起初|最早|一开始|一開始|当初|當初"
-_PREVIOUS = (
-    "previously|formerly|in the past|back then|before(?: that| this| then)?(?= ?(?:[?.,]|$))"
-    "|truoc (?:day|kia|do)|(?:hoi|luc|ngay) (?:truoc|xua)|da tung"
-    "|(?:以前|之前)(?![要需应應先必请請,])|从前|從前|原来|原來|原先|曾经|曾經|过去|過去"
-)
-# These ask about earlier times only in some sentences: not in "the tool used to deploy" or "test before
-# you push".
-_PREVIOUS_IN_PLACE = re.compile(
-    r"\b(?i:i|we|you|he|she|they|it|who|there) (used to)\b|\b(used to) be\b|^[A-Z]\w+ (used to)\b"
-    r"|\b(?i:did)\b[^.?!]{1,60}? (used? to)\b(?![^.?!]{0,60}?\b(?:with|the|a|an)\b)"
-    r"|\b(?i:did|was|were)\b[^.?!]{1,60}? (before|earlier|previous|former|original)\b"
-    r"|\b(?i:my|our|his|her|their|\w+'s) (previous|former|original|old)\b"
-    r"|\b(?i:tôi|mình|ta|ấy) (từng)\b|\b(cũ) (?:của|là)\b"
-)
-_UP_TO = re.compile(r"\b(?:before|prior to|truoc) $")
-_FROM = re.compile(r"\b(?:since|after|ke tu|sau) $")
+Asks = Literal["first", "previous", "latest", "present"]
+_ASKS: tuple[Asks, ...] = ("first", "previous", "latest", "present")  # the first that a query has counts
+_FOLDER = Path(__file__).with_name("time_phrases")
 _BEFORE_A_DATE = re.compile(r"\b(?:on|in|since|during|until|early|late|last|end of) $")
 _AFTER_A_DATE = ENGLISH - {"be", "have", "not", "also", "just", "do"}
 _YEARS_AHEAD = 10  # 2048 is far more often a size than a year
-_START, _END = r"(?<![a-z0-9_./:@-])", r"(?![a-z0-9_]|[-./:@]\w)"  # not inside an identifier
+_PLACE = "\x00"  # stands for a period, where the words around it are matched
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,7 +44,7 @@ class Period:
 @dataclass(frozen=True, slots=True)
 class Timing:
     period: Period | None = None
-    asks: Literal["latest", "present", "previous", "first"] | None = None  # which version of a fact
+    asks: Asks | None = None  # which version of a fact
     span: tuple[int, int] = (0, 0)  # where the query says so
 
     @property
@@ -148,23 +52,118 @@ class Timing:
         return self.asks in ("previous", "first")
 
 
-Reader = Callable[[dict[str, str], dt.date], Period]
+class Language:
+    """One file of time_phrases/, whose keys en.toml explains."""
+
+    def __init__(self, data: Mapping[str, Any]) -> None:
+        self._data = data
+        self.months, self.numbers = (_numbered(data.get(key, ()), 1) for key in ("months", "numbers"))
+        self.weekdays = _numbered(data["weekdays"], 0)
+        self.units = {
+            word: unit for unit, words in data["units"].items() for word in _folded(words).split("|")
+        }
+        self.phrases = {
+            phrase: (unit, back)
+            for unit, listed in data["phrases"].items()
+            for phrase, back in _numbered(listed, 0).items()
+        }
+
+    def applies_to(self, text: str) -> bool:
+        is_excluded = "unless" in self._data and re.search(self._data["unless"], text)
+        return not is_excluded and (min(self.weekdays).isascii() or not text.isascii())
+
+    def has_word(self, text: str) -> bool:
+        """Whether the folded `text` has a month, a weekday, a unit of time or a phrase for a period."""
+        spaced = f" {re.sub('[^a-z]', ' ', text)} "
+        return any(
+            word in text and (not word.isalpha() or not word.isascii() or f" {word} " in spaced)
+            for word in (*self.months, *self.weekdays, *self.units, *self.phrases)
+        )
+
+    def periods(self, query: str, text: str, today: dt.date) -> Iterator[Timing]:
+        """`text` is the folded query. Most have no word of time, and are spared compiling the rules."""
+        is_possible = re.search(r"\d\d\d\d|\d/|q\d|\d\W?[^\x00-\u052f]", text) or self.has_word(text)
+        for read, pattern in self._rules if is_possible else ():
+            for found in re.finditer(_bounded(pattern, text), text):
+                try:
+                    if not _is_lookalike(found, query, today):
+                        yield Timing(read(self._parts(found), today), span=found.span())
+                except (ValueError, OverflowError):
+                    continue  # no such day
+
+    def has_bound(self, kind: str, text: str) -> bool:
+        return re.search(_folded(self._data["bounds"][kind]).replace("@", _PLACE), text) is not None
+
+    def version(self, asks: Asks, query: str, text: str) -> re.Match[str] | None:
+        found = re.search(_bounded(_folded(self._data["versions"][asks]), text), text)
+        written = self._data.get("versions_as_written", {}).get(asks)
+        return found or (re.search(written, query) if written else None)
+
+    @functools.cached_property
+    def _rules(self) -> list[tuple[Reader, str]]:
+        year = r"(?P<year>(?:19|20)\d\d)"
+        years = (phrase for phrase, (unit, _) in self.phrases.items() if unit == "year")
+        slots = {
+            "any_year": f"(?:{year}|(?P<which_year>{_any_of(years)}))",
+            "count": rf"(?P<count>\d{{1,3}}|{_any_of(self.numbers)})",
+            "day": r"(?P<day>\d\d?)",
+            "month": f"(?P<month_name>{_any_of(self.months)})",
+            "month_number": r"(?P<month>\d\d?)",
+            "phrase": f"(?P<phrase>{_any_of(self.phrases)})",
+            "unit": f"(?P<unit>{_any_of(self.units)})",
+            "weekday": f"(?P<weekday>{_any_of(self.weekdays)})",
+            "year": year,
+        }
+        return [(_READERS[name], _folded(rule).format_map(slots)) for name, rule in self._data["rules"]]
+
+    def _parts(self, found: re.Match[str]) -> Parts:
+        said = {name: value for name, value in found.groupdict().items() if value}
+        parts: Parts = {name: int(value) for name, value in said.items() if value.isdigit()}
+        tables: dict[str, Mapping[str, Any]] = {
+            "count": self.numbers,
+            "month_name": self.months,
+            "phrase": self.phrases,
+            "unit": self.units,
+            "weekday": self.weekdays,
+            "which_year": self.phrases,
+        }
+        return parts | {name.removesuffix("_name"): tables[name][said[name]] for name in said.keys() - parts}
+
+
+Parts = dict[str, Any]  # what a rule's groups stand for
+Reader = Callable[[Parts, dt.date], Period]
+
+
+@functools.cache
+def language(code: str) -> Language:
+    return Language(tomllib.loads((_FOLDER / f"{code}.toml").read_text("utf-8")))
+
+
+@functools.cache
+def _languages() -> list[Language]:
+    return [language(file.stem) for file in sorted(_FOLDER.glob("*.toml"))]
 
 
 def read_timing(query: str, today: dt.date) -> Timing:
+    """Where two languages find a period, the longer wording wins: 一昨日 is not 昨日."""
     text = folded_in_place(query)
-    for pattern, read in _rules() if _may_name_a_period(text) else ():
-        for found in pattern.finditer(text):
-            if _is_lookalike(found, query, today):
-                continue
-            try:
-                period = read({name: value for name, value in found.groupdict().items() if value}, today)
-                return Timing(
-                    _widened(period, text[: found.start()], text[found.end() :], today), span=found.span()
-                )
-            except (ValueError, OverflowError):
-                continue  # no such day
-    return _version_asked(query, text)
+    spoken = [one for one in _languages() if one.applies_to(text)]
+    named = filter(None, (next(one.periods(query, text, today), None) for one in spoken))
+    if found := max(named, key=lambda timing: timing.span[1] - timing.span[0], default=None):
+        around = text[: found.span[0]] + _PLACE + text[found.span[1] :]
+        bounds = (b for b in ("before", "after", "since") if any(one.has_bound(b, around) for one in spoken))
+        assert found.period
+        return replace(found, period=_widened(found.period, next(bounds, None), today))
+    for asks in _ASKS:
+        if cue := next(filter(None, (one.version(asks, query, text) for one in spoken)), None):
+            return Timing(asks=asks, span=cue.span(cue.lastindex or 0))
+    return Timing()
+
+
+def tells_time(text: str) -> bool:
+    """Whether it names a period, or counts in a unit of time."""
+    folded = folded_in_place(text)
+    return any(one.applies_to(folded) and one.has_word(folded) for one in _languages())
 
 
 def folded_in_place(text: str) -> str:
@@ -172,23 +171,26 @@ def folded_in_place(text: str) -> str:
     return text.lower() if text.isascii() else "".join((fold(character) + " ")[0] for character in text)
 
 
-def _version_asked(query: str, folded: str) -> Timing:
-    if found := re.search(_bounded(_FIRST), folded):
-        return Timing(asks="first", span=found.span())
-    if found := re.search(_bounded(_PREVIOUS), folded) or _PREVIOUS_IN_PLACE.search(query):
-        cue = found.lastindex or 0
-        return Timing(asks="first" if found[cue] == "original" else "previous", span=found.span(cue))
-    if found := re.search(_bounded(_LATEST), folded):
-        return Timing(asks="latest", span=found.span())
-    found = re.search(_bounded(_PRESENT), folded)
-    return Timing(asks="present", span=found.span()) if found else Timing()
+@functools.cache
+def _folded(pattern: str) -> str:
+    return re.sub(r"[^\x00-\x7f]+", lambda found: folded_in_place(found[0]), pattern)
 
 
-def _may_name_a_period(text: str) -> bool:
-    """A quick test that spares most queries the slow compilation of the rules."""
-    return not (text.isascii() and _PERIOD_WORDS.isdisjoint(re.findall(r"[a-z]+", text))) or any(
-        map(str.isdigit, text)
-    )
+def _numbered(listed: Iterable[str], first: int) -> dict[str, int]:
+    return {word: number for number, words in enumerate(listed, first) for word in _folded(words).split("|")}
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return "|".join(sorted(words, key=len, reverse=True))
+
+
+def _bounded(pattern: str, text: str) -> str:
+    """Not inside a word or an identifier. A script without spaces needs no boundary."""
+    letters = "a-z0-9" if text.isascii() else "a-z0-9а-я"  # wide classes are slow to compile
+    start, end = rf"(?<![{letters}_./:@-])", rf"(?![{letters}_]|[-./:@]\w)"
+    if text.isascii():
+        return f"{start}(?:{pattern}){end}"
+    return rf"(?:{start}|(?=[^\x00-\u052f]))(?:{pattern})(?:{end}|(?<=[^\x00-\u052f]))"
 
 
 def _is_lookalike(found: re.Match[str], query: str, today: dt.date) -> bool:
@@ -199,72 +201,75 @@ def _is_lookalike(found: re.Match[str], query: str, today: dt.date) -> bool:
     if parts.keys() == {"year"}:
         return int(parts["year"]) > today.year + _YEARS_AHEAD or word.endswith("s") or 0 < len(word) < 3
     if (
-        parts.get("month") in ("may", "march")
-        and parts.keys() <= {"month", "day"}
-        and found[0].endswith(parts["month"])
+        parts.get("month_name") in ("may", "march")
+        and parts.keys() <= {"month_name", "day"}
+        and found[0].endswith(parts["month_name"])
     ):
         is_announced = _BEFORE_A_DATE.search(found.string[: found.start()]) is not None
-        return bool(word) and query[found.start("month")].islower() and not is_announced
+        return bool(word) and query[found.start("month_name")].islower() and not is_announced
     return False
 
 
-def _widened(period: Period, before: str, after: str, today: dt.date) -> Period:
-    if (period.last - period.first).days < 7 and not period.relative and _UP_TO.search(before):
+def _widened(period: Period, bound: str | None, today: dt.date) -> Period:
+    if bound == "before" and (period.last - period.first).days < 7 and not period.relative:
         return replace(period, first=period.first - dt.timedelta(7))  # "the week before 3 May"
-    if _UP_TO.search(before) or after.startswith(("之前", "以前")):
+    if bound == "before":
         return Period(dt.date.min, period.first - dt.timedelta(1), period.relative)
-    if _FROM.search(before) or after.startswith(("以来", "之后", "以后")):
-        return Period(period.first, max(today, period.last), period.relative)
-    return period
+    # What happened after a day may be in that day's note.
+    is_left_out = bound == "after" and period.first < period.last < today
+    first = period.last + dt.timedelta(1) if is_left_out else period.first
+    return Period(first, max(today, period.last), period.relative) if bound else period
 
 
-def _named(parts: dict[str, str], today: dt.date) -> Period:
-    year = int(parts["year"]) if "year" in parts else None
-    if "which_year" in parts:
-        year = today.year - _PHRASES[parts["which_year"]][1]
+def _named(parts: Parts, today: dt.date) -> Period:
+    year = today.year - parts["which_year"][1] if "which_year" in parts else parts.get("year")
     if "quarter" in parts:
-        month = int(parts["quarter"]) * 3 - 2
-        start = dt.date(year or today.year - (month > today.month), month, 1)
-        return _around(start, "quarter")
+        month = parts["quarter"] * 3 - 2
+        return _around(dt.date(year or today.year - (month > today.month), month, 1), "quarter")
     if "month" not in parts:
         return _around(dt.date(year or today.year, 1, 1), "year")
-    month, day = MONTHS.get(parts["month"][:3]) or _number(parts["month"]), int(parts.get("day", 1))
+    month, day = parts["month"], parts.get("day", 1)
     start = dt.date(year or today.year - ((month, day) > (today.month, today.day)), month, day)
     return replace(_around(start, "day" if "day" in parts else "month"), yearly=year is None)
 
 
-def _day_first(parts: dict[str, str], today: dt.date) -> Period:
-    """10/4/2026 is read only where it can be one day alone, or follows the Vietnamese for "day"."""
-    one, two = int(parts["day"]), int(parts["month"])
-    if "vietnamese" not in parts and one != two and max(one, two) <= 12:
+def _day_or_month_first(parts: Parts, today: dt.date) -> Period:
+    """10/4/2026 is read only where it can be one day alone."""
+    one, two = parts["day"], parts["month"]
+    if one != two and max(one, two) <= 12:
         raise ValueError("ambiguous")
-    return _named(parts | ({"day": str(two), "month": str(one)} if two > 12 else {}), today)
+    return _named(parts | ({"day": two, "month": one} if two > 12 else {}), today)
 
 
-def _phrase(parts: dict[str, str], today: dt.date) -> Period:
-    unit, back = _PHRASES[parts["phrase"]]
+def _phrase(parts: Parts, today: dt.date) -> Period:
+    unit, back = parts["phrase"]
     period = _around(_back(today, unit, back), unit)
     if "weekday" in parts and unit == "week":
-        period = _around(period.first + dt.timedelta(WEEKDAYS[parts["weekday"]]), "day")
+        period = _around(period.first + dt.timedelta(parts["weekday"]), "day")
     return replace(period, relative=True)
 
 
-def _ago(parts: dict[str, str], today: dt.date) -> Period:
-    unit = _UNITS[parts["unit"]]
-    return replace(_around(_back(today, unit, _number(parts["count"])), unit), relative=True)
+def _ago(parts: Parts, today: dt.date) -> Period:
+    return replace(_around(_back(today, parts["unit"], parts.get("count", 1)), parts["unit"]), relative=True)
 
 
-def _past(parts: dict[str, str], today: dt.date) -> Period:
-    return Period(_back(today, _UNITS[parts["unit"]], _number(parts.get("count", "1"))), today, relative=True)
+def _past(parts: Parts, today: dt.date) -> Period:
+    return Period(_back(today, parts["unit"], parts.get("count", 1)), today, relative=True)
 
 
-def _weekday(parts: dict[str, str], today: dt.date) -> Period:
-    back = (today.weekday() - WEEKDAYS[parts["weekday"]]) % 7 or 7
+def _weekday(parts: Parts, today: dt.date) -> Period:
+    back = (today.weekday() - parts["weekday"]) % 7 or 7
     return replace(_around(today - dt.timedelta(back), "day"), relative=True)
 
 
-def _number(written: str) -> int:
-    return _NUMBERS.get(written) or int(written)
+_READERS: dict[str, Reader] = {
+    "ago": _ago,
+    "day_or_month_first": _day_or_month_first,
+    "named": _named,
+    "past": _past,
+    "phrase": _phrase,
+    "weekday": _weekday,
+}
 
 
 def _back(day: dt.date, unit: str, count: int) -> dt.date:
@@ -286,46 +291,3 @@ def _around(day: dt.date, unit: str) -> Period:
     if unit == "month":
         return Period(day.replace(day=1), day.replace(day=calendar.monthrange(day.year, day.month)[1]))
     return Period(day, day) if unit == "day" else Period(dt.date(day.year, 1, 1), dt.date(day.year, 12, 31))
-
-
-def _bounded(pattern: str) -> str:
-    """Chinese needs no word boundary; Latin letters and digits do."""
-    return rf"(?:{_START}|(?=[^\x00-\x7f]))(?:{pattern})(?:{_END}|(?<=[^\x00-\x7f]))"
-
-
-@functools.cache
-def _rules() -> list[tuple[re.Pattern[str], Reader]]:
-    """The most exact forms come first."""
-    phrase = "(?P<phrase>" + "|".join(sorted(_PHRASES, key=len, reverse=True)) + ")"
-    weekday = "(?P<weekday>" + "|".join(WEEKDAYS) + ")"
-    year = rf"(?:{_YEAR}|(?P<which_year>last year|this year|nam ngoai|nam nay))"
-    chinese_year = rf"(?:{_YEAR} ?年|(?P<which_year>今年|去年|前年))"
-    rules: list[tuple[str, Reader]] = [
-        (rf"{_YEAR}[-/](?P<month>\d\d?)(?:[-/](?P<day>\d\d?))?", _named),
-        (rf"(?P<vietnamese>ngay )(?P<day>\d\d?)/(?P<month>\d\d?)(?:/{_YEAR})?", _day_first),
-        (rf"(?P<day>\d\d?)[/.](?P<month>\d\d?)[/.]{_YEAR}", _day_first),
-        (rf"{_DAY} (?:of )?{_MONTH}(?:,? ?{year})?", _named),
-        (rf"{_MONTH} {_DAY}(?:,? ?{year})?", _named),
-        (rf"{_MONTH},? (?:of )?{year}", _named),
-        # Alone, "may" and "march" are verbs and "june" is a name.
-        (rf"(?:(?<=\bin )|(?<=during )|(?<=last )|(?<=this )|(?<=since )|(?<=before )|(?<=after )"
-         rf"|(?<=early )|(?<=late )|(?<=end of )|(?<=from )){_MONTH}(?!'| (?:be|have|not)\b)", _named),
-        (rf"(?:(?:ngay )?(?P<day>\d\d?) )?thang (?P<month>\d\d?|mot|hai|ba|tu|bay|tam|chin|muoi)"
-         rf"(?:(?:/|,? nam |,? ){year})?", _named),
-        (rf"{chinese_year}? ?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九]) ?月份?"
-         r"(?: ?(?P<day>\d\d?) ?[日号號])?", _named),
-        (rf"(?:q|quy )(?P<quarter>[1-4])(?:,? (?:of |nam )?{year})?", _named),
-        (rf"{weekday} {phrase}", _phrase),
-        (rf"{_COUNT} ?[个個]?{_UNIT}(?: ago| truoc|以?前)", _ago),
-        (rf"(?:cach day |cach nay ){_COUNT} {_UNIT}", _ago),
-        (rf"(?:last |past |过去|最近|近){_COUNT} ?[个個]?{_UNIT}", _past),
-        (rf"{_COUNT} {_UNIT} (?:qua|vua qua|gan day)", _past),
-        (rf"past {_UNIT}", _past),
-        (rf"{phrase}(?: ?{weekday}(?![个些共起直般]))?(?! of\b)", _phrase),
-        (rf"(?:last|on|hom) {weekday}", _weekday),
-        (rf"(?:(?<=since )|(?<=after )|(?<=before )|(?<=ke tu )){weekday}", _weekday),
-        (rf"(?:周|週|星期){weekday}(?=以来|之后|以后)", _weekday),
-        (rf"(?:(?<=\bin )|(?<=during )|(?<=since )|(?<=before )|(?<=after )|(?<=\bof )|nam ){_YEAR}", _named),
-        (rf"{_YEAR} ?年", _named),
-    ]  # fmt: skip
-    return [(re.compile(_bounded(pattern)), read) for pattern, read in rules]

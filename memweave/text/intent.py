@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 
+# A pronoun stands by itself, unlike the letters in "I/O", "sed -i" and "my.cnf".
 _PERSONAL = re.compile(
-    r"\b(?:i|me|my|mine|myself|you|please|tôi|mình|tớ|bạn)\b|我(?![们們])|[你您请請]", re.IGNORECASE
+    r"(?<![\w/.$-])(?:i|me|my|mine|myself|you|please|tôi|mình|tớ|bạn)(?![\w/=-]|\.\w)|我(?![们們])|[你您请請]",
+    re.IGNORECASE,
 )
 # The second person with a past tense. "Can you recommend" asks for something new instead.
 _ASSISTANT_SAID = re.compile(
@@ -32,6 +34,11 @@ _STATES = re.compile(
 )
 _POINTS = re.compile(r"\b(?:this|these|that's|it|here|again|này|đó|lại)\b|[这這那]", re.IGNORECASE)
 _WHO = re.compile(r"\b(?:who|ai)\b|[谁誰]", re.IGNORECASE)
+_WHEN = re.compile(
+    r"^when\b|\b(?:since when|how long|(?:khi|lúc|ngày) nào|bao (?:giờ|lâu))\b"
+    r"|什[么麼](?:时候|時候)|何[时時]|多久|哪天",
+    re.IGNORECASE,
+)
 _NEWS = re.compile(
     r"\b(?:(?:latest|newest) (?:on|about|with|from)|news|progress|tin tức|tiến độ)\b"
     r"|进展|進展|近况|近況|动态",
@@ -65,6 +72,10 @@ def asks_what_assistant_said(query: str) -> bool:
 
 def asks_who(query: str) -> bool:
     return _WHO.search(query) is not None
+
+
+def asks_when(query: str) -> bool:
+    return _WHEN.search(query) is not None
 
 
 def asks_for_news(query: str) -> bool:

@@ -8,15 +8,16 @@ import re
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Literal, NamedTuple
 
-from memweave.text.date_ranges import MONTH_NAMES, WEEKDAYS, folded_in_place
-from memweave.text.language import is_foreign
+from memweave.text.date_ranges import folded_in_place, language
+from memweave.text.language import english_share
 from memweave.text.tokenizer import Word, is_function_word, located_words, normalize
 
 WordKind = Literal["number", "day", "name", "negation", "change", "self", "grammar", "topic"]
 _VALUES: tuple[WordKind, ...] = ("number", "day", "name")
 SELF = "@self"  # the term of every first-person word
 
-_DAYS = "|".join([*MONTH_NAMES, *(name for name in WEEKDAYS if len(name) > 1)])
+_MONTHS = [name for name in language("en").months if len(name) > 3]
+_DAYS = "|".join([*_MONTHS, *language("en").weekdays, *language("vi").weekdays])
 _DAY = re.compile(rf"\b(?!may\b)(?:{_DAYS})s?\b|(?<=[周週期])[一二三四五六日天]")
 # A later kind overrides an earlier one.
 _KINDS: dict[WordKind, str] = {
@@ -105,7 +106,7 @@ class Statement:
 
     def qualified(self) -> set[tuple[str, str]]:
         """Each word that a number, or in English any word of content, stands before, with that word."""
-        is_english = not is_foreign(self.text)
+        is_english = english_share(self.text) == 1
         return {
             (head.term, word.term)
             for word, head in itertools.pairwise(self.tokens)

@@ -102,6 +102,11 @@ _CHINESE_CHARACTERS = frozenset(
 _CHINESE_PAIRS = frozenset(
     ["多少", "如何", "为何", "為何", "何时", "何時", "何处", "为什", "为甚", "时候", "是否"]
 )
+# A Korean particle is written onto its noun.
+_PARTICLE = (
+    "(?<=[가-힣]{2})(?:에서|에게|한테|으로|부터|까지|보다|처럼"
+    "|[에은는이가을를의와과로도만])[는도의]?(?![가-힣])"
+)
 ENGLISH = frozenset(_ENGLISH.split())
 _SPACED = ENGLISH.union(_VIETNAMESE.split())
 
@@ -273,3 +278,9 @@ def is_function_word(word: Word) -> bool:
     if word.kind == "pair":
         return written in _CHINESE_PAIRS or not _CHINESE_CHARACTERS.isdisjoint(written)
     return written in _SPACED or written in _CHINESE_CHARACTERS or written.partition("'")[0] in _SPACED
+
+
+def particles(text: str) -> set[int]:
+    """The places of the characters that are grammar, though they are part of a word."""
+    found = () if text.isascii() else re.finditer(_PARTICLE, text)
+    return {place for particle in found for place in range(*particle.span())}

@@ -8,6 +8,7 @@ from pathlib import Path
 import apsw
 import pytest
 
+from memweave.core.names import DEFAULT_MODEL, MINILM_MODEL
 from memweave.types import to_json
 from tests.compatibility.recorder import NAMES
 from tests.support import texts
@@ -90,7 +91,8 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
             server.sql(f"CREATE DATABASE {database}")
         server.sql(recorded(release, "sql").decode(), old)
         fresh, settings = {"database_url": server.url(new)}, {"database_url": server.url(old)}
-    kept, rebuilt = await open_memory(**settings), await open_memory(**fresh)
+    named = {"embedding__model": MINILM_MODEL}  # the model that these indexes were written with
+    kept, rebuilt = await open_memory(**settings, **named), await open_memory(**fresh, **named)
     assert (await kept.status()).cache_entries > 10
     embedded = [(await memory.index()).embeddings_computed for memory in (kept, rebuilt)]
     assert embedded[0] < embedded[1] / 2  # only lines that are now read differently
@@ -103,6 +105,11 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
     else:
         assert server.sql(POSTGRES_COLUMNS, old) == server.sql(POSTGRES_COLUMNS, new)
     assert caplog.text == ""
+
+    by_default = await open_memory(**settings)
+    assert (await by_default.index()).embeddings_computed == embedded[1] and "moving the index" in caplog.text
+    assert (await by_default.status()).model == DEFAULT_MODEL
+    assert "kiln" in (await by_default.search("lò nung gốm", all_scopes=True))[0].snippet
 
 
 async def test_list_of_added_files_moves_to_the_users_configuration(folder, open_memory, tmp_path, mem):

@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from memweave import ConfigError
-from memweave.config import DEFAULT_MODEL
-from memweave.core.names import MULTILINGUAL_MODEL, choose_model
+from memweave.core.names import DEFAULT_MODEL, MINILM_MODEL, MULTILINGUAL_MINILM_MODEL, choose_model
 from memweave.embeddings.download import QUIETLY, model_folder
-from memweave.embeddings.onnx import MINILM, MULTILINGUAL, OnnxEmbeddings
+from memweave.embeddings.onnx import BUILT_IN, MINILM, MULTILINGUAL_MINILM, OnnxEmbeddings
 from tests.servers import scripted_server
 from tests.support import REPOSITORY, SOFTWARE_NOTES, Folder, WordCounts, run_mem, texts
 
@@ -20,19 +19,20 @@ SAMPLES = [*SOFTWARE_NOTES, "Văn phòng ở Đà Nẵng", "用Valkey做缓存",
 
 @pytest.fixture(scope="module")
 def model():
-    return OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY)
+    return OnnxEmbeddings(MINILM_MODEL, None, QUIETLY)
 
 
 @pytest.mark.extra
-def test_default_vectors_match_sentence_transformers(model):
+def test_english_vectors_match_sentence_transformers(model):
     from sentence_transformers import SentenceTransformer
 
-    expected = SentenceTransformer(f"sentence-transformers/{DEFAULT_MODEL}").encode(SAMPLES)
+    expected = SentenceTransformer(f"sentence-transformers/{MINILM_MODEL}").encode(SAMPLES)
     np.testing.assert_allclose(model.embed(SAMPLES, query=False), expected, atol=1e-4)
 
 
 @pytest.mark.extra
-def test_multilingual_vectors_match_sentence_transformers():
+@pytest.mark.parametrize(("name", "least"), [(DEFAULT_MODEL, 0.995), (MULTILINGUAL_MINILM_MODEL, 0.98)])
+def test_quantised_vectors_match_sentence_transformers(name, least):
     from sentence_transformers import SentenceTransformer
 
     asked = tomllib.loads((REPOSITORY / "benchmarks/off_topic.toml").read_text("utf-8"))
@@ -41,14 +41,10 @@ def test_multilingual_vectors_match_sentence_transformers():
         "Nhiều chữ ở đây. " * 20,
         *(text for listed in asked.values() for text in listed),
     ]
-    expected = SentenceTransformer(f"sentence-transformers/{MULTILINGUAL_MODEL}").encode(
-        samples, normalize_embeddings=True
-    )
-    cosines = (OnnxEmbeddings(MULTILINGUAL_MODEL, None, QUIETLY).embed(samples, query=False) * expected).sum(
-        axis=1
-    )
+    expected = SentenceTransformer(BUILT_IN[name].repository).encode(samples, normalize_embeddings=True)
+    cosines = (OnnxEmbeddings(name, None, QUIETLY).embed(samples, query=False) * expected).sum(axis=1)
     print(f"cosines: least {cosines.min():.4f}, mean {cosines.mean():.4f}")
-    assert cosines.min() >= 0.98
+    assert cosines.min() >= least
 
 
 @pytest.mark.extra
@@ -56,9 +52,11 @@ async def test_vectors_that_the_extra_made_in_version_1_are_kept(folder, open_me
     folder.note("MEMORY.md", *SAMPLES)
     with monkeypatch.context() as patch:
         patch.setattr("memweave.core.names._BUILT_IN", {})
-        earlier = await open_memory(embedding__model=MULTILINGUAL_MODEL)
+        earlier = await open_memory(embedding__model=MULTILINGUAL_MINILM_MODEL)
         assert (await earlier.index()).embeddings_computed and (await earlier.status()).provider != "onnx"
-    assert (await (await open_memory()).index()).embeddings_computed == 0
+    assert (
+        await (await open_memory(embedding__model=MULTILINGUAL_MINILM_MODEL)).index()
+    ).embeddings_computed == 0
 
 
 @pytest.mark.extra
@@ -70,7 +68,7 @@ async def test_model_with_prefixes_runs_through_the_extra(folder, open_memory):
     assert (await memory.status()).provider == "sentence-transformers"
 
 
-@pytest.mark.parametrize("name", [DEFAULT_MODEL, MULTILINGUAL_MODEL])
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_vector_does_not_depend_on_its_batch(name):
     model = OnnxEmbeddings(name, None, QUIETLY)
     alone = [model.embed([text], query=False)[0] for text in SAMPLES]
@@ -98,10 +96,10 @@ async def test_model_is_read_from_a_folder(folder, open_memory, tmp_path):
 @pytest.mark.parametrize("cache", ["new", "damaged", "unwritable"])
 def test_folder_of_plain_weights_runs_without_the_extra(folder, tmp_path, monkeypatch, cache):
     copy = Folder(tmp_path / "model")
-    for name in MULTILINGUAL.files:
-        os.symlink(MULTILINGUAL.folder / name, copy.root / name)
+    for name in MULTILINGUAL_MINILM.files:
+        os.symlink(model_folder(MULTILINGUAL_MINILM, QUIETLY) / name, copy.root / name)
     copy.write("modules.json", '[{"path": "", "type": "models.Transformer"}]')
-    expected = OnnxEmbeddings(MULTILINGUAL_MODEL, None, QUIETLY).embed(SAMPLES, query=False)
+    expected = OnnxEmbeddings(MULTILINGUAL_MINILM_MODEL, None, QUIETLY).embed(SAMPLES, query=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     assert choose_model(str(copy.root), None, folder.root).provider == "onnx"

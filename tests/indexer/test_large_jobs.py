@@ -5,9 +5,8 @@ import shutil
 import apsw
 import pytest
 
-from memweave.embeddings.onnx import OnnxEmbeddings
 from memweave.indexer.parse_pool import Parser
-from tests.support import REPOSITORY, texts
+from tests.support import REPOSITORY
 
 
 def stored_rows(folder):
@@ -33,20 +32,3 @@ async def test_workers_parse_as_this_process_does(folder, keyword_memory, monkey
     together = await keyword_memory.rebuild_index()
     assert stored_rows(folder) == expected and together.files_failed == alone.files_failed == 1
     assert (set(parsed_here) <= {"memory/binary.md"}) == workers_start
-
-
-async def test_vectors_of_a_large_backlog_score_like_the_exact_ones(folder, open_memory, monkeypatch):
-    shutil.copytree(REPOSITORY / "sample_memory/memory", folder.root / "memory")
-    memory = await open_memory()
-    exact = await memory.search("how are payments retried?", min_score=0)
-
-    used, for_bulk = [], OnnxEmbeddings.for_bulk
-    monkeypatch.setattr("memweave.indexer.vectors.BULK_CHUNKS", 0)
-    monkeypatch.setattr(OnnxEmbeddings, "for_bulk", lambda model: used.append(model) or for_bulk(model))
-    await memory.close()
-    shutil.rmtree(folder.root / ".memweave")
-    await memory.index()
-    quick = await memory.search("how are payments retried?", min_score=0, max_results=50)
-    scores = {hit.snippet: hit.vector_score for hit in quick}
-    assert used and texts(quick)[0] == texts(exact)[0]
-    assert [scores[hit.snippet] for hit in exact] == pytest.approx([h.vector_score for h in exact], abs=0.03)

@@ -4,7 +4,8 @@ import pytest
 
 from memweave.context.budget import tokens
 from memweave.embeddings.download import QUIETLY, model_folder
-from memweave.embeddings.onnx import MINILM, Tokenizer
+from memweave.embeddings.onnx import MINILM
+from memweave.embeddings.tokenizer import Tokenizer
 from tests.support import TODAY, Folder, run_cli
 
 pytestmark = pytest.mark.usefixtures("each_backend")

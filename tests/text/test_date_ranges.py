@@ -27,7 +27,37 @@ PERIODS = {
     ("2026-01-01", "2026-03-31"): ["Q1", "quý 1 2026", "last quarter", "quý trước", "上个季度"],
     ("2025-01-01", "2025-12-31"): ["in 2025", "last year", "năm ngoái", "去年", "in 2025 we moved"],
     ("2026-05-01", "2026-06-17"): ["since May", "五月以来"],
+    ("2025-06-17", "2026-06-17"): ["over the last year", "in the last year", "the past year", "过去一年"],
+    ("2026-04-01", "2026-06-17"): ["after March", "sau tháng 3", "三月之后"],
 }
+# In Japanese, Korean, Russian, German, French and Spanish.
+TRANSLATED = {
+    (
+        "2026-06-16",
+        "2026-06-16",
+    ): "昨日のデプロイ; 어제 배포; деплой вчера; Deployment gestern; déploiement hier; ayer",
+    ("2026-06-15", "2026-06-15"): "一昨日; 그저께; позавчера; vorgestern; avant-hier; anteayer",
+    (
+        "2026-06-08",
+        "2026-06-14",
+    ): "先週; 지난주에; на прошлой неделе; letzte Woche; la semaine dernière; semana pasada",
+    (
+        "2026-06-14",
+        "2026-06-14",
+    ): "3日前; 3일 전; три дня назад; vor drei Tagen; il y a 3 jours; hace tres días",
+    ("2026-06-14", "2026-06-17"): (
+        "過去3日間; 지난 3일; последние 3 дня; die letzten 3 Tage; les 3 derniers jours; los últimos 3 días"
+    ),
+    ("2026-03-01", "2026-03-31"): "3月に; 3월에; в марте; im März; en mars; en marzo",
+    ("2026-04-10", "2026-04-10"): "4月10日; 4월 10일; 10 апреля; am 10.04.2026; le 10 avril; el 10 de abril",
+    ("2026-04-01", "2026-06-17"): "3月より後; 3월 이후; после марта; nach März; après mars; después de marzo",
+    (
+        "2026-06-12",
+        "2026-06-12",
+    ): "先週の金曜日; 지난 금요일; в пятницу; am Freitag; vendredi dernier; viernes pasado",
+}
+for days, phrases in TRANSLATED.items():
+    PERIODS.setdefault(days, []).extend(phrases.split("; "))
 
 
 @pytest.mark.parametrize(("query", "days"), [(q, days) for days, queries in PERIODS.items() for q in queries])
@@ -81,8 +111,23 @@ def test_asking_for_earlier_times(query, asks):
     assert read_timing(query, TODAY).asks == asks
 
 
+VERSIONS = {
+    "latest": "最新の予算; 최신 예산; последний бюджет; das neueste Budget; le dernier plan; el último plan",
+    "present": "今の住所; 지금 어디; где сейчас; wo jetzt; où maintenant; dónde ahora",
+    "previous": "かつての住所; 예전 주소; где раньше; wo früher; où auparavant; ¿dónde vivía antes?",
+    "first": "当初の計画; 원래 계획; изначально; ursprünglich; à l'origine; originalmente",
+    None: "今後; 예산; самая большая; Was ist hier los?; the actual size; la mission sur Mars",
+}
+
+
+@pytest.mark.parametrize(("asks", "queries"), VERSIONS.items())
+def test_version_is_asked_for_in_other_languages(asks, queries):
+    found = {query: read_timing(query, TODAY) for query in queries.split("; ")}
+    assert {query: (t.period, t.asks) for query, t in found.items()} == dict.fromkeys(found, (None, asks))
+
+
 WORDS = "last past in on since before ago 0 3 31 999 2024 may feb week years "
-WORDS += "thang ngay truoc 上周 月 年 前 日 q4 / -"
+WORDS += "thang ngay truoc 上周 月 年 前 日 q4 / - после мая 월 전 vor il y a hace 以降"
 
 
 @given(st.lists(st.sampled_from(WORDS.split()), max_size=6), st.sampled_from([" ", ""]), st.dates())

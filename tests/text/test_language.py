@@ -1,65 +1,45 @@
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memweave.text.language import accented_share, is_foreign
+from memweave.search.query import read_question
+from memweave.text.language import english_share, is_vietnamese
 from memweave.text.tokenizer import simplified
+from tests.support import TODAY
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "share"),
     [
-        "Văn phòng mới ở Đà Nẵng.",
-        "Deploy lên staging bằng Docker mỗi thứ Ba",
-        "Khach hang khong thich cho doi lau",
-        "用Valkey做缓存",
-        "前端的包管理器用 yarn。",
-        "预算",
-        "Мы перенесли серверы в Казань.",
-        "Die Straße zum Büro ist gesperrt und wir bleiben hier.",
-        "Nous utilisons Valkey pour le cache.",
+        ("Văn phòng mới ở Đà Nẵng.", 0),
+        ("用Valkey做缓存", 0),
+        ("Мы перенесли серверы в Казань.", 0),
+        ("Nguyễn Văn An moved to Đà Nẵng.", 1),
+        ("🎉 2026-01-10 https://example.com/a", 1),
+        ("", 1),
     ],
 )
-def test_line_in_another_language_is_foreign(line):
-    assert is_foreign(line)
+def test_foreign_names_leave_a_line_english(line, share):
+    assert english_share(line) == share
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_vietnamese_is_told_from_other_accented_languages(form):
+    lines = ("Kho hàng ở đâu?", "Où est le café?", "¿Dónde está?", "Die Tür", "预算")
+    assert [line for line in lines if is_vietnamese(unicodedata.normalize(form, line))] == [lines[0]]
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "Meeting with 王小明",
-        "Call 王小明",
-        "王小明 and 李娜 own the billing service.",
-        "Nguyễn Văn An moved to Đà Nẵng.",
-        "Owner: Trần Thị Mai",
-        "Lunch was phở at the café.",
-        "Flight to Los Angeles via Rio de Janeiro",
-        "Ludwig van der Rohe el al.",
-        "run long hang test on main",
-        "🎉 2026-01-10 https://example.com/a",
-        "",
-    ],
+    ("query", "about"),
+    [("disk I/O errors", ""), ("sed -i flags", ""), ("my.cnf settings", ""), ("What should I eat?", "user")],
 )
-def test_foreign_name_or_word_does_not_make_a_line_foreign(line):
-    assert not is_foreign(line)
-
-
-@pytest.mark.parametrize(
-    ("text", "share"),
-    [
-        ("kho hang o dau", 0),
-        ("Khi nao hop voi anh Minh?", 0),
-        ("kho hàng ở đâu", 1),
-        ("Who sang that long song?", 1),
-        ("the cat can hang on", 1),
-        ("Anh and Minh own the billing service", 1),
-    ],
-)
-def test_vietnamese_without_accents_is_told_from_english(text, share):
-    assert accented_share(text) == share
+def test_letter_i_alone_is_no_personal_request(query, about):
+    assert (read_question(query, TODAY).about or "") == about
 
 
 @given(st.text() | st.text("aáưnhg 预算é-1"))
 def test_any_text_gets_an_answer(text):
-    assert 0 <= accented_share(text) <= 1 and is_foreign(text) in (True, False)
+    assert 0 <= english_share(text) <= 1
     assert len("".join(map(simplified, text))) == len(text)

@@ -232,8 +232,8 @@ class PostgresIndex:
     async def spaces(self) -> list[VectorSpace]:
         return await self._read(vectors.spaces)
 
-    async def use_space(self, space: VectorSpace) -> None:
-        await self._write(vectors.use_space, space)
+    async def use_space(self, space: VectorSpace, active: bool = True) -> None:
+        await self._write(vectors.use_space, space, active)
 
     async def backlog(self, space: VectorSpace) -> Backlog:
         return await self._read(vectors.backlog, space)

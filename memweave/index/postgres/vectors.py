@@ -52,15 +52,16 @@ def index_name(workspace: int, space: VectorSpace) -> str:
 
 
 async def spaces(db: Connection, workspace: int) -> list[VectorSpace]:
-    query = "SELECT key, name, probe, baseline FROM spaces WHERE workspace = %s ORDER BY last_used DESC"
+    query = "SELECT key, name, probe FROM spaces WHERE workspace = %s ORDER BY last_used DESC"
     return [VectorSpace(*row) for row in await rows(db, query, (workspace,))]
 
 
-async def use_space(db: Connection, workspace: int, space: VectorSpace) -> None:
+async def use_space(db: Connection, workspace: int, space: VectorSpace, active: bool) -> None:
     await db.execute(
-        """INSERT INTO spaces VALUES (%s, %s, %s, %s, %s, %s, nextval('ids'))
-        ON CONFLICT (workspace, key) DO UPDATE SET last_used = excluded.last_used""",
-        (workspace, space.key, space.name, indexed_type(space)[1], space.probe, space.baseline),
+        """INSERT INTO spaces VALUES (%s, %s, %s, %s, %s, 0, %s::int * nextval('ids'))
+        ON CONFLICT (workspace, key)
+        DO UPDATE SET last_used = greatest(spaces.last_used, excluded.last_used)""",
+        (workspace, space.key, space.name, indexed_type(space)[1], space.probe, active),
     )
 
 

@@ -137,7 +137,7 @@ CREATE TABLE spaces (
     key TEXT PRIMARY KEY,
     name TEXT NOT NULL,
     probe BLOB NOT NULL,
-    baseline REAL NOT NULL,
+    baseline REAL NOT NULL,  -- no longer read
     last_used INTEGER NOT NULL,
     embedded_through INTEGER NOT NULL DEFAULT 0,  -- every chunk up to this id has a vector
     centre BLOB,  -- set once there are sketches

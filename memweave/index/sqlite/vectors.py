@@ -103,7 +103,8 @@ class Sketches:
         import numpy as np
 
         [(centre, epoch, dropped)] = found
-        asked = np.frombuffer(query.vector, np.float32) - np.frombuffer(centre, np.float32)
+        asked, mean = (np.frombuffer(vector, np.float32) for vector in (query.vector, centre))
+        asked = asked - mean * (asked @ mean) / max(mean @ mean, 1e-9)
         loaded = self._current(db, query.space, epoch, dropped, len(asked) // 8)
         listed = db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get
         allowed = np.fromstring(listed or "", np.int64, sep=" ")
@@ -182,17 +183,17 @@ def _agreement(bits: NDArray[Any], asked: NDArray[Any]) -> NDArray[Any]:
 
 
 def spaces(db: apsw.Connection) -> list[VectorSpace]:
-    found = rows(db, "SELECT key, name, probe, baseline FROM spaces ORDER BY last_used DESC")
+    found = rows(db, "SELECT key, name, probe FROM spaces ORDER BY last_used DESC")
     return [VectorSpace(*row) for row in found]
 
 
-def use_space(db: apsw.Connection, space: VectorSpace) -> None:
+def use_space(db: apsw.Connection, space: VectorSpace, active: bool = True) -> None:
     with writing(db):
         db.execute(
             """INSERT INTO spaces (key, name, probe, baseline, last_used)
-            VALUES (?, ?, ?, ?, (SELECT coalesce(max(last_used), 0) + 1 FROM spaces))
-            ON CONFLICT (key) DO UPDATE SET last_used = excluded.last_used""",
-            (space.key, space.name, space.probe, space.baseline),
+            VALUES (?, ?, ?, 0, ? * (SELECT coalesce(max(last_used), 0) + 1 FROM spaces))
+            ON CONFLICT (key) DO UPDATE SET last_used = max(last_used, excluded.last_used)""",
+            (space.key, space.name, space.probe, active),
         )
 
 

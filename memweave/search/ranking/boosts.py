@@ -8,12 +8,14 @@ import re
 from collections.abc import Collection, Mapping, Sequence, Set
 
 from memweave.core.filters import is_chat
-from memweave.core.records import SPEAKER_MARK, Candidate
+from memweave.core.records import SPEAKER_MARK, Candidate, QueryVector
 from memweave.markdown.wikilinks import read_period
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.score import Hit, Match, best_first, ramp, score_of
-from memweave.text.date_ranges import Period
+from memweave.search.ranking.similarity import feedback
+from memweave.text.date_ranges import Period, tells_time
+from memweave.text.intent import asks_when
 from memweave.text.speakers import ROLES, label
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC
 
@@ -62,6 +64,21 @@ def weight_of_speaker(chunk: Candidate, question: ParsedQuery, named: Collection
     if role == "user" and (question.about == "assistant" or chunk.is_question):
         return params.USER_ASKING
     return params.USER_STATING if role == "user" else 1.0
+
+
+def with_feedback(
+    matches: Sequence[Match], question: ParsedQuery, speakers: Set[str], model: QueryVector
+) -> list[Match]:
+    """What bears on a request is vague, and the lines that resemble its best matches are likelier to."""
+    read = [(match, match.chunk.vector) for match in matches if match.chunk.vector and match.by_meaning]
+    if len(read) <= params.FEEDBACK_LINES:
+        return list(matches)
+    read.sort(key=lambda pair: -pair[0].strength * weight_of_speaker(pair[0].chunk, question, speakers))
+    changed = {
+        match.chunk.id: match._replace(by_meaning=match.by_meaning + gain, strength=match.strength + gain)
+        for (match, _), gain in zip(read, feedback([vector for _, vector in read], model), strict=True)
+    }
+    return [changed.get(match.chunk.id, match) for match in matches]
 
 
 def has_ended(chunk: Candidate, query: Query) -> bool:
@@ -114,10 +131,10 @@ def in_context(
     for match in matches:
         file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
     # If no line is stronger than chance, its surroundings must not make one look like an answer.
-    answerable = ramp(max(file_best.values(), default=0), 0.8 * noise, 1.2 * noise)
+    answerable = ramp(max(file_best.values(), default=0), *(share * noise for share in params.ANSWERABLE))
     period, browsing = question.timing.period, not question.has_topic
 
-    hits, codes = [], codes_in(question)
+    hits, codes, wants_time = [], codes_in(question), asks_when(question.text)
     for match in matches:
         chunk = match.chunk
         earned = answerable * ramp(match.strength, 0, params.OWN_EVIDENCE * noise)
@@ -137,6 +154,10 @@ def in_context(
             "file": earned * (pull * (file_best[chunk.path] - match.strength)) / (1 + pull),
             "label": earned * (params.SPEAKER * is_named) / (1 + pull),
         }
+        if wants_time and earned and tells_time(chunk.text):
+            parts["time"] = earned * params.TELLS_TIME / (1 + pull)
+        if question.about == "user":
+            parts["request"] = earned * params.REQUEST / (1 + pull)
         if step := steps.get(chunk.memory or ""):
             lacking = params.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
             parts["graph"] = earned * params.LINKED + max(lacking, 0)
@@ -173,6 +194,8 @@ def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> fl
     bonus = -params.IS_QUESTION if match.chunk.is_question else 0.0
     if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
         bonus += params.AFTER_QUESTION * max(before.strength - noise / 2, 0)
+    if after := nearby.get(1):
+        bonus += params.NEXT_LINE * after.by_meaning
     if match.term_scores and nearby:
         best = list(match.term_scores)
         for step, near in nearby.items():

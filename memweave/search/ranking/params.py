@@ -15,43 +15,52 @@ LOOSE_MATCH = 0.6  # other accents, or an identifier's parts, against the exact 
 PHRASE = 0.4  # two words of the query side by side, against one more word
 MAX_QUERY_TERMS = 64  # the rarest are looked up
 
-# The multilingual model, fitted so that unrelated and right lines score as they do with the English one
-CENTROID_SHARE = 0.5  # the share of each text's similarity to empty sentences that is taken off a cosine
-MULTILINGUAL_WORDS = 0.7  # it reads names and terms poorly, so two notes are also alike by their shared words
-MULTILINGUAL_LIFT = 0.03  # and by this much more, which gives unrelated notes the English model's similarity
-
 # Candidates
 CANDIDATES_PER_RESULT = 4  # by keyword, and as many by vector
 MIN_CANDIDATES = 50  # from each side, however few results are asked for
 MIN_EXPANDED = 15  # the best candidates, whose neighbours become candidates too
 
 # A line's own strength
-KEYWORD_WEIGHT = 0.65  # beside a cosine
-KEYWORD_KNEE = 0.7  # below this, a few shared words are more likely chance than an answer
-REQUEST_KNEE = 0.5  # the same for a request, most of whose words are not about its topic
-KEYWORDS_ALONE = 0.7  # where there is no cosine to believe
-NOISE = 0.21  # the best strength that chance gives among one line...
-NOISE_GROWTH = 0.01  # ...and what each e-fold of lines adds to it
-REQUEST_NOISE = 0.75  # factor for a request: what bears on one resembles it less than an answer does
+ASKING = 0.3  # the share of a query's likeness to any question that is taken off
+VAGUENESS = 0.3  # of that likeness, added to every cosine: a vague query is far from its answer too
+LEAST_TOPIC = 0.05  # of a vector, so that a text with no topic at all is not divided by zero
+KEYWORD_WEIGHT = 0.44  # beside a similarity
+KEYWORD_KNEE = 0.6  # below this, a few shared words are more likely chance than an answer
+KEYWORDS_ALONE = 0.7  # where there is no similarity to believe
+NOISE = 0.075  # the best strength that chance gives among one line...
+NOISE_GROWTH = 0.07  # ...and what it gains with the root of their number's logarithm, as a maximum does
+VIETNAMESE_GROWTH = 1.6  # factor on that: unrelated Vietnamese sentences scatter more widely
 SCORE_AT_NOISE = 0.35  # the default min_score
 
-# Surroundings. The first four apply in talk between people, and are scaled by UNRELATED_LINES elsewhere.
-NEARBY_WORDS = 0.5  # query words that the line lacks and its neighbours hold
+# Requests, such as "plan my dinner". What bears on one resembles it less than an answer does.
+REQUEST_NOISE = 0.64  # factor on the noise level
+REQUEST_ASKING = 0.8  # in place of ASKING
+REQUEST = 0.15  # added to every line that matches at all, once one of them beats chance
+FEEDBACK = 0.25  # of a line's likeness to the best few...
+FEEDBACK_LINES = 5  # ...which are this many
+
+# Surroundings. The first six apply in talk between people, and are scaled by UNRELATED_LINES elsewhere.
+NEARBY_WORDS = 0.38  # query words that the line lacks and its neighbours hold
 NEARBY = {-1: 1.0, -2: 0.7, 1: 0.7, 2: 0.5}  # how much of that each neighbour passes on
-AFTER_QUESTION = 0.25  # of the strength of a question just before
-IS_QUESTION = 0.1  # a question is seldom the answer
-UNRELATED_LINES = 0.15  # bullets in a list need not share a topic
-FILE_BEST = 0.5  # in talk between people only: the pull toward the file's best line
-OWN_EVIDENCE = 0.6  # of the noise level: a line below it gains less from its context
-SPEAKER = 0.35  # the query names who said the line
+AFTER_QUESTION = 0.27  # of the strength of a question just before
+NEXT_LINE = 0.3  # of the meaning of the line after, which often names what this one only points at
+IS_QUESTION = 0.15  # a question is seldom the answer
+UNRELATED_LINES = 0.35  # bullets in a list need not share a topic
+FILE_BEST = 0.2  # in talk between people only: the pull toward the file's best line
+ANSWERABLE = (0.8, 1.2)  # of the noise level: as the best line rises through this, context begins to count
+OWN_EVIDENCE = 0.25  # of the noise level: a line below it gains less from its context
+SPEAKER = 0.45  # the query names who said the line
 
 # The graph
 NAMED_RELATION = 1.15  # of the noise level: the least that a named entity's relation gets, found by an alias
 LINKED = 0.06  # a relation of a named entity, or of one next to it
 MOST_RELATIONS = 25  # from and to the entities of each step
+NAME_WORDS = 6  # the longest name that a query is searched for, in words or pairs of characters
+NAMING_WORDS = 60  # how far into the query that search goes
 
 # Time
-PERIOD = 0.7  # the note is from the period that the query names
+TELLS_TIME = 0.3  # the query asks when, and the line has a word of time
+PERIOD = 0.45  # the note is from the period that the query names
 AFTER_PERIOD = 0.75  # of that, for a note from just after: events are written down late
 AFTER_PERIOD_DAYS = 7.0  # which halves in this many days
 FADE_DAYS = 30.0  # the age at which half of the fading is done
@@ -73,9 +82,7 @@ ANSWERING_MEANING = (0.55, 0.59)  # it regains the rest between these cosines...
 ANSWERING_WORDS = (0.65, 0.8)  # ...or between these shares of the query's words
 
 # Versions of one fact. The evidence is the similarity of two notes without their subject, plus these.
-UPDATE_WORD = (
-    0.15  # the note holds a word of the query that the hit holds: a note that is alike by chance holds none
-)
+UPDATE_WORD = 0.15  # both hold a word of the query; a note that is alike by chance holds none
 UPDATE_WORDS = 0.25  # times the share of those words; little, since other notes on the subject hold them too
 UPDATE_FOCUS = 0.35  # it names the kind of thing that is asked for, so it answers in whatever words
 UPDATE_VALUE = 0.05  # it gives another name, day or number of the kind that the hit gives, as many notes do
@@ -88,11 +95,12 @@ UPDATE_HIT_SCORE = 0.35  # the score that makes it one
 UPDATE_RIVAL = 1.75  # times the lead of another earlier note that it is nearer to, and more likely updates...
 UPDATE_RIVAL_MOST = 0.3  # ...but no more than this is taken off, since that note may only lead up to it
 SAME_FACT = 0.5  # the evidence at which dates decide the order, if the query asks about time
-LATER_EVIDENCE = 0.3  # less is enough under the first hit, where the note displaces nothing...
-LATER_LIKENESS = 0.2  # ...if the two are this alike without their subject, so that a name is not enough
+SAME_FACT_UNASKED = 0.6  # the same if it does not
+LATER_EVIDENCE = 0.1  # less is enough for one note under the first hit, where it displaces nothing...
+LATER_LIKENESS = 0.05  # ...if the two are this alike without their subject, so that a name is not enough
 UPDATES_NEAR = (10, 50)  # notes fetched near the best hit: for any query, and for one about time
 UPDATES_READ = (20, 400)  # the same for the notes whose words are compared with a hit's, which takes time
-UPDATES_WEIGHED = 5  # of those, since each is embedded again without its subject
+UPDATES_WEIGHED = 8  # of those, since each is embedded again without its subject
 UPDATE_ROUNDS = 4  # the most searches for a newer or older version; each leaves about a fiftieth of them
 
 # Notes that may update one another. These only nominate: the reader decides.
@@ -100,8 +108,25 @@ WORDS_AS_COSINE = 0.75  # a power: two wordings of one fact share fewer words th
 LATER_NOTES = 3  # under one hit; more would bury it
 LATER_UNDER = 3  # the hits that get later notes; each costs a comparison with all candidates
 RELATED_SCORE = 0.1  # the least score of a memory that `remember` calls related
+MOST_RELATED = 5
+SELF_CONTAINED = 4  # terms; a shorter line, such as "Port 443", means what its heading and file say
+REPEAT_SIMILARITY = 0.9  # not enough alone: "100 a minute" and "200 a minute" may be closer than this
+
+# The search for conflicts
 CONFLICT_SIMILARITY = 0.3
-CONTEXT_SCORE = 0.1  # once a hit passes the threshold, a context fills its budget down to this
+CONFLICT_CHUNKS = 20_000  # are compared, the newest first
+CONFLICT_LATER = 2_000  # of those, how many are tried as the later of a pair
+CONFLICT_EARLIER = 3  # earlier memories, for each later one
+CONFLICT_SHORTLIST = 30
+CONFLICT_COMMON_TERM = 500  # a word on more lines than this says little about any two of them
+
+# The share of a forgotten memory's words that makes a turn of a chat a restatement of it
+RESTATES_LOOSELY = 0.5  # for what is shown unasked, where a miss costs little
+RESTATES_CLOSELY = 0.8  # for a search that someone has asked for
+
+# A context
+CONTEXT_SCORE = 0.02  # once a hit passes the threshold, a context fills its budget down to this
+CONTEXT_LATER_UNDER = 2  # the hits that keep all later notes; further down, other hits are worth more
 
 # Recall on a prompt. These were fitted to benchmarks/prompts/shop.toml.
 BEARING = 1.05  # of the noise level: the evidence that a line needs...
@@ -122,6 +147,8 @@ EPISODE_FRESH_DAYS = 7  # after which an episodic memory's importance halves...
 EPISODE_HALF_LIFE_DAYS = 90.0  # ...in this many days
 
 # Reranking
+MMR_PLACES = 100  # each position costs a pass over all hits, and variety matters only near the top
 RERANKED = 40  # the best hits that the cross-encoder reads
+RERANK_PREVIOUS_CHARS = 200  # the end of the turn before, to which a short reply refers
 RERANK_WEIGHT = 0.08  # noise levels for each unit of the cross-encoder's logit...
 RERANK_FLOOR = -10.0  # ...above what it gives to unrelated text

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from memweave.core.filters import is_chat
 from memweave.core.records import Candidate, QueryVector
@@ -15,7 +14,7 @@ from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import role_of
 from memweave.search.ranking.score import Hit
-from memweave.search.ranking.similarity import believable, calibrated_cosines, content_terms
+from memweave.search.ranking.similarity import believable, content_terms, similarities
 from memweave.text.intent import points_at_something, states_something
 
 # All talk about software resembles these, and so it all resembles itself. That similarity is discounted.
@@ -49,10 +48,7 @@ def _lead(hit: Hit, vector: QueryVector | None, background: Sequence[bytes]) -> 
     doubt = params.BEARING_DOUBT.get(role_of(hit.chunk), 0.0) if is_chat(hit.chunk.facet) else 0.0
     if not (vector and own and background):
         return hit.parts["keyword"] + hit.parts["meaning"] - params.BEARING_BY_WORDS * hit.noise - doubt
-    plain = replace(vector, centroid=None)  # the background is rather empty itself, so that would cancel it
-    similarity = (
-        sum(filter(None, calibrated_cosines(one, background, plain))) for one in (vector.vector, own)
-    )
+    similarity = (sum(filter(None, similarities(one, background, vector))) for one in (vector.vector, own))
     generic = sum(max(total / len(background), 0) for total in similarity)
     evidence = (
         hit.parts["meaning"]

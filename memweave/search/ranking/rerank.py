@@ -17,13 +17,7 @@ from memweave.text.fingerprint import fact_key
 from memweave.text.language import english_share
 from memweave.types import EPISODIC
 
-_SELF_CONTAINED = 4  # terms; a shorter line, such as "Port 443", means what its heading and file say
-
-_MOST_PLACES = 100  # each position costs a pass over all hits, and variety matters only near the top
-
 log = logging.getLogger(__name__)
-
-_PROMPT_CHARS = 200  # the end of the turn before, to which a short reply refers
 
 
 def without_repeats(hits: Iterable[Hit], wanted: int) -> list[Hit]:
@@ -39,7 +33,7 @@ def without_repeats(hits: Iterable[Hit], wanted: int) -> list[Hit]:
 def repeat_key(chunk: Candidate) -> Hashable:
     facet = chunk.facet
     day = chunk.date if chunk.is_turn or facet.type == EPISODIC else None  # the same words, but another event
-    setting = (chunk.context, chunk.path) if len(chunk.terms.split()) < _SELF_CONTAINED else None
+    setting = (chunk.context, chunk.path) if len(chunk.terms.split()) < params.SELF_CONTAINED else None
     scope = (facet.user, facet.agent, facet.namespace, facet.metadata, facet.replaced)
     return fact_key(plain_text(chunk.text).removeprefix(f"[{facet.type}] ")), scope, day, setting
 
@@ -48,7 +42,7 @@ def diversify(hits: Sequence[Hit], relevance: float, wanted: int, model: QueryVe
     """Reorder the first `wanted` places. Scores stay as they are."""
     waiting = [(hit, 0.0) for hit in hits]  # each with its similarity to the nearest one chosen
     chosen: list[Hit] = []
-    while waiting and len(chosen) < min(wanted, _MOST_PLACES):
+    while waiting and len(chosen) < min(wanted, params.MMR_PLACES):
         worths = [relevance * hit.score - (1 - relevance) * alike for hit, alike in waiting]
         best, alike = waiting.pop(worths.index(max(worths)))
         chosen.append(replace(best, parts={**best.parts, "mmr_likeness": alike}))
@@ -80,5 +74,5 @@ def rerank(hits: Sequence[Hit], query: str, model: Reranker) -> list[Hit]:
 def _passage(hit: Hit) -> str:
     chunk = hit.chunk
     topic = "" if chunk.is_turn else chunk.heading.rpartition(" > ")[2]
-    lead = plain_text(hit.previous_turn)[-_PROMPT_CHARS:] or (topic and f"{topic}:")
+    lead = plain_text(hit.previous_turn)[-params.RERANK_PREVIOUS_CHARS :] or (topic and f"{topic}:")
     return f"{lead} {plain_text(chunk.text)}".strip()

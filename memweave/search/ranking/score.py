@@ -13,7 +13,8 @@ from memweave.embeddings.base import cosines
 from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
-from memweave.search.ranking.similarity import calibrated_cosines, legibility
+from memweave.search.ranking.similarity import legibility, relevances
+from memweave.text.language import is_vietnamese
 
 DIGITS = 6  # finer differences are rounding noise
 
@@ -28,13 +29,12 @@ class Match(NamedTuple):
     strength: float
 
 
-def noise_level(chunks: int, question: ParsedQuery) -> float:
-    """Return the strength that the best unrelated line reaches by chance.
-
-    It grows with the number of lines.
-    """
-    level = params.NOISE + params.NOISE_GROWTH * math.log(max(chunks, 1))
-    return level * (params.REQUEST_NOISE if question.about == "user" else 1)
+def noise_level(chunks: int, question: ParsedQuery, best: Sequence[Match]) -> float:
+    """Return the strength that the best unrelated line reaches by chance. It grows with their number."""
+    growth = params.NOISE_GROWTH * math.sqrt(math.log(max(chunks, 1)))
+    if best and is_vietnamese(question.text) and is_vietnamese(best[0].chunk.text):
+        growth *= params.VIETNAMESE_GROWTH
+    return (params.NOISE + growth) * (params.REQUEST_NOISE if question.about == "user" else 1)
 
 
 def fuse(
@@ -44,25 +44,22 @@ def fuse(
     vector_share: float,
     question: ParsedQuery,
 ) -> list[Match]:
-    vectors, blank = [chunk.vector for chunk in chunks], [None] * len(chunks)
-    similarities: Sequence[float | None] = cosines(vector.vector, vectors) if vector else blank
-    alike = calibrated_cosines(vector.vector, vectors, vector, similarities) if vector else blank
-    matches, knee = [], params.REQUEST_KNEE if question.about == "user" else params.KEYWORD_KNEE
-    for chunk, cosine, similarity in zip(chunks, similarities, alike, strict=True):
+    vectors = [chunk.vector for chunk in chunks]
+    found = cosines(vector.vector, vectors) if vector else [None for _ in chunks]
+    alike = relevances(vector, question, found, vectors) if vector else [0.0 for _ in chunks]
+    matches = []
+    for chunk, cosine, similarity in zip(chunks, found, alike, strict=True):
         trust = meaning = 0.0
-        if vector and similarity is not None:
+        if vector and cosine is not None:
             legible = min(vector.readable, legibility(chunk.text, vector))
             trust = legible * min(1, 2 * vector_share) if keywords else 1.0
             meaning = trust * max(similarity, 0)
         term_scores = keywords.term_scores(chunk) if keywords else None
         words = sum(term_scores or ())
         weight, alone = min(1, 2 - 2 * vector_share), params.KEYWORDS_ALONE * words**1.5
-        beside_cosine = weight * params.KEYWORD_WEIGHT * words**4 / (words**3 + knee**3)
+        beside_cosine = weight * params.KEYWORD_WEIGHT * words**4 / (words**3 + params.KEYWORD_KNEE**3)
         by_keyword = trust * beside_cosine + (1 - trust) * alone
         coverage = keywords.coverage(term_scores) if keywords and term_scores else 0.0
-        if vector and vector.centroid and math.isclose(coverage, 1):
-            # The multilingual model reads bare terms poorly, so it cannot sink a line that has them all.
-            by_keyword = max(by_keyword, weight * alone - meaning)
         matches.append(Match(chunk, term_scores, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
     return matches
 

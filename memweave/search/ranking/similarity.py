@@ -4,64 +4,80 @@ from __future__ import annotations
 
 import functools
 import math
+import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 
 from memweave.core.records import Candidate, QueryVector
-from memweave.embeddings.base import cosines
+from memweave.embeddings.base import cosine, cosines, mean, pack, unpack
 from memweave.markdown.inline import plain_text
+from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
-from memweave.text.language import accented_share, english_share
+from memweave.text.language import english_share
 from memweave.text.tokenizer import is_function_word, words
 
 
-def calibrated_cosines(
-    one: bytes, others: Sequence[bytes | None], model: QueryVector, known: Sequence[float | None] = ()
-) -> list[float | None]:
-    """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1. `known` are their cosines.
+def similarities(one: bytes, others: Sequence[bytes | None], model: QueryVector) -> list[float | None]:
+    """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1."""
+    return [None if found is None else model.scale.similarity(found) for found in cosines(one, others)]
 
-    The multilingual model puts what it half understands near sentences that say nothing, so all such text
-    looks alike. That happens more in Vietnamese than in Chinese, and least in English. Taking off each
-    text's similarity to those sentences gives all three languages the English model's scale.
+
+def topic_vector(query: QueryVector, question: ParsedQuery) -> QueryVector:
+    """The query without a part of what all questions share, so that it finds its topic and not their like."""
+    if not (share := _asking_share(query, question)):
+        return query
+    rest = [x - share * y for x, y in zip(unpack(query.vector), unpack(query.scale.asking), strict=True)]
+    return replace(query, vector=pack([rest], 1, None, "")[0])
+
+
+def relevances(
+    query: QueryVector, question: ParsedQuery, found: Sequence[float | None], others: Sequence[bytes | None]
+) -> list[float]:
+    """Turn the cosines `found` between the query and `others` into similarities of their topics.
+
+    Much of a vector says only that its text asks or chats, and small talk would be near to every query. So
+    that part is discounted on both sides, and a text that has little else is compared by that little.
     """
-    found, baseline = known or cosines(one, others), model.space.baseline
-    if model.centroid is None:
-        return [None if cosine is None else (cosine - baseline) / (1 - baseline) for cosine in found]
-    own, *empty = (cosine or 0.0 for cosine in cosines(model.centroid, [one, *others]))
+    scale, share = query.scale, _asking_share(query, question)
+    if not scale.asking:
+        return [scale.similarity(whole or 0) for whole in found]
+    lift = params.VAGUENESS * (cosine(query.vector, scale.asking) - scale.usual_asking)
     return [
-        None if cosine is None else min(cosine - params.CENTROID_SHARE * (own + other), 1)
-        for cosine, other in zip(found, empty, strict=True)
+        scale.similarity((whole or 0) - share * (asking - scale.usual_asking) + lift)
+        * math.sqrt((1 - scale.usual_asking**2) / max(1 - asking**2, params.LEAST_TOPIC))
+        for whole, asking in zip(found, (value or 0 for value in cosines(scale.asking, others)), strict=True)
     ]
 
 
-def legibility(text: str, model: QueryVector) -> float:
-    """How far the model's vector of `text` can be believed, from 0 to 1.
+def feedback(vectors: Sequence[bytes], model: QueryVector) -> list[float]:
+    """Pseudo-relevance feedback. `vectors` come best first, and each loses by being unlike the first few."""
+    best, usual = mean(vectors[: params.FEEDBACK_LINES]), mean(vectors)
+    pairs = zip(cosines(best, vectors), cosines(usual, vectors), strict=True)
+    leans = [(near or 0) - (common or 0) for near, common in pairs]
+    level = statistics.fmean(leans[: params.FEEDBACK_LINES])
+    return [params.FEEDBACK * model.scale.slope * (lean - level) for lean in leans]
 
-    An English model finds all Vietnamese alike, and all Chinese too. The multilingual one does the same with
-    Vietnamese that is typed without accents.
-    """
-    return english_share(text) if model.english_only else accented_share(text) if model.centroid else 1.0
+
+def _asking_share(query: QueryVector, question: ParsedQuery) -> float:
+    share = params.REQUEST_ASKING if question.about == "user" else params.ASKING
+    return share * max(cosine(query.vector, query.scale.asking), 0)
+
+
+def legibility(text: str, model: QueryVector) -> float:
+    """How far the model's vector of `text` can be believed. An English model finds all Chinese alike."""
+    return english_share(text) if model.english_only else 1.0
 
 
 def similarities_to(one: Candidate, others: Sequence[Candidate], model: QueryVector | None) -> list[float]:
     """Compare `one` with each of `others`, by cosine or, if the model cannot read one, by words."""
     row: Sequence[float | None] = [None] * len(others)
     if model and (vector := believable(one, model)):
-        row = calibrated_cosines(vector, [believable(other, model) for other in others], model)
-    is_multilingual = bool(model and model.centroid)
-    return [_blended(m, one, other, is_multilingual) for other, m in zip(others, row, strict=True)]
+        row = similarities(vector, [believable(other, model) for other in others], model)
+    return [_shared_words(one, other) if m is None else m for other, m in zip(others, row, strict=True)]
 
 
 def believable(chunk: Candidate, model: QueryVector) -> bytes | None:
     return None if legibility(chunk.text, model) < 1 else chunk.vector
-
-
-def _blended(meaning: float | None, one: Candidate, other: Candidate, is_multilingual: bool) -> float:
-    if meaning is None:
-        return _shared_words(one, other)
-    if not is_multilingual:
-        return meaning
-    words = params.MULTILINGUAL_WORDS * _shared_words(one, other)
-    return meaning + (1 - meaning) * (words + params.MULTILINGUAL_LIFT)
 
 
 def _shared_words(one: Candidate, other: Candidate) -> float:
