@@ -24,6 +24,9 @@ from benchmarks.systems import WIDE, Memweave, Peer, System, rank_bm25, vectors_
 ABLATIONS = {
     "neighbours' words": {"NEARBY_WORDS": 0},
     "question and answer": {"AFTER_QUESTION": 0, "IS_QUESTION": 0},
+    "the next line": {"NEXT_LINE": 0},
+    "words of time": {"TELLS_TIME": 0},
+    "the discount for asking": {"ASKING": 0, "VAGUENESS": 0},
     "the file's best line": {"FILE_BEST": 0},
     "speakers": {"SPEAKER": 0},
     "heading keywords": {"CONTEXT_TERM": 0},

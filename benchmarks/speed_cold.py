@@ -16,13 +16,13 @@ from benchmarks import corpus
 from benchmarks.embedding_server import embedding_server
 from benchmarks.systems import QUIET
 from benchmarks.timing import in_turns, timed_row
-from memweave.embeddings.download import QUIETLY, model_folder
-from memweave.embeddings.onnx import MINILM
 
 _BASELINE = """
-import sys, click, apsw, asyncio, tokenizers, onnxruntime
-tokenizers.Tokenizer.from_file(sys.argv[1] + "/tokenizer.json")
-onnxruntime.InferenceSession(sys.argv[1] + "/onnx/model.onnx", providers=["CPUExecutionProvider"])
+import click, apsw, asyncio
+from memweave.core.names import DEFAULT_MODEL
+from memweave.embeddings.download import QUIETLY
+from memweave.embeddings.onnx import OnnxEmbeddings
+OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(["one query"], query=True)
 """
 _QUIET = QUIET | {"PYTHONDONTWRITEBYTECODE": ""}
 
@@ -35,7 +35,7 @@ async def cold(arguments: argparse.Namespace) -> None:
     _command([*mem, "index", "-q"], own)("--json")
     alone, queries = own | {"MEMWEAVE_NO_SERVER": "1"}, corpus.queries()[:21]
     jobs = {
-        "baseline": _command([sys.executable, "-c", _BASELINE, str(model_folder(MINILM, QUIETLY))], own),
+        "baseline": _command([sys.executable, "-c", _BASELINE], own),
         "`mem search` in a new process, beside a server": _command([*mem, "search"], own),
         "a prompt hook, the same": _hook(mem, own, "served"),
         "`mem search` with no server": _command([*mem, "search"], alone),

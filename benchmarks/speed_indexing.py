@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import argparse
 import asyncio
-import io
 import json
 import os
 import resource
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -21,7 +19,7 @@ import numpy as np
 
 from benchmarks import corpus
 from benchmarks.speed_warm import chat_workspace, opened
-from benchmarks.timing import in_turns, row, shown, timed_row
+from benchmarks.timing import CHECKOUT, in_turns, release, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave
 from memweave.core.system import usable_cores
 from memweave.embeddings.download import QUIETLY, model_folder
@@ -29,7 +27,7 @@ from memweave.embeddings.onnx import MINILM
 from memweave.embeddings.tokenizer import Tokenizer
 
 _FIRST_CHUNKS = 5_000
-_CHECKOUT, _VERSION_1_0 = Path(__file__).parent.parent, "7d85448"
+_VERSION_1_0 = "7d85448"
 SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
 
 
@@ -82,13 +80,7 @@ def _model_alone(texts: list[str]) -> Any:
 
 
 async def keywords_ready(arguments: argparse.Namespace) -> None:
-    """Version 1.0 comes out of git, and runs on the same installed packages."""
-    root, earlier = chat_workspace(arguments)[0], arguments.work / "version-1.0"
-    archive = subprocess.run(
-        ["git", "archive", _VERSION_1_0, "memweave"], cwd=_CHECKOUT, stdout=subprocess.PIPE, check=True
-    )
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(earlier, filter="data")
+    root, earlier = chat_workspace(arguments)[0], release(_VERSION_1_0, arguments.work)
 
     def search(source: Path) -> None:
         with tempfile.TemporaryDirectory(dir=arguments.work) as scratch:
@@ -106,7 +98,7 @@ async def keywords_ready(arguments: argparse.Namespace) -> None:
             ]
             subprocess.run(command, cwd=source, env=variables, check=True, stdout=subprocess.DEVNULL)
 
-    times = await in_turns({"now": lambda _: search(_CHECKOUT), "then": lambda _: search(earlier)}, range(3))
+    times = await in_turns({"now": lambda _: search(CHECKOUT), "then": lambda _: search(earlier)}, range(3))
     timed_row("keywords ready on 100,000 chunks, against version 1.0", times["now"].p50, times["then"].p50)
 
 

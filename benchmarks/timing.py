@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import inspect
+import io
 import statistics
+import subprocess
+import tarfile
 import time
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
+
+CHECKOUT = Path(__file__).parent.parent
 
 
 class Times(list[float]):
@@ -32,6 +38,14 @@ async def in_turns(jobs: Mapping[str, Callable[[Any], Any]], inputs: Iterable[An
             if turn:
                 times[name].append(time.perf_counter() - started)
     return times
+
+
+def release(commit: str, work: Path) -> Path:
+    """An earlier version's source, out of git. It runs on the same installed packages."""
+    archive = subprocess.check_output(["git", "archive", commit, "memweave"], cwd=CHECKOUT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(work / commit, filter="data")
+    return work / commit
 
 
 def row(work: str, figure: str, baseline: str = "", ratio: float | None = None) -> None:

@@ -20,6 +20,7 @@ from memweave.search.ranking.boosts import is_later, moment, role_of
 from memweave.search.ranking.rerank import repeat_key, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit
 from memweave.search.ranking.similarity import believable, content_terms, similarities_to
+from memweave.text.fingerprint import fact_key
 from memweave.text.intent import asks_for_news, asks_who, focus_of, topic_of
 from memweave.text.statements import SELF, Statement, has_other_subject, restates, shared_subject, statement
 
@@ -73,6 +74,17 @@ def predicates(note: Candidate, hit: Candidate, question: ParsedQuery) -> tuple[
     )
 
 
+def _may_add_to(note: Candidate, hit: Candidate) -> bool:
+    """Whether it opens with the same subject and has no word of change, as any further fact about that does."""
+    one, other = _said(note), _said(hit)
+    return _opening(one) == _opening(other) and "change" not in one.kinds
+
+
+def _opening(said: Statement) -> str:
+    """Only English opens with an article; in Vietnamese, "An" is a name."""
+    return next((token.term for token in said.tokens if token.is_content or not said.text.isascii()), "")
+
+
 def _measures_given(said: Statement, known: Set[str], asked: Statement) -> set[str]:
     """A capital does not show that a first word is a name, but it may be one if the query asks who."""
     may_name = asks_who(asked.text) and any(t.is_content and t.term not in known for t in said.tokens[:1])
@@ -99,6 +111,10 @@ class Version(NamedTuple):
     note: Hit
     evidence: float
     restates: bool = False  # the same words with another value, which needs no model
+
+    @property
+    def is_sure(self) -> bool:
+        return self.restates or self.evidence >= params.SAME_FACT_UNASKED
 
 
 class Updates:
@@ -137,8 +153,9 @@ class Updates:
             version._replace(evidence=version.evidence + value)
             for version, value in zip(found, alike, strict=True)
             if version.restates
-            or value >= params.LATER_LIKENESS
             or version.evidence + value >= params.SAME_FACT
+            or value >= params.LATER_LIKENESS
+            or not _may_add_to(version.note.chunk, hit.chunk)
         ]
         beyond_doubt = params.SAME_FACT + params.UPDATE_RIVAL_MOST
         sure = [hit, *(v.note for v in found if v.restates or v.evidence >= beyond_doubt)]
@@ -219,10 +236,10 @@ async def with_later_notes(hits: Sequence[Hit], updates: Updates) -> list[Hit]:
         if states_a_fact(hit):
             most = params.UPDATES_WEIGHED if place == 0 else params.LATER_NOTES
             versions = await updates.versions(hit, later_than(hit, updates.pool), most)
-            # Only the first hit gets a guess, and only one.
-            notes = (
-                v.note for n, v in enumerate(versions) if n == place == 0 or v.evidence >= params.SAME_FACT
-            )
+            # Lines of one day are seldom each other's updates.
+            versions = [v for v in versions if v.is_sure or v.note.chunk.date != hit.chunk.date]
+            guess = [version.note for version in versions[:1] if place == 0]
+            notes = _convincing(versions) or guess
             found[place] = replace(hit, later=without_repeats(notes, params.LATER_NOTES))
     return found
 
@@ -251,7 +268,7 @@ async def in_order_asked(hits: Sequence[Hit], updates: Updates, query: Query) ->
         leading = _latest_first(best, await _same_fact(best, updates, query), hits)
         is_updated = leading[0] is not best
     else:
-        leading = await _restated_first(best, updates)
+        leading = await _restated_first(best, updates, query)
     ranked = {hit.chunk.id: hit for hit in hits}
     leading = [replace(ranked.get(hit.chunk.id, hit), past=hit.past) for hit in leading]
     moved = {hit.chunk.id for hit in leading}
@@ -281,11 +298,12 @@ async def _earlier_first(best: Hit, updates: Updates, query: Query) -> list[Hit]
     return [*(past if query.question.timing.asks == "first" else reversed(past)), present]
 
 
-async def _restated_first(best: Hit, updates: Updates) -> list[Hit]:
+async def _restated_first(best: Hit, updates: Updates, query: Query) -> list[Hit]:
     """Unasked, only a safe guess is made. A line with no date may be the newer one, so it stays."""
-    notes = later_than(best, updates.pool) if best.chunk.date else []
+    is_quoted = fact_key(_said(best.chunk).text) == fact_key(query.text)  # then this very line is wanted
+    notes = later_than(best, updates.pool) if best.chunk.date and not is_quoted else []
     versions = await updates.versions(best, notes, params.UPDATES_WEIGHED)
-    found = [best, *(v.note for v in versions if v.restates or v.evidence >= params.SAME_FACT_UNASKED)]
+    found = [best, *(version.note for version in versions if version.is_sure)]
     return sorted(found, key=lambda hit: moment(hit.chunk), reverse=True)
 
 
@@ -297,8 +315,7 @@ async def _same_fact(best: Hit, updates: Updates, query: Query) -> list[Hit]:
     found, searched = [best], None
     for _ in range(params.UPDATE_ROUNDS):
         versions = await updates.versions(best, updates.pool, params.UPDATES_WEIGHED)
-        found = [best, *(version.note for version in versions if version.evidence >= params.SAME_FACT)]
-        found.sort(key=lambda hit: moment(hit.chunk))
+        found = sorted([best, *_convincing(versions)], key=lambda hit: moment(hit.chunk))
         days = [hit.chunk.date for hit in found if hit.chunk.date]
         if len(days) < 2:
             break
@@ -308,6 +325,13 @@ async def _same_fact(best: Hit, updates: Updates, query: Query) -> list[Hit]:
         searched = end
         await updates.gather(best, *end, params.UPDATES_NEAR[True])
     return found
+
+
+def _convincing(versions: Sequence[Version]) -> list[Hit]:
+    """Beside a clear version, a note with much less evidence is only on the same subject."""
+    clearest = max((version.evidence for version in versions if not version.restates), default=0)
+    least = max(params.SAME_FACT, clearest - params.SAME_FACT_MARGIN)
+    return [version.note for version in versions if version.restates or version.evidence >= least]
 
 
 def _replacements(best: Hit, pool: Sequence[Hit]) -> list[Hit]:

@@ -30,6 +30,11 @@ def is_vietnamese(text: str) -> bool:
     return not text.isascii() and re.search("(?i)[ăđơưẠ-ỹ]", _sample(text)) is not None
 
 
+def alphabet(text: str) -> str:
+    """A rough sign of a text's language, which is enough to tell that two texts share no ordinary word."""
+    return "latin" if english_share(text) > 0.5 else "vietnamese" if is_vietnamese(text) else "other"
+
+
 def readable_share(query: str, in_vocabulary: Callable[[str], bool]) -> float:
     """Like `english_share`, but also detects languages written in ASCII, from the model's vocabulary."""
     found = pattern_for(query, _WORD).findall(_sample(query))

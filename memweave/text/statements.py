@@ -31,7 +31,7 @@ _KINDS: dict[WordKind, str] = {
     r"|postpon|extend|shorten|push)(?:ed|es|ing)"
     r"|ha(?:ve|s)(?= (?:just )?(?:\w{3,}(?:ed|en)|gone)\b)|đã|vừa|bây giờ|hiện (?:tại|nay)|từ nay|nữa"
     r"|(?:thay đổi|đổi|chuyển|dời|tăng|giảm|nâng) (?:sang|thành|lên|xuống|còn|đến|về|qua))\b"
-    r"|已经|已經|现在|現在|目前|以后|以後|(?:[改换換搬迁遷涨漲降]|调整|調整|提高|变更|變更)[成为為到至了去用]",
+    r"|已经|已經|现在|現在|目前|以后|以後|(?:[改换換搬迁遷涨漲降]|搬家|调整|調整|提高|变更|變更)[成为為到至了去用]",
     "negation": r"\b(?:no longer|not|no|never|cannot|\w+n't|stopped|không còn|không|chẳng|ngừng)\b"
     r"|不再|[不没沒]",
 }

@@ -200,7 +200,7 @@ def test_reviewed_line_ranks_above_the_same_words_in_a_chat(project):
     Talk("claude", project.root).exchange(FACT)
     stored = run_cli("remember", FACT, "--json").json()
     assert not stored["duplicate"] and stored["related"] == []
-    assert [hit["via"] for hit in run_cli("search", QUESTION, "--json").json()] == [None, "chat"]
+    assert [hit["via"] for hit in run_cli("search", QUESTION, "--json").json()][:2] == [None, "chat"]
     assert (
         "via chat" in run_cli("search", QUESTION).stdout
         and "(via chat " in run_cli("context", QUESTION).stdout

@@ -59,7 +59,7 @@ def test_maintenance_commands_report_what_they_did(folder, mem):
     folder.write(".memweave/index.sqlite", "garbage" * 100)
     assert mem("rebuild-index", "--json").json()["chunks_created"] == 4
     assert mem("stats", "--json").json()["chunks"] == 4
-    assert "all-MiniLM-L6-v2" in mem("stats").stdout
+    assert "granite-embedding-97m-multilingual-r2" in mem("stats").stdout
     assert {finding["status"] for finding in mem("doctor", "--json").json()} == {"ok"}
     assert "memory/b.md" in mem("files").stdout
 

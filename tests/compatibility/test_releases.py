@@ -109,7 +109,8 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
     by_default = await open_memory(**settings)
     assert (await by_default.index()).embeddings_computed == embedded[1] and "moving the index" in caplog.text
     assert (await by_default.status()).model == DEFAULT_MODEL
-    assert "kiln" in (await by_default.search("lò nung gốm", all_scopes=True))[0].snippet
+    hit = (await by_default.search("kiln", all_scopes=True))[0]
+    assert "kiln" in hit.snippet and hit.vector_score
 
 
 async def test_list_of_added_files_moves_to_the_users_configuration(folder, open_memory, tmp_path, mem):

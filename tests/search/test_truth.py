@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import SOFTWARE_NOTES, TODAY, places, texts
+from tests.support import SOFTWARE_NOTES, TODAY, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
 
@@ -45,7 +45,7 @@ async def test_ended_relation_is_marked_and_one_that_starts_later_is_left_out(fo
 async def test_heading_alone_is_no_hit_and_a_repeated_line_is_one(folder, memory):
     folder.write("MEMORY.md", "# Kiln\n# Studio\n- The kiln is fired on Fridays.\n")
     folder.log(2, "The kiln is fired on Fridays.")
-    assert places(await memory.search("kiln")) == [("MEMORY.md", 3)]
+    assert texts(await memory.search("kiln")) == ["The kiln is fired on Fridays."]
 
 
 async def test_equal_words_that_are_different_facts_all_stay(folder, mw):

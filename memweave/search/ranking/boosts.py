@@ -32,7 +32,8 @@ def weight_of_codes(chunk: Candidate, question: ParsedQuery, codes: list[str]) -
     terms = {*chunk.terms.split(), *chunk.context.split()}
     shapes = {_shape(term) for term in terms if term not in codes}
     wrong = sum(code not in terms and _shape(code) in shapes for code in codes)
-    return 1 - wrong * params.IDENTIFIER / sum(item.weight for item in question.words)
+    # Squared, since a model takes the wrong code for a match too.
+    return (1 - wrong * params.IDENTIFIER / sum(item.weight for item in question.words)) ** 2
 
 
 def _shape(term: str) -> str:
@@ -157,7 +158,7 @@ def in_context(
         if wants_time and earned and tells_time(chunk.text):
             parts["time"] = earned * params.TELLS_TIME / (1 + pull)
         if question.about == "user":
-            parts["request"] = earned * params.REQUEST / (1 + pull)
+            parts["request"] = max(earned, answerable * params.REQUEST_LEAST) * params.REQUEST / (1 + pull)
         if step := steps.get(chunk.memory or ""):
             lacking = params.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
             parts["graph"] = earned * params.LINKED + max(lacking, 0)

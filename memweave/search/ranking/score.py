@@ -14,7 +14,7 @@ from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
 from memweave.search.ranking.similarity import legibility, relevances
-from memweave.text.language import is_vietnamese
+from memweave.text.language import alphabet, is_vietnamese
 
 DIGITS = 6  # finer differences are rounding noise
 
@@ -31,7 +31,7 @@ class Match(NamedTuple):
 
 def noise_level(chunks: int, question: ParsedQuery, best: Sequence[Match]) -> float:
     """Return the strength that the best unrelated line reaches by chance. It grows with their number."""
-    growth = params.NOISE_GROWTH * math.sqrt(math.log(max(chunks, 1)))
+    growth = params.NOISE_GROWTH * math.sqrt(math.log(max(chunks, params.FEWEST_LINES)))
     if best and is_vietnamese(question.text) and is_vietnamese(best[0].chunk.text):
         growth *= params.VIETNAMESE_GROWTH
     return (params.NOISE + growth) * (params.REQUEST_NOISE if question.about == "user" else 1)
@@ -47,13 +47,16 @@ def fuse(
     vectors = [chunk.vector for chunk in chunks]
     found = cosines(vector.vector, vectors) if vector else [None for _ in chunks]
     alike = relevances(vector, question, found, vectors) if vector else [0.0 for _ in chunks]
-    matches = []
+    if question.timing.period and not question.has_topic:  # "what happened yesterday?" resembles any note
+        alike = [0.0 for _ in chunks]
+    matches, asked_in = [], alphabet(question.text)
     for chunk, cosine, similarity in zip(chunks, found, alike, strict=True):
         trust = meaning = 0.0
+        is_across = alphabet(chunk.text) != asked_in
         if vector and cosine is not None:
             legible = min(vector.readable, legibility(chunk.text, vector))
             trust = legible * min(1, 2 * vector_share) if keywords else 1.0
-            meaning = trust * max(similarity, 0)
+            meaning = trust * max(similarity + params.ACROSS_LANGUAGES * is_across, 0)
         term_scores = keywords.term_scores(chunk) if keywords else None
         words = sum(term_scores or ())
         weight, alone = min(1, 2 - 2 * vector_share), params.KEYWORDS_ALONE * words**1.5
