@@ -92,19 +92,27 @@ def write_workspace(
 
 
 @contextmanager
-def remembered_vectors(file: Path) -> Iterator[None]:
-    """The real model, with each text's vector computed once and kept in `file`: its time is left out."""
-    saved = np.load(file) if file.exists() else {"keys": [], "vectors": []}
-    known, real = dict(zip(saved["keys"], saved["vectors"], strict=True)), OnnxEmbeddings.embed
-    size = len(known)
+def computing_once(known: dict[str, Any]) -> Iterator[None]:
+    """The real model, with each text's vector computed once and kept in `known`."""
+    real = OnnxEmbeddings.embed
 
     def embed(self: OnnxEmbeddings, texts: Sequence[str], *, query: bool) -> Any:
-        keys = [hashlib.md5(text.encode()).hexdigest() for text in texts]
+        keys = [hashlib.md5(f"{self.name} {text}".encode()).hexdigest() for text in texts]
         if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
             known.update(zip(new, real(self, list(new.values()), query=query), strict=True))
         return np.array([known[key] for key in keys])
 
     with mock.patch.object(OnnxEmbeddings, "embed", embed):
+        yield
+
+
+@contextmanager
+def remembered_vectors(file: Path) -> Iterator[None]:
+    """The same, with the vectors kept in `file`, so that the model's time is left out."""
+    saved = np.load(file) if file.exists() else {"keys": [], "vectors": []}
+    known = dict(zip(saved["keys"], saved["vectors"], strict=True))
+    size = len(known)
+    with computing_once(known):
         yield
     if len(known) > size:
         np.savez(file, keys=list(known), vectors=np.array(list(known.values())))

@@ -164,7 +164,7 @@ class Searcher:
             most = len(found) if self._postprocessors else query.options.max_results
             hits = await asyncio.to_thread(_rank, found, query, vector, most)
             updates = Updates(view, pool if query.is_prompt else found, query, vector, self._indexer.embed)
-            hits = await with_later_notes(await in_order_asked(hits, updates, query), updates)
+            hits = await with_later_notes(await in_order_asked(hits, updates, query), updates, query)
         if self._postprocessors:
             hits = await _postprocess(hits, query, self._postprocessors)
         results = await asyncio.to_thread(

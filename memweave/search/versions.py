@@ -75,7 +75,7 @@ def predicates(note: Candidate, hit: Candidate, question: ParsedQuery) -> tuple[
 
 
 def _may_add_to(note: Candidate, hit: Candidate) -> bool:
-    """Whether it opens with the same subject and has no word of change, as any further fact about that does."""
+    """Whether it opens with the same subject and has no word of change, as any further fact does."""
     one, other = _said(note), _said(hit)
     return _opening(one) == _opening(other) and "change" not in one.kinds
 
@@ -230,14 +230,16 @@ def states_a_fact(hit: Hit) -> bool:
     return not (chunk.facet.replaced or is_other)
 
 
-async def with_later_notes(hits: Sequence[Hit], updates: Updates) -> list[Hit]:
-    found = list(hits)
+async def with_later_notes(hits: Sequence[Hit], updates: Updates, query: Query) -> list[Hit]:
+    found, is_ordered = list(hits), query.question.timing.asks == "latest"
     for place, hit in enumerate(hits[: params.LATER_UNDER]):
         if states_a_fact(hit):
             most = params.UPDATES_WEIGHED if place == 0 else params.LATER_NOTES
             versions = await updates.versions(hit, later_than(hit, updates.pool), most)
-            # Lines of one day are seldom each other's updates.
-            versions = [v for v in versions if v.is_sure or v.note.chunk.date != hit.chunk.date]
+            # Lines of one day are seldom each other's updates, least of all once the latest has been sought.
+            versions = [
+                v for v in versions if (v.is_sure and not is_ordered) or v.note.chunk.date != hit.chunk.date
+            ]
             guess = [version.note for version in versions[:1] if place == 0]
             notes = _convincing(versions) or guess
             found[place] = replace(hit, later=without_repeats(notes, params.LATER_NOTES))

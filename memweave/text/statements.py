@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from memweave.text.date_ranges import folded_in_place, language
 from memweave.text.language import english_share
-from memweave.text.tokenizer import Word, is_function_word, located_words, normalize
+from memweave.text.tokenizer import ENGLISH, Word, is_function_word, located_words, normalize
 
 WordKind = Literal["number", "day", "name", "negation", "change", "self", "grammar", "topic"]
 _VALUES: tuple[WordKind, ...] = ("number", "day", "name")
@@ -161,7 +161,8 @@ def shared_subject(new: Statement, old: Statement, asked: Statement) -> set[str]
     pairs = zip(new.tokens, old.tokens, strict=False)
     opening = {one.term for one, _ in itertools.takewhile(lambda pair: pair[0].term == pair[1].term, pairs)}
     names = {token.term for token in (*new.tokens, *old.tokens) if token.kind == "name"}
-    return new.content & old.content & (asked.content | opening | names)
+    misread = set() if new.text.isascii() else opening & ENGLISH  # in Vietnamese, "An" is a name
+    return misread | (new.content & old.content & (asked.content | opening | names))
 
 
 def _differences(one: Statement, other: Statement) -> list[Token]:

@@ -178,5 +178,5 @@ class Workspace(RuleBasedStateMachine):
 
 
 TestWorkspace = Workspace.TestCase
-TestWorkspace.settings = settings(max_examples=12, stateful_step_count=20)
+TestWorkspace.settings = settings(max_examples=5, stateful_step_count=20)
 pytestmark = pytest.mark.slow

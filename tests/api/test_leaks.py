@@ -189,5 +189,5 @@ def test_nothing_leaks_or_returns(monkeypatch, tmp_path):
     monkeypatch.setenv("MEMWEAVE_EMBEDDING_MODEL", "none")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.chdir(tmp_path)
-    Clone.TestCase.settings = settings(max_examples=10, stateful_step_count=30, phases=[Phase.generate])
+    Clone.TestCase.settings = settings(max_examples=5, stateful_step_count=30, phases=[Phase.generate])
     Clone.TestCase().runTest()

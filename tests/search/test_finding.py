@@ -76,7 +76,7 @@ async def test_three_words_of_ten_are_enough(folder, memory, strategy):
     assert texts(hits)[0] == "Refunds take five working days."
 
 
-@pytest.mark.parametrize("others", [2, 2999])
+@pytest.mark.parametrize("others", [2, pytest.param(2999, marks=pytest.mark.slow)])
 @pytest.mark.slow
 async def test_rare_token_passes_the_default_threshold(folder, memory, others):
     parts = ("api", "cache", "queue", "login", "search", "mail", "billing", "export", "admin", "proxy")

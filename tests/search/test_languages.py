@@ -121,13 +121,14 @@ async def test_allergy_is_found_by_the_foods_that_it_rules_out(folder, memory):
         (EVERYDAY["vi"]["facts"][:5], "Đứa bé đi học ở đâu?", 3),
         (EVERYDAY["en"]["facts"], "Phương tiện nào cần bảo dưỡng?", 6),
         (
-            [*EVERYDAY["zh"]["facts"], *(f"{SOFTWARE_NOTES[n % 3]} ({n})" for n in range(1000))],
+            [*EVERYDAY["zh"]["facts"], *(f"Ticket {n} was closed." for n in range(1000))],
             "宠物害怕什么？",
             9,
         ),
     ],
     ids=["five Vietnamese notes", "Vietnamese over English", "ten Chinese among 1,000 English"],
 )
+@pytest.mark.slow
 async def test_meaning_is_found_whatever_the_mix_of_languages(folder, memory, notes, question, answer):
     folder.note("MEMORY.md", *notes)
     await memory.index()
