@@ -20,7 +20,7 @@ from benchmarks.timing import in_turns, row, timed_row
 from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.core.filters import Filters
 from memweave.core.names import DEFAULT_MODEL
-from memweave.core.records import QueryVector
+from memweave.core.records import QueryVector, Scale
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
 from memweave.markdown.inline import plain_text
@@ -98,7 +98,7 @@ async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> flo
         rows = {chunk.id: number for number, chunk in enumerate(chunks)}
         shares = []
         for vector in asked:
-            found = (await view.by_vector(QueryVector(space, vector.tobytes()), 50))[:10]
+            found = (await view.by_vector(QueryVector(space, vector.tobytes(), Scale()), 50))[:10]
             cosines = exact @ vector
             shares.append(sum(cosines[rows[chunk]] >= np.sort(cosines)[-10] - 1e-6 for chunk in found) / 10)
     return statistics.fmean(shares)

@@ -15,6 +15,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from memweave.cli.commands import load
+from memweave.embeddings import calibration
 from memweave.indexer.change_tracker import SYNC_MARKER
 
 REPOSITORY = Path(__file__).parent.parent
@@ -65,13 +66,16 @@ class WordCounts:
     """An embedding provider that knows no meaning, only which words a text holds."""
 
     def __init__(self, salt=""):
-        self.salt, self.embedded = salt, []
+        self.salt, self.embedded, self.was_calibrated = salt, [], False
 
     async def embed_query(self, text):
         return word_vector(text, self.salt)
 
     async def embed_batch(self, texts):
-        self.embedded += texts
+        if texts[0] in calibration.NOTES:  # whether this happens depends on the machine's cache
+            self.was_calibrated = True
+        else:
+            self.embedded += texts
         return [word_vector(text, self.salt) for text in texts]
 
 

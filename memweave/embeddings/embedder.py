@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from memweave.config import MemoryConfig
 from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL, choose_model
@@ -73,14 +73,11 @@ class Embedder:
         """It is measured once on each machine."""
         key = hashlib.sha256(ascii([space.key, self._query_prefix]).encode()).hexdigest()[:16]
         if not (scale := self._scales.get(key) or await asyncio.to_thread(calibration.cached, key)):
-            asked, requests = [
-                await self._embed([self._query_prefix + text for text in texts], query=True)
-                for texts in (calibration.QUESTIONS, calibration.REQUESTS)
-            ]
-            notes = await self.documents(calibration.NOTES)
-            if error := next((note for note in notes if isinstance(note, EmbeddingError)), None):
-                raise error
-            scale = calibration.measure(asked, cast(list[bytes], notes), requests)
+            scale = calibration.measure(
+                await self._all(calibration.QUESTIONS, query=True),
+                await self._all(calibration.NOTES, query=False),
+                await self._all(calibration.REQUESTS, query=True),
+            )
             await asyncio.to_thread(calibration.cache, key, scale)
         return self._scales.setdefault(key, scale)
 
@@ -96,13 +93,7 @@ class Embedder:
 
     async def documents(self, texts: Sequence[str]) -> list[bytes | EmbeddingError]:
         """Return a vector, or the model's error, for each text. Raises if the model itself is unavailable."""
-        try:
-            return list(await self._embed([self._document_prefix + text for text in texts], query=False))
-        except ModelUnavailableError:
-            raise
-        except EmbeddingError as error:
-            await self._embed([_PROBE], query=False)
-            return await self._in_halves(texts, error)
+        return await self._each(texts, query=False)
 
     def load(self) -> None:
         """Download and load a built-in model now. This blocks."""
@@ -125,17 +116,41 @@ class Embedder:
         if self._builtin:
             self._builtin.close()
 
-    async def _in_halves(self, texts: Sequence[str], error: EmbeddingError) -> list[bytes | EmbeddingError]:
+    async def _all(self, texts: Sequence[str], *, query: bool) -> list[bytes]:
+        vectors: list[bytes] = []
+        while batch := texts[len(vectors) : len(vectors) + self.batch_size]:
+            for answer in await self._each(batch, query=query):
+                if isinstance(answer, EmbeddingError):
+                    raise answer
+                vectors.append(answer)
+        return vectors
+
+    async def _each(self, texts: Sequence[str], *, query: bool) -> list[bytes | EmbeddingError]:
+        prefix = self._query_prefix if query else self._document_prefix
+        try:
+            return list(await self._embed([prefix + text for text in texts], query=query))
+        except ModelUnavailableError:
+            raise
+        except EmbeddingError as error:
+            await self._embed([_PROBE], query=False)
+            return await self._in_halves(texts, error, query)
+
+    async def _in_halves(
+        self, texts: Sequence[str], error: EmbeddingError, query: bool
+    ) -> list[bytes | EmbeddingError]:
         """Split a refused batch or text in two and retry, because servers do not publish their limits."""
         if len(texts) > 1:
             half = len(texts) // 2
             self.batch_size = min(self.batch_size, max(half, 8))
-            return [*await self.documents(texts[:half]), *await self.documents(texts[half:])]
+            return [
+                *await self._each(texts[:half], query=query),
+                *await self._each(texts[half:], query=query),
+            ]
         text, half = texts[0], len(texts[0]) // 2
         if half < _SHORTEST_HALF:
             return [error]
         cut = max(text.rfind(" ", 0, half + 1), half * 3 // 4)
-        parts = [*await self.documents([text[:cut]]), *await self.documents([text[cut:]])]
+        parts = [*await self._each([text[:cut]], query=query), *await self._each([text[cut:]], query=query)]
         embedded = [part for part in parts if isinstance(part, bytes)]
         return [base.mean(embedded) if embedded else error]
 

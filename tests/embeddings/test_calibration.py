@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from memweave.core.names import DEFAULT_MODEL, MINILM_MODEL
-from memweave.embeddings import calibration
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
 from tests.support import SOFTWARE_NOTES, WordCounts, texts
@@ -44,5 +43,4 @@ async def test_scale_is_measured_once_on_a_machine(folder, open_memory, monkeypa
     if cache == "damaged":
         next(tmp_path.glob("cache/*/scales-*/*")).write_text("[0.1")
     assert await (await open_memory(second)).search("Valkey") == before != []
-    assert calibration.NOTES[0] in first.embedded
-    assert (calibration.NOTES[0] in second.embedded) == (cache == "damaged")
+    assert (first.was_calibrated, second.was_calibrated) == (True, cache == "damaged")

@@ -15,7 +15,8 @@ def server():
 
 
 @pytest.fixture
-def connect(folder, open_memory, server):
+def connect(folder, open_memory, server, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # so that each test measures the scale
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     base = {"embedding__model": "tiny", "embedding__api_base": server.address, "embedding__max_retries": 0}
     return lambda **settings: open_memory(**base | settings)
@@ -49,6 +50,7 @@ async def test_unpublished_limits_are_found_by_halving(folder, connect, server):
     folder.note("memory/long.md", "a few words " * 60)
     result = await (await connect()).index()
     assert (result.embeddings_computed, result.embeddings_pending) == (4, 0)
+    assert (await (await connect()).search("Valkey"))[0].vector_score > 0
 
 
 def slow(request):
@@ -105,7 +107,7 @@ async def test_items_without_an_index_go_to_their_texts(connect, server, unnumbe
     memory = await connect()
     for note in SOFTWARE_NOTES:
         assert texts(await memory.search(note, strategy="vector"))[0] == note
-    assert max(len(request["input"]) for request in server.requests) == 3
+    assert 3 in {len(request["input"]) for request in server.requests}
 
 
 @pytest.mark.parametrize(

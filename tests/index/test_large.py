@@ -5,7 +5,7 @@ import random
 import pytest
 
 from memweave.core.filters import Filters
-from memweave.core.records import QueryVector
+from memweave.core.records import QueryVector, Scale
 from tests.support import WordCounts, texts
 
 pytestmark = pytest.mark.usefixtures("each_backend")
@@ -17,7 +17,9 @@ LINES = [" ".join(CHANCE.sample(WORDS, 8)) for _ in range(6000)]
 
 async def nearest(memory, text, filters, limit=10):
     runtime = await memory._opened()
-    query = QueryVector((await runtime.index.spaces())[0], await runtime.indexer.embedder.query(text))
+    query = QueryVector(
+        (await runtime.index.spaces())[0], await runtime.indexer.embedder.query(text), Scale()
+    )
     async with runtime.index.view(filters) as view:
         ids = await view.by_vector(query, 50)
         chunks = {chunk.id: chunk.text[2:] for chunk in await view.load(ids)}

@@ -94,7 +94,7 @@ async def test_change_of_model_re_embeds_with_a_notice(folder, open_memory, capl
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     await (await open_memory(WordCounts())).index()
     assert (await (await open_memory()).index()).embeddings_computed == 3
-    assert "changed from WordCounts to all-MiniLM-L6-v2" in caplog.text
+    assert "changed from WordCounts to granite-embedding-97m-multilingual-r2" in caplog.text
 
 
 async def test_change_of_chunk_size_cuts_the_files_again(folder, open_memory):

@@ -224,7 +224,7 @@ def test_standard_output_is_protocol_only_through_a_download_and_warnings_in_a_c
         rest, warnings = process.communicate(timeout=60)
     assert answers[1]["result"]["structuredContent"]["results"][0]["snippet"] == "下季度的预算已经批准"
     assert (rest, process.returncode) == ("", 0) and "not valid YAML" in warnings
-    assert list((tmp_path / "hub").rglob("model.onnx"))
+    assert list((tmp_path / "hub").rglob("model.safetensors"))
 
 
 def test_git_never_reads_our_standard_input(folder):

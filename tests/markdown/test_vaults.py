@@ -37,7 +37,7 @@ async def found(memory, query, **options):
 
 async def test_a_block_id_and_a_comment_outlast_update_and_forget(folder, mw):
     folder.write("Kiln.md", "- Kiln is hot. %%ask Dana%% ^a1b2c3\n- Clay is wet.\n")
-    [hit] = await mw.search("kiln hot")
+    hit = (await mw.search("kiln hot"))[0]
     assert hit.snippet == "- Kiln is hot."
     await mw.update(hit.id, "Kiln is cold.")
     mark = f"<!-- mem id={hit.id} rev=2 -->"

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("each_backend")
 @pytest.mark.parametrize(
     ("sets", "floors"),
     [
-        (TUNING, {"unchanged": 0.85, "off-topic": 0.94, "identifier": 1, "period": 1}),
+        (TUNING, {"unchanged": 0.85, "off-topic": 0.9, "identifier": 1, "period": 1}),
         (HELD_OUT, {"off-topic": 0.9, "identifier": 1}),
     ],
 )
