@@ -138,8 +138,9 @@ def in_context(
     hits, codes, wants_time = [], codes_in(question), asks_when(question.text)
     for match in matches:
         chunk = match.chunk
-        earned = answerable * ramp(match.strength, 0, params.OWN_EVIDENCE * noise)
         in_talk = chunk.is_turn and not role_of(chunk)
+        needed = params.OWN_EVIDENCE_IN_TALK if in_talk else params.OWN_EVIDENCE
+        earned = answerable * ramp(match.strength, 0, needed * noise)
         kinship, pull = (1.0, params.FILE_BEST) if in_talk else (params.UNRELATED_LINES, 0.0)
         nearby = {
             step: near
@@ -195,7 +196,7 @@ def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> fl
     bonus = -params.IS_QUESTION if match.chunk.is_question else 0.0
     if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
         bonus += params.AFTER_QUESTION * max(before.strength - noise / 2, 0)
-    if after := nearby.get(1):
+    if match.chunk.is_turn and (after := nearby.get(1)):
         bonus += params.NEXT_LINE * after.by_meaning
     if match.term_scores and nearby:
         best = list(match.term_scores)

@@ -52,6 +52,7 @@ UNRELATED_LINES = 0.35  # bullets in a list need not share a topic
 FILE_BEST = 0.2  # in talk between people only: the pull toward the file's best line
 ANSWERABLE = (0.8, 1.2)  # of the noise level: as the best line rises through this, context begins to count
 OWN_EVIDENCE = 0.25  # of the noise level: a line below it gains less from its context
+OWN_EVIDENCE_IN_TALK = 0.05  # a reply often shares little with the question
 SPEAKER = 0.45  # the query names who said the line
 
 # The graph
