@@ -38,7 +38,11 @@ class Install:
         command = [sys.executable, "-m", "memweave", "-w", self.root, *words, "-q"]
         started = time.monotonic()
         process = subprocess.Popen(
-            command, cwd=self.source, env=os.environ | variables, stdout=subprocess.DEVNULL
+            command,
+            cwd=self.source,
+            env=os.environ | variables,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
         )
         _, status, usage = os.wait4(process.pid, 0)
         if status:

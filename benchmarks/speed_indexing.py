@@ -26,7 +26,7 @@ from memweave.embeddings.download import QUIETLY, model_folder
 from memweave.embeddings.onnx import MINILM
 from memweave.embeddings.tokenizer import Tokenizer
 
-_FIRST_CHUNKS = 5_000
+_FIRST_CHUNKS = 2_000
 _VERSION_1_0 = "7d85448"
 SIZES = (10, 100, 1_000, 10_000, 100_000, 1_000_000)
 
@@ -48,7 +48,7 @@ async def first_index(arguments: argparse.Namespace) -> None:
     times = await in_turns({"index": index, "model": _model_alone(texts)}, range(3))
     speeds = [_FIRST_CHUNKS / times[name].p50 for name in ("index", "model")]
     row(
-        "first `mem index`, 5,000 chunks",
+        "first `mem index`, 2,000 chunks",
         *(f"{speed:.0f} chunks/s" for speed in speeds),
         speeds[0] / speeds[1],
     )

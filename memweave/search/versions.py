@@ -142,9 +142,9 @@ class Updates:
         chunks = await self._view.load({*near} - self._pool.keys(), model.space if model else None)
         self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
 
-    async def versions(self, hit: Hit, notes: Sequence[Hit], most: int) -> list[Version]:
-        """Weigh the `most` likely of `notes`. Return those that may well be versions, the best first."""
-        found = await asyncio.to_thread(self._shortlist, hit, notes, most)
+    async def versions(self, hit: Hit, notes: Sequence[Hit], most: int, least: float) -> list[Version]:
+        """Weigh the `most` likely of `notes`. Return those that reach the `least` evidence, best first."""
+        found = await asyncio.to_thread(self._shortlist, hit, notes, most, least)
         found = await self._undecided(hit, found)
         pairs = [predicates(version.note.chunk, hit.chunk, self._query.question) for version in found]
         await self._read([chunk.text for pair in pairs for chunk in pair])
@@ -161,9 +161,9 @@ class Updates:
         sure = [hit, *(v.note for v in found if v.restates or v.evidence >= beyond_doubt)]
         found = await asyncio.to_thread(lambda: [self._less_rivalry(version, sure) for version in found])
         found.sort(key=lambda v: (-round(v.evidence, DIGITS), v.note.chunk.path, v.note.chunk.position))
-        return [version for version in found if version.evidence >= params.LATER_EVIDENCE]
+        return [version for version in found if version.evidence >= least or version.restates]
 
-    def _shortlist(self, hit: Hit, notes: Sequence[Hit], most: int) -> list[Version]:
+    def _shortlist(self, hit: Hit, notes: Sequence[Hit], most: int, least: float) -> list[Version]:
         """Each with the evidence of its words alone. The stored vectors choose, since they cost nothing."""
         chunk, question = hit.chunk, self._query.question
         notes = [note for note in notes if self._may_pair(note, hit)]
@@ -175,7 +175,7 @@ class Updates:
                 if question.timing.asks == "latest" and words >= 0 and note.score >= params.UPDATE_HIT_SCORE:
                     words += params.UPDATE_HIT
                 restates = is_later(note.chunk, chunk) and is_restated(chunk, note.chunk, question)
-                if restates or value + words >= params.LATER_EVIDENCE:
+                if restates or value + words >= least:
                     found.append((value + words, Version(note, words, restates)))
         best = heapq.nlargest(most, found, key=lambda pair: pair[0])
         # Among many versions, such as weekly readings, the last and the first need not be the most alike.
@@ -234,8 +234,10 @@ async def with_later_notes(hits: Sequence[Hit], updates: Updates, query: Query) 
     found, is_ordered = list(hits), query.question.timing.asks == "latest"
     for place, hit in enumerate(hits[: params.LATER_UNDER]):
         if states_a_fact(hit):
-            most = params.UPDATES_WEIGHED if place == 0 else params.LATER_NOTES
-            versions = await updates.versions(hit, later_than(hit, updates.pool), most)
+            least = params.LATER_EVIDENCE if place == 0 else params.SAME_FACT
+            versions = await updates.versions(
+                hit, later_than(hit, updates.pool), params.UPDATES_WEIGHED, least
+            )
             # Lines of one day are seldom each other's updates, least of all once the latest has been sought.
             versions = [
                 v for v in versions if (v.is_sure and not is_ordered) or v.note.chunk.date != hit.chunk.date
@@ -304,7 +306,7 @@ async def _restated_first(best: Hit, updates: Updates, query: Query) -> list[Hit
     """Unasked, only a safe guess is made. A line with no date may be the newer one, so it stays."""
     is_quoted = fact_key(_said(best.chunk).text) == fact_key(query.text)  # then this very line is wanted
     notes = later_than(best, updates.pool) if best.chunk.date and not is_quoted else []
-    versions = await updates.versions(best, notes, params.UPDATES_WEIGHED)
+    versions = await updates.versions(best, notes, params.UPDATES_WEIGHED, params.SAME_FACT_UNASKED)
     found = [best, *(version.note for version in versions if version.is_sure)]
     return sorted(found, key=lambda hit: moment(hit.chunk), reverse=True)
 
@@ -316,7 +318,7 @@ async def _same_fact(best: Hit, updates: Updates, query: Query) -> list[Hit]:
     """
     found, searched = [best], None
     for _ in range(params.UPDATE_ROUNDS):
-        versions = await updates.versions(best, updates.pool, params.UPDATES_WEIGHED)
+        versions = await updates.versions(best, updates.pool, params.UPDATES_WEIGHED, params.LATER_EVIDENCE)
         found = sorted([best, *_convincing(versions)], key=lambda hit: moment(hit.chunk))
         days = [hit.chunk.date for hit in found if hit.chunk.date]
         if len(days) < 2:

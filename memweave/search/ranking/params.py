@@ -105,7 +105,7 @@ LATER_EVIDENCE = 0.1  # less is enough for one note under the first hit, where i
 LATER_LIKENESS = 0.2  # ...but two that open with one subject must be this alike without it
 UPDATES_NEAR = (10, 50)  # notes fetched near the best hit: for any query, and for one about time
 UPDATES_READ = (20, 400)  # the same for the notes whose words are compared with a hit's, which takes time
-UPDATES_WEIGHED = 5  # of those, since each is embedded again without its subject
+UPDATES_WEIGHED = 4  # of those, since each is embedded again without its subject
 UPDATE_ROUNDS = 4  # the most searches for a newer or older version; each leaves about a fiftieth of them
 
 # Notes that may update one another. These only nominate: the reader decides.
