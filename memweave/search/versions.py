@@ -242,7 +242,7 @@ async def with_later_notes(hits: Sequence[Hit], updates: Updates, query: Query) 
             versions = [
                 v for v in versions if (v.is_sure and not is_ordered) or v.note.chunk.date != hit.chunk.date
             ]
-            guess = [version.note for version in versions[:1] if place == 0]
+            guess = [version.note for version in versions[:1] if place == 0 and hit.chunk.date]
             notes = _convincing(versions) or guess
             found[place] = replace(hit, later=without_repeats(notes, params.LATER_NOTES))
     return found
