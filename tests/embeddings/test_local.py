@@ -41,7 +41,9 @@ def test_quantised_vectors_match_sentence_transformers(name, least):
         "Nhiều chữ ở đây. " * 20,
         *(text for listed in asked.values() for text in listed),
     ]
-    expected = SentenceTransformer(BUILT_IN[name].repository).encode(samples, normalize_embeddings=True)
+    expected = (
+        SentenceTransformer(BUILT_IN[name].repository).float().encode(samples, normalize_embeddings=True)
+    )
     cosines = (OnnxEmbeddings(name, None, QUIETLY).embed(samples, query=False) * expected).sum(axis=1)
     print(f"cosines: least {cosines.min():.4f}, mean {cosines.mean():.4f}")
     assert cosines.min() >= least

@@ -72,7 +72,7 @@ async def test_other_words_and_other_languages_find_a_note(folder, memory):
     queries = {
         "Which customers like to pay in cash?": 7, "Has next quarter's budget been approved?": 0,
         "哪些顾客喜欢付现金？": 7, "Where is the new office?": 5,
-        "Dana không ăn được gì?": 14, "谁对花生过敏？": 14, "什么时候 deploy？": 15,
+        "Dana không ăn được gì?": 14, "Dana 对什么过敏？": 14, "什么时候 deploy？": 15,
         "khi nao deploy len staging": 15,
     }  # fmt: skip
     firsts = {q: [hit.start_line - 1 for hit in await memory.search(q, max_results=1)] for q in queries}

@@ -31,7 +31,7 @@ KEYWORDS_ALONE = 0.7  # where there is no similarity to believe
 NOISE = 0.075  # the best strength that chance gives among one line...
 NOISE_GROWTH = 0.07  # ...and what it gains with the root of their number's logarithm, as a maximum does
 FEWEST_LINES = 10  # fewer count as this many
-VIETNAMESE_GROWTH = 1.6  # factor on that: unrelated Vietnamese sentences scatter more widely
+VIETNAMESE_GROWTH = 1.4  # factor on that: unrelated Vietnamese sentences scatter more widely
 SCORE_AT_NOISE = 0.35  # the default min_score
 
 # Requests, such as "plan my dinner". What bears on one resembles it less than an answer does.
