@@ -1,4 +1,4 @@
-"""Whether a text is English, and how much of it a model that knows only English can read."""
+"""Rough signs of a text's language, and how much of it a model that knows only English can read."""
 
 from __future__ import annotations
 

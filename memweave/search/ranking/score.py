@@ -46,16 +46,18 @@ def fuse(
 ) -> list[Match]:
     vectors = [chunk.vector for chunk in chunks]
     found = cosines(vector.vector, vectors) if vector else [None for _ in chunks]
-    alike = relevances(vector, question, found, vectors) if vector else [0.0 for _ in chunks]
-    if question.timing.period and not question.has_topic:  # "what happened yesterday?" resembles any note
-        alike = [0.0 for _ in chunks]
+    # "What happened yesterday?" resembles any note.
+    is_browsing = question.timing.period and not question.has_topic
+    alike = (
+        relevances(vector, question, found, vectors) if vector and not is_browsing else [0.0] * len(chunks)
+    )
     matches, asked_in = [], alphabet(question.text)
     for chunk, cosine, similarity in zip(chunks, found, alike, strict=True):
         trust = meaning = 0.0
-        is_across = alphabet(chunk.text) != asked_in
         if vector and cosine is not None:
             legible = min(vector.readable, legibility(chunk.text, vector))
             trust = legible * min(1, 2 * vector_share) if keywords else 1.0
+            is_across = alphabet(chunk.text) != asked_in
             meaning = trust * max(similarity + params.ACROSS_LANGUAGES * is_across, 0)
         term_scores = keywords.term_scores(chunk) if keywords else None
         words = sum(term_scores or ())
