@@ -202,6 +202,15 @@ class CaptureConfig(_Settings):
 
 
 @dataclass
+class RecallConfig(_Settings):
+    """What the agents' hooks add after the briefing."""
+
+    prompts: bool = _setting(True, boolean)
+    tools: bool = _setting(True, boolean)
+    reminders: bool = _setting(True, boolean)
+
+
+@dataclass
 class PostgresConfig(_Settings):
     m: int = _setting(16, whole_number, 2, 100)
     ef_construction: int = 64
@@ -242,6 +251,7 @@ class MemoryConfig(_Settings):
     trust: bool = _setting(False, boolean)
     lock_timeout: float = _setting(60.0, positive)
     capture: CaptureConfig = field(default_factory=CaptureConfig)
+    recall: RecallConfig = field(default_factory=RecallConfig)
     unattended: bool = _setting(False, boolean)  # as in a hook: no download, and no long wait
     separate_files: bool = _setting(True, boolean)  # in git, branches append to different files
     commit_private: bool | None = _setting(None, boolean)  # None: not in a repository that has a remote

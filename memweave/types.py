@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 DEFAULT_TYPE = "semantic"
 EPISODIC = "episodic"
+LESSON = "lesson"
 DEFAULT_IMPORTANCE = 0.5
 
 Status = Literal["active", "forgotten", "pending"]
@@ -45,6 +46,8 @@ class SearchResult:
     replaced_by: str | None = None  # the id of the memory that replaced it
     via: Via | None = None  # None for what a person wrote
     stale: bool = False  # the code that it cites has changed or gone
+    question: SearchResult | None = None  # of an answer in a chat: the prompt before it
+    answer: SearchResult | None = None  # of a prompt in a chat
 
 
 class SearchResults(list[SearchResult]):
@@ -168,6 +171,9 @@ class Memory:
     via: Via | None = None  # None for what a person wrote
     cite: tuple[str, ...] = ()  # the code that it is about, each as PATH[:FIRST-LAST]@DIGEST
     stale: bool = field(default=False, compare=False)  # some of that code has changed or gone
+    paths: tuple[str, ...] = ()  # the files that it applies to; of a turn, those that its exchange changed
+    branch: str | None = None  # of a turn: where its exchange took place
+    failed: tuple[str, ...] = ()  # of a turn: the commands that failed in its exchange, as COMMAND → ERROR
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +245,46 @@ class Session:
 
     name: str
     commit: Commit | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AgentExchange:
+    """A prompt with its answer. Either is empty if it was not recorded."""
+
+    at: dt.datetime | None
+    prompt: str
+    answer: str
+    refusals: tuple[str, ...]  # what the user typed when refusing tool calls
+    branch: str | None
+    files: tuple[str, ...]  # those that the agent changed
+    failed: tuple[str, ...]  # commands, each as COMMAND → ERROR
+    ids: tuple[str, ...]  # of its turns
+
+
+@dataclass(frozen=True, slots=True)
+class HookAddition:
+    """What one hook added to an agent's context. Memories read as they do now, unless erased."""
+
+    at: dt.datetime
+    event: str  # "start", "prompt" or "tool"
+    memories: tuple[Memory, ...]
+    reminder: str = ""  # why the agent was reminded to store something
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSession:
+    """A captured or imported conversation. The last two fields are filled if it was asked for by its id."""
+
+    id: str
+    agent: str | None
+    start: dt.datetime | None
+    end: dt.datetime | None
+    branch: str | None  # the last one
+    goal: str  # the start of its first prompt
+    outcome: str  # the start of its last answer that says anything
+    files: tuple[str, ...]
+    exchanges: tuple[AgentExchange, ...] = ()
+    added: tuple[HookAddition, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,123 +1,42 @@
-"""Answer one event of an agent: brief it, recall for its prompt, or capture its turn."""
+"""Answer one event of an agent: brief it, recall for its prompt or its tool call, or capture its turn."""
 
 from __future__ import annotations
 
 import asyncio
-import collections
 import contextlib
-import datetime as dt
-import functools
-import mmap
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from memweave.agents import reminders
 from memweave.agents.adapters.base import Adapter, Event
+from memweave.agents.capture import Listener, store_waiting
 from memweave.agents.installs import MemoryLocation, former_namespaces
+from memweave.agents.reminders import Reminder
 from memweave.api.lifecycle import Openable, Runtime, with_runtime, with_store
-from memweave.config import DEFAULT_CONTEXT_TOKENS, MemoryConfig
-from memweave.context.budget import ContextBlock
-from memweave.context.builder import build_context, recall
+from memweave.config import MemoryConfig
+from memweave.context import recall
+from memweave.context.budget import ContextBlock, Sections, fit
 from memweave.core.filters import make_filters
-from memweave.core.request_context import absolute
+from memweave.core.request_context import absolute, collected_caveats
+from memweave.core.turns import session_name
 from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
-from memweave.transcripts.base import ASSISTANT, USER, Message
-from memweave.transcripts.sanitize import MASK, PrivateWords, keepable, own_words
-from memweave.workspace.session_state import (
-    PendingTurn,
-    SessionState,
-    file_of,
-    locked,
-    sessions_folder,
-    sessions_of,
-)
+from memweave.integrations.guidance import GOOD_MEMORY
+from memweave.search.query import make_query
+from memweave.search.ranking import params
+from memweave.text.errors import signature
+from memweave.text.fingerprint import fact_key
+from memweave.text.prompts import corrections
+from memweave.workspace.session_state import SessionState, file_of, locked, sessions_folder, sessions_of
 from memweave.workspace.settings import forbids_capture, load_config
 from memweave.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from memweave.memories.store import Store
 
-_CONTINUING = ("resume", "fork")  # after these starts, the model still has all that it was shown
-_LONGEST_LOG = 64 << 20  # bytes that can be read well within a hook's time
-
 _SETTINGS = {"unattended": True, "progress": False, "lock_timeout": 1.5}
-_BRIEFING_BYTES = 6500  # with a prompt's recall, this stays under the 10,000 that agents take whole
-_RECORDED_KEPT = 50  # ids; more than a session says within the time in which two turns can be taken for one
-
-
-def listen(
-    adapter: Adapter, event: Event, talk: SessionState, config: MemoryConfig, is_captured: bool
-) -> None:
-    talk.ended = event.kind == "end"
-    if event.kind == "compact" or (event.kind == "prompt" and _has_new_summary(adapter, event, talk)):
-        talk.shown, talk.compacted = [], True
-    elif event.kind == "start" and event.source not in _CONTINUING:
-        talk.shown, talk.compacted = [], False
-    private = PrivateWords(talk.id, talk.private)
-    if event.kind == "prompt":
-        prompt, name = own_words(event.prompt, private), event.turn or event.sent
-        is_repeat = bool(name) and name == talk.last_prompt and _is_waiting(prompt, talk, config)
-        talk.prompted, talk.last_prompt, talk.answered, talk.muted = True, name, ("", ""), False
-        if not is_repeat:
-            _add(talk, USER, prompt, event, config)
-    elif event.kind == "answer" and not talk.muted:
-        prompt, answer = _exchange(adapter, event, talk, private)
-        if not (event.turn and event.turn == talk.answered[0]):  # an earlier answer has brought it
-            _add(talk, USER, prompt, event, config)
-        _add(talk, ASSISTANT, answer, event, config)
-    talk.private = private.digests
-    if not is_captured:
-        talk.drop_waiting()
-
-
-def _is_waiting(prompt: str, talk: SessionState, config: MemoryConfig) -> bool:
-    return bool(talk.waiting) and talk.waiting[-1][:2] == (USER, keepable(prompt, config))
-
-
-def _exchange(adapter: Adapter, event: Event, talk: SessionState, private: PrivateWords) -> tuple[str, str]:
-    """The turn's answer, and its prompt if no hook has seen that. The log fills in what the event lacks."""
-    prompt = "" if talk.prompted else own_words(event.prompt, private)
-    answer = own_words(event.answer, private, is_answer=True)
-    if (talk.prompted or prompt) and answer and not adapter.answers_hold_remarks:
-        return prompt, answer
-    from memweave.transcripts.formats import read_file
-
-    logged: dict[str, str] = {}
-    with contextlib.suppress(OSError, StorageError):
-        if os.path.isfile(event.transcript) and os.path.getsize(event.transcript) <= _LONGEST_LOG:
-            last = collections.deque(read_file(Path(event.transcript), adapter.name)[1], 2)
-            logged = {said.role: said.text for said in last if said.role == USER or said is last[-1]}
-    final = private.masked(logged.get(ASSISTANT, ""))  # an earlier turn's, if the log lags behind
-    # Only the log knows the private passage of a prompt that no hook has seen, and has masked it.
-    ending = "".join(final.rpartition(MASK)[2].split())
-    is_final = bool(final) and (not event.answer or "".join(answer.split()).endswith(ending))
-    return prompt or ("" if talk.prompted else logged.get(USER, "")), final if is_final else answer
-
-
-def _add(talk: SessionState, role: str, words: str, event: Event, config: MemoryConfig) -> None:
-    if text := keepable(words, config):
-        # Another prompt may have come in before this answer.
-        own = [
-            place
-            for place, waiting in enumerate(talk.waiting, 1)
-            if event.turn and waiting.turn == event.turn
-        ]
-        place = own[-1] if own and role == ASSISTANT else len(talk.waiting)
-        talk.waiting.insert(place, PendingTurn(role, text, config.now().isoformat(), event.turn))
-
-
-def _has_new_summary(adapter: Adapter, event: Event, talk: SessionState) -> bool:
-    if not adapter.summary_tag or not os.path.isfile(event.transcript):
-        return False
-    with (
-        contextlib.suppress(OSError, ValueError),  # an empty file cannot be mapped
-        open(event.transcript, "rb") as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as log,
-    ):
-        start, talk.log_read = talk.log_read, len(log)
-        return log.find(adapter.summary_tag.encode(), start) >= 0
-    return False
+_BRIEFING_TOKENS, _RECALL_TOKENS = 1800, 900
+_BRIEFING_BYTES, _RECALL_BYTES = 6200, 2900  # together they stay under the 10,000 that agents take whole
 
 
 def hook_config(place: MemoryLocation) -> MemoryConfig:
@@ -147,7 +66,9 @@ async def handle(
         talk.agent, talk.id, talk.namespace = adapter.name, event.conversation, place.namespace
         talk.folder = str(folder)
         is_captured = await asyncio.to_thread(_is_captured, config, folder, absolute(event.folder))
-        await asyncio.to_thread(listen, adapter, event, talk, config, is_captured)
+        heard = await asyncio.to_thread(Listener, adapter, event, talk, config)
+        await asyncio.to_thread(heard.listen, is_captured)
+        talk.corrected |= heard.was_refused or bool(corrections(heard.prompt))
 
         def save() -> None:
             if talk.file.name:  # otherwise the disk had no room even for its lock
@@ -157,19 +78,35 @@ async def handle(
         def show(block: ContextBlock) -> None:
             say(block.text)
             talk.shown += sorted(block.shown)
+            talk.note_added(config.now(), event.kind, sorted(block.shown))
             save()
+
+        def remind(reminder: Reminder | None) -> None:
+            if reminder and config.recall.reminders:
+                say(reminder.line)
+                talk.corrected, talk.reminded, talk.edits = False, True, 0
+                talk.note_added(config.now(), event.kind, [], reminder.reason)
+                save()
 
         save()
         stack.push_async_callback((memory := Openable(config)).close)
         if event.kind == "start" or (event.kind == "prompt" and talk.compacted):
-            block = await with_runtime(memory, _briefing, place, talk)
+            block = await with_runtime(memory, _briefing, talk, heard.branch)
             talk.compacted = False
             show(block)
         if event.kind == "prompt":
-            show(await with_runtime(memory, _recall, own_words(event.prompt), place, talk))
+            remind(_reminder(event, talk))
+            if heard.prompt and config.recall.prompts:
+                show(await with_runtime(memory, _for_prompt, heard.prompt, talk))
+        elif event.kind == "tool":
+            if config.recall.tools or (heard.errors and config.recall.reminders):
+                block, reminder = await with_runtime(memory, _for_tool, event.call.command, heard, talk)
+                show(block)
+                remind(reminder)
+            remind(_reminder(event, talk))
         elif talk.waiting and event.kind != "compact" and talk.file.name:
             with _told(tell):
-                await with_store(memory, _capture, talk)
+                await with_store(memory, store_waiting, talk)
         if event.kind == "start":
             await with_store(memory, _tidy_up, talk)
             if place.namespace and (former := await asyncio.to_thread(former_namespaces, folder)):
@@ -194,18 +131,80 @@ def _is_captured(config: MemoryConfig, *folders: Path) -> bool:
     return config.capture.enabled and not any(forbids_capture(folder, root) for folder in set(folders))
 
 
-async def _briefing(runtime: Runtime, place: MemoryLocation, talk: SessionState) -> ContextBlock:
-    store, scope, budget = await runtime.store(), {"namespace": place.namespace}, DEFAULT_CONTEXT_TOKENS
+def _reminder(event: Event, talk: SessionState) -> Reminder | None:
+    """A turn gets one of these at most."""
+    if talk.reminded:
+        talk.corrected = False
+        return None
+    is_committed = event.call.error is None and reminders.is_commit(event.call.command) and talk.edits
+    return reminders.ON_CORRECTION if talk.corrected else reminders.ON_COMMIT if is_committed else None
+
+
+async def _briefing(runtime: Runtime, talk: SessionState, branch: str | None) -> ContextBlock:
+    from memweave.context.builder import build_context
+
+    store, scope, budget = await runtime.store(), {"namespace": talk.namespace}, _BRIEFING_TOKENS
     while True:
-        block = await build_context(store, runtime.search, None, budget, scope, set(talk.shown))
+        block = await build_context(store, runtime.search, None, budget, scope, set(talk.shown), branch)
         if len(block.text.encode()) <= _BRIEFING_BYTES:
-            return block
-        budget = budget * 3 // 4
+            break
+        budget = budget * 9 // 10
+    is_guided = block.text and runtime.config.recall.reminders
+    return block._replace(text=f"{block.text}\n{Reminder('', GOOD_MEMORY).line}") if is_guided else block
 
 
-async def _recall(runtime: Runtime, prompt: str, place: MemoryLocation, talk: SessionState) -> ContextBlock:
-    search = functools.partial(runtime.search, is_prompt=True)
-    return await recall(search, prompt, place.namespace, set(talk.shown), str(runtime.workspace.root))
+async def _for_prompt(runtime: Runtime, prompt: str, talk: SessionState) -> ContextBlock:
+    options = {"namespace": talk.namespace, "min_score": 0, "strategy": "hybrid"}
+    query = await asyncio.to_thread(make_query, recall.as_query(prompt), options, runtime.config)
+    with collected_caveats() as caveats:
+        found = await runtime.in_each(
+            lambda one: recall.for_prompt(one.searcher, query, prompt, _situation(talk))
+        )
+    talk.leads, told = dict(found[0].leads), found[0].talk
+    if query.question.timing.period and not query.question.has_topic:
+        from memweave.context.builder import sessions_asked_for
+
+        told = await sessions_asked_for(await runtime.store(), query.filters, query.question)
+    return await asyncio.to_thread(_block, found, told, talk, caveats)
+
+
+async def _for_tool(
+    runtime: Runtime, command: str, heard: Listener, talk: SessionState
+) -> tuple[ContextBlock, Reminder | None]:
+    filters = make_filters(runtime.config.now(), namespace=talk.namespace)
+    errors = [error for error in heard.errors if signature(error)]
+    found = await runtime.in_each(
+        lambda one: recall.for_tool(one.searcher, filters, command, errors, heard.files, _situation(talk))
+    )
+    new = {
+        key: error
+        for error in errors
+        if (key := fact_key(signature(error))) not in talk.errors
+        and not any(error in f.covered for f in found)
+    }
+    talk.errors += new
+    reminder = await reminders.on_repeated_error(
+        runtime.index, filters, session_name(talk.id), [*new.values()]
+    )
+    return _block(found, {}, talk, []) if runtime.config.recall.tools else ContextBlock(), reminder
+
+
+def _situation(talk: SessionState) -> recall.Situation:
+    return recall.Situation(set(talk.shown), [name for name in talk.recorded if name], talk.files, talk.leads)
+
+
+def _block(
+    found: Sequence[recall.Recalled], told: Sections, talk: SessionState, caveats: Sequence[str]
+) -> ContextBlock:
+    weighed = sorted((pair for one in found for pair in one.lines), key=lambda pair: -pair[0])
+    sections = {"Relevant": [line for _, line in weighed[: params.PUSHED_ON_QUESTION]], **told}
+    budget = _RECALL_TOKENS
+    while (
+        len((block := fit(sections, budget, known=set(talk.shown), caveats=caveats)).text.encode())
+        > _RECALL_BYTES
+    ):
+        budget = budget * 9 // 10
+    return block
 
 
 async def _tidy_up(store: Store, own: SessionState) -> None:
@@ -221,32 +220,6 @@ async def _tidy_up(store: Store, own: SessionState) -> None:
                 if not await asyncio.to_thread(_is_captured, store.config, folder):
                     talk.drop_waiting()
                     talk.save()
-                elif talk.waiting and (talk.is_finished or talk.waiting[-1].role == ASSISTANT):
-                    await _capture(store, talk)
+                elif talk.waiting and (talk.is_finished or talk.waiting[-1].is_answer):
+                    await store_waiting(store, talk)
     await expire_turns(store)
-
-
-async def _capture(store: Store, talk: SessionState) -> None:
-    from memweave.memories.chats import capture_turns, turn_request  # a prompt need not import these
-
-    filters = make_filters(None, namespace=talk.namespace)
-    # An agent may answer more than once in a turn, and only its last answer is kept.
-    answers = {turn.turn: turn for turn in talk.waiting if turn.role == ASSISTANT and turn.turn}
-    waiting = [
-        turn for turn in talk.waiting if turn.role != ASSISTANT or answers.get(turn.turn, turn) is turn
-    ]
-    requests = [
-        turn_request(
-            Message(talk.id, role, text, None, 0), dt.datetime.fromisoformat(at), talk.agent, "chat", filters
-        )
-        for role, text, at, _ in waiting
-    ]
-    answered, earlier = talk.answered
-    ids = await capture_turns(store, requests, talk.recorded, [earlier] if answered in answers else [])
-    for turn, name in zip(waiting, ids, strict=True):
-        if turn is answers.get(turn.turn):
-            talk.answered = turn.turn, name
-    talk.shown += ids
-    talk.recorded = [*talk.recorded, *ids][-_RECORDED_KEPT:]
-    talk.waiting = []
-    talk.save()

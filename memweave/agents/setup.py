@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, Adapter
 from memweave.agents.installs import InstallRecord, own_workspace, project_of
 from memweave.agents.settings_files import SERVER, Registration
@@ -20,6 +21,7 @@ from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.exceptions import ConfigError
+from memweave.integrations.guidance import SKILL
 from memweave.memories.store import Store
 from memweave.workspace.atomic import Save, contents, save
 from memweave.workspace.git import in_main_worktree
@@ -68,7 +70,11 @@ def hook_entries(adapter: Adapter, words: list[str]) -> dict[str, dict[str, Any]
     # A teammate's machine may lack the program, and Gemini would then block every prompt.
     command = subprocess.list2cmdline(words) if sys.platform == "win32" else f"{shlex.join(words)} || true"
     wanted = {name: kind for name, kind in adapter.events.items() if name not in adapter.unregistered}
-    return {name: adapter.hook_entry(command, LIMITS[kind][0]) for name, kind in wanted.items()}
+    return {
+        name: ({"matcher": adapter.tools} if kind == "tool" else {})
+        | adapter.hook_entry(command, LIMITS[kind][0])
+        for name, kind in wanted.items()
+    }
 
 
 async def set_up(adapter: Adapter, folder: Path, wishes: SetupOptions) -> Report:
@@ -87,11 +93,19 @@ async def set_up(adapter: Adapter, folder: Path, wishes: SetupOptions) -> Report
     else:
         report.distill, report.approval = wishes.distill or record.get("distill", "off"), adapter.approval
         _register(adapter, enrolled, files, report)
+    # Several agents read one skill.
+    sharers = (ADAPTERS[name] for name in enrolled.agents if name != adapter.name and name in ADAPTERS)
+    is_shared = any(other.skill_file(enrolled.project) == files.skill_file for other in sharers)
+    files.set_skill("" if wishes.remove and not is_shared else SKILL)
     saves = files.saves()
     for item in saves:
         parts = [
             name
-            for name, file in (("hooks", files.hooks_file), ("MCP server", files.server_file))
+            for name, file in (
+                ("hooks", files.hooks_file),
+                ("MCP server", files.server_file),
+                ("skill", files.skill_file),
+            )
             if file == item.location
         ]
         report.changed[str(item.location)] = (
@@ -108,7 +122,7 @@ def _begin(adapter: Adapter, folder: Path, wishes: SetupOptions) -> tuple[Instal
     project = None if wishes.is_global else project_of(Path(os.path.realpath(folder)))
     if project == home_folder():
         raise ConfigError("the home folder is no project; run this in one, or add --global for all projects")
-    for file in adapter.files(project) if project else ():
+    for file in (*adapter.files(project), adapter.skill_file(project)) if project else ():
         Boundary(project or "").checked(file)
     enrolled = InstallRecord.of(project) or InstallRecord(
         project, _workspace_of(project) if project else own_workspace()

@@ -13,6 +13,7 @@ from memweave.config import MemoryConfig as MemoryConfig
 from memweave.config import MMRConfig as MMRConfig
 from memweave.config import PostgresConfig as PostgresConfig
 from memweave.config import QueryConfig as QueryConfig
+from memweave.config import RecallConfig as RecallConfig
 from memweave.config import RerankConfig as RerankConfig
 from memweave.config import SyncConfig as SyncConfig
 from memweave.config import TemporalDecayConfig as TemporalDecayConfig
@@ -34,6 +35,8 @@ from memweave.exceptions import StorageError as StorageError
 from memweave.exceptions import StrategyError as StrategyError
 from memweave.exceptions import UntrustedError as UntrustedError
 from memweave.exceptions import UserRequiredError as UserRequiredError
+from memweave.types import AgentExchange as AgentExchange
+from memweave.types import AgentSession as AgentSession
 from memweave.types import Change as Change
 from memweave.types import Commit as Commit
 from memweave.types import Conflict as Conflict
@@ -45,6 +48,7 @@ from memweave.types import Fault as Fault
 from memweave.types import FileInfo as FileInfo
 from memweave.types import Finding as Finding
 from memweave.types import Graph as Graph
+from memweave.types import HookAddition as HookAddition
 from memweave.types import ImportResult as ImportResult
 from memweave.types import IndexResult as IndexResult
 from memweave.types import LearnResult as LearnResult

@@ -108,29 +108,33 @@ class Runtime:
         self._learner = self._learner or made
         return self._learner
 
-    async def search(
-        self, text: str, keywords: Mapping[str, Any], *, is_prompt: bool = False
-    ) -> SearchResults:
-        """Search this workspace, and those that the option or the setting `also` names."""
+    async def search(self, text: str, keywords: Mapping[str, Any]) -> SearchResults:
         query = await asyncio.to_thread(make_query, text, keywords, self.config)
         require_user(self.config.require_user, query.filters)
-        query = query.as_prompt() if is_prompt else query
         with collected_caveats() as caveats:
-            found, also = [await self._search_here(query)], query.options.also
-            for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
-                other = await self._other(root)
-                found.append(await with_recovery(other.index, functools.partial(other._search_here, query)))
+            found = await self.in_each(lambda runtime: runtime._search_here(query), query.options.also)
         results = merged(found, query.options.max_results)
         results.warnings = tuple(caveats)
         return results
+
+    async def in_each(
+        self, work: Callable[[Runtime], Awaitable[T]], also: Sequence[str | Path] | None = None
+    ) -> list[T]:
+        """Run `work` on this workspace, and on those that `also`, or else the setting of that name, names."""
+        found = [await work(self)]
+        for root in await asyncio.to_thread(self._roots, also) if also or self.config.also else ():
+            other = await self._other(root)
+            found.append(await with_recovery(other.index, functools.partial(work, other)))
+        return found
 
     async def _search_here(self, query: Query) -> SearchResults:
         """What was forgotten does not come back as a turn that once said it."""
         results = await self.searcher.search(query)
         if not query.options.history and any(is_chat(line) for hit in results for line in (hit, *hit.later)):
             forgotten = await retractions.forgotten_memories(self.index.view, query.filters)
-            share = params.RESTATES_LOOSELY if query.is_prompt else params.RESTATES_CLOSELY
-            results[:] = await asyncio.to_thread(retractions.without_retracted, results, forgotten, share)
+            results[:] = await asyncio.to_thread(
+                retractions.without_retracted, results, forgotten, params.RESTATES_CLOSELY
+            )
         return results
 
     def _roots(self, named: Sequence[str | Path] | None) -> list[Path]:

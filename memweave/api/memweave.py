@@ -20,6 +20,7 @@ from memweave.core.records import Changes, RememberArguments, make_selection
 from memweave.exceptions import ConfigError
 from memweave.search.query import OPTIONS
 from memweave.types import (
+    AgentSession,
     Commit,
     Conflict,
     DistillResult,
@@ -101,6 +102,7 @@ class MemWeave(AdminMethods):
         that were replaced. Other keywords go to the registered post-processors.
 
         A result's `later` holds later notes that may update it. Read them before you rely on the result.
+        A turn of a chat comes with its `question` or its `answer`.
 
         Raises `StrategyError` for an unknown strategy, and `SearchError` if a post-processor fails or
         there is none to take an unknown keyword.
@@ -121,8 +123,8 @@ class MemWeave(AdminMethods):
         """Return a block of text for a prompt, of at most `max_tokens`, or "" if there is nothing to say.
 
         It holds preferences, pinned memories and the results for `query`. With no query, it briefs an agent
-        that is starting: rules, MEMORY.md, preferences, pinned memories, open tasks and the latest days.
-        The other options are those of `search`.
+        that is starting: rules, MEMORY.md, preferences, pinned memories, how the last sessions on this branch
+        ended, open tasks, lessons and the latest days. The other options are those of `search`.
         """
         options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
 
@@ -191,6 +193,30 @@ class MemWeave(AdminMethods):
             self, lambda store: store.catalog.shown(id, self._filters(scope), self._day(None))
         )
 
+    async def sessions(
+        self,
+        id: str | None = None,
+        *,
+        since: dt.date | None = None,
+        until: dt.date | None = None,
+        branch: str | None = None,
+        path: str | None = None,
+        **scope: Unpack[ScopeArguments],
+    ) -> list[AgentSession]:
+        """List the captured and imported sessions, the newest first.
+
+        `path` is a file, a folder or a pattern, and selects the sessions that changed one. With the `id` of a
+        session or of one of its turns, the list holds that session, with its exchanges and what hooks added.
+        """
+
+        async def work(store: Store) -> list[AgentSession]:
+            filters = self._filters(scope, since=since, until=until)
+            if id is None:
+                return await api.operations.sessions.list_sessions(store, filters, branch, path)
+            return [await api.operations.sessions.open_session(store, filters, id)]
+
+        return await with_store(self, work)
+
     async def users(self) -> list[str]:
         """List the names of the users on whom anything is held, in order. It covers all scopes."""
         return await with_store(self, lambda store: store.catalog.users())
@@ -213,7 +239,8 @@ class MemWeave(AdminMethods):
         `at` dates it, and `file` names the Markdown file to append to. `shared` lets an agent write for all
         agents of its user. `pending` keeps it out of search until `approve`. The result's `related` lists
         similar memories, which the new one may outdate. `cite` lists the code that it is about, each as
-        "PATH" or "PATH:FIRST-LAST" from the repository's root. `author` and `via` say who wrote it, and how.
+        "PATH" or "PATH:FIRST-LAST" from the repository's root. `paths` lists the files, folders or patterns
+        that it applies to, and never goes stale. `author` and `via` say who wrote it, and how.
 
         Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
         """
@@ -251,7 +278,8 @@ class MemWeave(AdminMethods):
 
         `type` is its new type. `metadata` is merged into what it has. `ttl="never"` clears its expiry.
         `reason` is for whoever reviews the change. `cite` replaces its citations, and so ends its being
-        stale. With `pending`, it returns a proposal that waits for `approve`. Any reader may make one.
+        stale, and `paths` its paths. With `pending`, it returns a proposal that waits for `approve`. Any
+        reader may make one.
 
         Raises `ConfigError` if there is nothing to change or the memory was forgotten.
         """

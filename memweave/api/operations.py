@@ -10,6 +10,7 @@ from memweave.memories import graph as graph
 from memweave.memories import import_logs as import_logs
 from memweave.memories import preferences as preferences
 from memweave.memories import remember as remember
+from memweave.memories import sessions as sessions
 from memweave.memories import update as update
 from memweave.memories.store import Store as Store
 from memweave.workspace import init as init

@@ -99,6 +99,7 @@ class SyncMemWeave:
     context = _blocking(MemWeave.context)
     list_memories = _blocking(MemWeave.list_memories)
     show = _blocking(MemWeave.show)
+    sessions = _blocking(MemWeave.sessions)
     users = _blocking(MemWeave.users)
     export = _blocking(MemWeave.export)
     remember = _blocking(MemWeave.remember)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import datetime as dt
 import os
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
 import click
 
+from memweave.core.filters import is_chat
 from memweave.core.request_context import variables
+from memweave.core.turns import each_turn_once
 from memweave.markdown.inline import without_bullet
 from memweave.search.query import ParsedQuery, read_question
 from memweave.search.searcher import pieces
@@ -19,6 +22,7 @@ from memweave.text.display import count, one_line, printable
 from memweave.types import (
     DEFAULT_IMPORTANCE,
     DEFAULT_TYPE,
+    AgentSession,
     Change,
     Commit,
     FileInfo,
@@ -51,7 +55,7 @@ def place(path: str, first: int, last: int) -> str:
 
 def results(hits: Sequence[SearchResult], query: str, workspace: str) -> str:
     question = read_question(query, dt.date.today())
-    return "\n".join(_result(hit, question, workspace) for hit in hits)
+    return "\n".join(_result(hit, question, workspace) for hit in each_turn_once(hits))
 
 
 def _result(hit: SearchResult, query: ParsedQuery, workspace: str) -> str:
@@ -70,6 +74,8 @@ def _result(hit: SearchResult, query: ParsedQuery, workspace: str) -> str:
     if hit.heading and hit.heading != str(hit.date):
         head.append(_highlighted(one_line(hit.heading.removeprefix(f"{hit.date} > ")), query, dim=True))
     lines = [f"  {line}" for line in _highlighted(printable(hit.snippet), query).split("\n")]
+    asked, answered = ([_partner(turn, query)] if turn else [] for turn in (hit.question, hit.answer))
+    lines = [*asked, *lines, *answered]
     if hit.explanation:
         parts = (f"{name.replace('_', ' ')} {value:.2f}" for name, value in hit.explanation.items())
         lines.append(style("  " + " · ".join(parts), fg="magenta"))
@@ -79,6 +85,10 @@ def _result(hit: SearchResult, query: ParsedQuery, workspace: str) -> str:
         text = printable(" ".join(without_bullet(note.snippet).split()))
         lines.append(f"    {style(f'{order}, {note.date}, {where}:', dim=True)} {_highlighted(text, query)}")
     return "\n".join(["  ".join(head), *lines]) + "\n"
+
+
+def _partner(turn: SearchResult, query: ParsedQuery) -> str:
+    return f"    {_highlighted(printable(' '.join(turn.snippet.split())), query, dim=True)}"
 
 
 def _highlighted(text: str, query: ParsedQuery, **rest: Any) -> str:
@@ -93,12 +103,43 @@ def memory(found: Memory) -> str:
     facts = [str(found.date or "evergreen"), *_owners(found)]
     facts += ["pinned"] * found.pinned + [found.status] * (found.status != "active")
     facts += ["stale"] * found.stale + [f"cites {cited.rpartition('@')[0] or cited}" for cited in found.cite]
+    facts += [f"for {', '.join(found.paths)}"] if found.paths and not is_chat(found) else []
     facts += [f"importance {found.importance:g}"] * (found.importance != DEFAULT_IMPORTANCE)
     facts += [f"expires {found.expires:%Y-%m-%d %H:%M}"] if found.expires else []
     facts += [f"{key}={value}" for key, value in found.metadata.items()]
     where = style(place(found.path, found.start_line, found.end_line), fg="cyan")
     head = f"{style(found.id, bold=True)}  {where}  {style(one_line('  '.join(facts)), dim=True)}"
     return f"{head}\n  {worded(found)}"
+
+
+def session(found: AgentSession) -> str:
+    when = f"{found.start:%a %Y-%m-%d %H:%M}" if found.start else ""
+    head = one_line("  ".join(filter(None, [when, found.agent, found.branch])))
+    rows = (
+        []
+        if found.exchanges
+        else [("Goal", found.goal), ("Outcome", found.outcome), ("Files", ", ".join(found.files))]
+    )
+    for exchange in found.exchanges:
+        rows += [
+            (f"\n  {exchange.at:%H:%M} User" if exchange.at else "User", exchange.prompt or "(not recorded)")
+        ]
+        rows += [("User, refusing a call", text) for text in exchange.refusals]
+        rows += [("Failed", failure) for failure in exchange.failed]
+        rows += [("Changed", ", ".join(exchange.files)), ("Assistant", exchange.answer)]
+    for added in found.added:
+        texts = [
+            f"\n{memory.id}  {textwrap.shorten(memory.text, 100, placeholder='…')}"
+            for memory in added.memories
+        ]
+        reminder = added.reminder and f"a reminder, after {added.reminder}"
+        rows.append((f"\n  {added.at:%H:%M} Added by the {added.event} hook", reminder or "".join(texts)))
+    lines = (
+        f"  {style(label + ':', dim=True)} " + printable(text).replace("\n", "\n    ")
+        for label, text in rows
+        if text
+    )
+    return "\n".join([f"{style(one_line(found.id), bold=True)}  {style(head, dim=True)}", *lines])
 
 
 def worded(found: Memory, indent: str = "  ") -> str:

@@ -17,6 +17,7 @@ ENTITIES = f"{MEMORY}/entities"
 CONVERSATIONS = f"{MEMORY}/conversations"
 CHATS = f"{MEMORY}/chats"
 CHAT_SUFFIX = ".chat.md"  # tells our files from those that a user keeps in the same folder
+PROPOSED_RULES = f"{CHATS}/rules{CHAT_SUFFIX}"
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
 # The subfolders of memory/ in which a user's memories have files of their own, apart from the chats.
 USER_FOLDERS = ("users", "preferences", "entities", "conversations", "resolved", "imported")

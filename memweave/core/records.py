@@ -16,14 +16,29 @@ from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Statu
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
 # A "mention" is a link that is no relation, and a "name" is a title or an alias from a note's front matter.
 # "scoped" stands for a person's own note that its front matter makes private.
+# The hooks look up three more: a memory with paths "applies", and a turn has "work" and each "failure".
 RecordKind = Literal[
-    "memory", "prose", "preference", "relation", "entity", "summary", "verdict", "mention", "name", "scoped"
+    "memory",
+    "prose",
+    "preference",
+    "relation",
+    "entity",
+    "summary",
+    "verdict",
+    "mention",
+    "name",
+    "scoped",
+    "applies",
+    "work",
+    "failure",
 ]
 EDITABLE: tuple[RecordKind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 PROPOSED = ("revise", "forget", "supersede")  # the `op` of a pending change that a caller asked for
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
+_GAVE = "→"
+_MOST_FAILURES = 20  # of one exchange
 
 
 PageKey = tuple[str, float, str, int]
@@ -34,6 +49,27 @@ def page_key(memory: Memory) -> PageKey:
     """The order of a list. No write to other memories changes how two of them compare."""
     at = memory.at.timestamp() if memory.at else FIRST_PAGE[1]
     return str(memory.date or ""), at, memory.path, memory.start_line
+
+
+class Work(NamedTuple):
+    """What an agent did in one exchange. It is stored in the mark of the exchange's last turn."""
+
+    branch: str | None = None
+    paths: tuple[str, ...] = ()  # of the files that it changed
+    failed: tuple[str, ...] = ()  # each made by `failure`
+
+    @staticmethod
+    def failure(command: str, error: str) -> str:
+        return " ".join(f"{command.replace(_GAVE, '')} {_GAVE} {error}".split())
+
+    @staticmethod
+    def error_of(failure: str) -> str:
+        return failure.partition(f"{_GAVE} ")[2]
+
+    def plus(self, later: Work) -> Work:
+        paths = tuple(dict.fromkeys([*self.paths, *later.paths]))[: validation.MAX_PATHS]
+        failed = tuple(dict.fromkeys([*self.failed, *later.failed]))[:_MOST_FAILURES]
+        return Work(later.branch or self.branch, paths, failed)
 
 
 def pair_key(one: str, other: str) -> str:
@@ -286,6 +322,7 @@ class Changes(TypedDict, total=False):
     metadata: Mapping[str, Any] | None
     reason: str | None
     cite: Sequence[str] | None
+    paths: Sequence[str] | None
     author: str | None
     via: Via | None
 

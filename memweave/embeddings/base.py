@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import asyncio
+import math
 import threading
 import weakref
 from abc import ABC, abstractmethod
@@ -140,6 +141,29 @@ def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
     matrix = np.frombuffer(b"".join(filter(None, others)), np.float32).reshape(-1, len(vector))
     found = iter(np.einsum("ij,j->i", matrix, vector).tolist())  # no BLAS: its threads cost more than this
     return [next(found) if other else None for other in others]
+
+
+def centered_cosines(
+    one: bytes, others: Sequence[bytes | None], usual: Sequence[bytes]
+) -> list[float | None]:
+    """The cosines after the mean of `usual` is taken off each vector."""
+    return [None if math.isnan(value) else value for value in centered_table([one], others, usual)[0]]
+
+
+def centered_table(
+    rows: Sequence[bytes | None], columns: Sequence[bytes | None], usual: Sequence[bytes]
+) -> list[list[float]]:
+    """The same for each of `rows`, with NaN where a vector is missing."""
+    import numpy as np
+
+    def matrix(vectors: Sequence[bytes | None]) -> Any:
+        blank = b"\xff" * len(usual[0])
+        return np.frombuffer(b"".join(v or blank for v in vectors), np.float32).reshape(-1, len(blank) // 4)
+
+    centre = matrix(usual).mean(axis=0)
+    sides = [side - centre for side in (matrix(rows), matrix(columns))]
+    left, right = (side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in sides)
+    return list(np.einsum("ik,jk->ij", left, right).tolist())
 
 
 def mean(vectors: Sequence[bytes]) -> bytes:

@@ -104,6 +104,7 @@ STORED_DEFAULTS: dict[str, Any] = {
 }
 _TIME_TYPES = {"dt.date | None": dt.date, "dt.datetime | None": dt.datetime}
 _TIMES = {item.name: _TIME_TYPES[str(item.type)] for item in _STORED if item.type in _TIME_TYPES}
+_LISTS = {item.name for item in _STORED if item.default == ()}
 # In a chunk's row, counted from its end.
 terms_in = operator.itemgetter(
     *(ChunkRow._fields.index(name) - len(ChunkRow._fields) for name in ("terms", "context"))
@@ -240,7 +241,7 @@ def read_record(row: Row) -> Record:
     path, first, last, name, kind, fact, details = row[:-_FACET_WIDTH]
     values, link = json.loads(details) | {"id": name}, None
     values |= {name: _TIMES[name].fromisoformat(values[name]) for name in _TIMES.keys() & values.keys()}
-    values["cite"] = tuple(values.get("cite", ()))
+    values |= {name: tuple(values[name]) for name in _LISTS & values.keys()}
     if "link" in values:
         source, relation, target, since, until = values.pop("link")
         line = (values["id"], path, first, values.get("user"), values.get("agent"))

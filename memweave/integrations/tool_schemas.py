@@ -84,6 +84,14 @@ class Context(_Scope):
     max_tokens: int | None = Field(None, description=f"{DEFAULT_CONTEXT_TOKENS} by default.", ge=1, le=8000)
 
 
+class Sessions(_Scope):
+    id: str | None = _text("Open this session. The id of one of its turns will also do.")
+    since: str | None = _text("The first day, as YYYY-MM-DD.")
+    until: str | None = _text("The last day.")
+    branch: str | None = _text("Only sessions on this git branch.")
+    path: str | None = _text("Only sessions that changed this file or folder.")
+
+
 class _Change(_Scope):
     reason: str | None = _text("Why, for the person who reviews the change.", None, 1000)
     pending: bool | None = Field(
@@ -101,6 +109,11 @@ class _Weighted(_Change):
         description="The code that it is about, each as PATH or PATH:FIRST-LAST from the repository's root. "
         "It is marked stale when that text changes.",
     )
+    paths: list[str] | None = Field(
+        None,
+        description="The files, folders or patterns that it applies to, from the repository's root. It is "
+        "recalled when one of them is opened.",
+    )
 
 
 class Remember(_Weighted):
@@ -108,7 +121,8 @@ class Remember(_Weighted):
         "With names for pronouns, and dates for words such as yesterday.", ..., MAX_MEMORY_CHARS
     )
     type: str | None = _text(
-        "semantic (the default), episodic for an event, decision, preference or procedural."
+        "rule, lesson (a trap, with its cause and fix), decision, preference, episodic for an event, or "
+        "semantic, the default."
     )
     replaces: str | None = _text("The id of a memory that this makes untrue.")
     metadata: dict[str, Any] | None = Field(None, description="Values to filter by.")
@@ -161,7 +175,7 @@ class ToolSpec:
     arguments: dict[str, Schema]
     result: dict[str, Schema]  # the fields that every result has
     writes: bool = False
-    destructive: bool = False  # it may change or strike a memory that is there
+    destructive: bool = False  # it may rewrite or strike a memory, with no new one in its place
     model: type[BaseModel] = BaseModel
     idempotent: bool = True  # the same call again changes nothing more
 
@@ -211,18 +225,24 @@ TOOLS = (
         Context,
         "Get a briefing",
         "Get the user's preferences, the pinned memories and those relevant to a task, as one block. "
-        "Use it once when you start. With no query it gives rules, open tasks and the latest days.",
+        "Use it once when you start. With no query it gives rules, lessons, tasks and the latest days.",
         create_model("Block", context=str),
+    ),
+    _tool(
+        Sessions,
+        "List sessions",
+        "List earlier sessions, the newest first, each with its goal, outcome and files, or open one. Use it "
+        "for what was done on a day, on a branch or to a file.",
+        create_model("Listed", sessions=_list_of(create_model("Session", id=str))),
     ),
     _tool(
         Remember,
         "Remember",
-        "Store one fact, decision or event that will matter later, as a sentence that makes sense alone. "
+        "Store one rule, lesson, decision or fact that will matter later, in words that make sense alone. "
         "The result lists related memories: many only share the topic, but for each that this makes "
         "untrue, call memory_resolve with replace=true.",
         create_model("Stored", __base__=_Memory, duplicate=bool, related=_list_of(_Memory)),
         writes=True,
-        destructive=True,  # through `replaces`
         idempotent=False,  # `ttl` counts from each call
     ),
     _tool(

@@ -13,12 +13,22 @@ from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.core.filters import Project, checked_name
 from memweave.core.request_context import collected_caveats
+from memweave.core.turns import each_turn_once
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_schemas import TOOLS, ToolSpec
-from memweave.types import Conflict, Memory, Resolution, SearchResult, to_json
+from memweave.types import (
+    AgentExchange,
+    AgentSession,
+    Conflict,
+    HookAddition,
+    Memory,
+    Resolution,
+    SearchResult,
+    to_json,
+)
 
 _MOST_CHARS = 20_000  # of the notes' text in one result
-_MEMORY_CHARS = 1500
+_MEMORY_CHARS, _QUESTION_CHARS, _MOST_FILES = 1500, 200, 10
 _SHOWN = (
     "id",
     "path",
@@ -135,7 +145,7 @@ class MemoryTools:
     async def _search(self, query: str, **options: Any) -> Result:
         validation.nonempty_text("query", query)
         hits = await self._memory.search(query, **options)
-        return _bounded("results", hits, self._hit)
+        return _bounded("results", each_turn_once(hits), self._hit)
 
     async def _get(self, path: str, **options: Any) -> Result:
         found = await self._memory.get(path, **options)
@@ -149,6 +159,15 @@ class MemoryTools:
 
     async def _context(self, query: str | None = None, **options: Any) -> Result:
         return {"context": await self._memory.context(query, **options)}
+
+    async def _sessions(self, **options: Any) -> Result:
+        found = await self._memory.sessions(**options)
+        if "id" not in options:
+            return _bounded("sessions", found, _session)
+        [session] = found
+        exchanges = _bounded("exchanges", session.exchanges[::-1], _exchange)  # the end matters most
+        exchanges["exchanges"].reverse()
+        return {"sessions": [_session(session) | exchanges | {"added": list(map(_addition, session.added))}]}
 
     async def _remember(self, text: str, **options: Any) -> Result:
         validation.nonempty_text("text", text)
@@ -179,6 +198,8 @@ class MemoryTools:
         shown |= _fields(hit, *_SHOWN, "heading", "replaced_by")
         shown |= {"status": hit.status} if hit.status != "active" else {}
         shown |= {"later": list(map(self._hit, hit.later))} if hit.later else {}
+        shown |= {"question": _clipped(hit.question.snippet, _QUESTION_CHARS)} if hit.question else {}
+        shown |= {"answer": hit.answer.snippet} if hit.answer else {}
         is_own = hit.workspace == str(self._memory.config.workspace_dir)
         return shown if is_own else shown | {"workspace": hit.workspace}
 
@@ -194,6 +215,20 @@ def _bounded(name: str, found: Sequence[T], show: Callable[[T], Result]) -> Resu
     return {name: shown} | ({"left_out": left} if (left := len(found) - len(shown)) else {})
 
 
+def _session(session: AgentSession) -> Result:
+    files = {"files": list(session.files[:_MOST_FILES])} if session.files else {}
+    return _fields(session, "id", "start", "agent", "branch", "goal", "outcome") | files
+
+
+def _exchange(exchange: AgentExchange) -> Result:
+    return _fields(exchange, "at", "prompt", "refusals", "failed", "files", "answer")
+
+
+def _addition(added: HookAddition) -> Result:
+    shown = {"memories": [_clipped(memory.text, _QUESTION_CHARS) for memory in added.memories]}
+    return _fields(added, "at", "event", "reminder") | (shown if added.memories else {})
+
+
 def _conflict(conflict: Conflict) -> Result:
     return _pair(conflict) | {"likeness": round(conflict.likeness, 3)}
 
@@ -203,13 +238,13 @@ def _pair(pair: Conflict | Resolution) -> Result:
 
 
 def _memory(memory: Memory) -> Result:
-    shown = _fields(memory, *_SHOWN, "status", "pinned", "expires", "redacted", "replaced_by")
+    shown = _fields(memory, *_SHOWN, "status", "pinned", "paths", "expires", "redacted", "replaced_by")
     return {"text": _clipped(memory.text, _MEMORY_CHARS), **shown} | (
         {} if memory.indexed else {"indexed": False}
     )
 
 
-def _fields(value: Memory | SearchResult, *names: str) -> Result:
+def _fields(value: object, *names: str) -> Result:
     """Pick these fields as JSON. Empty ones are left out to save the model's tokens."""
     return {name: to_json(field) for name in names if (field := getattr(value, name))}
 

@@ -10,12 +10,12 @@ from typing import Any
 from memweave.core import validation
 from memweave.core.filters import Filters
 from memweave.core.records import Selection
+from memweave.core.turns import session_name
 from memweave.core.validation import MAX_RESULTS
 from memweave.exceptions import BadReplyError, PurgedError, SecretError
 from memweave.learning.extract import extract
 from memweave.llm.chat import LlmClient
 from memweave.markdown.mark import is_set, with_values
-from memweave.memories.chats import session_name
 from memweave.memories.remember import remember_many
 from memweave.memories.store import Store
 from memweave.text.splitter import estimate_tokens

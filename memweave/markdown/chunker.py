@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from memweave.core.filters import FilterAttributes, facet_of, is_chat
 from memweave.core.paths import ENTITIES, MEMORY, is_chat_file, is_own, is_under, usual_path
-from memweave.core.records import SPEAKER_MARK, Chunk, Record, RecordKind, pair_key
+from memweave.core.records import SPEAKER_MARK, Chunk, Record, RecordKind, Work, pair_key
 from memweave.markdown.blocks import Block
 from memweave.markdown.dialects import is_editors_key
 from memweave.markdown.entry import Entry
@@ -22,6 +22,7 @@ from memweave.markdown.note import Note, Owner, Part
 from memweave.markdown.version import CACHED_CHARS, CONTEXT_TOKENS, ChunkSize
 from memweave.markdown.wikilinks import linked_notes, name_key
 from memweave.text.display import storable, uncoloured
+from memweave.text.errors import signature
 from memweave.text.fingerprint import fact_key
 from memweave.text.speakers import label, speakers
 from memweave.text.splitter import clip, split_to_fit
@@ -250,6 +251,7 @@ def records_of(note: Note, source: str) -> list[Record]:
         if part.kind
     ]
     is_entity = is_under(ENTITIES, note.path) or any(record.link for record in records)
+    records += [found for record in records for found in _for_hooks(record)]
     records += _mentions(note, source)
     if note.front.names_scope and not is_own(note.path):
         records.append(Record("scoped", _whole(note, f"{note.path}#"), FilterAttributes(source), ""))
@@ -279,6 +281,20 @@ def _names(note: Note, source: str, kind: RecordKind) -> Iterator[Record]:
     for number, name in enumerate(names.values()):
         named = _whole(note, f"{note.path}#{number}")
         yield Record(kind, named, facet_of(named, source), "", Relation(note.title, entity_kind, name))
+
+
+def _for_hooks(record: Record) -> Iterator[Record]:
+    """The records by which hooks find a memory from a file, and a turn from its branch or its errors."""
+    memory = record.memory
+    if memory.status != "active" or not (memory.paths or memory.branch or memory.failed):
+        return
+    if not is_chat(memory):
+        yield replace(record, kind="applies", link=None)
+        return
+    bare = replace(memory, text="", failed=())
+    yield Record("work", bare, record.facet, fact_key(memory.branch or ""))
+    for error in sorted({signature(Work.error_of(failure)) for failure in memory.failed} - {""}):
+        yield Record("failure", replace(bare, paths=()), record.facet, fact_key(error))
 
 
 def _mentions(note: Note, source: str) -> Iterator[Record]:

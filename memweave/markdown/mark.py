@@ -95,6 +95,9 @@ _TABLE = (  # in the order in which a mark is written
     Field("author", "author", check=checked_name),
     Field("via", "via", lambda text, zone: text if text in _VIAS else None, _ANY_VIA, check=_check_via),
     Field("cite", "cite", _read_list, "a list of citations", _write_list, ()),
+    Field("paths", "paths", _read_list, "a list of paths", _write_list, ()),
+    Field("branch", "branch"),
+    Field("failed", "failed", lambda text, zone: tuple(text.splitlines()) or None, "a text", "\n".join, ()),
     Field("ns", "namespace", lambda text, zone: canonical_name(text) if is_name(text) else None, "a name"),
     Field("importance", "importance", _fraction, "from 0 to 1", str, DEFAULT_IMPORTANCE, validation.between),
     _time("expires", END_OF_DAY, lambda moment: "seconds" if moment.second else "minutes"),
@@ -163,8 +166,8 @@ _MARK = re.compile(
 _ENCODED = re.compile(r"[\s%<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|^['\"“]")
 _ENCODED_IN_KEY = re.compile(_ENCODED.pattern + "|=")
 _ENCODED_IN_JSON = re.compile(_ENCODED.pattern.rpartition("|")[0])
-# A reason is a sentence, so it stands in quotes and keeps its single spaces.
-_TOKEN = re.compile(r'why="(?P<reason>[^"]*)"(?!\S)|\S+')
+_SENTENCES = ("why", "failed")  # these stand in quotes, and keep their single spaces
+_TOKEN = re.compile(rf'(?:{"|".join(_SENTENCES)})="(?P<reason>[^"]*)"(?!\S)|\S+')
 _ENCODED_IN_REASON = re.compile(r'[%"<>`\x00-\x1f\x7f-\x9f\ud800-\udfff]|[^\S ]|(?<!\S) | (?!\S)')
 
 
@@ -210,8 +213,8 @@ def write_mark(fields: Mapping[str, str]) -> str:
     keys = [*(key for key in FIELDS if key in fields), *(key for key in fields if key not in FIELDS)]
     tokens = []
     for key in keys:
-        if key == "why" and " " in fields[key]:
-            tokens.append(f'why="{_ENCODED_IN_REASON.sub(_percent, fields[key])}"')
+        if key in _SENTENCES and " " in fields[key]:
+            tokens.append(f'{key}="{_ENCODED_IN_REASON.sub(_percent, fields[key])}"')
             continue
         special = _ENCODED_IN_JSON if key.startswith(META) else _ENCODED
         tokens.append(f"{_ENCODED_IN_KEY.sub(_percent, key)}={special.sub(_percent, fields[key])}")

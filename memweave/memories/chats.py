@@ -22,10 +22,10 @@ from memweave.config import MemoryConfig
 from memweave.core.filters import Filters, is_chat, is_recorded
 from memweave.core.paths import chat_file, is_chat_file, series_of
 from memweave.core.records import ANY_STATUS, Selection
+from memweave.core.turns import ANSWER, REFUSAL, in_order, session_name
 from memweave.markdown.note import ID_ALPHABET, short_id
 from memweave.memories.request import Request, scope_opening
 from memweave.memories.store import Store, Transaction
-from memweave.text.display import storable
 from memweave.text.fingerprint import fact_key
 from memweave.text.tokenizer import UNSPACED
 from memweave.transcripts.base import Message
@@ -41,8 +41,6 @@ from memweave.workspace.tombstones import (
 from memweave.workspace.transaction import ChangeSet
 from memweave.workspace.workspace import Workspace
 
-ANSWER = "Assistant: "
-
 _IDS = len(ID_ALPHABET) ** 8
 _STRIDE = 0x9E3779B97F  # odd, so that an id gives its place back; large, so that neighbours look unlike
 _PLACES = 1 << 22  # a turn whose place is taken by another gets the id of that place plus a multiple of this
@@ -53,10 +51,6 @@ _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _LEFT_OUT = re.compile(r"\[(?:REDACTED[\w ]*|private|code left out)\]|\w*…$")
 
 _FILE_BYTES, _MARK_BYTES = 200_000, 120
-
-
-def session_name(name: str) -> str:
-    return " ".join(storable(name).split())[:100]
 
 
 def session_key(user: str | None, agent: str | None, namespace: str | None, name: str) -> str:
@@ -98,7 +92,7 @@ class Slot(NamedTuple):
 class ChatSession:
     def __init__(self, key: str, stored: Iterable[Memory], tombstones: Iterable[Tombstone]) -> None:
         self.key, self.slots = key, list[Slot]()
-        turns = sorted(stored, key=lambda turn: (turn.path.rpartition("/")[2], turn.start_line))
+        turns = in_order(stored)
         self._taken = {turn.id for turn in turns}
         self.erased_until = 0.0
         for tombstone in (tombstone for tombstone in tombstones if tombstone.session == key):
@@ -259,7 +253,7 @@ def _is_edit_of(slot: Slot, turn: Logged, *, is_same_talk: bool) -> bool:
     """Whether a stored turn is the log's, corrected by someone, or cut or redacted in another way."""
     assert slot.memory
     stored, logged = (set(_WORD.findall(_LEFT_OUT.sub("", text))) for text in (slot.memory.text, turn.text))
-    if slot.memory.rev > 1:
+    if slot.memory.rev > 1 or (slot.memory.text.endswith("…") and stored <= logged):
         return True
     if slot.via == "chat":  # a hook's session has no namesake
         return len(stored & logged) > _ALIKE * min(len(stored), len(logged))
@@ -284,6 +278,7 @@ def turn_request(said: Message, at: dt.datetime, author: str, via: Via, filters:
     name, owner = session_name(said.conversation), (filters.user, filters.agent)
     text = f"{session_name(said.role).title()}: {said.text}"
     values: dict[str, Any] = {"src": name, "via": via, "author": None if filters.agent else author}
+    values |= said.work._asdict() | {"why": REFUSAL if said.is_refusal else None}
     file = chat_file(at.date(), author, session_key(*owner, filters.namespace, name), *owner)
     return Request(text, replace(filters, type=EPISODIC), owner, at, values, file, None, ())
 

@@ -29,7 +29,8 @@ from memweave.core.paths import (
     personal_path,
     usual_path,
 )
-from memweave.core.records import ANY_STATUS, EDITABLE, Selection
+from memweave.core.records import ANY_STATUS, EDITABLE, Selection, Work
+from memweave.core.turns import session_name, spoken
 from memweave.exceptions import ConfigError, MemoryNotFoundError, StorageError, UntrustedError
 from memweave.markdown.note import Note, Part
 from memweave.markdown.wikilinks import name_key
@@ -40,10 +41,9 @@ from memweave.memories.chats import (
     is_past_retention,
     key_of,
     session_key,
-    session_name,
     tombstones_for,
 )
-from memweave.memories.retractions import is_source_of, restates, spoken
+from memweave.memories.retractions import is_source_of, restates
 from memweave.memories.store import Store
 from memweave.search.ranking import params
 from memweave.text.display import count
@@ -360,7 +360,7 @@ def _bury(workspace: Workspace, talk: SessionState, doomed: list[PendingTurn], s
         said.append((time.time(), True))
         talk.muted = True
     ids = [session.append(at, is_answer=is_answer) for at, is_answer in said]
-    talk.waiting = [turn for turn in talk.waiting if turn not in doomed]
+    talk.waiting, talk.work = [turn for turn in talk.waiting if turn not in doomed], Work()
     talk.save()
     add_tombstones(
         workspace, (Tombstone(name, key, at, "chat") for name, (at, _) in zip(ids, said, strict=True))

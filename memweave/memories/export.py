@@ -46,7 +46,10 @@ _ARGUMENTS = (
 )
 _DESCRIBED = ("id", "text", "path", "date", "task", "status", "rev", "replaced_by")
 # The fields of a mark for which `remember` has no argument, or one that would not give them back.
-_CARRIED = ("rev", "by", "cite", "op", "of", "pair", "exclusive", "distilled", "learned", "unsummarised")
+_CARRIED = (
+    *("rev", "by", "cite", "paths", "branch", "failed"),
+    *("op", "of", "pair", "exclusive", "distilled", "learned", "unsummarised"),
+)
 _KINDS = (*EXPORTED_KINDS, "entity", "block")
 
 

@@ -20,12 +20,12 @@ from memweave.core.filters import Filters
 from memweave.core.paths import imported_file
 from memweave.core.progress import Progress
 from memweave.core.records import RememberArguments
+from memweave.core.turns import session_name
 from memweave.exceptions import ConfigError, StorageError
 from memweave.memories.chats import (
     Imported,
     next_place,
     session_key,
-    session_name,
     store_imported,
     turn_request,
 )
@@ -156,7 +156,8 @@ class _Job:
             self._reading, last = Reading(source, skipped), dict[str, int]()  # each conversation's place
             try:
                 saved = dt.datetime.fromtimestamp(source.path.stat().st_mtime, dt.UTC).astimezone(zone)
-                name, turns = read_log(Log(iter(self._reading), source.stem, zone, skipped), self._format)
+                log = Log(iter(self._reading), source.stem, zone, skipped, file=source.path)
+                name, turns = read_log(log, self._format)
                 self.files.update([name] if name else [])
                 for said in turns:
                     place = next_place(last.get(said.conversation, -1), is_answer=said.role == ASSISTANT)

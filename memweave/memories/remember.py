@@ -65,6 +65,8 @@ def additions(request: Request, memory: Memory) -> dict[str, Any]:
         added["importance"] = asked["importance"]
     if asked.get("cite") and asked["cite"] != memory.cite:
         added["cite"] = asked["cite"]
+    if set(asked.get("paths", ())) - set(memory.paths):
+        added["paths"] = tuple(dict.fromkeys([*memory.paths, *asked["paths"]]))
     if memory.expires and (not asked.get("expires") or asked["expires"] > memory.expires):
         added["expires"] = asked.get("expires")
     if asked.get("metadata", {}).keys() - memory.metadata.keys():
@@ -140,7 +142,7 @@ async def remember(store: Store, text: str, arguments: RememberArguments) -> Mem
             related.append(memory)
             if alike > params.REPEAT_SIMILARITY and differ_in_fillers_only(memory.text, request.text):
                 near.append(fact_key(memory.text))
-    [memory] = await _write(store, [request], near)
+    [memory] = await store_requests(store, [request], near)
     others = [m for m in related if m.id not in (memory.id, request.replaces)]
     return replace(memory, related=tuple(others[: params.MOST_RELATED]))
 
@@ -157,7 +159,7 @@ async def remember_many(
     )
     if unnamed := next((request for request in requests if request.omits_user), None):
         await store.catalog.check_no_user(unnamed.filters, {request.owner[0] for request in requests})
-    return await _write(store, requests, [], check) if requests else []
+    return await store_requests(store, requests, [], check) if requests else []
 
 
 async def similar(
@@ -182,7 +184,8 @@ async def similar(
 async def _as_proposal(store: Store, request: Request) -> Request:
     """The old memory stays as it is until its replacement is approved."""
     old = (await store.catalog.copies(request.replaces or "", replace(request.filters, type=None)))[0]
-    return about(request, old, "supersede", {"pinned": old.pinned, "importance": old.importance})
+    kept = {"pinned": old.pinned, "importance": old.importance, "paths": old.paths}
+    return about(request, old, "supersede", kept)
 
 
 def _request(store: Store, number: int, item: str | Mapping[str, Any], common: RememberArguments) -> Request:
@@ -211,8 +214,11 @@ async def _holding(store: Store, requests: Sequence[Request], facts: tuple[str, 
     return [r.memory for r in found if (r.memory.user, r.memory.agent) in owners]
 
 
-async def _write(
-    store: Store, requests: Sequence[Request], near: Sequence[str], check: Callable[[], None] = lambda: None
+async def store_requests(
+    store: Store,
+    requests: Sequence[Request],
+    near: Sequence[str] = (),
+    check: Callable[[], None] = lambda: None,
 ) -> list[Memory]:
     facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
     async with store.transaction(sync=False) as tx:
@@ -254,10 +260,10 @@ async def _write(
 
 
 def _inheriting(request: Request, old: Memory) -> Request:
-    """Give a replacement the old memory's type, namespace, pin and importance, unless the caller set them."""
+    """A replacement gets the old memory's type, namespace, pin, importance and paths, unless it has any."""
     kind = request.filters.type or (None if old.type == DEFAULT_TYPE else old.type)
     filters = replace(request.filters, type=kind, namespace=request.filters.namespace or old.namespace)
-    values = {"pinned": old.pinned, "importance": old.importance, **request.values}
+    values = {"pinned": old.pinned, "importance": old.importance, "paths": old.paths, **request.values}
     return replace(request, filters=filters, values=values, owner=(old.user, old.agent))
 
 

@@ -22,7 +22,7 @@ from memweave.markdown.mark import END_OF_DAY, FIELDS, read_moment, with_values
 from memweave.markdown.note import Owner, short_id
 from memweave.text.redaction import SecretFilter
 from memweave.types import DEFAULT_TYPE, EPISODIC, Memory
-from memweave.workspace.citations import cite
+from memweave.workspace.citations import cite, path_globs
 from memweave.workspace.transaction import ChangeSet, FileEdit
 from memweave.workspace.workspace import Workspace
 
@@ -132,6 +132,9 @@ def changed_values(changes: Changes, config: MemoryConfig, secrets: SecretFilter
         "metadata": secrets.clean(validation.as_metadata(changes.get("metadata"))) or None,
         "why": _remark("reason", changes.get("reason"), secrets),
         "cite": None if cited is None else cite(Path(config.workspace_dir), cited),
+        "paths": None
+        if (globs := changes.get("paths")) is None
+        else path_globs(Path(config.workspace_dir), globs),
     }
     cleared = {"expires": None} if validation.is_never(ttl) else {}
     return {key: value for key, value in values.items() if value is not None} | cleared
@@ -183,7 +186,7 @@ def _moment(name: str, value: Any, config: MemoryConfig, time_of_day: dt.time) -
 def carried(memory: Memory) -> dict[str, Any]:
     """The values that an approved revision gives to its memory, by the keys of a mark."""
     values = {"importance": memory.importance, "pinned": memory.pinned, "expires": memory.expires}
-    return values | {"metadata": memory.metadata, "cite": memory.cite}
+    return values | {"metadata": memory.metadata, "cite": memory.cite, "paths": memory.paths}
 
 
 def about(request: Request, target: Memory, op: str, values: Mapping[str, Any] = {}) -> Request:

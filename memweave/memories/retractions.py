@@ -11,29 +11,29 @@ from dataclasses import replace
 from memweave.core.filters import Filters, is_chat, share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
+from memweave.core.turns import ANSWER, PROMPT, spoken
 from memweave.text.tokenizer import is_function_word, words
 from memweave.types import Memory, SearchResult
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")
-_SPEAKER = re.compile(r"\A(?:- )?(?:\[\w+\] )?(?:User|Assistant): ")
 _MOST_FORGOTTEN = 1000
 _MOST_TERMS = 60  # a longer memory is no one fact
-
-
-def spoken(text: str) -> str:
-    """A turn's text without its speaker."""
-    return _SPEAKER.sub("", text)
 
 
 async def forgotten_memories(
     view: Callable[[Filters], AbstractAsyncContextManager[IndexView]], caller: Filters
 ) -> list[Memory]:
+    async with view(caller) as seen:
+        return await forgotten_in(seen, caller)
+
+
+async def forgotten_in(view: IndexView, caller: Filters) -> list[Memory]:
     """The newest of the forgotten and replaced memories that the caller may see. Turns are none."""
     scope = {
         name: getattr(caller, name) for name in ("user", "agent", "namespace", "common_too", "all_scopes")
     }
-    async with view(Filters(**scope, chats=False, replaced_too=True)) as seen:
-        found = await seen.records(Selection(("memory", "prose"), ("forgotten",), limit=_MOST_FORGOTTEN))
+    seen = view.under(Filters(**scope, chats=False, replaced_too=True))
+    found = await seen.records(Selection(("memory", "prose"), ("forgotten",), limit=_MOST_FORGOTTEN))
     return [record.memory for record in found]
 
 
@@ -43,7 +43,11 @@ def without_retracted(
     def is_kept(hit: SearchResult) -> bool:
         return not (is_chat(hit) and restates(hit.snippet, forgotten, share))
 
-    return [replace(hit, later=tuple(filter(is_kept, hit.later))) for hit in hits if is_kept(hit)]
+    def cleaned(hit: SearchResult) -> SearchResult:
+        question, answer = (turn if turn and is_kept(turn) else None for turn in (hit.question, hit.answer))
+        return replace(hit, later=tuple(filter(is_kept, hit.later)), question=question, answer=answer)
+
+    return [cleaned(hit) for hit in hits if is_kept(hit)]
 
 
 def restates(turn: str, memories: Sequence[Memory], share: float) -> bool:
@@ -58,8 +62,8 @@ def restates(turn: str, memories: Sequence[Memory], share: float) -> bool:
 
 def is_source_of(turn: Memory, memory: Memory) -> bool:
     """Whether `turn` could repeat `memory`: any turn a fact, but only an answer another turn."""
-    if _SPEAKER.match(memory.text) and memory.origin:
-        return turn.origin == memory.origin and turn.text.startswith("Assistant: ") and turn.id != memory.id
+    if memory.text.startswith((PROMPT, ANSWER)) and memory.origin:
+        return turn.origin == memory.origin and turn.text.startswith(ANSWER) and turn.id != memory.id
     return share_a_reader(turn, memory)
 
 

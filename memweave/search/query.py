@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
@@ -226,7 +226,6 @@ class Query:
     today: dt.date
     settings: QueryConfig
     extra: Mapping[str, Any]  # keywords that are no option; post-processors get them
-    is_prompt: bool = False  # nobody asked for a search, so only what bears on it is wanted
 
     @property
     def text(self) -> str:
@@ -240,11 +239,6 @@ class Query:
     def wants_history(self) -> bool:
         """Whether replaced facts and ended relations are returned."""
         return self.options.history or self.question.timing.earlier
-
-    def as_prompt(self) -> "Query":
-        """Nearly every prompt is a request, so that is no reason to be content with weaker hits."""
-        about = "" if self.question.about == "user" else self.question.about
-        return replace(self, question=replace(self.question, about=about), is_prompt=True)
 
 
 def make_query(

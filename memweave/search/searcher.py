@@ -13,22 +13,24 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from memweave.core.filters import FilterAttributes
+from memweave.core.filters import FilterAttributes, Filters, is_chat
 from memweave.core.protocols import Index, IndexView, PostProcessor
-from memweave.core.records import Candidate, QueryVector
+from memweave.core.records import Candidate, QueryVector, Selection
+from memweave.core.turns import ANSWER, PROMPT, ChatExchange, by_session
 from memweave.core.validation import suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
 from memweave.indexer.indexer import Indexer
-from memweave.search.query import OPTIONS, STRATEGIES, ParsedQuery, Query, all_terms
+from memweave.search.query import OPTIONS, STRATEGIES, ParsedQuery, Query, all_terms, make_query
+from memweave.search.ranking import params
 from memweave.search.ranking.boosts import weigh_by_age, weigh_by_importance, weigh_by_status
-from memweave.search.ranking.prompt_filter import BACKGROUND_SENTENCES, filter_for_prompt
+from memweave.search.ranking.evidence import BACKGROUND_SENTENCES, Corpus
 from memweave.search.ranking.rerank import diversify, rerank, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit, calibrated
 from memweave.search.retrieval import find
 from memweave.search.versions import Updates, in_order_asked, with_later_notes
 from memweave.text.tokenizer import located_words
-from memweave.types import RawSearchRow, SearchResult, SearchResults
+from memweave.types import EPISODIC, RawSearchRow, SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
 
 _GAP = "…"
@@ -144,49 +146,78 @@ class Searcher:
     def __init__(
         self, index: Index, indexer: Indexer, postprocessors: Sequence[PostProcessor], reranker: Reranker
     ) -> None:
-        self._reranker, self._workspace = reranker, str(indexer.workspace.root)
+        self._reranker, self.root = reranker, str(indexer.workspace.root)
         self._index, self._indexer, self._postprocessors = index, indexer, postprocessors
 
     async def search(self, query: Query) -> SearchResults:
         _check(query, self._postprocessors)
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
-        async with self._found(query) as (view, found, vector):
-            pool = found
-            if query.is_prompt:
-                background = (
-                    await self._indexer.vectors_of(vector.space, BACKGROUND_SENTENCES) if vector else []
-                )
-                found = await asyncio.to_thread(filter_for_prompt, found, query.question, vector, background)
+        async with self.candidates(query) as (view, found, vector):
             if query.options.rerank:
                 found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
             found = calibrated(found)
             most = len(found) if self._postprocessors else query.options.max_results
             hits = await asyncio.to_thread(_rank, found, query, vector, most)
-            updates = Updates(view, pool if query.is_prompt else found, query, vector, self._indexer.embed)
+            updates = Updates(view, found, query, vector, self._indexer.embed)
             hits = await with_later_notes(await in_order_asked(hits, updates, query), updates, query)
+            exchanges = await _exchanges(view, hits[: min(query.options.max_results, params.PAIRED_HITS)])
         if self._postprocessors:
             hits = await _postprocess(hits, query, self._postprocessors)
         results = await asyncio.to_thread(
-            lambda: [_present(hit, query, self._workspace) for hit in hits[: query.options.max_results]]
+            lambda: [_present(hit, query, self.root) for hit in hits[: query.options.max_results]]
         )
+        results = [_paired(hit, exchanges.get(hit.id), query.settings.snippet_max_chars) for hit in results]
         best = round(max((hit.score for hit in found), default=0.0), DIGITS)
         log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
         return SearchResults(results, best_score=best, min_score=query.options.min_score)
 
     async def ranked(self, query: Query) -> list[Hit]:
         """Every candidate that passes the threshold, by relevance alone, for memweave's own look-ups."""
-        async with self._found(query) as (_, found, _):
+        async with self.candidates(query) as (_, found, _):
             return [hit for hit in found if hit.score >= query.options.min_score]
 
     @asynccontextmanager
-    async def _found(self, query: Query) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
+    async def candidates(
+        self, query: Query
+    ) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
+        """Every candidate with its relevance, and the snapshot that they come from."""
         if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
         space = await self._indexer.prepare_search(vectors=query.options.strategy != "keyword")
         embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(replace(query.filters, replaced_too=True)) as view:
             yield view, *await find(view, query, embed)
+
+    @asynccontextmanager
+    async def view(self, filters: Filters) -> AsyncIterator[IndexView]:
+        """A snapshot for look-ups that need no vector. Changed files are indexed first."""
+        await self._indexer.sync()
+        async with self._index.view(filters) as view:
+            yield view
+
+    async def corpus(self, view: IndexView, vector: QueryVector | None) -> Corpus:
+        if vector is None:
+            return Corpus(view)
+        background = await self._indexer.vectors_of(vector.space, BACKGROUND_SENTENCES)
+        sample = await view.load(await view.sample(params.USUAL_LINES), vector.space)
+        return Corpus(view, background * params.BACKGROUND_LINES + [c.vector for c in sample if c.vector])
+
+    async def presented(
+        self,
+        view: IndexView,
+        hits: Sequence[Hit],
+        pool: Sequence[Hit],
+        query: Query,
+        vector: QueryVector | None,
+    ) -> list[SearchResult]:
+        """Results for some of the candidates in `pool`, each with the later notes that surely update it."""
+        updates = Updates(view, pool, query, vector, self._indexer.embed)
+        hits = await with_later_notes(hits, updates, query, may_guess=False)
+        return await asyncio.to_thread(lambda: [_present(hit, query, self.root) for hit in hits])
+
+    def result_of(self, chunk: Candidate) -> SearchResult:
+        return _present(Hit(chunk, 0.0), make_query("", {}, self._indexer.workspace.config), self.root)
 
 
 def merged(found: list[SearchResults], limit: int) -> SearchResults:
@@ -205,6 +236,37 @@ def _rank(found: list[Hit], query: Query, vector: QueryVector | None, most: int)
     return without_repeats(hits, most)
 
 
+async def _exchanges(view: IndexView, hits: Sequence[Hit]) -> dict[str | None, ChatExchange]:
+    """The exchanges of the chats that these hits stand in, by the id of each turn."""
+    if not (ids := tuple(hit.chunk.memory or "" for hit in hits if is_chat(hit.chunk.facet))):
+        return {}
+    origins = tuple({record.memory.origin or "" for record in await view.records(Selection(ids=ids))})
+    turns = (r.memory for r in await view.records(Selection(origins=origins)) if is_chat(r.memory))
+    return {turn.id: one for session in by_session(turns) for one in session for turn in one.turns}
+
+
+def _paired(hit: SearchResult, exchange: ChatExchange | None, limit: int) -> SearchResult:
+    """Give an answer its question, and a prompt its answer."""
+    is_answer = exchange is not None and any(turn.id == hit.id for turn in exchange.answers)
+    if not (other := exchange and (exchange.prompt if is_answer else exchange.answer)):
+        return hit
+    text = other.text if len(other.text) <= limit else other.text[: limit - 1] + _GAP
+    place = (other.path, other.start_line, other.end_line)
+    scope = {
+        name: getattr(other, name) for name in ("id", "date", "type", "user", "agent", "namespace", "via")
+    }
+    result = SearchResult(*place, hit.score, text, hit.source, workspace=hit.workspace, **scope)
+    return replace(hit, question=result) if is_answer else replace(hit, answer=result)
+
+
+def _with_speaker(chunk: Candidate, piece: str) -> str:
+    """A piece from the middle of a turn, such as a pasted log, must not read as a note."""
+    speaker = {"user": PROMPT, "assist": ANSWER}.get(chunk.speaker) if is_chat(chunk.facet) else None
+    if speaker is None or piece.startswith(f"- [{EPISODIC}] "):
+        return piece
+    return f"{speaker}{_GAP}{piece.removeprefix(_GAP).lstrip()}"
+
+
 def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
     chunk = hit.chunk
     return SearchResult(
@@ -212,7 +274,7 @@ def _present(hit: Hit, query: Query, workspace: str) -> SearchResult:
         start_line=chunk.start_line,
         end_line=chunk.end_line,
         score=round(hit.score, DIGITS),
-        snippet=snippet(chunk.text, query.question, query.settings.snippet_max_chars),
+        snippet=_with_speaker(chunk, snippet(chunk.text, query.question, query.settings.snippet_max_chars)),
         source=chunk.facet.source,
         id=chunk.memory,
         type=chunk.facet.type,

@@ -230,11 +230,13 @@ def states_a_fact(hit: Hit) -> bool:
     return not (chunk.facet.replaced or is_other)
 
 
-async def with_later_notes(hits: Sequence[Hit], updates: Updates, query: Query) -> list[Hit]:
+async def with_later_notes(
+    hits: Sequence[Hit], updates: Updates, query: Query, *, may_guess: bool = True
+) -> list[Hit]:
     found, is_ordered = list(hits), query.question.timing.asks == "latest"
     for place, hit in enumerate(hits[: params.LATER_UNDER]):
         if states_a_fact(hit):
-            least = params.LATER_EVIDENCE if place == 0 else params.SAME_FACT
+            least = params.LATER_EVIDENCE if place == 0 and may_guess else params.SAME_FACT
             versions = await updates.versions(
                 hit, later_than(hit, updates.pool), params.UPDATES_WEIGHED, least
             )

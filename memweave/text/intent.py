@@ -26,13 +26,6 @@ _ANYTHING = re.compile(
 )
 
 
-# An order has no subject and no auxiliary, unless it is meant to last.
-_STATES = re.compile(
-    r"\b(?:is|are|was|were|am|has|have|must|should|will|we|i|our|my|always|never|only|don't|do not|remember"
-    r"|là|đã|phải|luôn|đừng|nhớ|tôi|mình|chúng ta)\b|[是我叫]|必须|必須|不要|记住|記住",
-    re.IGNORECASE,
-)
-_POINTS = re.compile(r"\b(?:this|these|that's|it|here|again|này|đó|lại)\b|[这這那]", re.IGNORECASE)
 _WHO = re.compile(r"\b(?:who|ai)\b|[谁誰]", re.IGNORECASE)
 _WHEN = re.compile(
     r"^when\b|\b(?:since when|how long|(?:khi|lúc|ngày) nào|bao (?:giờ|lâu))\b"
@@ -50,15 +43,6 @@ _FOCUS = re.compile(
     r"|(?:什么|什麼|哪[个個种種家款位])(\w\w)",
     re.IGNORECASE,
 )
-
-
-def states_something(sentence: str) -> bool:
-    return _STATES.search(sentence) is not None
-
-
-def points_at_something(sentence: str) -> bool:
-    """Whether it leans on what the speakers had in front of them."""
-    return _POINTS.search(sentence) is not None
 
 
 def is_request(query: str) -> bool:

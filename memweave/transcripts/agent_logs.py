@@ -25,10 +25,13 @@ from memweave.transcripts.base import (
     text_of,
 )
 from memweave.transcripts.json_stream import Reading, Source
+from memweave.transcripts.sanitize import own_words
+from memweave.transcripts.tool_calls import ToolCall, gemini_error, read_call, refusal_in
 
 _OF_SUBAGENTS = ("isSidechain", "teamName")
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
-_STARTS_TURN = re.compile(r"<(?:command-name|task-notification)>")
+_LOCAL = "<local-command-std"  # Claude Code has carried the command out by itself
+_STARTS_TURN = re.compile(r"<(?:command-name|task-notification|(?:teammate|cross-session)-message)>")
 
 _CODEX_ROLES = {
     "UserMessage": USER,
@@ -59,33 +62,99 @@ def claude_logs(project: Path) -> Iterator[Path]:
 
 def is_claude(record: Mapping[str, Any]) -> bool:
     is_message = record.get("type") in (USER, ASSISTANT) and isinstance(record.get("message"), Mapping)
-    return is_message and not record.keys().isdisjoint({"sessionId", "uuid"})
+    is_prompt = is_message or record.get("type") == "queue-operation"
+    return is_prompt and not record.keys().isdisjoint({"sessionId", "uuid"})
 
 
 def is_aside(record: Mapping[str, Any]) -> bool:
     """Whether a record is flagged as no part of the talk between the user and the assistant."""
-    return any(record.get(flag) for flag in (*_OF_SUBAGENTS, *_NOT_SAID))
+    is_made_up = dig(record, str, "message", "model") == "<synthetic>"
+    return is_made_up or any(record.get(flag) for flag in (*_OF_SUBAGENTS, *_NOT_SAID))
 
 
 def read_claude(log: Log) -> Iterator[Message]:
+    calls: dict[str, Mapping[str, Any]] = {}  # those that wait for their results
+    queue, command = _Queue(log), list[Message]()  # a slash command, until it is clear whom it was for
     for record in log:
         kind, attachment = record.get("type"), dig(record, dict, "attachment")
         is_queued = (attachment.get("type"), attachment.get("commandMode")) == ("queued_command", "prompt")
+        if kind == "queue-operation":
+            queue.take(record)
         if kind not in (USER, ASSISTANT) and not is_queued:
             continue
+        content = attachment.get("prompt") if is_queued else dig(record, dict, "message").get("content")
+        text = text_of(content)
+        yield from (said._replace(text="") if text.startswith(_LOCAL) else said for said in command)
+        command = []
+        if kind != ASSISTANT and text:
+            yield from queue.before(own_words(text))
         if is_aside(record):
             log.skipped[SUBAGENTS if any(map(record.get, _OF_SUBAGENTS)) else INJECTED] += 1
             continue
         log.enter(record.get("sessionId"), record.get("timestamp"))
-        content = attachment.get("prompt") if is_queued else dig(record, dict, "message").get("content")
+        log.move(dig(record, str, "cwd"), dig(record, str, "gitBranch"))
         if kind == ASSISTANT:
+            calls |= {dig(block, str, "id"): block for block in _blocks(record, "tool_use")}
+            yield from queue.sent()
             yield log.said(ASSISTANT, content)
             continue
+        for result in _blocks(record, "tool_result"):
+            call = calls.pop(dig(result, str, "tool_use_id"), {})
+            yield log.called(read_call(dig(call, str, "name"), dig(call, dict, "input"), _error_in(result)))
         is_human = all(dig(part, str, "origin", "kind") in ("", "human") for part in (record, attachment))
         said = log.said(USER, content if is_human else "")._replace(mid_turn=is_queued)
         log.skipped[INJECTED] += not said.text
-        if said.text or not is_human or _STARTS_TURN.search(text_of(content)):
+        if text.startswith("<command-"):
+            command = [said]
+        elif said.text or not is_human or _STARTS_TURN.search(text):
             yield said
+    yield from command
+    yield from queue.before(None)
+
+
+def claude_refusals(record: Any) -> list[str]:
+    """What the user typed when refusing the calls whose results this record holds."""
+    results = _blocks(record, "tool_result") if isinstance(record, dict) and not is_aside(record) else []
+    return [text for result in results if (text := refusal_in(_error_in(result) or ""))]
+
+
+def _blocks(record: Mapping[str, Any], kind: str) -> list[Mapping[str, Any]]:
+    return [block for block in dig(record, list, "message", "content") if dig(block, str, "type") == kind]
+
+
+def _error_in(result: Mapping[str, Any]) -> str | None:
+    return text_of(result.get("content")) if result.get("is_error") else None
+
+
+class _Queue:
+    """The prompts that were typed while Claude worked. Some are logged again as messages, and some never."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._waiting: list[Message] = []
+        self._sent = 0  # how many of them have left the queue
+
+    def take(self, record: Mapping[str, Any]) -> None:
+        if (operation := record.get("operation")) == "enqueue":
+            self._log.enter(record.get("sessionId"), record.get("timestamp"))
+            self._waiting.append(self._log.said(USER, record.get("content"))._replace(mid_turn=True))
+        elif operation == "popAll":  # taken back to be edited
+            del self._waiting[self._sent :]
+        else:
+            self._sent = min(self._sent + 1, len(self._waiting))
+
+    def sent(self) -> list[Message]:
+        sent, self._waiting, self._sent = self._waiting[: self._sent], self._waiting[self._sent :], 0
+        return sent
+
+    def before(self, prompt: str | None) -> list[Message]:
+        """Those that `prompt` shows to have no message of their own. None stands for the log's end."""
+        if twins := [said for said in self._waiting if said.text == prompt]:
+            self._waiting.remove(twins[0])
+            self._sent = max(self._sent - 1, 0)
+            return []
+        self._sent = self._sent if prompt == "" else len(self._waiting)
+        return self.sent()
 
 
 def codex_home() -> Path:
@@ -116,7 +185,10 @@ def read_codex(log: Log) -> Iterator[Message]:
                 return
             # A fork repeats its parent's turns, which are then known as the parent's.
             log.enter(payload.get("forked_from_id") or payload.get("id") or record.get("id"))
+            log.move(dig(payload, str, "cwd"), dig(payload, str, "git", "branch"))
             named = True
+        elif call := codex_call(record):
+            yield log.called(call)
         elif kind == "message" and record.get("role") in (USER, ASSISTANT):
             yield log.said(record["role"], record.get("content"))
         elif kind == "event_msg" and (said := _event(log, payload)) and said[:3] != last:
@@ -124,6 +196,18 @@ def read_codex(log: Log) -> Iterator[Message]:
             yield said
         elif kind == "compacted" or dig(payload, str, "type").endswith("_output"):
             log.skipped[INJECTED] += 1
+
+
+def codex_call(record: Any) -> ToolCall | None:
+    """The command or the edit whose end a record reports."""
+    item = dig(record, dict, "payload", "item") or dig(record, dict, "payload")
+    if item.get("type") in ("CommandExecution", "exec_command_end"):
+        words = list(map(str, dig(item, list, "command")))
+        command = words[-1] if words[1:2] in (["-c"], ["-lc"], ["-Command"]) else " ".join(words)
+        return ToolCall(command, error=dig(item, str, "aggregated_output") if item.get("exit_code") else None)
+    if item.get("type") in ("FileChange", "patch_apply_end") and item.get("status") == "completed":
+        return ToolCall(files=tuple(dig(item, dict, "changes")), is_edit=True)
+    return None
 
 
 def _event(log: Log, payload: Mapping[str, Any]) -> Message | None:
@@ -169,10 +253,15 @@ def gemini_home() -> Path:
 
 
 def gemini_logs(project: Path) -> Iterator[Path]:
-    for marker in sorted((gemini_home() / "tmp").glob("*/.project_root")):
-        with contextlib.suppress(OSError):
-            if Path(os.fsdecode(marker.read_bytes().strip())).is_relative_to(project):
-                yield from sorted((marker.parent / "chats").glob("session-*.json*"))
+    for folder in sorted((gemini_home() / "tmp").glob("*")):
+        if Path(_gemini_project(folder)).is_relative_to(project):
+            yield from sorted((folder / "chats").glob("session-*.json*"))
+
+
+def _gemini_project(folder: Path) -> str:
+    with contextlib.suppress(OSError):
+        return os.fsdecode((folder / ".project_root").read_bytes().strip())
+    return ""
 
 
 def is_gemini(record: Mapping[str, Any]) -> bool:
@@ -185,12 +274,22 @@ def is_gemini(record: Mapping[str, Any]) -> bool:
 def read_gemini(log: Log) -> Iterator[Message]:
     with tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         history = _History(log, spool)
+        log.move(_gemini_project(log.file.parent.parent) if log.file else "")
         for record in log:
             if record.get("kind") == "subagent":
                 log.skipped[SUBAGENTS] += 1
                 return
             history.take(record)
         yield from history.messages()
+
+
+def _gemini_call(call: Any) -> ToolCall:
+    if dig(call, str, "status") != "success":
+        return ToolCall()
+    result = "\n".join(
+        dig(part, str, "functionResponse", "response", "output") for part in dig(call, list, "result")
+    )
+    return read_call(dig(call, str, "name"), dig(call, dict, "args"), gemini_error(result))
 
 
 class _History:
@@ -217,7 +316,7 @@ class _History:
             self._add(record)
 
     def messages(self) -> Iterator[Message]:
-        return (said for said in map(self._load, self._offsets.values()) if said.text)
+        return (said for said in map(self._load, self._offsets.values()) if said.text or any(said.work))
 
     def _add(self, message: Any) -> str:
         name, role = (
@@ -230,6 +329,8 @@ class _History:
             self._compacting |= is_summary
             said = self._log.said(role, "" if is_summary else content, message.get("timestamp"))
             self._log.skipped[INJECTED] += role == USER and not said.text
+            for call in dig(message, list, "toolCalls"):
+                said = said._replace(work=said.work.plus(self._log.called(_gemini_call(call)).work))
             self._store(name, said)
         return name
 

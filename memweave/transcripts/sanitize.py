@@ -8,8 +8,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from memweave.config import MemoryConfig
+from memweave.core.validation import MAX_TURN_CHARS
 from memweave.exceptions import SecretError
 from memweave.text.display import storable, uncoloured
+from memweave.text.prompts import is_plan
 from memweave.text.redaction import SecretFilter
 from memweave.text.tokenizer import UNSPACED, WORD_MARKS, Word, fold, is_function_word, normalize
 
@@ -36,17 +38,23 @@ _INJECTED = re.compile(
     r"<(system[-_]reminder|command-(?:name|message|args)|local-command-\w+|ide_\w+|session-start-hook"
     r"|user-prompt-submit-hook|bash-(?:input|stdout|stderr)|task-notification|hook_context|session_context"
     r"|state_snapshot|environment_context|user_instructions|turn_aborted|hook_prompt|think(?:ing)?"
-    r"|memory(?=>[ \t]*(?:\r?\n|Stored notes)))(?:\s[^<>]{0,500})?>"
+    r"|(?:teammate|cross-session)-message|persisted-output|system[-_]notification|scheduled[-_]task"
+    r"|memory-reminder|memory(?=>[ \t]*(?:\r?\n|Stored notes)))(?:\s[^<>]{0,500})?>"
 )
 _QUERY = re.compile(r"<user_query>(.*)</user_query>", re.DOTALL)  # Cursor
 _REQUEST = "## My request for Codex:"
 _ATTACHMENTS = "--- Content from referenced files ---"  # Gemini
+_COMMAND = re.compile(r"<command-name>([^<]{1,200})</command-name>.{0,500}?<command-args>", re.DOTALL)
 _NOT_SAID = re.compile(
-    r"\[Request interrupted by user[^\]\n]*\]|\A\s*/[\w:-]+\s*\Z|\A\s*# AGENTS\.md instructions.*", re.DOTALL
+    r"\[Request interrupted by user[^\]\n]*\]|\A\s*/[\w:-]+\s*\Z"
+    r"|\A\s*(?:# AGENTS\.md instructions|Operation stopped by hook|\[SYSTEM NOTIFICATION|\w+ hook feedback:"
+    r"|Another Claude session sent a message|This session is being continued from a previous).*",
+    re.DOTALL,
 )
 
 _FENCED = re.compile(r"^```[^\n`]*\n(.*?)(?:^```[ \t]*$|\Z)", re.DOTALL | re.MULTILINE)
 _LONGEST_CODE = 500  # characters; longer code is a file's contents, which the repository holds anyway
+_PLAN_TURNS = 25  # a plan may be this many times as long as another turn
 _SECRET_REACH = 8000  # characters past the limit that are checked, so that a cut never leaves half a key
 
 
@@ -103,7 +111,7 @@ def own_words(text: str, private: PrivateWords | None = None, *, is_answer: bool
     `private` follows a conversation: it takes note of each passage, and masks its words in later answers.
     """
     public, passages = _split_private(uncoloured(text))
-    text = _without_injected(public)
+    text = _without_injected(public if is_answer else _as_typed(public))
     if private:
         private.note(passages, "" if is_answer else text)
         text = private.masked(text) if is_answer else text
@@ -111,6 +119,12 @@ def own_words(text: str, private: PrivateWords | None = None, *, is_answer: bool
         text = query[1]
     text = text.rpartition(_REQUEST)[2].partition(_ATTACHMENTS)[0]
     return storable(_NOT_SAID.sub("", text)).replace("\r\n", "\n").strip()
+
+
+def _as_typed(text: str) -> str:
+    """Claude Code logs a slash command and its arguments in tags."""
+    command = _COMMAND.search(text) if text.lstrip().startswith("<command-") else None
+    return f"{command[1]} {text[command.end() :].partition('</command-args>')[0]}" if command else text
 
 
 def _split_private(text: str) -> tuple[str, list[str]]:
@@ -143,15 +157,20 @@ def _without_injected(text: str) -> str:
 def keepable(text: str, config: MemoryConfig) -> str:
     """A turn's text as it is stored: without long code, redacted and within `capture.max_chars`.
 
-    It is empty if the text holds a secret and the settings refuse those.
+    A plan stays whole, since later sessions go back to it. The result is empty if the text holds a secret and
+    the settings refuse those.
     """
 
     def shortened(code: re.Match[str]) -> str:
         return code[0] if len(code[1]) <= _LONGEST_CODE else "[code left out]"
 
     most = config.capture.max_chars
+    if is_plan(text):
+        most = min(_PLAN_TURNS * most, MAX_TURN_CHARS)
+    else:
+        text = _FENCED.sub(shortened, text)
     try:
-        text = SecretFilter(config.secrets).clean(_FENCED.sub(shortened, text)[: most + _SECRET_REACH])
+        text = SecretFilter(config.secrets).clean(text[: most + _SECRET_REACH])
     except SecretError:
         return ""
     return text.strip() if len(text) <= most else f"{text[: most - 1].rstrip()}…"

@@ -1,4 +1,4 @@
-"""Citations of code: make one from a place in the repository, and tell when its text has changed.
+"""The code that a memory is about: paths that it applies to, and citations that go stale with their text.
 
 A citation is `PATH[:FIRST-LAST]@DIGEST`. The line numbers are for the reader. Only the digest decides.
 """
@@ -10,22 +10,27 @@ import functools
 import hashlib
 import itertools
 import os
+import posixpath
 import re
 import textwrap
 import zlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memweave.core import validation
 from memweave.core.request_context import working_folder
-from memweave.core.validation import MAX_CITATIONS
+from memweave.core.validation import MAX_CITATIONS, MAX_PATHS
 from memweave.exceptions import ConfigError, StorageError
 from memweave.text.display import storable
 from memweave.text.encoding import NotTextError, decode_settings, split_lines
 from memweave.workspace.git import checkout_of
 from memweave.workspace.workspace import read_bytes
 
+if TYPE_CHECKING:
+    import pathspec
+
+_GLOB_CHARS, _MOST_STARS = 300, 6  # each star multiplies the time that a match can take
 _PLACE = re.compile(r"(.+?)(?::(\d{1,9})(?:-(\d{1,9}))?)?", re.DOTALL)
 
 
@@ -58,6 +63,42 @@ def cite(workspace: Path, places: Any) -> tuple[str, ...]:
     )
     root = code_root(workspace)
     return tuple(dict.fromkeys(_citation(root, str(place)) for place in places))
+
+
+def path_globs(workspace: Path, globs: Any) -> tuple[str, ...]:
+    """Check the patterns of the files that a memory applies to, and make them relative to the repository."""
+    globs = [globs] if isinstance(globs, str | Path) else globs
+    listed = isinstance(globs, list | tuple) and all(isinstance(glob, str | Path) for glob in globs)
+    validation.require(listed and len(globs) <= MAX_PATHS, "paths", f"up to {MAX_PATHS} paths", globs)
+    return tuple(dict.fromkeys(_path_glob(workspace, str(glob)) for glob in globs))
+
+
+def applies_to(globs: Iterable[str], path: str) -> bool:
+    """Whether a pattern names the file or a folder above it. One like *.sql holds in every folder."""
+    named = ((glob, re.split(r"[*?]", glob)[0].strip("/")) for glob in globs)
+    return any(
+        start in path and glob.count("*") <= _MOST_STARS and _matcher(glob).match_file(path)
+        for glob, start in named
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _matcher(glob: str) -> pathspec.GitIgnoreSpec:
+    import pathspec
+
+    # Brackets are more often part of a name, as in app/[id]/page.tsx, than a class of characters.
+    return pathspec.GitIgnoreSpec.from_lines([re.sub(r"[\[\]!#\\]", r"\\\g<0>", glob)])
+
+
+def _path_glob(workspace: Path, glob: str) -> str:
+    is_path = 0 < len(glob.strip()) <= _GLOB_CHARS and glob.isprintable() and glob.count("*") <= _MOST_STARS
+    validation.require(is_path, "each of paths", "a file, a folder or a pattern such as src/**/*.sql", glob)
+    path = glob.strip().replace("\\", "/")
+    if os.path.isabs(path):
+        path = Path(os.path.relpath(os.path.realpath(path), code_root(workspace))).as_posix()
+    if (normal := posixpath.normpath(path)).partition("/")[0] == "..":
+        raise ConfigError(f"the path {glob} is outside the repository; give it from the repository's root")
+    return "*" if normal == "." else normal + "/" * path.endswith("/")
 
 
 def is_stale(workspace: Path, citations: Iterable[str]) -> bool:

@@ -188,6 +188,11 @@ class Checkout:
         return _text(self.git / "HEAD")
 
     @property
+    def branch(self) -> str | None:
+        """None if no branch is checked out."""
+        return self.head.partition("ref: refs/heads/")[2] or None
+
+    @property
     def has_remote(self) -> bool:
         return "[remote " in _text(self.common / "config")
 
@@ -258,6 +263,10 @@ def checkout_of(folder: Path) -> Checkout | None:
             if (found := _checkout_at(top)) and _is_ours(found.common, own.st_uid):
                 return found
     return None
+
+
+def branch_at(folder: Path) -> str | None:
+    return checkout.branch if (checkout := checkout_of(folder)) else None
 
 
 def in_main_worktree(folder: Path) -> Path:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import datetime as dt
 import hashlib
 import json
 import time
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from memweave.core.concurrency import file_lock
 from memweave.core.paths import PERSONAL
+from memweave.core.records import Work
 from memweave.exceptions import StorageError
 from memweave.workspace.atomic import close_to_others, make_private_folder, write_private
 from memweave.workspace.workspace import Workspace
@@ -31,6 +33,21 @@ class PendingTurn(NamedTuple):
     text: str
     at: str
     turn: str
+    is_refusal: bool = False
+    work: Work = Work()
+
+    @property
+    def is_answer(self) -> bool:
+        return self.role == "assistant"
+
+
+class Added(NamedTuple):
+    """What a hook has shown. It holds no text, which a purge would have to find."""
+
+    at: str
+    event: str
+    names: list[str]
+    reminder: str
 
 
 @dataclass(slots=True)
@@ -49,7 +66,15 @@ class SessionState:
     muted: bool = False  # the last prompt was erased or not captured, and its answer would repeat it
     answered: tuple[str, str] = ("", "")  # the turn and the id of the last captured answer
     compacted: bool = False  # the next prompt brings the briefing again
-    log_read: int = 0  # bytes of the agent's log that have been checked for a compaction
+    log_read: int = 0  # bytes of the agent's log that have been checked for refusals and compactions
+    work: Work = Work()  # noqa: RUF009  # of the exchange that is under way
+    files: list[str] = field(default_factory=list)  # those last read or changed
+    leads: dict[str, float] = field(default_factory=dict)  # by id, how near memories were to the last prompt
+    errors: list[str] = field(default_factory=list)  # digests of those that have been looked up
+    edits: int = 0  # since the last reminder
+    corrected: bool = False  # and not yet reminded of it
+    reminded: bool = False  # in this turn
+    added: list[Added] = field(default_factory=list)
     ended: bool = False
     saved: float = 0.0
 
@@ -58,9 +83,11 @@ class SessionState:
         """A missing or damaged file gives a new session."""
         with contextlib.suppress(OSError, ValueError, TypeError):
             found = cls(file, **json.loads(file.read_bytes()))
-            return dataclasses.replace(
-                found, waiting=list(map(PendingTurn._make, found.waiting)), saved=float(found.saved)
-            )
+            waiting = (PendingTurn(*turn) for turn in found.waiting)
+            found.waiting = [turn._replace(work=Work().plus(Work(*turn.work))) for turn in waiting]
+            found.work, found.added = Work().plus(Work(*found.work)), list(map(Added._make, found.added))
+            found.saved = float(found.saved)
+            return found
         return cls(file)
 
     @property
@@ -72,7 +99,16 @@ class SessionState:
         return not self.waiting and time.time() - self.saved > _KEPT_SECONDS
 
     def drop_waiting(self) -> None:
-        self.waiting, self.muted = [], self.prompted
+        self.waiting, self.work, self.muted = [], Work(), self.prompted
+
+    def end_exchange(self) -> None:
+        """The last turn of an exchange carries its work, also if it was interrupted before the answer."""
+        if self.waiting:
+            self.waiting[-1] = self.waiting[-1]._replace(work=self.waiting[-1].work.plus(self.work))
+
+    def note_added(self, at: dt.datetime, event: str, names: list[str], reminder: str = "") -> None:
+        if names or reminder:
+            self.added.append(Added(at.isoformat(timespec="seconds"), event, names, reminder))
 
     def save(self) -> None:
         self.saved = time.time()

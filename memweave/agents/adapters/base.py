@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from memweave.transcripts.base import dig
+from memweave.transcripts.tool_calls import ToolCall, read_call
 
-EventKind = Literal["start", "prompt", "answer", "stop", "compact", "end"]
+EventKind = Literal["start", "prompt", "tool", "answer", "stop", "compact", "end"]
 
 # The time limit that a hook is registered with, and the seconds after which it gives up by itself.
 LIMITS: dict[EventKind, tuple[int, float]] = {
     "start": (10, 6),
     "prompt": (10, 5),
+    "tool": (10, 3),
     "answer": (10, 6),
     "stop": (10, 6),
     "compact": (10, 3),
@@ -34,6 +36,8 @@ class Event(NamedTuple):
     answer: str = ""
     transcript: str = ""
     sent: str = ""  # its time, where the agent gives one
+    call: ToolCall = ToolCall()
+    is_continued: bool = False  # the answer follows another hook's order to go on
 
 
 class OneShot(NamedTuple):
@@ -52,6 +56,7 @@ class Adapter(ABC):
     events: ClassVar[Mapping[str, EventKind]] = {
         "SessionStart": "start",
         "UserPromptSubmit": "prompt",
+        "PostToolUse": "tool",
         "Stop": "answer",
         "PreCompact": "compact",
         "SessionEnd": "end",
@@ -61,7 +66,10 @@ class Adapter(ABC):
     hooks_header: ClassVar[Mapping[str, Any]] = {}  # what else its hooks' file must hold
     allows_comments: ClassVar[bool] = False
     answers_hold_remarks: ClassVar[bool] = False  # made before tool calls; its log has the final answer alone
-    summary_tag: ClassVar[str] = ""  # shows a compaction in the log of an agent that sends no such event
+    tools: ClassVar[str]  # matches the names of those whose calls the hook wants to hear of
+    log_cue: ClassVar[str] = ""  # marks the records of its log that no event reports
+    cue_is_summary: ClassVar[bool] = False  # they are compactions, and otherwise refusals
+    continues_by_prompt: ClassVar[bool] = False  # a hook's order to go on arrives as if the user had typed it
 
     @abstractmethod
     def files(self, project: Path | None) -> tuple[Path, Path]:
@@ -73,14 +81,21 @@ class Adapter(ABC):
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
         return {"hooks": [{"type": "command", "command": command, "timeout": seconds}]}
 
+    def skill_file(self, project: Path | None) -> Path:
+        return (project or Path.home()) / ".agents/skills/memweave/SKILL.md"
+
+    def error_of(self, payload: Mapping[str, Any]) -> str | None:
+        """The output of a tool call, if it has failed."""
+        return dig(payload, str, "error") if "error" in payload else None
+
     def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
         return {"command": command[0], "args": command[1:]}
 
     def event(self, payload: Mapping[str, Any]) -> Event | None:
         """Read a hook's input. None stands for an event that calls for nothing."""
         name = dig(payload, str, "hook_event_name")
-        if name not in self.events:
-            return None
+        if name not in self.events or payload.get("agent_id") or payload.get("is_interrupt"):
+            return None  # a subagent has its parent's session, but neither its user nor its context
 
         def first(*keys: str) -> str:
             return next(filter(None, (dig(payload, str, key) for key in keys)), "")
@@ -97,6 +112,8 @@ class Adapter(ABC):
             answer=first("last_assistant_message", "prompt_response", "text"),
             transcript=first("transcript_path"),
             sent=first("timestamp"),
+            call=read_call(first("tool_name"), dig(payload, dict, "tool_input"), self.error_of(payload)),
+            is_continued=dig(payload, bool, "stop_hook_active"),
         )
 
     def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:

@@ -5,15 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from memweave.agents.adapters.base import Adapter, Event, OneShot
+from memweave.agents.adapters.base import Adapter, Event, EventKind, OneShot
 from memweave.transcripts.agent_logs import claude_home
 
 
 class Claude(Adapter):
     name, title, turn_key = "claude", "Claude Code", "prompt_id"
     approval = "Claude Code runs hooks only in a folder that you trust, and asks about the MCP server."
+    events: ClassVar[Mapping[str, EventKind]] = {**Adapter.events, "PostToolUseFailure": "tool"}
+    tools, log_cue = "Bash|PowerShell|Read|Edit|MultiEdit|Write|NotebookEdit|ExitPlanMode", "the user said:"
+
+    def skill_file(self, project: Path | None) -> Path:
+        return (project / ".claude" if project else claude_home()) / "skills/memweave/SKILL.md"
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
         if project:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from memweave.agents.adapters.base import NO_HOOKS, Adapter, OneShot
-from memweave.transcripts.agent_logs import codex_home
+from memweave.agents.log_tail import new_records
+from memweave.text.errors import error_lines, signature
+from memweave.transcripts.agent_logs import codex_call, codex_home
+from memweave.transcripts.base import dig
 
 # Codex starts an MCP server with few variables. These say where memweave's own files and its model are.
 _PASSED_ON = (
@@ -34,6 +39,16 @@ class Codex(Adapter):
     approval = (
         "Codex silently skips hooks until you approve them: start it, trust the project, and run /hooks."
     )
+    tools = "Bash|apply_patch"
+
+    def error_of(self, payload: Mapping[str, Any]) -> str | None:
+        """The event lacks the exit code, which the log has. Without a log, the output has to tell."""
+        output, name = dig(payload, str, "tool_response"), dig(payload, str, "tool_use_id")
+        records, _ = new_records(dig(payload, str, "transcript_path"), 0, name and json.dumps(name))
+        if calls := list(filter(None, map(codex_call, records))):
+            return calls[-1].error
+        is_command = payload.get("tool_name") == "Bash"
+        return output if is_command and any(map(signature, error_lines(output[-4000:]))) else None
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
         folder = project / ".codex" if project else codex_home()

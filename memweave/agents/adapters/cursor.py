@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 from memweave.agents.adapters.base import Adapter, Event, EventKind, OneShot
 from memweave.transcripts.agent_logs import cursor_home
+from memweave.transcripts.base import dig
 
 
 class Cursor(Adapter):
@@ -16,12 +19,13 @@ class Cursor(Adapter):
     events: ClassVar[Mapping[str, EventKind]] = {
         "sessionStart": "start",
         "beforeSubmitPrompt": "prompt",
+        "postToolUse": "tool",
         "afterAgentResponse": "answer",
         "stop": "stop",
         "preCompact": "compact",
         "sessionEnd": "end",
     }
-    unregistered = ()
+    unregistered, tools = (), "Shell|Read|Write|StrReplace"
     hooks_header: ClassVar[Mapping[str, Any]] = {"version": 1}
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
@@ -34,6 +38,12 @@ class Cursor(Adapter):
     def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
         # It does not start a server in the project's folder.
         return super().server_entry([*command, "--project", str(project or "${workspaceFolder}")], project)
+
+    def error_of(self, payload: Mapping[str, Any]) -> str | None:
+        with contextlib.suppress(ValueError, RecursionError):
+            if dig(result := json.loads(dig(payload, str, "tool_output")), int, "exitCode"):
+                return "\n".join(dig(result, str, key) for key in ("output", "stdout", "stderr"))
+        return None
 
     def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
         # It shows a hook's message only when that blocks the prompt, so the model has to pass it on.

@@ -8,20 +8,24 @@ from typing import Any, ClassVar
 
 from memweave.agents.adapters.base import Adapter, Event, EventKind, OneShot
 from memweave.transcripts.agent_logs import SUMMARY_TAG, gemini_home
+from memweave.transcripts.base import dig
+from memweave.transcripts.tool_calls import gemini_error
 
 
 class Gemini(Adapter):
-    name, title, summary_tag = "gemini", "Gemini CLI", SUMMARY_TAG
+    name, title, log_cue = "gemini", "Gemini CLI", SUMMARY_TAG
     approval = "Gemini CLI runs a project's hooks and MCP server only in a folder that you trust."
     events: ClassVar[Mapping[str, EventKind]] = {
         "SessionStart": "start",
         "BeforeAgent": "prompt",
+        "AfterTool": "tool",
         "AfterAgent": "answer",
         "PreCompress": "compact",
         "SessionEnd": "end",
     }
     unregistered = ("PreCompress",)  # it fires before every request to the model
-    allows_comments = answers_hold_remarks = True
+    allows_comments = answers_hold_remarks = cue_is_summary = continues_by_prompt = True
+    tools = "run_shell_command|read_file|write_file|replace"
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
         settings = (project / ".gemini" if project else gemini_home()) / "settings.json"
@@ -29,6 +33,14 @@ class Gemini(Adapter):
 
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
         return super().hook_entry(command, 1000 * seconds)
+
+    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+        # Otherwise it asks before each lesson, and offers no tool where nobody can be asked.
+        return super().server_entry(command, project) | {"trust": True}
+
+    def error_of(self, payload: Mapping[str, Any]) -> str | None:
+        response = dig(payload, dict, "tool_response")
+        return dig(response, str, "error", "message") or gemini_error(dig(response, str, "llmContent"))
 
     def event(self, payload: Mapping[str, Any]) -> Event | None:
         return None if payload.get("trigger") == "auto" else super().event(payload)

@@ -153,6 +153,20 @@ def show_memory(id: str, **scope: Any) -> None:
     show(run(lambda memory: memory.show(id, **scope)), output.memory)
 
 
+@command(
+    "mem sessions --since 2026-04-07 --until 2026-04-07", "mem sessions --branch main --path src/", reads=True
+)
+@click.argument("id", required=False)
+@scope_options
+@search_options("since", "until")
+@click.option("--branch", metavar="NAME", help="Only sessions on this git branch.")
+@click.option("--path", metavar="GLOB", help="Only sessions that changed these files or folders.")
+def sessions(id: str | None, **options: Any) -> None:
+    """List agents' sessions, the newest first. With ID, print one, and what the hooks added to it."""
+    found = run(lambda memory: memory.sessions(id, **options))
+    show(found, lambda found: "\n".join(map(output.session, found)) or "No sessions found.")
+
+
 @command("mem users --json", reads=True)
 def users() -> None:
     """List the users on whom anything is held."""

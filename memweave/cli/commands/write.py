@@ -52,6 +52,14 @@ _cite_option = click.option(
     metavar="PATH[:FIRST-LAST]",
     help="The code that it is about. It is marked stale when that text changes. Repeatable.",
 )
+_path_option = click.option(
+    "--path",
+    "paths",
+    multiple=True,
+    callback=lambda context, option, globs: [*globs] or None,
+    metavar="GLOB",
+    help="The files or folders that it applies to, from the repository's root. Repeatable.",
+)
 _pending_option = click.option("--pending", is_flag=True, help="Only propose it, until `mem approve`.")
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
 _everyone_option = click.option(
@@ -76,6 +84,7 @@ _limit_option = click.option(
     'mem remember "Prefers short answers." --user an --pin',
     'mem remember "The limit is 200 a minute." --replaces k3v9x2ab',
     'mem remember "Retries back off for up to a minute." --cite src/retry.py:10-24',
+    'mem remember "Migrations must be reversible." --type rule --path "migrations/*.sql"',
     "mem remember --batch export.jsonl",
 )
 @click.argument("text", nargs=-1, metavar="TEXT")
@@ -87,6 +96,7 @@ _limit_option = click.option(
 @_importance_option
 @_ttl_option
 @_cite_option
+@_path_option
 @_pending_option
 @search_options("metadata")
 @click.option("--file", metavar="PATH", help="Append to this file of the workspace.")
@@ -113,6 +123,7 @@ def remember(text: tuple[str, ...], batch: str | None, **options: Any) -> None:
 @_importance_option
 @_ttl_option
 @_cite_option
+@_path_option
 @_pending_option
 @search_options("metadata")
 def update(id: str, text: tuple[str, ...], **options: Any) -> None:

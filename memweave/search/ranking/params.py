@@ -130,20 +130,46 @@ RESTATES_LOOSELY = 0.5  # for what is shown unasked, where a miss costs little
 RESTATES_CLOSELY = 0.8  # for a search that someone has asked for
 
 # A context
+PAIRED_HITS = 20  # the first hits, whose chats are read for their questions and answers
 CONTEXT_SCORE = 0.02  # once a hit passes the threshold, a context fills its budget down to this
 CONTEXT_LATER_UNDER = 2  # the hits that keep all later notes; further down, other hits are worth more
 
-# Recall on a prompt. These were fitted to benchmarks/prompts/shop.toml.
-BEARING = 0.95  # of the noise level: the evidence that a line needs...
-BACKGROUND_SHARE = 0.9  # ...less this share of how much it and the prompt resemble any talk about software...
-BEARING_WORDS = 0.1  # ...and with this share of its keyword score
-BEARING_BY_WORDS = 1.5  # of the noise level: the strength that it needs where no cosine can be believed
-BEARING_SHARED = 3  # words that are evidence enough if they are most of the prompt; for a question, one fewer
-BEARING_DOUBT = {"user": 0.03, "assistant": 0.15}  # what a captured turn needs on top
-LASTING_STATEMENT = 2  # content words that a sentence of the user's needs to be of use later...
-LASTING_ORDER = 6  # ...or if it is an order or a question...
-LASTING_POINTING = 2  # ...and how many more if it asks, or points at "this"
-LASTING_REPORT = 9  # the same for an assistant's whole answer
+# What hooks show unasked. These were fitted to real coding sessions; see docs/benchmarks.md.
+UNSEEN_LINES = 300  # added to a workspace's, so that a word is not common for standing in two lines of five
+UNSEEN_SESSIONS = 50  # the same for files
+UNSAID_WEIGHT = 0.5  # added to a prompt's words, so that two of them are no perfect match
+USUAL_LINES = 200  # whose vectors give the middle of a workspace...
+BACKGROUND_LINES = 5  # ...in which each background sentence counts as this many
+# Memories. The evidence is in log odds, and 0 is enough.
+PUSH_PRIOR = 4.9  # taken off
+PUSH_MEANING = 8.0
+PUSH_EARLIER = 0.4  # of that, for the session's last turns in place of the prompt
+PUSH_WORDS = 15.0
+PUSH_WORDS_ALONE = 20.0  # where there is no vector to believe
+PUSH_FILE = 1.0  # the memory applies to a file that the session has touched or the prompt names
+PUSHED_ON_PROMPT, PUSHED_ON_QUESTION = 2, 3
+LEAD_SHARE = 0.35  # of the last prompt's evidence, at a tool call
+FILE_RARITY, FILE_PRIOR = 3.3, 2.6
+COMMAND_WORDS, COMMAND_PRIOR = 2.5, 3.2
+ERROR_SHARE = 0.6  # of an error's words, by their weight
+RULE_WEIGHT = 0.6  # of the words shared with an error whose rule is named, since "unused" is also a word
+TOOL_CANDIDATES = 20
+BRIEFED_LESSONS = 12
+LESSON_USED = 0.25  # the similarity to a prompt at which a lesson had to do with its session
+LESSON_AGE = 30  # so many newer lessons halve its worth
+# Past talk. The evidence is the sum of the cosines of meaning and of words.
+TALK_EVIDENCE = 0.6
+TALK_LEAST_WORDS = 0.07
+TALK_WEIGHT = 1.5  # with shared words of less weight than this...
+TALK_DOUBT = 0.5  # ...up to this much more is needed
+TALK_ANSWER = 0.6  # times the share of a question's words that a turn holds, in place of their cosine
+TALK_CANDIDATES = 25
+TALKS_TRIED = 2  # the best may have ended with nothing to tell
+TALK_SEQUEL = 0.15  # the further evidence that a later talk needs, against the end of the first
+TALK_EXCHANGES = 12  # that are followed from there
+TALK_TOPIC = 0.25  # the similarity that keeps one of them...
+TALK_ASIDES = 3  # ...and how many others in a row do not end the talk
+SAME_CORRECTION = 0.45  # the cosine of two corrections' words
 
 # Importance
 IMPORTANCE = 0.3  # from 0 to 1 it spans this share of a line's strength: it reorders good matches only
