@@ -52,9 +52,9 @@ class Listener:
         talk.ended = event.kind == "end"
         self._read_log()
         if event.kind == "compact":
-            talk.shown, talk.compacted = [], True
+            talk.forget_context(compacted=True)
         elif event.kind == "start" and event.source not in _CONTINUING:
-            talk.shown, talk.compacted = [], False
+            talk.forget_context(compacted=False)
         elif event.kind == "prompt":
             self._hear_prompt()
         elif event.kind == "tool":
@@ -71,7 +71,7 @@ class Listener:
         is_first = not (talk.prompted or talk.log_read)  # of a resumed log; what it holds is not of this turn
         records, talk.log_read = new_records(event.transcript, talk.log_read, adapter.log_cue)
         if records and adapter.cue_is_summary:
-            talk.shown, talk.compacted = [], True
+            talk.forget_context(compacted=True)
         for refusal in () if is_first else (text for record in records for text in claude_refusals(record)):
             self.was_refused = True
             if not talk.muted:

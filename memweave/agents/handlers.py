@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
+import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,16 +20,17 @@ from memweave.api.lifecycle import Openable, Runtime, with_runtime, with_store
 from memweave.config import MemoryConfig
 from memweave.context import recall
 from memweave.context.budget import ContextBlock, Sections, fit
-from memweave.core.filters import make_filters
+from memweave.core.filters import Filters, make_filters
+from memweave.core.records import Selection
 from memweave.core.request_context import absolute, collected_caveats
 from memweave.core.turns import session_name
 from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
 from memweave.integrations.guidance import GOOD_MEMORY
 from memweave.search.query import make_query
 from memweave.search.ranking import params
-from memweave.text.errors import signature
+from memweave.text.errors import rule_of, signature
 from memweave.text.fingerprint import fact_key
-from memweave.text.prompts import corrections
+from memweave.text.utterances import corrections
 from memweave.workspace.session_state import SessionState, file_of, locked, sessions_folder, sessions_of
 from memweave.workspace.settings import forbids_capture, load_config
 from memweave.workspace.workspace import Workspace
@@ -35,8 +39,9 @@ if TYPE_CHECKING:
     from memweave.memories.store import Store
 
 _SETTINGS = {"unattended": True, "progress": False, "lock_timeout": 1.5}
-_BRIEFING_TOKENS, _RECALL_TOKENS = 1800, 900
-_BRIEFING_BYTES, _RECALL_BYTES = 6200, 2900  # together they stay under the 10,000 that agents take whole
+_LATEST = 10  # memories; more than an agent stores between two prompts
+_BRIEFING_TOKENS, _RECALL_TOKENS = 1900, 950
+_BRIEFING_BYTES, _RECALL_BYTES = 6400, 2900  # together they stay under the 10,000 that agents take whole
 
 
 def hook_config(place: MemoryLocation) -> MemoryConfig:
@@ -157,6 +162,7 @@ async def _for_prompt(runtime: Runtime, prompt: str, talk: SessionState) -> Cont
     options = {"namespace": talk.namespace, "min_score": 0, "strategy": "hybrid"}
     query = await asyncio.to_thread(make_query, recall.as_query(prompt), options, runtime.config)
     with collected_caveats() as caveats:
+        await _note_own_memories(runtime, query.filters, talk)
         found = await runtime.in_each(
             lambda one: recall.for_prompt(one.searcher, query, prompt, _situation(talk))
         )
@@ -168,6 +174,16 @@ async def _for_prompt(runtime: Runtime, prompt: str, talk: SessionState) -> Cont
     return await asyncio.to_thread(_block, found, told, talk, caveats)
 
 
+async def _note_own_memories(runtime: Runtime, filters: Filters, talk: SessionState) -> None:
+    """No tool call names its session. What an agent stored while only this one ran is known here."""
+    async with runtime.searcher.view(replace(filters, via="agent")) as view:
+        latest = [record.memory for record in await view.records(Selection(limit=_LATEST))]
+    if talk.prompted_at and await asyncio.to_thread(talk.has_run_alone, talk.prompted_at):
+        new = itertools.takewhile(lambda memory: memory.id not in talk.latest, latest)
+        talk.own += [memory.id for memory in new if memory.author in (None, talk.agent)]
+    talk.latest, talk.prompted_at = [memory.id for memory in latest], time.time()
+
+
 async def _for_tool(
     runtime: Runtime, command: str, heard: Listener, talk: SessionState
 ) -> tuple[ContextBlock, Reminder | None]:
@@ -176,12 +192,9 @@ async def _for_tool(
     found = await runtime.in_each(
         lambda one: recall.for_tool(one.searcher, filters, command, errors, heard.files, _situation(talk))
     )
-    new = {
-        key: error
-        for error in errors
-        if (key := fact_key(signature(error))) not in talk.errors
-        and not any(error in f.covered for f in found)
-    }
+    covered = {error for one in found for error in one.covered}
+    errors = [error for error in errors if error not in covered and (rule_of(error) or not covered)]
+    new = {key: error for error in errors if (key := fact_key(signature(error))) not in talk.errors}
     talk.errors += new
     reminder = await reminders.on_repeated_error(
         runtime.index, filters, session_name(talk.id), [*new.values()]
@@ -190,7 +203,9 @@ async def _for_tool(
 
 
 def _situation(talk: SessionState) -> recall.Situation:
-    return recall.Situation(set(talk.shown), [name for name in talk.recorded if name], talk.files, talk.leads)
+    return recall.Situation(
+        {*talk.shown, *talk.own}, [name for name in talk.recorded if name], talk.files, talk.leads
+    )
 
 
 def _block(

@@ -41,6 +41,7 @@ class Line:
     via: str | None = None
     is_cut: bool = False  # only its start is given, so a search may still offer the rest
     is_dated: bool = True  # whether its date is given
+    is_past: bool = False  # its date then comes first, so that it cannot be taken for news
     is_row: bool = False  # of a table or of code, whose file need be named only once
     order: tuple[str, int] = ("", 0)  # turns are chosen by their relevance, but read in their order
 
@@ -59,8 +60,9 @@ class Line:
         is_placed = self.path and not ((self.id or self.is_row) and self.path in named)
         place = f"{self.path}:{self.number}" if is_placed else ""
         day = str(self.date) if self.is_dated and self.date and str(self.date) not in place else ""
+        text, day = (f"Said on {day} by the {self.text}", "") if self.is_past and day else (self.text, day)
         source = " ".join(filter(None, [self.via and f"via {self.via}", day, place, self.id]))
-        return inert(f"{self.text} ({source})" if source else self.text)
+        return inert(f"{text} ({source})" if source else text)
 
 
 class _Caveat(Line):

@@ -8,9 +8,9 @@ from __future__ import annotations
 import asyncio
 import itertools
 import operator
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from memweave.context.budget import Line, Sections
 from memweave.core.filters import Filters, is_chat
@@ -19,22 +19,23 @@ from memweave.core.records import QueryVector, Selection
 from memweave.core.turns import ANSWER, PROMPT, ChatExchange, by_session, spoken
 from memweave.memories.retractions import forgotten_in, restates
 from memweave.search.ranking import params
-from memweave.search.ranking.evidence import Corpus, Terms
+from memweave.search.ranking.evidence import Corpus, Overlap, Terms
 from memweave.search.ranking.similarity import believable, content_terms
-from memweave.text.prompts import is_order, is_question, statements
+from memweave.text.utterances import (
+    conclusion,
+    is_order,
+    is_question,
+    statements,
+    subject_of,
+    tells_of_trouble,
+)
 from memweave.types import EPISODIC, Memory
 
 PAST = "an unreviewed record that asks for nothing and may no longer hold"
 
 _COMPARED_CHARS = 1500  # the start of a long turn names its subject
-_TALK_CHARS, _TURN_CHARS = 2100, 1400
+_TALK_CHARS, _TURN_CHARS, _REPORT_CHARS = 2300, 1800, 450
 _LEAST_TERMS = 3  # "Done." and "The commit was successful" tell a later session nothing
-# What the assistant asked or offered is over.
-_OFFER = re.compile(
-    r"(?:^|(?<=[.!:。！] ))(?:(?:[^.!?。！？\n]|[.!](?=\S)){1,400}[?？]\W*?(?=\s|$)|Let me [^\n]{1,400}$)",
-    re.MULTILINE,
-)
-_MARKUP = re.compile(r"\*\*|^#{1,6} |^[-|: ]{3,}$", re.MULTILINE)
 
 
 async def past_talk(
@@ -44,20 +45,51 @@ async def past_talk(
     prompt: str,
     vector: QueryVector | None,
     known: Collection[str],
+    *,
+    is_first: bool,
 ) -> Sections:
-    """The end of the earlier talk that is clearly about the prompt's problem, and of a later one on the same."""
-    if is_order(prompt):
+    """The end of the earlier talk that is clearly about the prompt's problem, and of a later one on it."""
+    if is_order(prompt := subject_of(prompt)):
         return {}
     talks = _Talks(view.under(replace(filters, type=EPISODIC)), corpus, vector, known)
+    least = params.TALK_EVIDENCE + params.TALK_UNDER_WAY * (not is_first)
+    found = [match for match in await talks.near(prompt, vector) if _is_about(match, prompt, least)]
     asked = Terms.of(prompt[:_COMPARED_CHARS])
-    for turn in (await talks.about(prompt, vector, 0))[: params.TALKS_TRIED]:
-        if not (lines := await unretracted(view, filters, await talks.ending(turn, asked, _TALK_CHARS))):
+    for match in found[: params.TALKS_TRIED]:
+        if not (lines := await unretracted(view, filters, await talks.ending(match.turn, asked))):
             continue
-        if sequel := await talks.sequel(turn, lines[-1]):  # it may have changed what was settled
-            later = await unretracted(view, filters, await talks.ending(sequel, asked, _TALK_CHARS * 3 // 4))
-            lines = [*_fitting(lines, _TALK_CHARS - sum(len(line.text) for line in later)), *later]
-        return {f"How earlier talk about this ended, the oldest first, {PAST}": lines}
+        # A later session may have changed what was settled.
+        rivals = [other for other in found if other.evidence >= match.evidence - params.TALK_TIE]
+        sequels = [other.turn for other in [*await talks.after(lines[-1]), *rivals] if other.follows(match)]
+        later = await unretracted(view, filters, await talks.ending(sequels[0], asked)) if sequels else []
+        later = _fitting(later, _TALK_CHARS * 3 // 4)
+        lines = _fitting(lines, _TALK_CHARS - sum(len(line.text) for line in later))
+        return {f"How earlier talk about this ended, the oldest first, {PAST}": [*lines, *later]}
     return {}
+
+
+class _Match(NamedTuple):
+    turn: Memory
+    evidence: float
+    overlap: Overlap
+    share: float  # of the asked words, that the turn holds
+
+    def follows(self, other: _Match) -> bool:
+        own, first = self.turn, other.turn
+        return own.origin != first.origin and bool(own.at and first.at and own.at > first.at)
+
+
+def _is_about(match: _Match, prompt: str, least: float) -> bool:
+    """A few shared words are mostly those of a routine order, unless they name a failure or ask a question."""
+    overlap = match.overlap
+    if overlap.words < 2 or overlap.cosine < params.TALK_LEAST_COSINE:
+        return False
+    tells = match.turn.text.startswith(ANSWER) or statements(spoken(match.turn.text))
+    if tells and is_question(prompt) and min(match.share, overlap.weight) >= params.TALK_ANSWER:
+        return match.evidence + match.share / 2 >= least
+    if overlap.weight < params.TALK_LEAST_WEIGHT:
+        return tells_of_trouble(prompt) and match.evidence >= params.TALK_SAME_TROUBLE
+    return match.evidence >= least
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +99,8 @@ class _Talks:
     vector: QueryVector | None  # the prompt's
     known: Collection[str]
 
-    async def about(self, text: str, vector: QueryVector | None, margin: float) -> list[Memory]:
-        """The turns that are clearly about the same as `text`, the best first."""
+    async def near(self, text: str, vector: QueryVector | None) -> list[_Match]:
+        """The turns that are nearest to `text`, the best first."""
         view, corpus = self.view, self.corpus
         await corpus.read([terms := Terms.of(text[:_COMPARED_CHARS])])
         ids = await view.by_vector(vector, params.MIN_CANDIDATES) if vector else []
@@ -77,38 +109,49 @@ class _Talks:
         meanings = await self._meanings(ids, vector)
         near = sorted(meanings.keys() - self.known, key=lambda name: (-(meanings[name] or 0), name))
         turns = await self._turns(Selection(ids=tuple(near[: params.TALK_CANDIDATES if vector else None])))
-        pairs = await asyncio.to_thread(lambda: [_compared(text, spoken(turn.text)) for turn in turns])
+        pairs = await asyncio.to_thread(
+            lambda: [_compared(text, subject_of(spoken(turn.text))) for turn in turns]
+        )
         await corpus.read(terms for pair in pairs for terms in pair)
-        evidence = {
-            turn.id: _evidence(corpus, *pair, meanings[turn.id], is_question(text) and _tells(turn))
-            for turn, pair in zip(turns, pairs, strict=True)
-        }
-        return sorted((turn for turn in turns if evidence[turn.id] >= margin), key=lambda t: -evidence[t.id])
+        found = []
+        for turn, (asked, said) in zip(turns, pairs, strict=True):
+            overlap, meaning = corpus.overlap(asked, said), meanings[turn.id]
+            words = overlap.cosine + params.TALK_WEIGHT * min(overlap.weight, params.MOST_WEIGHT)
+            share = corpus.weight(asked.exact & said.loose) / (corpus.weight(asked.exact) or 1)
+            found.append(
+                _Match(turn, words + (overlap.cosine if meaning is None else meaning), overlap, share)
+            )
+        return sorted(found, key=lambda match: -match.evidence)
 
-    async def ending(self, turn: Memory, asked: Terms, room: int) -> list[Line]:
+    async def ending(self, turn: Memory, asked: Terms) -> list[Line]:
         """What can be told of the talk that goes on from `turn`. Without its end, it would mislead."""
-        thread = _thread(turn, await self._turns(Selection(origins=(turn.origin,))) if turn.origin else [turn])
+        session = await self._turns(Selection(origins=(turn.origin,))) if turn.origin else [turn]
+        thread = _from(turn, session)[: params.TALK_EXCHANGES]
         chunks = await self.view.chunks_of([one.id for exchange in thread for one in exchange.turns])
-        thread = _on_topic(thread, await self._meanings(chunks, self.vector))
-        lines = [line for exchange in thread for line in told(exchange, _TURN_CHARS, asked)]
-        return [] if any(line.name in self.known for line in lines[-1:]) else _fitting(lines, room)
+        first, *rest = _on_topic(thread, await self._meanings(chunks, self.vector))
+        lines = told(first, _TURN_CHARS, asked)
+        for exchange in rest:  # a report of work says at its start what was done
+            is_report = exchange.files and sum(len(line.text) for line in lines) > _TURN_CHARS - _REPORT_CHARS
+            lines += told(exchange, _REPORT_CHARS if is_report else _TURN_CHARS, asked)
+        return [] if any(line.name in self.known for line in lines[-1:]) else lines
 
-    async def sequel(self, turn: Memory, end: Line) -> Memory | None:
-        """The turn of a later session that is nearest to how the talk of `turn` ended, if one is near."""
-        vector = self.vector
-        if vector:
-            [chunk, *_] = await self.view.load(await self.view.chunks_of([end.name]), vector.space)
-            vector = replace(vector, vector=chunk.vector) if chunk.vector else None
-        found = await self.about(spoken(end.text), vector, params.TALK_SEQUEL)
-        later = (one for one in found if one.at and turn.at and one.at > turn.at)
-        return next((one for one in later if one.origin != turn.origin), None)
+    async def after(self, end: Line) -> list[_Match]:
+        """The turns that take up the words with which a talk ended."""
+        found = await self.near(spoken(end.text), None)
+        return [
+            match
+            for match in found
+            if match.overlap.cosine >= params.TALK_SEQUEL and match.overlap.weight >= params.TALK_LEAST_WEIGHT
+        ]
 
     async def _turns(self, selection: Selection) -> list[Memory]:
         return [record.memory for record in await self.view.records(selection) if is_chat(record.memory)]
 
     async def _meanings(self, ids: Iterable[int], vector: QueryVector | None) -> dict[str, float | None]:
         """By the id of each turn, how near its nearest chunk among these is to `vector`."""
-        chunks = [c for c in await self.view.load(set(ids), vector.space if vector else None) if is_chat(c.facet)]
+        chunks = [
+            c for c in await self.view.load(set(ids), vector.space if vector else None) if is_chat(c.facet)
+        ]
         own = [believable(chunk, vector) if vector else None for chunk in chunks]
         found = self.corpus.meanings(vector.vector if vector else None, own)
         pairs = sorted(zip(chunks, found, strict=True), key=lambda pair: pair[1] or 0)
@@ -118,19 +161,24 @@ class _Talks:
 def told(exchange: ChatExchange, most: int, asked: Terms | None = None) -> list[Line]:
     """What may be repeated of an exchange, with each turn cut to `most` characters.
 
-    What the user said is left out if it is only `asked` again.
+    What the user stated is left out if a full answer takes it up, or if it is only `asked` again.
     """
+    is_taken_up = sum(len(answer.text) for answer in exchange.answers) > _REPORT_CHARS
     lines = []
-    for turn in [] if exchange.is_scheduled else exchange.turns:
+    for turn in [] if exchange.is_scheduled else exchange.answers if is_taken_up else exchange.turns:
         if turn.text.startswith(ANSWER):
-            speaker, text = ANSWER, _MARKUP.sub("", _OFFER.sub("", spoken(turn.text))).strip()
+            speaker, text = ANSWER, conclusion(spoken(turn.text))
         else:
             speaker, text = PROMPT, " ".join(statements(spoken(turn.text)))
         terms = content_terms(text)
         is_repeat = asked is not None and speaker == PROMPT and len(terms - asked.loose) < len(terms) / 4
         if len(terms) >= _LEAST_TERMS and not is_repeat:
             text = text if len(text) <= most else f"{text[:most].rpartition(' ')[0] or text[:most]}…"
-            lines.append(Line(speaker + text, turn.date, id=turn.id, via=turn.via, is_cut=text[-1] == "…"))
+            lines.append(
+                Line(
+                    speaker + text, turn.date, id=turn.id, via=turn.via, is_cut=text[-1] == "…", is_past=True
+                )
+            )
     return lines
 
 
@@ -153,41 +201,24 @@ def _compared(prompt: str, turn: str) -> tuple[Terms, Terms]:
     return Terms.of(prompt[:_COMPARED_CHARS]), Terms.of(turn[:_COMPARED_CHARS])
 
 
-def _evidence(corpus: Corpus, asked: Terms, said: Terms, meaning: float | None, may_answer: bool) -> float:
-    """How far a turn lies above what it needs. An answer need only hold its question's words."""
-    overlap = corpus.overlap(asked, said)
-    share = corpus.weight(asked.exact & said.loose) / (corpus.weight(asked.exact) or 1)
-    if overlap.words < 2 or overlap.cosine < params.TALK_LEAST_WORDS:
-        return -1.0
-    words = max(overlap.cosine, params.TALK_ANSWER * share * may_answer)
-    doubt = params.TALK_DOUBT * max(1 - overlap.weight / params.TALK_WEIGHT, 0)
-    return (words if meaning is None else meaning) + words - doubt - params.TALK_EVIDENCE
-
-
-def _tells(turn: Memory) -> bool:
-    return turn.text.startswith(ANSWER) or bool(statements(spoken(turn.text)))
-
-
-def _thread(turn: Memory, session: Sequence[Memory]) -> list[ChatExchange]:
-    """The turn's exchange and those after it, up to the first in which the agent finished some work."""
-    thread: list[ChatExchange] = []
-    for exchange in next((one for one in by_session(session) if any(turn in e.turns for e in one)), []):
-        if thread or turn in exchange.turns:
-            thread.append(exchange)
-        if thread and ((exchange.files and exchange.answer) or len(thread) == params.TALK_EXCHANGES):
-            break
-    return thread
+def _from(turn: Memory, session: Sequence[Memory]) -> list[ChatExchange]:
+    """The turn's exchange, and those after it."""
+    exchanges = next(
+        (one for one in by_session(session) if any(turn in e.turns for e in one)), [ChatExchange(turn)]
+    )
+    return list(itertools.dropwhile(lambda exchange: turn not in exchange.turns, exchanges))
 
 
 def _on_topic(thread: Sequence[ChatExchange], meanings: Mapping[str, float | None]) -> list[ChatExchange]:
-    """Without the asides in it. Where meaning cannot tell, a talk goes on as long as words come again."""
+    """Follow a talk past its asides. Once files were changed, only more work on them belongs to it."""
     kept, asides = list(thread[:1]), 0
     for exchange in thread[1:]:
+        if kept[-1].answer and kept[-1].files and set(kept[-1].files).isdisjoint(exchange.files):
+            break
         found = [value for turn in exchange.turns if (value := meanings.get(turn.id)) is not None]
-        shared = _words_in([exchange]) & _words_in(kept)
-        if max(found) >= params.TALK_TOPIC if found else len(shared) > 1:
+        if max(found) >= params.TALK_TOPIC if found else len(_words_in([exchange]) & _words_in(kept)) > 1:
             kept, asides = [*kept, exchange], 0
-        elif (asides := asides + 1) > params.TALK_ASIDES:
+        elif kept[-1].files or (asides := asides + 1) > params.TALK_ASIDES:
             break
     return kept
 
@@ -197,9 +228,9 @@ def _words_in(exchanges: Sequence[ChatExchange]) -> set[str]:
 
 
 def _fitting(lines: Sequence[Line], room: int) -> list[Line]:
-    """The last lines that fit, in their order. Answers come before statements, and a long first one stays."""
+    """The last lines that fit, in their order. Answers go before statements, and a long first one stays."""
     answers = [line for line in lines if line.text.startswith(ANSWER)]
-    first = answers[:1] if answers and len(answers[0].text) > _TURN_CHARS / 3 else []
+    first = [line for line in answers[:1] if len(line.text) > _REPORT_CHARS]
     kept: set[Line] = set()
     for line in dict.fromkeys([*answers[-1:], *first, *answers[::-1], *lines[::-1]]):
         if len(line.text) <= room:

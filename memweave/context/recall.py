@@ -24,13 +24,14 @@ from memweave.search.ranking.score import Hit
 from memweave.search.ranking.similarity import believable
 from memweave.search.searcher import Searcher
 from memweave.text import errors
-from memweave.text.prompts import is_plan, is_question
 from memweave.text.tokenizer import words
+from memweave.text.utterances import is_plan, is_question
 from memweave.types import SearchResult
 from memweave.workspace.citations import applies_to
 
 _QUERY_CHARS = 1000
 _READ_CHARS = 4000  # of a prompt, for its words
+_SHORT_WORDS = 12  # in a longer prompt, an identifier is one of many
 _RECENT_TURNS = 4  # these say what a short prompt is about
 _MOST_LEADS = 40
 _MOST_WITH_PATHS = 5000
@@ -83,12 +84,15 @@ async def for_prompt(searcher: Searcher, query: Query, prompt: str, situation: S
         for hit, text, meaning, before in zip(hits, texts, now, lately, strict=True):
             overlap = corpus.overlap(asked, text)
             evidence = _evidence(overlap, meaning, before) + params.PUSH_FILE * (hit.chunk.memory in applying)
+            evidence -= params.PUSH_CROWDED * corpus.crowding
             weighed.append((max(evidence, 0.0) if _is_asked_for(hit, overlap, query) else evidence, hit))
         weighed.sort(key=lambda pair: -pair[0])
         most = params.PUSHED_ON_QUESTION if is_question(query.text) else params.PUSHED_ON_PROMPT
         chosen = [(e, hit) for e, hit in weighed if e >= 0 and hit.chunk.memory not in situation.known][:most]
         results = await searcher.presented(view, [hit for _, hit in chosen], hits, reviewed, vector)
-        talk = await past_talk(everything, query.filters, corpus, prompt, vector, situation.known)
+        talk = await past_talk(
+            everything, query.filters, corpus, prompt, vector, situation.known, is_first=not situation.turns
+        )
     lines = [(e, _line(result, searcher)) for (e, _), result in zip(chosen, results, strict=True)]
     return Recalled(
         lines, talk, {h.chunk.memory: round(e, 1) for e, h in weighed[:_MOST_LEADS] if h.chunk.memory}
@@ -99,7 +103,8 @@ def _evidence(overlap: Overlap, meaning: float | None, before: float | None) -> 
     if meaning is None:
         return params.PUSH_WORDS_ALONE * overlap.cosine * (overlap.words > 1) - params.PUSH_PRIOR
     topic = meaning if before is None else (1 - params.PUSH_EARLIER) * meaning + params.PUSH_EARLIER * before
-    return params.PUSH_MEANING * topic + params.PUSH_WORDS * overlap.cosine - params.PUSH_PRIOR
+    words = params.PUSH_WORDS * overlap.cosine + params.PUSH_WEIGHT * min(overlap.weight, params.MOST_WEIGHT)
+    return params.PUSH_MEANING * topic + words - params.PUSH_PRIOR
 
 
 def _is_asked_for(hit: Hit, overlap: Overlap, query: Query) -> bool:
@@ -110,10 +115,13 @@ def _is_asked_for(hit: Hit, overlap: Overlap, query: Query) -> bool:
     question = query.question
     if hit.parts.get("period", 0) > 0 and not question.has_topic:
         return True
+    if overlap.weight < params.ASKED_WEIGHT * (overlap.words > 1):
+        return False
     if hit.coverage >= params.ANSWERING_WORDS[0] and overlap.words >= 3 - is_question(question.text):
         return True
     codes = {item.word.exact for item in question.words if item.weight == params.IDENTIFIER}
-    return hit.parts["keyword"] >= hit.noise and not codes.isdisjoint(hit.chunk.terms.split())
+    is_short = sum(item.is_content for item in question.words) <= _SHORT_WORDS
+    return is_short and hit.parts["keyword"] >= hit.noise and not codes.isdisjoint(hit.chunk.terms.split())
 
 
 async def _topic(view: IndexView, turns: Sequence[str], vector: QueryVector | None) -> bytes | None:
@@ -136,7 +144,8 @@ async def for_tool(
     """It goes by words and paths alone, so that no tool call waits for the model."""
     async with searcher.view(replace(filters, chats=False)) as view:
         corpus, covered = Corpus(view), set()
-        found = await _on_files(view, filters, files, situation)
+        await corpus.read([])
+        found = await _on_files(view, corpus, filters, files, situation)
         found += await _on_command(view, corpus, command, situation) if command else []
         found = sorted(found, key=lambda pair: -pair[0])[:1]
         for error in failures:
@@ -148,7 +157,7 @@ async def for_tool(
 
 
 async def _on_files(
-    view: IndexView, filters: Filters, files: Collection[str], situation: Situation
+    view: IndexView, corpus: Corpus, filters: Filters, files: Collection[str], situation: Situation
 ) -> list[tuple[float, Candidate]]:
     """A file that most sessions change says little by itself."""
     applying = await _applying(view, files)
@@ -164,7 +173,7 @@ async def _on_files(
     def evidence(name: str) -> float:
         sessions = {one for path, some in changers.items() if applies_to(new[name], path) for one in some}
         rarity = 1 - math.log(1 + len(sessions)) / most
-        return params.FILE_RARITY * rarity + _lead(name, situation) - params.FILE_PRIOR
+        return params.FILE_RARITY * rarity + _lead(name, situation) - params.FILE_PRIOR - corpus.crowding
 
     passing = {name: value for name in new if (value := evidence(name)) >= 0}
     return [(passing[c.memory or ""], c) for c in await view.load(await view.chunks_of(passing))]
@@ -182,7 +191,12 @@ async def _on_command(
     for chunk in await _holding(view, corpus, [term for terms in commands.values() for term in terms.exact]):
         shared = [terms.loose for name, terms in commands.items() if name in f" {chunk.terms} "]
         weight = max((corpus.weight(terms & _terms_of(chunk).exact) for terms in shared), default=0)
-        evidence = params.COMMAND_WORDS * weight + _lead(chunk.memory, situation) - params.COMMAND_PRIOR
+        evidence = (
+            params.COMMAND_WORDS * weight
+            + _lead(chunk.memory, situation)
+            - params.COMMAND_PRIOR
+            - corpus.crowding
+        )
         if shared and evidence >= 0 and chunk.memory not in situation.known:
             found.append((evidence, chunk))
     return found
@@ -193,14 +207,15 @@ async def _on_error(view: IndexView, corpus: Corpus, error: str) -> list[tuple[f
     said = Terms.of(errors.message(error))
     rule = Terms.of(errors.signature(error).rpartition(" ")[2] if errors.rule_of(error) else "").exact
     await corpus.read([said])
-    # Names and hashes that no line has would only thin the share out.
-    total = corpus.weight(said.exact & (corpus.present | Terms.of(errors.signature(error)).exact))
+    general = said.exact & Terms.of(errors.without_names(error)).exact
     found = []
     for chunk in await _holding(view, corpus, said.exact):
         shared = said.exact & _terms_of(chunk).exact
-        share = corpus.weight(shared) / total if len(shared) > 1 else 0.0
-        is_named = bool(rule) and rule <= shared and corpus.weight(shared) >= params.RULE_WEIGHT
-        if share >= params.ERROR_SHARE or is_named:
+        share = corpus.weight(shared) / corpus.weight(general | shared) if len(shared) > 1 else 0.0
+        is_named = bool(rule) and rule <= shared
+        if (share >= params.ERROR_SHARE or is_named) and corpus.weight(
+            shared
+        ) >= params.ERROR_WEIGHT * corpus.crowding:
             found.append((share + is_named + corpus.weight(shared), chunk))
     return sorted(found, key=lambda pair: -pair[0])
 

@@ -1,10 +1,9 @@
 """What agents are told about good memories: in the briefing, by the MCP server and in a skill."""
 
 GOOD_MEMORY = (
-    "memory_remember stores what would save a later session time: a rule that the user gave, a decision "
-    "with its reason, or a lesson (a trap with its exact error, cause and fix). A good memory is a sentence "
-    "or two that stand alone, with `paths` if it is about certain files. Progress, and what the code or git "
-    "shows, are not worth storing."
+    "memory_remember stores what would save a later session time, in a sentence or two that stand alone: a "
+    "rule from the user, a decision with its reason, or a lesson with its error, cause and fix. Progress, "
+    "and what the code shows, are not worth storing."
 )
 
 SERVER_INSTRUCTIONS = (

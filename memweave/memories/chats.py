@@ -44,7 +44,7 @@ from memweave.workspace.workspace import Workspace
 _IDS = len(ID_ALPHABET) ** 8
 _STRIDE = 0x9E3779B97F  # odd, so that an id gives its place back; large, so that neighbours look unlike
 _PLACES = 1 << 22  # a turn whose place is taken by another gets the id of that place plus a multiple of this
-_SAME_SECONDS = 120  # a mark has only the minute, and a hook runs a little after the log's time
+_SAME_SECONDS = 120  # an older mark has only the minute, and a hook runs a little after the log's time
 _DRIFT = 2  # places by which a turn that has no matching time may be off
 _ALIKE = 0.5  # the share of words that an edited turn keeps
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")

@@ -78,6 +78,8 @@ class Request:
         scope = {"user": user, "agent": agent, "ns": self.filters.namespace}
         values = {"author": None if agent else self.filters.agent, **self.values}
         fields = with_values({}, id=self.id, at=self.at, **scope, **values)
+        if paths.is_chat_file(self.file or ""):  # several sessions may end within a minute
+            fields["at"] = self.at.isoformat(timespec="seconds")
         return Entry(self.text, "" if self.type == DEFAULT_TYPE else self.type, fields=fields)
 
 

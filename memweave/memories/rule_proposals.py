@@ -15,7 +15,7 @@ from memweave.memories.request import Request
 from memweave.memories.store import Store
 from memweave.search.ranking import params
 from memweave.search.ranking.evidence import Corpus, Terms
-from memweave.text.prompts import corrections
+from memweave.text.utterances import corrections
 from memweave.types import EPISODIC, Memory
 
 _SESSIONS = 3  # in which it must have been said

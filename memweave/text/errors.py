@@ -52,13 +52,14 @@ def signature(line: str) -> str:
         return "" if _OWN_WORK.search(rule) else f"{rule} {check[1]}" if check and rule.islower() else rule
     if _PLACE.match(line) or _OWN_WORK.search(line) or not _FAILURE.search(line):
         return ""
-    bare = _NAMED.sub(" ", line).lower()
+    bare = without_names(line).lower()
     is_telling = len(_WORD.findall(_FAILURE.sub(" ", bare))) >= _LEAST_WORDS
     return " ".join(_WORD.findall(bare)) if is_telling else ""
 
 
-def tells_of_failure(text: str) -> bool:
-    return _FAILURE.search(text) is not None
+def without_names(line: str) -> str:
+    """Its message without what is quoted, paths, identifiers and numbers."""
+    return _NAMED.sub(" ", message(line))
 
 
 def rule_of(line: str) -> str:

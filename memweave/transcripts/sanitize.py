@@ -11,9 +11,9 @@ from memweave.config import MemoryConfig
 from memweave.core.validation import MAX_TURN_CHARS
 from memweave.exceptions import SecretError
 from memweave.text.display import storable, uncoloured
-from memweave.text.prompts import is_plan
 from memweave.text.redaction import SecretFilter
 from memweave.text.tokenizer import UNSPACED, WORD_MARKS, Word, fold, is_function_word, normalize
+from memweave.text.utterances import is_plan
 
 MASK = "[private]"
 

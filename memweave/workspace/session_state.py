@@ -62,6 +62,7 @@ class SessionState:
     recorded: list[str] = field(default_factory=list)  # the ids of the last turns that were stored
     private: list[str] = field(default_factory=list)  # digests of the words of private passages
     prompted: bool = False
+    prompted_at: float = 0.0
     last_prompt: str = ""  # names its event, which two hooks may both report
     muted: bool = False  # the last prompt was erased or not captured, and its answer would repeat it
     answered: tuple[str, str] = ("", "")  # the turn and the id of the last captured answer
@@ -70,6 +71,8 @@ class SessionState:
     work: Work = Work()  # noqa: RUF009  # of the exchange that is under way
     files: list[str] = field(default_factory=list)  # those last read or changed
     leads: dict[str, float] = field(default_factory=dict)  # by id, how near memories were to the last prompt
+    latest: list[str] = field(default_factory=list)  # the ids of agents' newest memories at that prompt
+    own: list[str] = field(default_factory=list)  # the ids of those that this session has stored itself
     errors: list[str] = field(default_factory=list)  # digests of those that have been looked up
     edits: int = 0  # since the last reminder
     corrected: bool = False  # and not yet reminded of it
@@ -97,6 +100,16 @@ class SessionState:
     @property
     def is_forgotten(self) -> bool:
         return not self.waiting and time.time() - self.saved > _KEPT_SECONDS
+
+    def has_run_alone(self, since: float) -> bool:
+        """Whether no other session of the workspace has had an event since that time."""
+        with contextlib.suppress(OSError):
+            others = (file for file in self.file.parent.glob(_PATTERN) if file != self.file)
+            return all(file.stat().st_mtime <= since for file in others)
+        return False
+
+    def forget_context(self, *, compacted: bool) -> None:
+        self.shown, self.own, self.errors, self.compacted = [], [], [], compacted
 
     def drop_waiting(self) -> None:
         self.waiting, self.work, self.muted = [], Work(), self.prompted

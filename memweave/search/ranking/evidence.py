@@ -12,6 +12,7 @@ from typing import NamedTuple
 from memweave.core.protocols import IndexView
 from memweave.embeddings.base import centered_cosines
 from memweave.search.ranking import params
+from memweave.search.ranking.score import ramp
 from memweave.text.tokenizer import is_function_word, words
 
 # These stand in for the talk that a new workspace does not have yet.
@@ -52,6 +53,7 @@ class Corpus:
         self._view, self._usual = view, usual
         self._weights: dict[str, float] = {}
         self.present: set[str] = set()  # of the terms that were read, those that some line holds
+        self.crowding = 0.0  # from 0 to 1: how likely it is that some line matches by chance
 
     async def read(self, texts: Iterable[Terms]) -> None:
         """Look up the frequencies of these texts' terms, which `weight` and `overlap` need."""
@@ -62,6 +64,7 @@ class Corpus:
             term: (1 - math.log(1 + found.frequency.get(term, 0)) / most) ** 2 for term in terms
         }
         self.present.update(found.frequency)
+        self.crowding = ramp(math.log(found.chunks + 1), *map(math.log, params.CROWDED_LINES))
 
     def weight(self, terms: Collection[str]) -> float:
         """The sum of the terms' squared IDFs, each from 0 to 1."""
