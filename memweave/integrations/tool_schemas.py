@@ -211,8 +211,8 @@ TOOLS = (
         "suggests an answer, and a lower one may only share the topic. Read a result's `later` notes: if one "
         "makes it untrue, rely on that one and call memory_resolve (a result with no date may itself be "
         "the newer). A result whose `via` is chat or import was once said and never reviewed, and a `stale` "
-        "one cites code that has changed since. If nothing is found, try other words before you "
-        "conclude that nothing is stored.",
+        "one cites code that has changed since. Give max_results for more and longer hits. If nothing "
+        "is found, try other words before you conclude that nothing is stored.",
         create_model("Found", results=_list_of(_Hit)),
     ),
     _tool(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -11,12 +12,14 @@ from pydantic import ValidationError
 
 from memweave.api.memweave import MemWeave
 from memweave.core import validation
-from memweave.core.filters import Project, checked_name
+from memweave.core.filters import Project, checked_name, is_chat
 from memweave.core.request_context import collected_caveats
 from memweave.core.turns import each_turn_once
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_schemas import TOOLS, ToolSpec
-from memweave.types import (
+from memweave.search.query import read_question
+from memweave.search.searcher import snippet
+from memweave.types import DEFAULT_TYPE, EPISODIC, (
     AgentExchange,
     AgentSession,
     Conflict,
@@ -28,7 +31,9 @@ from memweave.types import (
 )
 
 _MOST_CHARS = 20_000  # of the notes' text in one result
-_MEMORY_CHARS, _QUESTION_CHARS, _MOST_FILES = 1500, 200, 10
+_MEMORY_CHARS, _QUESTION_CHARS, _MOST_FILES = 1500, 120, 10
+_BRIEF_CHARS, _TURN_CHARS = 1000, 360
+_ANSWERING_SCORE, _WEAK_SCORE = 0.7, 0.5
 _SHOWN = (
     "id",
     "path",
@@ -145,7 +150,12 @@ class MemoryTools:
     async def _search(self, query: str, **options: Any) -> Result:
         validation.nonempty_text("query", query)
         hits = await self._memory.search(query, **options)
-        return _bounded("results", each_turn_once(hits), self._hit)
+        if "max_results" in options:
+            return _bounded("results", each_turn_once(hits), self._hit)
+        # Unless it asks for more, a model gets few and short hits, and none that are weak beside an answer.
+        least = _WEAK_SCORE if hits and hits[0].score >= _ANSWERING_SCORE else 0
+        strong = [hit for hit in each_turn_once(hits) if hit.score >= least]
+        return _bounded("results", [_brief(hit, query) for hit in strong], self._hit, _BRIEF_CHARS)
 
     async def _get(self, path: str, **options: Any) -> Result:
         found = await self._memory.get(path, **options)
@@ -194,8 +204,11 @@ class MemoryTools:
         )
 
     def _hit(self, hit: SearchResult) -> Result:
-        shown: Result = {"snippet": hit.snippet[:_MEMORY_CHARS], "score": round(hit.score, 3)}
+        shown: Result = {"snippet": hit.snippet[:_MEMORY_CHARS], "score": round(hit.score, 2)}
         shown |= _fields(hit, *_SHOWN, "heading", "replaced_by")
+        for name, evident in (("type", EPISODIC if is_chat(hit) else DEFAULT_TYPE), ("heading", str(hit.date))):
+            if shown.get(name) == evident:
+                del shown[name]
         shown |= {"status": hit.status} if hit.status != "active" else {}
         shown |= {"later": list(map(self._hit, hit.later))} if hit.later else {}
         shown |= {"question": _clipped(hit.question.snippet, _QUESTION_CHARS)} if hit.question else {}
@@ -204,15 +217,25 @@ class MemoryTools:
         return shown if is_own else shown | {"workspace": hit.workspace}
 
 
-def _bounded(name: str, found: Sequence[T], show: Callable[[T], Result]) -> Result:
+def _bounded(name: str, found: Sequence[T], show: Callable[[T], Result], room: int = _MOST_CHARS) -> Result:
     """Show items until the result is full, and say how many were left out."""
-    shown, room = [], _MOST_CHARS
+    shown = []
     for item in found:
         if room <= 0:
             break
         shown.append(show(item))
         room -= len(json.dumps(shown[-1], ensure_ascii=False))
     return {name: shown} | ({"left_out": left} if (left := len(found) - len(shown)) else {})
+
+
+def _brief(hit: SearchResult, query: str) -> SearchResult:
+    """Turns of a chat are long and seldom all to the point, so each is cut around the query's words."""
+    if not is_chat(hit):
+        return hit
+    speaker, _, said = hit.snippet.removeprefix(f"- [{EPISODIC}] ").partition(": ")
+    most = _TURN_CHARS // 2 if hit.answer else _TURN_CHARS
+    text = snippet(" ".join(said.split()), read_question(query, dt.date.today()), most)
+    return replace(hit, snippet=f"{speaker}: {text}", answer=hit.answer and _brief(hit.answer, query))
 
 
 def _session(session: AgentSession) -> Result:
