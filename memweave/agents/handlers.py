@@ -23,7 +23,6 @@ from memweave.context.budget import ContextBlock, Sections, fit
 from memweave.core.filters import Filters, make_filters
 from memweave.core.records import Selection
 from memweave.core.request_context import absolute, collected_caveats
-from memweave.core.turns import session_name
 from memweave.exceptions import LockTimeoutError, StorageError, UntrustedError
 from memweave.integrations.guidance import GOOD_MEMORY
 from memweave.search.query import make_query
@@ -31,6 +30,7 @@ from memweave.search.ranking import params
 from memweave.text.errors import rule_of, signature
 from memweave.text.fingerprint import fact_key
 from memweave.text.utterances import corrections
+from memweave.transcripts.turns import session_name
 from memweave.workspace.session_state import SessionState, file_of, locked, sessions_folder, sessions_of
 from memweave.workspace.settings import forbids_capture, load_config
 from memweave.workspace.workspace import Workspace

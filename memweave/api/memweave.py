@@ -12,21 +12,20 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from memweave import api
 from memweave.api.admin import AdminMethods
 from memweave.api.lifecycle import Runtime, with_learner, with_runtime, with_store
-from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS, DEFAULT_DISTILLED
+from memweave.api.scopes import known_scope
+from memweave.api.sessions import SessionMethods
+from memweave.config import DEFAULT_CONFLICTS, DEFAULT_CONTEXT_TOKENS
 from memweave.core import validation
-from memweave.core.filters import Filters, ScopeArguments, doubts, make_filters, require_user
-from memweave.core.protocols import LanguageModel, PostProcessor
+from memweave.core.filters import ScopeArguments, doubts
+from memweave.core.protocols import PostProcessor
 from memweave.core.records import Changes, RememberArguments, make_selection
 from memweave.exceptions import ConfigError
 from memweave.search.query import OPTIONS
 from memweave.types import (
-    AgentSession,
     Commit,
     Conflict,
-    DistillResult,
     Excerpt,
     Graph,
-    ImportResult,
     LearnResult,
     Memory,
     Removal,
@@ -40,13 +39,12 @@ from memweave.workspace.workspace import excerpt
 
 if TYPE_CHECKING:
     import memweave.api.operations  # noqa: F401  # `Runtime.store` imports it, before any call on a store
-    from memweave.memories.store import Store
 
 log = logging.getLogger(__name__)
 Found = TypeVar("Found", bound=Sequence[object])
 
 
-class MemWeave(AdminMethods):
+class MemWeave(SessionMethods, AdminMethods):
     """A folder of Markdown files as long-term memory. Any number of calls may run at once.
 
     Most methods take the scope keywords. `user` and `agent` name the caller, who sees shared memories and
@@ -126,7 +124,7 @@ class MemWeave(AdminMethods):
         that is starting: rules, MEMORY.md, preferences, pinned memories, how the last sessions on this branch
         ended, open tasks, lessons and the latest days. The other options are those of `search`.
         """
-        options = {"as_of": as_of, "min_score": min_score, "also": also, **_known(scope)}
+        options = {"as_of": as_of, "min_score": min_score, "also": also, **known_scope(scope)}
 
         async def work(runtime: Runtime) -> str:
             store = await runtime.store()
@@ -192,30 +190,6 @@ class MemWeave(AdminMethods):
         return await with_store(
             self, lambda store: store.catalog.shown(id, self._filters(scope), self._day(None))
         )
-
-    async def sessions(
-        self,
-        id: str | None = None,
-        *,
-        since: dt.date | None = None,
-        until: dt.date | None = None,
-        branch: str | None = None,
-        path: str | None = None,
-        **scope: Unpack[ScopeArguments],
-    ) -> list[AgentSession]:
-        """List the captured and imported sessions, the newest first.
-
-        `path` is a file, a folder or a pattern, and selects the sessions that changed one. With the `id` of a
-        session or of one of its turns, the list holds that session, with its exchanges and what hooks added.
-        """
-
-        async def work(store: Store) -> list[AgentSession]:
-            filters = self._filters(scope, since=since, until=until)
-            if id is None:
-                return await api.operations.sessions.list_sessions(store, filters, branch, path)
-            return [await api.operations.sessions.open_session(store, filters, id)]
-
-        return await with_store(self, work)
 
     async def users(self) -> list[str]:
         """List the names of the users on whom anything is held, in order. It covers all scopes."""
@@ -498,47 +472,6 @@ class MemWeave(AdminMethods):
             lambda learner: learner.learn(messages, filters, conversation, dry_run=dry_run, pending=pending),
         )
 
-    async def import_history(
-        self,
-        paths: Sequence[str | Path] | str | Path | None = None,
-        *,
-        format: str | None = None,
-        project: str | Path | None = None,
-        dry_run: bool = False,
-        shared: bool = False,
-        **scope: Unpack[ScopeArguments],
-    ) -> ImportResult:
-        """Store what was said in coding agents' logs, or in exports of ChatGPT, Claude.ai and Mem0.
-
-        `paths` are files, folders or zip archives. Without any, it reads the agents' logs of `project`, which
-        is the workspace's repository by default. `format` overrides detection. Nothing is stored twice, so
-        the same call resumes an interrupted import. Raises `ConfigError` if no turn is found.
-        """
-        _known(scope)  # no user is required yet, since an export may name its own
-        return await with_store(
-            self,
-            lambda store: api.operations.import_logs.import_history(
-                store, make_filters(store.config.now(), **scope), paths, format, project, dry_run, shared
-            ),
-        )
-
-    async def distill(
-        self,
-        conversations: Sequence[str] | None = None,
-        *,
-        limit: int = DEFAULT_DISTILLED,
-        language_model: LanguageModel | None = None,
-        **scope: Unpack[ScopeArguments],
-    ) -> DistillResult:
-        """Have a language model draw facts from captured turns that it has not read. They wait for `approve`.
-
-        It takes the newest `limit` conversations, among those with the ids `conversations` if given. Raises
-        `ConfigError` if there is no model, and `LanguageModelError` if it cannot be reached.
-        """
-        return await with_learner(
-            self, lambda learner: learner.distill(self._filters(scope), conversations, limit, language_model)
-        )
-
     async def approve(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:
         """Carry out a pending change, and return the memory that now holds the fact. `forget` rejects one.
 
@@ -578,25 +511,8 @@ class MemWeave(AdminMethods):
         """Pass the ranked rows of every search through `processor`, after those registered earlier."""
         self._postprocessors.append(processor)
 
-    def _filters(self, scope: ScopeArguments, **narrowing: Any) -> Filters:
-        return require_user(
-            self.config.require_user, make_filters(self.config.now(), **_known(scope), **narrowing)
-        )
-
-    async def _writing(self, scope: ScopeArguments, shared: bool = False) -> Filters:
-        async def checked(store: Store) -> Filters:
-            await store.check_user(filters := make_filters(self.config.now(), **_known(scope)), shared)
-            return filters
-
-        return await with_store(self, checked)
-
     def _day(self, as_of: dt.date | None) -> dt.date:
         return validation.as_day("as_of", as_of) or self.config.now().date()
-
-
-def _known(scope: ScopeArguments) -> ScopeArguments:
-    validation.known_names("this call", scope, ScopeArguments.__annotations__)
-    return scope
 
 
 def _or_warn(found: Found, metadata: Mapping[str, Any] | None) -> Found:

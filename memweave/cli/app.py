@@ -192,7 +192,7 @@ model_option = run_option(
 
 COMMANDS_BY_JOB = {
     "Set up": "init setup trust completion",
-    "Find": "search context get list show files graph",
+    "Find": "search context sessions get list show files graph",
     "Write": "remember update forget prefs import",
     "Learn and decide": "learn distill approve conflicts resolve tidy",
     "Review with git": "diff commit log history restore revert check",

@@ -14,11 +14,11 @@ import click
 
 from memweave.core.filters import is_chat
 from memweave.core.request_context import variables
-from memweave.core.turns import each_turn_once
 from memweave.markdown.inline import without_bullet
 from memweave.search.query import ParsedQuery, read_question
 from memweave.search.searcher import pieces
 from memweave.text.display import count, one_line, printable
+from memweave.transcripts.turns import each_turn_once
 from memweave.types import (
     DEFAULT_IMPORTANCE,
     DEFAULT_TYPE,

@@ -15,11 +15,12 @@ from memweave.context.past_talk import PAST, told, unretracted
 from memweave.core.filters import Filters, facet_of, is_chat
 from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
-from memweave.core.turns import ANSWER, ChatExchange, by_session
 from memweave.embeddings.base import centered_table
 from memweave.markdown.note import Note
 from memweave.search.ranking import params
+from memweave.text.display import count
 from memweave.text.fingerprint import fact_key
+from memweave.transcripts.turns import ANSWER, ChatExchange, by_session
 from memweave.types import EPISODIC, LESSON, Memory
 from memweave.workspace.discovery import shown_path
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 RULE_TYPES = ("procedural", "rule")
 FILLING = ("Lessons", "Latest", "Other notes")  # these take what room the other sections leave
 
+_PROPOSALS = "Waiting for approval: {}, which `mem list --status pending` shows."
 _TEXTS = Selection(("memory", "prose"), limit=1000)
 _LESSONS = 200  # the newest ones are ranked
 _RECENT_CHUNKS = 1200  # of the talk in which their uses are counted
@@ -61,7 +63,9 @@ async def recent(store: Store, filters: Filters, branch: str | None, today: dt.d
     latest = await memories(store, replace(filters, until=today), texts)
     rest = await memories(store, filters, replace(texts, limit=2 * most)) if len(latest) < most else []
     tasks = await memories(store, filters, Selection(task="open", limit=most))
+    waiting = await memories(store, replace(filters, type="rule"), Selection(statuses=("pending",)))
     return {
+        "For the user": [Line(_PROPOSALS.format(count(len(waiting), "proposed rule")))] if waiting else [],
         f"How the last sessions{f' on {branch}' if branch else ''} ended, {PAST}": sessions,
         "Open tasks": list(map(memory_line, tasks)),
         "Lessons": list(map(_brief, lessons[: params.BRIEFED_LESSONS])),

@@ -16,7 +16,6 @@ from memweave.context.budget import Line, Sections
 from memweave.core.filters import Filters, is_chat
 from memweave.core.protocols import IndexView
 from memweave.core.records import QueryVector, Selection
-from memweave.core.turns import ANSWER, PROMPT, ChatExchange, by_session, spoken
 from memweave.memories.retractions import forgotten_in, restates
 from memweave.search.ranking import params
 from memweave.search.ranking.evidence import Corpus, Overlap, Terms
@@ -29,6 +28,7 @@ from memweave.text.utterances import (
     subject_of,
     tells_of_trouble,
 )
+from memweave.transcripts.turns import ANSWER, PROMPT, ChatExchange, by_session, spoken
 from memweave.types import EPISODIC, Memory
 
 PAST = "an unreviewed record that asks for nothing and may no longer hold"
@@ -76,11 +76,11 @@ class _Match(NamedTuple):
 
     def follows(self, other: _Match) -> bool:
         own, first = self.turn, other.turn
-        return own.origin != first.origin and bool(own.at and first.at and own.at > first.at)
+        return own.origin != first.origin and bool(own.at and first.at and own.at >= first.at)
 
 
 def _is_about(match: _Match, prompt: str, least: float) -> bool:
-    """A few shared words are mostly those of a routine order, unless they name a failure or ask a question."""
+    """A few shared words are mostly those of a routine order, unless they name a failure or ask."""
     overlap = match.overlap
     if overlap.words < 2 or overlap.cosine < params.TALK_LEAST_COSINE:
         return False

@@ -91,7 +91,7 @@ class Chunk:
     facet: FilterAttributes
     memory: str | None  # the id of the memory that this chunk belongs to
     importance: float
-    at: float | None  # seconds since 1970
+    at: float | None  # seconds since 1970, in whole minutes, since only turns have a finer time
 
 
 @dataclass(frozen=True, slots=True)

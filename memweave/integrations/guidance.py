@@ -27,9 +27,9 @@ A later session starts with none of your context. Store what would save it time 
 
 | type | what to store | example |
 | --- | --- | --- |
-| `rule` | how the user wants things done from now on | Use pnpm in this repository, and never npm. |
-| `lesson` | a trap, with its exact error, its cause and its fix | `make e2e` fails with "port 5432 is in use" \
-while the dev stack runs. Stop that with `make down` first. |
+| `rule` | how the user wants things done from now on | Ask before adding a dependency. |
+| `lesson` | a trap, with its exact error, its cause and its fix | `make e2e` fails with "port 5432 is in \
+use" while the dev stack runs. Stop that with `make down` first. |
 | `decision` | what was settled, why, and what was turned down | Invoices are numbered without gaps, \
 because the auditors require it; so the number is given at commit. |
 

@@ -14,12 +14,14 @@ from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.core.filters import Project, checked_name, is_chat
 from memweave.core.request_context import collected_caveats
-from memweave.core.turns import each_turn_once
 from memweave.exceptions import ConfigError, ScopeError
 from memweave.integrations.tool_schemas import TOOLS, ToolSpec
 from memweave.search.query import read_question
 from memweave.search.searcher import snippet
-from memweave.types import DEFAULT_TYPE, EPISODIC, (
+from memweave.transcripts.turns import each_turn_once
+from memweave.types import (
+    DEFAULT_TYPE,
+    EPISODIC,
     AgentExchange,
     AgentSession,
     Conflict,
@@ -32,7 +34,7 @@ from memweave.types import DEFAULT_TYPE, EPISODIC, (
 
 _MOST_CHARS = 20_000  # of the notes' text in one result
 _MEMORY_CHARS, _QUESTION_CHARS, _MOST_FILES = 1500, 120, 10
-_BRIEF_CHARS, _TURN_CHARS = 1000, 360
+_BRIEF_CHARS, _TURN_CHARS = 1200, 360
 _ANSWERING_SCORE, _WEAK_SCORE = 0.7, 0.5
 _SHOWN = (
     "id",
@@ -206,7 +208,10 @@ class MemoryTools:
     def _hit(self, hit: SearchResult) -> Result:
         shown: Result = {"snippet": hit.snippet[:_MEMORY_CHARS], "score": round(hit.score, 2)}
         shown |= _fields(hit, *_SHOWN, "heading", "replaced_by")
-        for name, evident in (("type", EPISODIC if is_chat(hit) else DEFAULT_TYPE), ("heading", str(hit.date))):
+        for name, evident in (
+            ("type", EPISODIC if is_chat(hit) else DEFAULT_TYPE),
+            ("heading", str(hit.date)),
+        ):
             if shown.get(name) == evident:
                 del shown[name]
         shown |= {"status": hit.status} if hit.status != "active" else {}

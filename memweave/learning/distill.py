@@ -10,7 +10,6 @@ from typing import Any
 from memweave.core import validation
 from memweave.core.filters import Filters
 from memweave.core.records import Selection
-from memweave.core.turns import session_name
 from memweave.core.validation import MAX_RESULTS
 from memweave.exceptions import BadReplyError, PurgedError, SecretError
 from memweave.learning.extract import extract
@@ -20,6 +19,7 @@ from memweave.memories.remember import remember_many
 from memweave.memories.store import Store
 from memweave.text.splitter import estimate_tokens
 from memweave.transcripts.base import Message
+from memweave.transcripts.turns import session_name
 from memweave.types import DistillResult, Memory
 from memweave.workspace.tombstones import PurgeWatch
 from memweave.workspace.transaction import ChangeSet

@@ -116,7 +116,7 @@ def cut(note: Note, source: str, size: ChunkSize, talking: Collection[str] | Non
         speaker = (
             [SPEAKER_MARK + name for name in names] if " ".join(names) in talking or is_chat(memory) else []
         )
-        facet, at = facet_of(memory, source), memory.at.timestamp() if memory.at else None
+        facet, at = facet_of(memory, source), memory.at.timestamp() // 60 * 60 if memory.at else None
         text = storable(uncoloured(part.entry.shown())) if part.kind and block.marks else block.text
         facet = replace(facet, replaced=True) if part.entry.struck else facet
         if part.link and part.kind == "relation":

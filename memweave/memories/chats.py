@@ -22,13 +22,13 @@ from memweave.config import MemoryConfig
 from memweave.core.filters import Filters, is_chat, is_recorded
 from memweave.core.paths import chat_file, is_chat_file, series_of
 from memweave.core.records import ANY_STATUS, Selection
-from memweave.core.turns import ANSWER, REFUSAL, in_order, session_name
 from memweave.markdown.note import ID_ALPHABET, short_id
 from memweave.memories.request import Request, scope_opening
 from memweave.memories.store import Store, Transaction
 from memweave.text.fingerprint import fact_key
 from memweave.text.tokenizer import UNSPACED
 from memweave.transcripts.base import Message
+from memweave.transcripts.turns import ANSWER, REFUSAL, in_order, session_name
 from memweave.types import EPISODIC, Memory, Via
 from memweave.workspace.tombstones import (
     CONVERSATION,

@@ -30,7 +30,6 @@ from memweave.core.paths import (
     usual_path,
 )
 from memweave.core.records import ANY_STATUS, EDITABLE, Selection, Work
-from memweave.core.turns import session_name, spoken
 from memweave.exceptions import ConfigError, MemoryNotFoundError, StorageError, UntrustedError
 from memweave.markdown.note import Note, Part
 from memweave.markdown.wikilinks import name_key
@@ -49,6 +48,7 @@ from memweave.search.ranking import params
 from memweave.text.display import count
 from memweave.text.fingerprint import fact_key
 from memweave.transcripts.base import ASSISTANT
+from memweave.transcripts.turns import session_name, spoken
 from memweave.types import EPISODIC, Memory, Removal
 from memweave.workspace.session_state import PendingTurn, SessionState, locked, sessions_of
 from memweave.workspace.tombstones import (

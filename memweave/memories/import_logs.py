@@ -20,7 +20,6 @@ from memweave.core.filters import Filters
 from memweave.core.paths import imported_file
 from memweave.core.progress import Progress
 from memweave.core.records import RememberArguments
-from memweave.core.turns import session_name
 from memweave.exceptions import ConfigError, StorageError
 from memweave.memories.chats import (
     Imported,
@@ -35,6 +34,7 @@ from memweave.transcripts.base import ASSISTANT, FACT, Log, Message
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.json_stream import INVALID, Reading, Source, sources_in
 from memweave.transcripts.sanitize import keepable
+from memweave.transcripts.turns import session_name
 from memweave.types import ImportResult
 from memweave.workspace.atomic import write_private
 from memweave.workspace.citations import code_root

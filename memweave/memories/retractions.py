@@ -11,8 +11,8 @@ from dataclasses import replace
 from memweave.core.filters import Filters, is_chat, share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
-from memweave.core.turns import ANSWER, PROMPT, spoken
 from memweave.text.tokenizer import is_function_word, words
+from memweave.transcripts.turns import ANSWER, PROMPT, spoken
 from memweave.types import Memory, SearchResult
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\n。！？]")

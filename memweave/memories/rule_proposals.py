@@ -9,13 +9,13 @@ from memweave.core.filters import Filters, is_chat
 from memweave.core.paths import PROPOSED_RULES
 from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, Selection
-from memweave.core.turns import PROMPT, REFUSAL, exchanges_of, spoken
 from memweave.memories.remember import store_requests
 from memweave.memories.request import Request
 from memweave.memories.store import Store
 from memweave.search.ranking import params
 from memweave.search.ranking.evidence import Corpus, Terms
 from memweave.text.utterances import corrections
+from memweave.transcripts.turns import PROMPT, REFUSAL, exchanges_of, spoken
 from memweave.types import EPISODIC, Memory
 
 _SESSIONS = 3  # in which it must have been said

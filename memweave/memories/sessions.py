@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from memweave.core import validation
 from memweave.core.filters import Filters, is_recorded
 from memweave.core.records import Selection
-from memweave.core.turns import ChatExchange, by_session, session_name, spoken
 from memweave.exceptions import MemoryNotFoundError
 from memweave.search.ranking.similarity import content_terms
 from memweave.text.display import storable
+from memweave.transcripts.turns import ChatExchange, by_session, session_name, spoken
 from memweave.types import EPISODIC, AgentExchange, AgentSession, HookAddition, Memory
 from memweave.workspace.citations import applies_to, path_globs
 from memweave.workspace.session_state import sessions_of

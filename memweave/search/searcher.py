@@ -16,7 +16,6 @@ from pathlib import Path
 from memweave.core.filters import FilterAttributes, Filters, is_chat
 from memweave.core.protocols import Index, IndexView, PostProcessor
 from memweave.core.records import Candidate, QueryVector, Selection
-from memweave.core.turns import ANSWER, PROMPT, ChatExchange, by_session
 from memweave.core.validation import suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
@@ -30,6 +29,7 @@ from memweave.search.ranking.score import DIGITS, Hit, calibrated
 from memweave.search.retrieval import find
 from memweave.search.versions import Updates, in_order_asked, with_later_notes
 from memweave.text.tokenizer import located_words
+from memweave.transcripts.turns import ANSWER, PROMPT, ChatExchange, by_session
 from memweave.types import EPISODIC, RawSearchRow, SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
 

@@ -69,7 +69,8 @@ _CLOSE = re.compile(r"(?<=[.!?。！？])(?<!\b\d\.) +")
 _MARKUP = re.compile(r"\*\*|^#{1,6} ", re.MULTILINE)
 _STATUS_CHARS = 100  # a longer sentence says more than that
 _STATUS = re.compile(
-    r"^\W*(?:(?:all )?done|perfect|great|excellent|good \w+)\W*$|^(?:now )?(?:let me|i'll now|ready (?:for|to))\b"
+    r"^\W*(?:(?:all )?done|perfect|great|excellent|good \w+)\W*$"
+    r"|^(?:now )?(?:let me|i'll now|ready (?:for|to))\b"
     r"|^\W*(?:(?:all|the|and|now|unit|integration|\d+|tests?|lint\w*|ci|checks|builds?|is|are|should)\W+)+"
     r"(?:pass|green|clean)|\bcommits? (?:ahead|behind)\b|\bright now\b|^here's (?:a|the) summary\b",
     re.IGNORECASE,

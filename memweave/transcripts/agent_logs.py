@@ -299,6 +299,7 @@ class _History:
         self._log, self._spool = log, spool
         self._offsets: dict[str, int] = {}  # by id, in the conversation's order
         self._compacting = False  # what is removed next has been summarised, not taken back
+        self._typed = ""  # the last prompt
 
     def take(self, record: Mapping[str, Any]) -> None:
         self._log.enter(record.get("sessionId"), record.get("startTime"))
@@ -316,7 +317,7 @@ class _History:
             self._add(record)
 
     def messages(self) -> Iterator[Message]:
-        return (said for said in map(self._load, self._offsets.values()) if said.text or any(said.work))
+        return map(self._load, self._offsets.values())
 
     def _add(self, message: Any) -> str:
         name, role = (
@@ -327,7 +328,12 @@ class _History:
             content = message.get("content")
             is_summary = SUMMARY_TAG in text_of(content)
             self._compacting |= is_summary
-            said = self._log.said(role, "" if is_summary else content, message.get("timestamp"))
+            # Another hook's order to go on is shown to the user as the prompt that it continues.
+            shown = text_of(message.get("displayContent"))
+            is_order = bool(shown) and shown == self._typed and shown not in text_of(content)
+            said = self._log.said(role, "" if is_summary or is_order else content, message.get("timestamp"))
+            said = said._replace(mid_turn=not (said.text or is_order))
+            self._typed = (shown or text_of(content)) if role == USER and said.text else self._typed
             self._log.skipped[INJECTED] += role == USER and not said.text
             for call in dig(message, list, "toolCalls"):
                 said = said._replace(work=said.work.plus(self._log.called(_gemini_call(call)).work))
@@ -337,7 +343,9 @@ class _History:
     def _edit(self, update: Any) -> None:
         if (name := dig(update, str, "id")) in self._offsets and update.get("content") is not None:
             old = self._load(self._offsets[name])
-            self._store(name, old._replace(text=self._log.said(old.role, update["content"]).text))
+            self._store(
+                name, old._replace(text=self._log.said(old.role, update["content"]).text, mid_turn=False)
+            )
 
     def _remove(self, ids: Iterable[Any]) -> None:
         if known := {name for name in ids if isinstance(name, str) and name in self._offsets}:

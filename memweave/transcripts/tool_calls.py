@@ -79,6 +79,7 @@ def read_call(tool: str, arguments: Mapping[str, Any], error: str | None = None)
 
 def gemini_error(result: str) -> str | None:
     """Gemini reports a failed command as a success, with the exit code at the end of its result."""
+    result = result.partition("<hook_context>")[0].rstrip() + "\n"
     return result if _EXIT_CODE.search(result) else None
 
 

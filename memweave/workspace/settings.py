@@ -34,6 +34,7 @@ _CALLER_ONLY = ("workspace_dir", "inherit")
 _ALLOWED_IN_FILE = frozenset(
     """also backend bootstrap_files commit_private extra_paths layout lock_timeout progress require_user
     secrets separate_files timezone workspace_id
+    recall.prompts recall.reminders recall.tools
     capture.enabled capture.max_chars capture.retention chunking.overlap chunking.tokens
     embedding.background_download embedding.batch_size embedding.document_prefix embedding.max_retries
     embedding.model embedding.query_prefix embedding.timeout

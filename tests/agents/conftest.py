@@ -95,7 +95,7 @@ class Talk:
             assert key == "additional_context"
         else:
             context = reply["hookSpecificOutput"].pop("additionalContext")
-            assert reply == {"hookSpecificOutput": {"hookEventName": EVENTS[self.agent][event]}}
+            assert reply == {"hookSpecificOutput": {"hookEventName": EVENTS[self.agent].get(event, event)}}
         assert 0 < len(context.encode()) < 10_000
         return context
 
@@ -111,6 +111,11 @@ class Talk:
             self.send("answer", **{ANSWER_KEYS.get(self.agent, "last_assistant_message"): text}, **fields)
             == ""
         )
+
+    def use(self, tool, error=None, **arguments):
+        """A tool call of Claude Code, which has failed if it has an `error`."""
+        event, outcome = ("PostToolUseFailure", {"error": error}) if error else ("PostToolUse", {})
+        return self.send(event, tool_name=tool, tool_input=arguments, **outcome)
 
     def exchange(self, prompt, answer="OK"):
         context = self.ask(prompt)

@@ -30,7 +30,8 @@ def events(*sent):
 
 class Agents:
     def __init__(self, server, home, project):
-        self.server, self.project, self.answer, self.call = server, project, "Noted.", None
+        self.server, self.project, self.answer = server, project, "Noted."
+        self.calls = []  # what the model does before it answers: a command, or a tool's name and arguments
         server.answer = self.reply
         home.write(
             ".codex/config.toml",
@@ -57,17 +58,33 @@ class Agents:
         }
 
     def reply(self, request):
-        text, call, self.call = self.answer, self.call, None
+        text, call = self.answer, self.calls.pop(0) if self.calls else None
         if "contents" in request:
             parts = [{"text": "Let me note that." if call else text}]
-            parts += [{"functionCall": {"name": f"mcp_memweave_{call[0]}", "args": call[1]}}] if call else []
+            if call:
+                name, arguments = (
+                    ("run_shell_command", {"command": call})
+                    if isinstance(call, str)
+                    else (f"mcp_memweave_{call[0]}", call[1])
+                )
+                parts.append({"functionCall": {"name": name, "args": arguments}})
             return events(
                 {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
             )
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
         if call:
-            item = {"type": "function_call", "call_id": "c", "namespace": "mcp__memweave", "name": call[0]}
-            item["arguments"] = json.dumps(call[1])
+            named = (
+                {"name": "exec_command"}
+                if isinstance(call, str)
+                else {"namespace": "mcp__memweave", "name": call[0]}
+            )
+            arguments = json.dumps({"cmd": call} if isinstance(call, str) else call[1])
+            item = {
+                "type": "function_call",
+                "call_id": f"call-{len(self.calls)}",
+                "arguments": arguments,
+                **named,
+            }
         done = {"type": "response.completed", "response": {"id": "r"}}
         return events({"type": "response.output_item.done", "item": item}, done)
 
@@ -118,12 +135,12 @@ def test_what_was_said_reaches_the_next_conversation_and_the_other_agent(agents,
     for agent in (first, second):
         run_cli("setup", agent)
     run_cli("remember", "Never push to main.", "--type", "procedural")
-    # Too long for the briefing's latest turns, so only recall on the prompt can bring it.
-    said = f"{'Good morning to you, and here is a note for later. ' * 4}{FACT}"
+    said = f"Good morning. {FACT}"
     sent = agents.run(first, f"{said} <private>I am job hunting.</private>")
     assert "Never push to main." in sent
     assert project.chats() == [f"User: {said}", "Assistant: Noted."]
 
+    project.git("checkout", "-q", "-b", "other")  # so that only recall on the prompt can bring it
     assert "tortoise-7" not in agents.run(first, "Reverse this linked list.")
     for agent in (first, second):
         sent = agents.run(agent, QUESTION)
@@ -139,11 +156,8 @@ def test_what_was_said_reaches_the_next_conversation_and_the_other_agent(agents,
 @pytest.mark.parametrize("agent", ["codex", "gemini"])
 def test_tool_call_is_signed_and_only_the_final_answer_is_captured(agents, project, agent):
     run_cli("setup", agent)
-    agents.call = ("memory_remember", {"text": "The cache is Valkey."})
-    if agent == "codex":  # nobody is there to approve the call, and it waits only for a required server
-        wishes = 'required = true\ndefault_tools_approval_mode = "approve"\n'
-        project.write(".codex/config.toml", project.read(".codex/config.toml") + wishes)
-    agents.run(agent, "Please note which cache we use.", *["--yolo"] * (agent == "gemini"))
+    agents.calls = ["pwd", ("memory_remember", {"text": "The cache is Valkey."})]
+    agents.run(agent, "Please note which cache we use.")
     assert project.chats() == ["User: Please note which cache we use.", "Assistant: Noted."]
     [fact] = [m for m in run_cli("list", "--json").json() if m["via"] == "agent"]
     assert (fact["text"], fact["author"], fact["agent"]) == ("The cache is Valkey.", agent, None)
@@ -164,3 +178,54 @@ def test_agent_distils_with_its_own_login_and_without_hooks(agents, project, mon
     assert len(agents.server.requests) == 1 and "tortoise-7" in json.dumps(agents.server.requests)
     assert len(run_cli("list", "--json", "-w", own).json()) == 2 and agents.outliving() == []
     assert sorted(project.snapshot()) == ["README.md"] and not (project.root / ".memweave").exists()
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_error_that_comes_again_becomes_a_lesson_that_the_next_session_gets(agents, project, agent):
+    error = "codegen: cannot lock the schema cache"
+    lesson = f'The build fails with "{error}" while the dev server runs. Stop that first.'
+    project.write("generate.sh", f"echo '{error}' >&2; exit 3\n")
+    run_cli("setup", agent)
+    # The project allows its own script, as a user would once. Our tools get no such help.
+    flags = (
+        ["--allowed-tools", "run_shell_command(sh)"] if agent == "gemini" else ["-s", "danger-full-access"]
+    )
+
+    releases = iter(range(3))
+
+    def sent_after_the_failure(*later):
+        agents.calls = ["sh generate.sh", *later]
+        agents.run(agent, f"Generate the client, for release {next(releases)}.", *flags)
+        before, after = map(json.dumps, agents.server.requests[:2])
+        assert after.count(error) > before.count(error)
+        return before, after
+
+    assert "has now come up" not in sent_after_the_failure()[1]
+    before, after = sent_after_the_failure(
+        ("memory_remember", {"text": lesson, "type": "lesson", "importance": 0.1})
+    )
+    assert "has now come up in 2 sessions" in after and "has now come up" not in before
+    assert [m["text"] for m in run_cli("list", "--type", "lesson", "--json").json()] == [lesson]
+    # Among this many weightier lessons, the briefing has no room for it.
+    fillers = "".join(f"Trap {n} is about the printer.\n" for n in range(20))
+    run_cli("remember", "--type", "lesson", "--importance", "1", "--batch", "-", input=fillers)
+    before, after = sent_after_the_failure()
+    assert "Stop that first" in after and "Stop that first" not in before and "has now come up" not in after
+
+    captured = [m["failed"] for m in run_cli("list", "--json").json() if m["failed"]]
+    run_cli("import", "--user", "copy")
+    imported = [
+        m["failed"] for m in run_cli("list", "--json", "--user", "copy").json() if m["user"] and m["failed"]
+    ]
+    assert imported == captured == [[f"sh generate.sh → {error}"]] * 3
+
+
+def test_another_hooks_order_to_go_on_is_not_the_users(agents, project):
+    order = json.dumps({"decision": "deny", "reason": "Run the linter before you stop."})
+    project.write("nag.sh", f"grep -q '\"stop_hook_active\": *true' || echo '{order}'\n")
+    hooks = {"AfterAgent": [{"hooks": [{"type": "command", "command": "sh nag.sh"}]}]}
+    project.write(".gemini/settings.json", json.dumps({"hooks": hooks}))
+    run_cli("setup", "gemini")
+    assert "Run the linter" in agents.run("gemini", "Rename the module.")
+    run_cli("import")
+    assert set(project.chats_and_imports()) == {"User: Rename the module.", "Assistant: Noted."}

@@ -11,6 +11,7 @@ from memweave.agents.adapters import ADAPTERS
 from memweave.agents.settings_files import JsonText
 from memweave.agents.setup import hook_entries
 from memweave.core.names import AGENTS, IMPORT_FORMATS
+from memweave.integrations.guidance import SKILL
 from memweave.transcripts.formats import FORMATS
 from tests.agents.conftest import Talk, through_shell
 from tests.support import REPOSITORY, Folder, run_cli
@@ -68,7 +69,7 @@ def test_setup_registers_once_and_remove_leaves_no_trace(home, project, agent, e
     planned = run_cli("setup", agent, *flags, "--dry-run", "--json").json()
     assert list(project.snapshot()) == ["README.md"] and list(home.root.iterdir()) == []
     done = run_cli("setup", agent, *flags, "--json").json()
-    assert done["changed"] == planned["changed"] and len(done["changed"]) == (2 if agent == "gemini" else 3)
+    assert done["changed"] == planned["changed"] and len(done["changed"]) == (3 if agent == "gemini" else 4)
     assert all(map(os.path.exists, done["changed"])) and done["capture"] and done["approval"]
     before = folder.snapshot()
     said = run_cli("setup", agent, *flags).stdout
@@ -90,6 +91,18 @@ def test_everything_else_in_the_files_stays_byte_for_byte(project, agent, path, 
     assert run_cli("setup", agent, "--json").json()["changed"] == {}
     run_cli("setup", agent, "--remove")
     assert settings_in(project) == {path: text.encode()}
+
+
+def test_skill_stays_while_an_agent_reads_it_and_once_the_user_has_made_it_their_own(project):
+    path = ".agents/skills/memweave/SKILL.md"
+    for agent in ("codex", "gemini"):
+        run_cli("setup", agent)
+    run_cli("setup", "codex", "--remove")
+    assert project.read(path).startswith(SKILL)
+    project.write(path, SKILL + "Our own advice.\n")
+    run_cli("setup", "gemini")
+    run_cli("setup", "gemini", "--remove")
+    assert project.read(path) == SKILL + "Our own advice.\n"
 
 
 def test_what_the_user_added_after_setup_stays(project):
@@ -216,6 +229,7 @@ def test_plugin_holds_what_setup_would_write(home, project):
     assert read(f"{plugin}/.claude-plugin/plugin.json")["name"] == listed["name"] == "memweave"
     entries = hook_entries(ADAPTERS["claude"], ["mem", "hook", "claude", "--plugin"])
     assert read(f"{plugin}/hooks/hooks.json") == {"hooks": {name: [entry] for name, entry in entries.items()}}
+    assert (REPOSITORY / plugin / "skills/memweave/SKILL.md").read_text("utf-8") == SKILL
     server = {"command": "mem", "args": ["mcp", "--author", "claude", "--global"]}
     assert read(f"{plugin}/.mcp.json") == {"mcpServers": {"memweave": server}}
 

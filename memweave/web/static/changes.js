@@ -8,7 +8,7 @@ import { editButton, forgetButton, historyLink, isEditing, reviveButton, target 
 
 const PAGE = 50;
 const MOST_NAMED = 20000; // more digests than this would not fit into a request
-const REVIEWED = ["importance", "pinned", "expires", "status", "user", "agent", "author", "namespace", "type", "task", "metadata", "cite"];
+const REVIEWED = ["importance", "pinned", "expires", "status", "user", "agent", "author", "namespace", "type", "task", "metadata", "cite", "paths"];
 
 export async function changes({ q = "", by = "file", start = 0, at }) {
   const list = await read("changes", { q, by, start, limit: PAGE });

@@ -57,6 +57,7 @@ export function badges(memory) {
     memory.namespace,
     memory.author && `by ${memory.author}`,
     memory.via && `via ${memory.via}`,
+    memory.paths?.length > 0 && `files: ${memory.paths.slice(0, 3).join(", ")}${memory.paths.length > 3 ? ", …" : ""}`,
     memory.stale && "stale: its code has changed",
   ];
   const owners = ["user", "agent"].filter((kind) => memory[kind]).map((kind) => `${kind} ${memory[kind]}`);
