@@ -122,7 +122,7 @@ def session(found: AgentSession) -> str:
     )
     for exchange in found.exchanges:
         rows += [
-            (f"\n  {exchange.at:%H:%M} User" if exchange.at else "User", exchange.prompt or "(not recorded)")
+            (f"{exchange.at:%H:%M} User" if exchange.at else "User", exchange.prompt or "(not recorded)")
         ]
         rows += [("User, refusing a call", text) for text in exchange.refusals]
         rows += [("Failed", failure) for failure in exchange.failed]
@@ -133,7 +133,7 @@ def session(found: AgentSession) -> str:
             for memory in added.memories
         ]
         reminder = added.reminder and f"a reminder, after {added.reminder}"
-        rows.append((f"\n  {added.at:%H:%M} Added by the {added.event} hook", reminder or "".join(texts)))
+        rows.append((f"{added.at:%H:%M} Added by the {added.event} hook", reminder or "".join(texts)))
     lines = (
         f"  {style(label + ':', dim=True)} " + printable(text).replace("\n", "\n    ")
         for label, text in rows

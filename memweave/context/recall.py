@@ -203,16 +203,16 @@ async def _on_command(
 
 
 async def _on_error(view: IndexView, corpus: Corpus, error: str) -> list[tuple[float, Candidate]]:
-    """The memories that name the linter's rule or hold most of the error's words, the best first."""
+    """The memories that name the error's code or rule, or hold most of its words, the best first."""
     said = Terms.of(errors.message(error))
-    rule = Terms.of(errors.signature(error).rpartition(" ")[2] if errors.rule_of(error) else "").exact
+    codes = Terms.of(" ".join(errors.codes_in(error))).exact
     await corpus.read([said])
     general = said.exact & Terms.of(errors.without_names(error)).exact
     found = []
     for chunk in await _holding(view, corpus, said.exact):
         shared = said.exact & _terms_of(chunk).exact
         share = corpus.weight(shared) / corpus.weight(general | shared) if len(shared) > 1 else 0.0
-        is_named = bool(rule) and rule <= shared
+        is_named = not codes.isdisjoint(shared)
         if (share >= params.ERROR_SHARE or is_named) and corpus.weight(
             shared
         ) >= params.ERROR_WEIGHT * corpus.crowding:

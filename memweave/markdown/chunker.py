@@ -160,7 +160,8 @@ class _Piece(NamedTuple):
 
 def _searchable(note: Note) -> list[Part]:
     parts = [p for p in note.parts if (_is_recalled(p) or _is_replaced(p)) and not _is_machinery(p, note)]
-    if all(part.block.kind == "heading" for part in note.parts):  # only a note's sole content may be one
+    is_new_memory_file = PurePosixPath(note.path).name == "MEMORY.md"  # `init` gives it a title alone
+    if all(part.block.kind == "heading" for part in note.parts) and not is_new_memory_file:
         return parts
     return [part for part in parts if part.block.kind != "heading"]
 

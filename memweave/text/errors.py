@@ -10,8 +10,9 @@ _LEAST_WORDS = 2  # besides those of failure; "error: task failed" says only tha
 _STATUS = re.compile(r"(?:exit (?:code|status):? -?\d+|process group \w+: \d+|</?\w+>)$", re.IGNORECASE)
 _PLACE = re.compile(r"(?:\S+\.\w{1,8}(?::\d+){1,2}:?|\S+\(\d+,\d+\):|\d+:\d+)\s")
 # Linters name their rule by a code, such as E501, or by a word at the end of the line.
-_CODE = re.compile(r"(?:error:? ?\[?|warning:? )?([A-Z]{1,4}\d{3,5})\b")
+_CODE = re.compile(r"(?:warning:? )?([A-Z]{1,4}\d{3,5})\b")
 _RULE = re.compile(r"(?:\s[(\[]([a-z][\w/-]{2,40})[)\]]|\s\s(@?[a-z][\w/-]{2,60}))$")
+_SHOUTED = re.compile(r"\b[A-Z][A-Z_]{5,40}\b")
 _CHECK = re.compile(r"([\w-]{3,40}): ")  # one of several that a linter runs under its own name
 _FAILURE = re.compile(
     r"error|exception|fatal|fail(?:ed|ure)?|denied|refused|rejected|invalid|unknown|unrecogni[sz]ed|unable|cannot"
@@ -23,7 +24,7 @@ _FAILURE = re.compile(
 _OWN_WORK = re.compile(
     r"(?i:assert|\bexpect|\bwant\b|typecheck|\bconflicts?\b|could not apply|\d+ (?:failed|errors?)\b)"
     r"|^(?:Traceback|--- |=== |FAIL|PASS|panic|E\s|ok\s|hint:|[#$>?*●✕×✗]|\d{4}[-/]\d\d)"
-    r"|\b(?:Syntax|Indentation|Name|Type|Reference|Attribute|Key|Index)Error\b"
+    r"|^error\[E\d|\b(?:Syntax|Indentation|Name|Type|Reference|Attribute|Key|Index)Error\b"
 )
 _NAMED = re.compile(
     r"(?<!\w)(['\"`‘“]).*?['\"`’”](?!\w)|\S*(?:[\d_/\\=@]|\w\.\w)\S*|\b[a-z]+[A-Z]\w*|^\[.*?\]"
@@ -68,6 +69,13 @@ def rule_of(line: str) -> str:
         return code[1]
     named = _RULE.search(line) if _PLACE.match(line) else None
     return named[1] or named[2] if named else ""
+
+
+def codes_in(line: str) -> list[str]:
+    """The words that name its error by themselves: a linter's rule, or a code such as EADDRINUSE."""
+    if rule_of(line):
+        return signature(line).split()[-1:]
+    return [word for word in _SHOUTED.findall(line) if not _FAILURE.fullmatch(word)]
 
 
 def message(line: str) -> str:

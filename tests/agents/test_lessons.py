@@ -39,7 +39,7 @@ def plan(title, *steps):
 def test_a_prompt_gets_the_memory_that_bears_on_it_in_any_language(session):
     bearing = {
         "bump the Stripe API version": "The Stripe API version is pinned in billing/client.py.",
-        "thêm cột mới vào bảng đơn hàng": "Bảng đơn hàng rất lớn, nên mọi thay đổi cột phải chạy vào ban đêm.",
+        "thêm cột mới vào bảng đơn hàng": "Bảng đơn hàng rất lớn, nên thêm cột phải chạy vào ban đêm.",
         "把缓存的过期时间改长一点": "缓存的过期时间不能超过五分钟，否则价格会出错。",
     }
     run_cli("remember", "--batch", "-", input="\n".join(bearing.values()))
@@ -138,6 +138,12 @@ def test_an_error_of_two_sessions_gets_a_reminder_and_later_its_lesson(session):
     assert LESSON in context and "memory_remember" not in context
     assert lint(third, "user", 2, "abc") == ""
     assert third.use("Bash", "Exit code 128\nfatal: bad object refs/heads/x", command="git log") == ""
+
+
+def test_a_lesson_that_gives_only_the_errors_code_covers_it(session):
+    run_cli("remember", "npm install stops with ERESOLVE since react 19; pass --legacy-peer-deps.")
+    error = "Exit code 1\n\x1b[31mnpm ERR!\x1b[0m ERESOLVE unable to resolve dependency tree\r\n"
+    assert "legacy-peer-deps" in session().use("Bash", error, command="npm ci")
 
 
 def test_a_failing_assertion_is_no_trap(session):

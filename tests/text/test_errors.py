@@ -23,7 +23,6 @@ def signatures(output):
             "/a.js\n  3:7  error  'x' is never used  no-unused-vars",
             "  9:1  warning  'y' is never used  no-unused-vars",
         ),
-        ("a.ts(3,5): error TS2345: Argument of type 'A'", "b.ts(9,1): error TS2345: Argument of type 'B'"),
         ("fatal: unable to read 53647ba1", "fatal: unable to read 0c9e11ff"),
         (
             "ModuleNotFoundError: No module named 'yaml'",
@@ -43,6 +42,8 @@ def test_one_error_at_other_places_has_one_signature(one, other):
         "E   AssertionError: cannot be empty\n1 failed in 0.2s",
         "--- FAIL: TestCart (0.0s)\n    cart_test.go:12: total is missing the tax",
         "./cart.go:4:2: undefined: total\n[build] ERROR task failed",
+        "a.ts(3,5): error TS2345: Argument of type 'A' is not assignable",
+        "error[E0502]: cannot borrow `v` as mutable",
         "CONFLICT (content): Merge conflict in a.go\nAutomatic merge failed; fix conflicts and then commit",
     ],
 )

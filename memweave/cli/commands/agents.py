@@ -197,10 +197,14 @@ def _set_up(done: Report, title: str) -> list[str]:
     lines.append(
         f"{title} {'would be' if done.dry_run else 'is'} set up {scope}, with its memory in {done.workspace}."
     )
-    lines.append("It gets a briefing when it starts, and the memories that bear on each prompt.")
+    lines.append(
+        "It gets a briefing when it starts, and the memories that bear on a prompt, a file or an error."
+    )
     if done.capture:
         lines.append(f"Your prompts and its final answers are recorded in {done.chats}, and never committed.")
-        lines.append("Tool output and <private>passages</private> are left out.")
+        lines.append(
+            "Of tool calls, only changed files and failed commands are kept. <private>Passages</private> are left out."
+        )
         lines.append("What looks like a key, a password or a card number is redacted, which can miss some.")
     else:
         lines.append("Capture is off, so nothing that is said is recorded. --capture turns it on.")
