@@ -21,7 +21,7 @@ from memweave.search.query import Query
 from memweave.search.ranking import params
 from memweave.search.ranking.evidence import Corpus, Overlap, Terms
 from memweave.search.ranking.score import Hit
-from memweave.search.ranking.similarity import believable
+from memweave.search.ranking.similarity import believable, content_terms
 from memweave.search.searcher import Searcher
 from memweave.text import errors
 from memweave.text.tokenizer import words
@@ -245,6 +245,10 @@ def _terms_of(chunk: Candidate) -> Terms:
 
 
 def _line(hit: SearchResult, searcher: Searcher) -> Line:
-    """Lines of one day are seldom each other's updates, and a hook's budget is small."""
-    later = tuple(note for note in hit.later if note.date != hit.date)[:1]
+    """Lines of one day, or with few words in common, are seldom each other's updates."""
+    own = content_terms(hit.snippet)
+    alike = (
+        note for note in hit.later if len(own & content_terms(note.snippet)) >= params.LATER_SHARE * len(own)
+    )
+    later = tuple(note for note in alike if note.date != hit.date)[:1]
     return hit_line(replace(hit, later=later), searcher.root)

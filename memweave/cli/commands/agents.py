@@ -202,9 +202,8 @@ def _set_up(done: Report, title: str) -> list[str]:
     )
     if done.capture:
         lines.append(f"Your prompts and its final answers are recorded in {done.chats}, and never committed.")
-        lines.append(
-            "Of tool calls, only changed files and failed commands are kept. <private>Passages</private> are left out."
-        )
+        lines.append("Of tool calls, only changed files and failed commands are kept.")
+        lines.append("What you put between <private> and </private> is left out.")
         lines.append("What looks like a key, a password or a card number is redacted, which can miss some.")
     else:
         lines.append("Capture is off, so nothing that is said is recorded. --capture turns it on.")

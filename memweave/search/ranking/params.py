@@ -151,6 +151,7 @@ PUSH_WORDS_ALONE = 18.0  # where there is no vector to believe
 PUSH_FILE = 1.1  # the memory applies to a file that the session has touched or the prompt names
 ASKED_WEIGHT = 0.8  # of words that are evidence enough if they are most of the prompt
 PUSHED_ON_PROMPT, PUSHED_ON_QUESTION = 2, 3
+LATER_SHARE = 0.25  # of a memory's words, in a later note that is shown with it
 LEAD_SHARE = 0.2  # of the last prompt's evidence, at a tool call
 FILE_RARITY, FILE_PRIOR = 2.8, 1.8
 COMMAND_WORDS, COMMAND_PRIOR = 2.0, 1.7
