@@ -10,8 +10,8 @@ ADVICE = {
     "PostgreSQL": "`micromamba create -p DIR -c conda-forge postgresql pgvector`; set POSTGRES_BIN=DIR/bin",
     "llama-server": "`micromamba create -p DIR -c conda-forge llama.cpp`; set LLAMA_BIN=DIR/bin",
     "chromium": "install your system's package, such as with `apt-get install chromium`",
-    "codex": "`npm install --prefix DIR @openai/codex`; set AGENTS_BIN=DIR/node_modules/.bin",
-    "gemini": "`npm install --prefix DIR @google/gemini-cli`; set AGENTS_BIN=DIR/node_modules/.bin",
+    "the agents": "`.ci/agents DIR`; set AGENTS_BIN=DIR/node_modules/.bin",
+    "pwsh": "`micromamba create -p DIR -c conda-forge powershell`; set PWSH_BIN=DIR/bin",
     "axe-core": "`npm install --prefix DIR axe-core`; set AXE_CORE=DIR/node_modules/axe-core",
     "setpriv": "install util-linux",
 }

@@ -25,7 +25,10 @@ from memweave.workspace.session_state import PendingTurn, SessionState
 if TYPE_CHECKING:
     from memweave.memories.store import Store
 
-_CONTINUING = ("resume", "fork")  # after these starts, the model still has all that it was shown
+_CONTINUING = (
+    "resume",
+    "fork",
+)  # after these starts, the model has its talk, but perhaps not what hooks added
 _LONGEST_LOG = 64 << 20  # bytes that can be read well within a hook's time
 _RECORDED_KEPT = 50  # ids; more than a session says within the time in which two turns can be taken for one
 _FILES_KEPT = 100
@@ -45,7 +48,7 @@ class Listener:
         self.prompt = ""
         self.files: tuple[str, ...] = ()
         self.errors: list[str] = []
-        self.was_refused = False
+        self.was_refused = self.needs_rules = False
 
     def listen(self, is_captured: bool) -> None:
         event, talk = self._event, self._talk
@@ -53,8 +56,9 @@ class Listener:
         self._read_log()
         if event.kind == "compact":
             talk.forget_context(compacted=True)
-        elif event.kind == "start" and event.source not in _CONTINUING:
-            talk.forget_context(compacted=False)
+        elif event.kind == "start":
+            talk.forget_context(compacted=not self._adapter.briefs_at_start)
+            talk.shown += talk.recorded if event.source in _CONTINUING else []
         elif event.kind == "prompt":
             self._hear_prompt()
         elif event.kind == "tool":
@@ -85,6 +89,8 @@ class Listener:
             keepable(self.prompt, self._config),
         )
         is_repeat = bool(name) and name == talk.last_prompt and is_waiting
+        talk.compacted |= not (talk.prompted or self._adapter.briefs_at_start)
+        self.needs_rules = self._adapter.may_drop_start and not talk.prompted
         talk.prompted, talk.last_prompt, talk.answered, talk.muted = True, name, ("", ""), False
         if not is_repeat:
             talk.end_exchange()
@@ -120,11 +126,15 @@ class Listener:
         answer = own_words(event.answer, private, is_answer=True)
         if (talk.prompted or prompt) and answer and not adapter.answers_hold_remarks:
             return prompt, answer
-        from memweave.transcripts.formats import read_file
+        from memweave.transcripts.formats import FORMATS, read_file
 
         logged: dict[str, str] = {}
         with contextlib.suppress(OSError, StorageError):
-            if os.path.isfile(event.transcript) and os.path.getsize(event.transcript) <= _LONGEST_LOG:
+            if (
+                adapter.name in FORMATS
+                and os.path.isfile(event.transcript)
+                and os.path.getsize(event.transcript) <= _LONGEST_LOG
+            ):
                 turns = read_file(Path(event.transcript), adapter.name)[1]
                 last = collections.deque((said for said in turns if not said.is_refusal), 2)
                 logged = {said.role: said.text for said in last if said.role == USER or said is last[-1]}

@@ -17,7 +17,8 @@ from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter
 from memweave.agents.handlers import hook_config
 from memweave.agents.hook import has_project_hooks, log_file, read_faults
-from memweave.agents.installs import InstallRecord, MemoryLocation, locate, project_of
+from memweave.agents.installs import HostRecord, InstallRecord, MemoryLocation, locate, project_of
+from memweave.agents.own_files import provider_saves
 from memweave.agents.settings_files import Registration
 from memweave.core import paths
 from memweave.exceptions import MemWeaveError
@@ -25,6 +26,7 @@ from memweave.types import Finding
 from memweave.workspace.discovery import IGNORE_FILE, membership
 from memweave.workspace.git import in_main_worktree
 from memweave.workspace.session_state import SessionState, file_of, sessions_folder, sessions_of
+from memweave.workspace.settings import home_folder
 from memweave.workspace.workspace import Workspace
 
 _TRIAL = "mem doctor"
@@ -48,33 +50,56 @@ async def check_agents(workspace: Path) -> list[Finding]:
 
 def _concerning(root: Path) -> list[InstallRecord]:
     own = list(filter(None, map(InstallRecord.of, (None, project := project_of(root)))))
-    others = (e for e in InstallRecord.every() if e.project and e.project != project and e.project.is_dir())
-    found = [e for e in others if e.workspace.resolve() == root]
-    # One record serves all worktrees, and its commands stand in the one where setup ran.
-    ran_in = {e.project and in_main_worktree(e.project) for e in found}
-    return [*(e for e in own if e.project not in ran_in), *found]
+    others = (
+        e for e in InstallRecord.every() if e.project and e.project.is_dir() and e.workspace.resolve() == root
+    )
+    return [
+        *own,
+        *(e for e in others if e.project and in_main_worktree(e.project) != in_main_worktree(project)),
+    ]
 
 
 async def _chain(adapter: Adapter, enrolled: InstallRecord) -> AsyncIterator[Finding]:
     again = f"run `mem setup {adapter.name}{'' if enrolled.project else ' --global'}` again"
-    record, folder = enrolled.agents[adapter.name], enrolled.project or enrolled.workspace
+    record, folder = HostRecord.of(adapter.name), enrolled.project or enrolled.workspace
     try:
-        files = Registration(adapter, enrolled.project, None)
-        if files.hook_commands() != record.get("hooks") or files.server_command() != record.get("server"):
-            both = " or ".join(dict.fromkeys(map(str, (files.hooks_file, files.server_file))))
-            yield Finding(adapter.name, "error", f"what setup wrote in {both} has changed or gone; {again}")
+        if record is None:
+            yield Finding(adapter.name, "warning", f"an earlier version set it up, without lessons; {again}")
             return
-        for finding in await asyncio.to_thread(lambda: list(_hooks(adapter, enrolled, folder, again))):
+        if changed := await asyncio.to_thread(_changed, adapter, record):
+            yield Finding(
+                adapter.name, "error", f"what setup wrote in {changed} has changed or gone; {again}"
+            )
+            return
+        for finding in await asyncio.to_thread(lambda: list(_hooks(adapter, record, enrolled, again))):
             yield finding
-        if command := record.get("server"):
-            yield await _server(adapter, command, folder)
+        if record.server:
+            yield await _server(adapter, record.server, folder)
     except (MemWeaveError, OSError) as error:
         yield Finding(adapter.name, "error", f"{error}; {again}")
 
 
-def _hooks(adapter: Adapter, enrolled: InstallRecord, folder: Path, again: str) -> Iterator[Finding]:
+def _changed(adapter: Adapter, record: HostRecord) -> str:
+    """The files that no longer hold what setup wrote."""
+    if plugin := adapter.plugin_file():
+        provider = adapter.provider_file()
+        return str(
+            plugin
+            if not plugin.is_file()
+            else provider
+            if provider and provider_saves(provider, remove=False)
+            else ""
+        )
+    files = Registration(adapter, None, None)
+    is_whole = (files.hook_commands(), files.server_command()) == (record.hooks, record.server)
+    return "" if is_whole else " or ".join(dict.fromkeys(map(str, adapter.files(None))))
+
+
+def _hooks(adapter: Adapter, record: HostRecord, enrolled: InstallRecord, again: str) -> Iterator[Finding]:
+    folder = enrolled.project or enrolled.workspace
     place = locate(folder, None, is_global=enrolled.project is None) or MemoryLocation(enrolled.workspace)
-    if enrolled.project is None and has_project_hooks(adapter, place, folder):
+    if has_project_hooks(adapter, folder):
+        yield Finding(adapter.name, "warning", f"{adapter.files(folder)[0]} has hooks of its own; {again}")
         return
     config = hook_config(place)
     workspace = Workspace(config)
@@ -85,10 +110,9 @@ def _hooks(adapter: Adapter, enrolled: InstallRecord, folder: Path, again: str) 
         for name, kind in adapter.events.items():
             if kind in ("start", "prompt"):
                 event = {"hook_event_name": name, "session_id": _TRIAL, "cwd": str(folder)}
-                command = enrolled.agents[adapter.name]["hooks"].get(name, "")
+                command = record.hooks.get(name, "")
                 done = subprocess.run(
-                    command,
-                    shell=True,
+                    adapter.in_shell(command),
                     cwd=folder,
                     input=json.dumps(event).encode(),
                     capture_output=True,
@@ -150,7 +174,7 @@ def _unrecorded(root: Path) -> Iterator[Finding]:
     enrolled = InstallRecord.of(project)
     for name, adapter in ADAPTERS.items():
         with contextlib.suppress(MemWeaveError):
-            is_file = adapter.files(project)[0].is_file()
+            is_file = any(file.is_file() for file in adapter.files(project)[:1]) and project != home_folder()
             if (
                 is_file
                 and not (enrolled and name in enrolled.agents)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from memweave.agents import reminders
 from memweave.agents.adapters.base import Adapter, Event
@@ -63,6 +63,10 @@ async def handle(
     """
     config = await asyncio.to_thread(hook_config, place)
     async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((memory := Openable(config)).close)
+        if event.kind == "subagent":
+            say((await with_runtime(memory, _rules, place.namespace)).text)
+            return
         talk = SessionState(Path(), adapter.name, event.conversation)
         with _told(tell):
             states = await asyncio.to_thread(lambda: sessions_folder(Workspace(config)))
@@ -94,8 +98,9 @@ async def handle(
                 save()
 
         save()
-        stack.push_async_callback((memory := Openable(config)).close)
-        if event.kind == "start" or (event.kind == "prompt" and talk.compacted):
+        if heard.needs_rules and not talk.compacted:
+            show(await with_runtime(memory, _rules, place.namespace))
+        if (event.kind == "start" and adapter.briefs_at_start) or (event.kind == "prompt" and talk.compacted):
             block = await with_runtime(memory, _briefing, talk, heard.branch)
             talk.compacted = False
             show(block)
@@ -158,6 +163,17 @@ async def _briefing(runtime: Runtime, talk: SessionState, branch: str | None) ->
     return block._replace(text=f"{block.text}\n{Reminder('', GOOD_MEMORY).line}") if is_guided else block
 
 
+async def _rules(runtime: Runtime, namespace: str | None) -> ContextBlock:
+    """The part of a briefing that no agent may miss."""
+    from memweave.context.briefing import standing
+    from memweave.memories.preferences import read_preferences
+
+    store = await runtime.store()
+    preferences = await read_preferences(store, None)  # this also indexes changed files
+    sections = await standing(store, make_filters(store.config.now(), namespace=namespace), preferences)
+    return await asyncio.to_thread(_fitted, sections, _BRIEFING_TOKENS, _BRIEFING_BYTES)
+
+
 async def _for_prompt(runtime: Runtime, prompt: str, talk: SessionState) -> ContextBlock:
     options = {"namespace": talk.namespace, "min_score": 0, "strategy": "hybrid"}
     query = await asyncio.to_thread(make_query, recall.as_query(prompt), options, runtime.config)
@@ -213,12 +229,12 @@ def _block(
 ) -> ContextBlock:
     weighed = sorted((pair for one in found for pair in one.lines), key=lambda pair: -pair[0])
     sections = {"Relevant": [line for _, line in weighed[: params.PUSHED_ON_QUESTION]], **told}
-    budget = _RECALL_TOKENS
-    while (
-        len((block := fit(sections, budget, known=set(talk.shown), caveats=caveats)).text.encode())
-        > _RECALL_BYTES
-    ):
-        budget = budget * 9 // 10
+    return _fitted(sections, _RECALL_TOKENS, _RECALL_BYTES, known=set(talk.shown), caveats=caveats)
+
+
+def _fitted(sections: Sections, tokens: int, size: int, **options: Any) -> ContextBlock:
+    while len((block := fit(sections, tokens, **options)).text.encode()) > size:
+        tokens = tokens * 9 // 10
     return block
 
 

@@ -9,6 +9,8 @@ import hashlib
 import json
 import logging
 import os
+import shlex
+import shutil
 import threading
 import time
 from pathlib import Path
@@ -16,7 +18,7 @@ from typing import IO, Literal, NamedTuple
 
 from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, NO_HOOKS, Adapter, Event
-from memweave.agents.installs import InstallRecord, MemoryLocation, locate, project_of, ready
+from memweave.agents.installs import MemoryLocation, choices_at, locate, project_of, ready
 from memweave.core.request_context import DeclinedError, absolute, for_this_caller, remote, variables
 from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
@@ -31,7 +33,7 @@ _MESSAGE_CHARS = 500
 _KEPT_SECONDS = 30 * 86_400  # since the session's last event
 _NEW = ("", "startup")  # the sources of a start
 
-Level = Literal["project", "global", "plugin"]
+Level = Literal["project", "global", "plugin", "if set up"]
 
 _INPUT_SECONDS = 2.0
 _INPUT_BYTES = 32 << 20
@@ -169,14 +171,11 @@ class Hook(logging.Handler):
 
     def _place(self, adapter: Adapter, folder: Path) -> MemoryLocation | None:
         """Where to work, or None if there is nowhere or another of our hooks does this work."""
-        place = locate(folder, self._named, is_global=self._level != "project")
-        if place is None or (self._level != "project" and has_project_hooks(adapter, place, folder)):
+        is_set_up = choices_at(adapter.name, folder) is not None
+        if self._level == ("plugin" if is_set_up else "if set up"):
             return None
-        if (
-            self._level == "plugin"
-            and (enrolled := InstallRecord.of(None))
-            and adapter.name in enrolled.agents
-        ):
+        place = locate(folder, self._named, is_global=self._level != "project")
+        if place is None or (self._level != "project" and has_project_hooks(adapter, folder)):
             return None
         if caller := remote.get():
             caller.check_workspace(place.workspace)
@@ -187,11 +186,15 @@ class Hook(logging.Handler):
         note_fault(self._agent, self._workspace, f"{self._event.name}: {message}" if self._event else message)
 
 
-def has_project_hooks(adapter: Adapter, place: MemoryLocation, folder: Path) -> bool:
-    """A worktree or a nested repository shares its project's setup, but may lack the agent's file."""
-    if place.enrolment and adapter.name in place.enrolment.agents:
-        with contextlib.suppress(OSError):
-            return f" hook {adapter.name}".encode() in adapter.files(project_of(folder))[0].read_bytes()
+def has_project_hooks(adapter: Adapter, folder: Path) -> bool:
+    """Whether the project's own settings have our hooks, with a program that is on this machine."""
+    for file in adapter.files(project_of(folder))[:1]:
+        with contextlib.suppress(OSError, ValueError, MemWeaveError):
+            if file not in adapter.files(None) and f" hook {adapter.name}".encode() in file.read_bytes():
+                from memweave.agents.settings_files import Registration
+
+                lines = Registration(adapter, project_of(folder), None).hook_commands().values()
+                return any(shutil.which(shlex.split(line)[0]) for line in lines)
     return False
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import json
 import os
@@ -25,7 +26,7 @@ from memweave.workspace.trust import (
     user_record,
 )
 
-_RECORDS = "agents"
+_RECORDS, _HOSTS = "agents", "hosts"
 _GLOBAL = "global"
 _NAMESPACE = ".namespace"
 
@@ -36,7 +37,7 @@ class InstallRecord:
 
     project: Path | None
     workspace: Path
-    agents: dict[str, dict[str, Any]] = field(default_factory=dict)  # see `setup._finish`
+    agents: dict[str, dict[str, Any]] = field(default_factory=dict)  # the choices for each
     is_outdated: bool = False  # the project has moved, or the record still goes by its path
 
     @classmethod
@@ -85,6 +86,35 @@ class InstallRecord:
             self.is_outdated = True
             if self.workspace.is_relative_to(main):
                 self.workspace = in_main_worktree(project) / self.workspace.relative_to(main)
+
+
+@dataclass(slots=True)
+class HostRecord:
+    """What setup has put into one agent's user settings, which serve every project that is set up for it."""
+
+    agent: str
+    made: list[str] = field(default_factory=list)  # the files, folders and keys that it created
+    # `doctor` runs only the commands that are recorded here.
+    hooks: dict[str, str] = field(default_factory=dict)
+    server: list[str] | None = None
+
+    @classmethod
+    def of(cls, agent: str) -> HostRecord | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return cls(**json.loads(user_record(_HOSTS, agent).read_bytes()))
+        return None
+
+    def save(self) -> None:
+        save_record(user_record(_HOSTS, self.agent), dataclasses.asdict(self))
+
+    def delete(self) -> None:
+        save_record(user_record(_HOSTS, self.agent), None)
+
+
+def choices_at(agent: str, folder: Path) -> dict[str, Any] | None:
+    """What was chosen when the agent was set up for this folder's project or for all. None if it was not."""
+    records = (_enrolment_around(Path(os.path.realpath(folder))), InstallRecord.of(None))
+    return next((record.agents[agent] for record in records if record and agent in record.agents), None)
 
 
 class MemoryLocation(NamedTuple):

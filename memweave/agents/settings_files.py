@@ -23,7 +23,6 @@ _SEPARATORS = re.compile(r"[\s,:]*")
 _skip = json.JSONDecoder().raw_decode
 
 SERVER = "memweave"
-_SIGNATURE = "<!-- `mem setup` rewrites this file. To keep your changes, delete this line. -->"
 
 _TOML_TABLE = re.compile(rf"(?:\r?\n|\A)\[mcp_servers\.{SERVER}\]\r?\n(?:\w+ = .*(?:\n|\Z))*")
 
@@ -135,9 +134,8 @@ class Registration:
     def __init__(self, adapter: Adapter, project: Path | None, made: set[str] | None) -> None:
         self._adapter = adapter
         self.hooks_file, self.server_file = adapter.files(project)
-        self.skill_file = adapter.skill_file(project)
         self._made_all, self.made = made is None, made or set()  # with no record, whatever is empty goes
-        self._old = {file: _read(file) for file in (self.hooks_file, self.server_file, self.skill_file)}
+        self._old = {file: read_settings(file) for file in (self.hooks_file, self.server_file)}
         self._texts = {
             file: (data or b"").decode(errors="surrogateescape") for file, data in self._old.items()
         }
@@ -205,26 +203,14 @@ class Registration:
                 self._create(file, settings, ("mcpServers", SERVER), entry)
                 _update(settings, ("mcpServers", SERVER), entry)
 
-    def set_skill(self, text: str) -> None:
-        """A file without our last line is the user's own, and stays."""
-        if not (old := self._texts[self.skill_file]) or old.rstrip().endswith(_SIGNATURE):
-            self._texts[self.skill_file] = text and f"{text}\n{_SIGNATURE}\n"
-            self.made.update(map(str, [self.skill_file, *self.skill_file.parents[:2]]))
-
     def saves(self) -> list[Save]:
         saves = []
         for file, old in self._old.items():
             new: bytes | None = self._texts[file].encode(errors="surrogateescape")
             if new != (old or b""):
-                self.made.update(str(path) for path in (file, *file.parents[:3]) if not path.exists())
+                self.made.update(str(path) for path in (file, *file.parents[:2]) if not path.exists())
                 saves.append(Save(file, old, None if not new and self._was_made(file, None) else new))
         return saves
-
-    def remove_folders(self) -> None:
-        folders = {self.hooks_file.parent, self.server_file.parent, *self.skill_file.parents[:3]}
-        for folder in sorted((one for one in folders if self._was_made(one, None)), reverse=True):
-            with contextlib.suppress(OSError):  # it holds something else
-                folder.rmdir()
 
     @contextlib.contextmanager
     def _json(self, file: Path) -> Iterator[JsonText]:
@@ -325,7 +311,7 @@ def _name(file: Path, keys: Keys) -> str:
     return f"{file}#{'.'.join(map(str, keys))}"
 
 
-def _read(file: Path) -> bytes | None:
+def read_settings(file: Path) -> bytes | None:
     try:
         return contents(file)
     except OSError as error:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import json
 import os
-import shlex
-import subprocess
-import sys
-import sysconfig
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from memweave.agents import commands
 from memweave.agents.adapters import ADAPTERS
 from memweave.agents.adapters.base import LIMITS, Adapter
-from memweave.agents.installs import InstallRecord, own_workspace, project_of
+from memweave.agents.installs import HostRecord, InstallRecord, own_workspace, project_of
+from memweave.agents.own_files import own_file_saves, provider_saves
 from memweave.agents.settings_files import SERVER, Registration
 from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
@@ -58,17 +59,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-def program() -> list[str]:
-    """This installation's `mem`, by its full path, since an agent may lack the shell's PATH."""
-    name = "mem.exe" if sys.platform == "win32" else "mem"
-    scripts = (Path(sysconfig.get_path("scripts"), name), Path(sys.argv[0]).absolute().with_name(name))
-    found = next((script for script in scripts if script.is_file() and sys.argv[0]), None)
-    return [str(found)] if found else [sys.executable, "-P", "-m", "memweave"]  # -P: not a clone's module
-
-
-def hook_entries(adapter: Adapter, words: list[str]) -> dict[str, dict[str, Any]]:
-    # A teammate's machine may lack the program, and Gemini would then block every prompt.
-    command = subprocess.list2cmdline(words) if sys.platform == "win32" else f"{shlex.join(words)} || true"
+def hook_entries(adapter: Adapter, command: str) -> dict[str, dict[str, Any]]:
     wanted = {name: kind for name, kind in adapter.events.items() if name not in adapter.unregistered}
     return {
         name: ({"matcher": adapter.tools} if kind == "tool" else {})
@@ -78,86 +69,155 @@ def hook_entries(adapter: Adapter, words: list[str]) -> dict[str, dict[str, Any]
 
 
 async def set_up(adapter: Adapter, folder: Path, wishes: SetupOptions) -> Report:
-    enrolled, files = await asyncio.to_thread(_begin, adapter, folder, wishes)
-    record = enrolled.agents.get(adapter.name, {})
-    report = Report(
-        adapter.name,
-        str(enrolled.project) if enrolled.project else None,
-        str(enrolled.workspace),
-        wishes.remove,
-        wishes.dry_run,
-    )
-    if wishes.remove:
-        files.set_hooks({})
-        files.set_server(None)
-    else:
-        report.distill, report.approval = wishes.distill or record.get("distill", "off"), adapter.approval
-        _register(adapter, enrolled, files, report)
-    # Several agents read one skill.
-    sharers = (ADAPTERS[name] for name in enrolled.agents if name != adapter.name and name in ADAPTERS)
-    is_shared = any(other.skill_file(enrolled.project) == files.skill_file for other in sharers)
-    files.set_skill("" if wishes.remove and not is_shared else SKILL)
-    saves = files.saves()
-    for item in saves:
-        parts = [
-            name
-            for name, file in (
-                ("hooks", files.hooks_file),
-                ("MCP server", files.server_file),
-                ("skill", files.skill_file),
-            )
-            if file == item.location
-        ]
-        report.changed[str(item.location)] = (
-            f"{'removed' if wishes.remove else 'registered'} the {' and the '.join(parts)}"
-        )
+    enrolled = await asyncio.to_thread(_enrolment, folder, wishes)
+    project = str(enrolled.project) if enrolled.project else None
+    report = Report(adapter.name, project, str(enrolled.workspace), wishes.remove, wishes.dry_run)
+    if not wishes.remove:
+        report.distill = wishes.distill or enrolled.agents.get(adapter.name, {}).get("distill", "off")
+        report.approval = adapter.approval
+    plan = await asyncio.to_thread(_Plan, adapter, enrolled, report)
     if not wishes.remove:
         await _prepare_workspace(enrolled.workspace, wishes, report)
     if not wishes.dry_run:
-        await asyncio.to_thread(_finish, adapter, enrolled, files, saves, report)
+        await asyncio.to_thread(plan.carry_out)
     return report
 
 
-def _begin(adapter: Adapter, folder: Path, wishes: SetupOptions) -> tuple[InstallRecord, Registration]:
+def _enrolment(folder: Path, wishes: SetupOptions) -> InstallRecord:
     project = None if wishes.is_global else project_of(Path(os.path.realpath(folder)))
     if project == home_folder():
         raise ConfigError("the home folder is no project; run this in one, or add --global for all projects")
-    for file in (*adapter.files(project), adapter.skill_file(project)) if project else ():
-        Boundary(project or "").checked(file)
+    # A new workspace goes in the main worktree, so that it outlives the others.
     enrolled = InstallRecord.of(project) or InstallRecord(
-        project, _workspace_of(project) if project else own_workspace()
+        project, nearest_workspace(project) or in_main_worktree(project) if project else own_workspace()
     )
     if wishes.workspace and not wishes.remove:
         enrolled.workspace = wishes.workspace
-    # Without a record, as in a folder that has moved, nothing says which empty keys were there before.
-    record = enrolled.agents.get(adapter.name)
-    made = set(record.get("made", ())) if record else None if wishes.remove else set()
-    return enrolled, Registration(adapter, project, made)
+    return enrolled
 
 
-def _workspace_of(project: Path) -> Path:
-    """A new one goes in the main worktree, so that it outlives the others."""
-    return nearest_workspace(project) or in_main_worktree(project)
+class _Plan:
+    """All edits of one run, so that nothing is written if one file is refused.
 
+    Hooks go into the user's own settings, and act only where a record says so. Thus no path of this machine
+    is in the project, and its worktrees need no files of their own.
+    """
 
-def _register(adapter: Adapter, enrolled: InstallRecord, files: Registration, report: Report) -> None:
-    if enrolled.project is None:
-        where = ["--global"]
-    else:
-        is_found = enrolled.workspace in (enrolled.project, _workspace_of(enrolled.project))
-        where = [] if is_found else ["-w", str(enrolled.workspace)]
-    files.set_hooks(hook_entries(adapter, [*program(), "hook", adapter.name, *where]))
-    distill = [] if report.distill == "off" else ["--distill", report.distill]
-    files.set_server(
-        adapter.server_entry(
-            [*program(), "mcp", "--author", adapter.name, *where, *distill], enrolled.project
+    def __init__(self, adapter: Adapter, enrolled: InstallRecord, report: Report) -> None:
+        self._adapter, self._enrolled, self._report = adapter, enrolled, report
+        self._saves: list[Save] = []
+        everywhere = InstallRecord.of(None)
+        made = everywhere.agents.get(adapter.name, {}).get("made", []) if everywhere else []  # by version 1.1
+        self._host = HostRecord.of(adapter.name) or HostRecord(adapter.name, made)
+        self._made = {*self._host.made, *enrolled.agents.get(adapter.name, {}).get("made", ())}
+        others = [r for r in InstallRecord.every() if adapter.name in r.agents]
+        self._is_last = report.removed and len(others) <= (adapter.name in enrolled.agents)
+        if enrolled.project:
+            self._take_out_of(enrolled.project)
+        if self._is_last or not report.removed:
+            (self._plugin if adapter.plugin else self._hooks)()
+        self._skill()
+        for item in self._saves:
+            self._made.update(str(folder) for folder in item.location.parents if not folder.exists())
+
+    def carry_out(self) -> None:
+        name, enrolled = self._adapter.name, self._enrolled
+        if not self._report.removed:  # first, so that a run that is cut short can still be undone
+            enrolled.agents[name] = {"distill": self._report.distill}
+            self._host.made = sorted(self._made)
+            self._host.save()
+            enrolled.save()
+        save(self._saves)
+        if self._is_last and (plugin := self._adapter.plugin_file()) and plugin.suffix == ".py":
+            shutil.rmtree(plugin.with_name("__pycache__"), ignore_errors=True)
+        for folder in sorted({f for item in self._saves for f in item.location.parents[:4]}, reverse=True):
+            if str(folder) in self._made or (enrolled.project and enrolled.project in folder.parents):
+                with contextlib.suppress(OSError):  # it holds something else
+                    folder.rmdir()
+        if self._report.removed:
+            enrolled.agents.pop(name, None)
+            enrolled.save()
+        if self._is_last:
+            self._host.delete()
+
+    def _add(self, saves: list[Save], change: str) -> None:
+        self._saves += saves
+        self._report.changed |= {str(item.location): change for item in saves}
+
+    def _take_out_of(self, project: Path) -> None:
+        """Version 1.1 wrote into the project's own settings."""
+        adapter = self._adapter
+        for file in (*adapter.files(project), adapter.skill_file(project)):
+            if project in file.parents:
+                Boundary(project).checked(file)
+        if adapter.files(project):
+            # Without a record, as in a clone, nothing says which empty keys were there before.
+            made = self._enrolled.agents.get(adapter.name, {}).get("made")
+            files = Registration(adapter, project, None if made is None else set(made))
+            files.set_hooks({})
+            files.set_server(None)
+            self._add(
+                files.saves(), "removed what an earlier setup wrote, which belongs in your own settings"
+            )
+            self._warn_of_server(files)
+
+    def _hooks(self) -> None:
+        adapter, removed = self._adapter, self._report.removed
+        files = Registration(adapter, None, self._made)
+        hook, server = self._arguments()
+        files.set_hooks(
+            {} if removed else hook_entries(adapter, commands.hook_command(commands.program(), hook))
         )
-    )
-    if not files.server_command():
-        report.warnings.append(
-            f"{files.server_file} has a server named {SERVER} that setup did not write, which was kept; "
-            "delete it and run this again, so that the agent's tools use the same memory as its hooks"
+        files.set_server(
+            None if removed else adapter.server_entry(commands.server_command(commands.program(), server))
         )
+        self._host.hooks, self._host.server = files.hook_commands(), files.server_command()
+        for item in files.saves():
+            held = (("hooks", files.hooks_file), ("MCP server", files.server_file))
+            parts = " and the ".join(name for name, file in held if file == item.location)
+            self._add([item], f"{'removed' if removed else 'registered'} the {parts}")
+        self._made |= files.made
+        self._warn_of_server(files)
+
+    def _plugin(self) -> None:
+        adapter, removed = self._adapter, self._report.removed
+        hook, server = (commands.server_command(commands.program(), words) for words in self._arguments())
+        text = (Path(__file__).with_name("plugins") / adapter.plugin).read_text("utf-8")
+        for name, value in {"HOOK": hook, "SERVER": server, "TOOLS": adapter.tools}.items():
+            text = text.replace(f"__{name}__", json.dumps(value, ensure_ascii=False))
+        line = commands.hook_command(commands.program(), self._arguments()[0])
+        self._host.hooks, self._host.server = dict.fromkeys(adapter.events, line), server
+        if file := adapter.plugin_file():
+            self._add(
+                own_file_saves({file: text}, remove=removed),
+                f"{'removed' if removed else 'wrote'} the plugin",
+            )
+        if file := adapter.provider_file():
+            self._add(provider_saves(file, remove=removed), f"turned the plugin {'off' if removed else 'on'}")
+
+    def _skill(self) -> None:
+        """Several agents read one skill, and an agent may read one for all projects."""
+        project, file = self._enrolled.project, self._adapter.skill_file(self._enrolled.project)
+        sharers = (
+            ADAPTERS[name] for name in self._enrolled.agents.keys() & ADAPTERS.keys() - {self._adapter.name}
+        )
+        is_needed = any(other.skill_file(project) == file for other in sharers)
+        is_needed |= bool(project) and file == self._adapter.skill_file(None) and not self._is_last
+        removed = self._report.removed and not is_needed
+        self._add(
+            own_file_saves({file: SKILL}, remove=removed), f"{'removed' if removed else 'wrote'} the skill"
+        )
+
+    def _arguments(self) -> tuple[list[str], list[str]]:
+        name = self._adapter.name
+        return ["hook", name, commands.IF_SET_UP], ["mcp", "--author", name, commands.IF_SET_UP]
+
+    def _warn_of_server(self, files: Registration) -> None:
+        if not self._report.removed and files.server() and not files.server_command():
+            self._report.warnings.append(
+                f"{files.server_file} has a server named {SERVER} that setup did not write, which was kept; "
+                "delete it and run this again, so that the agent's tools use the same memory as its hooks"
+            )
 
 
 async def _prepare_workspace(root: Path, wishes: SetupOptions, report: Report) -> None:
@@ -207,23 +267,3 @@ def _set_capture(config: MemoryConfig, enabled: bool) -> None:
     document = tomlkit.parse(read_text(SETTINGS_FILE, old) if old else "")
     document.setdefault("capture", {})["enabled"] = enabled
     save([Save(file, old, tomlkit.dumps(document).encode())])
-
-
-def _finish(
-    adapter: Adapter, enrolled: InstallRecord, files: Registration, saves: list[Save], report: Report
-) -> None:
-    if report.removed:
-        save(saves)
-        files.remove_folders()
-        enrolled.agents.pop(adapter.name, None)
-        enrolled.save()
-        return
-    # `doctor` runs only the commands that are recorded here, and never what a pull has put into the files.
-    enrolled.agents[adapter.name] = {
-        "made": sorted(files.made),
-        "distill": report.distill,
-        "hooks": files.hook_commands(),
-        "server": files.server_command(),
-    }
-    enrolled.save()
-    save(saves)

@@ -141,7 +141,7 @@ def _why_not(workspace: Workspace, location: str | Path) -> str:
     elif discovery.ignore_test(discovery.ignore_patterns(workspace.boundary))(path):
         cause = f"a pattern in {discovery.IGNORE_FILE} excludes it; remove that pattern"
     elif discovery.is_backup(path):
-        cause = "it is one of Logseq's backups; move it out of that folder"
+        cause = "it is one of Logseq's backups or OpenClaw's dream reports; move it out of that folder"
     elif skipped:
         cause = f"{skipped} is a hidden or vendor name; move the file, or {named}"
     elif not discovery.is_whole_tree(workspace.config) and not discovery.in_memory_layout(

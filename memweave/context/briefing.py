@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import collections
 import datetime as dt
+import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from memweave.context.budget import Line, Sections, memory_line
 from memweave.context.past_talk import PAST, told, unretracted
@@ -38,8 +39,20 @@ _SESSION_DAYS, _SESSIONS, _OUTCOME_CHARS, _FILES = 30, 2, 650, 3
 _SHORT_OUTCOME = 250  # characters; "Pushed." leaves room for the work before it
 
 
-async def standing(store: Store, filters: Filters) -> Sections:
-    """The rules and MEMORY.md."""
+async def personal(store: Store, filters: Filters, preferences: Mapping[str, Any]) -> Sections:
+    """The preferences and the pinned memories, which every context has."""
+    pinned = await memories(store, filters, Selection(pinned=True, limit=1000))
+    shown = {
+        key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in preferences.items()
+    }
+    return {
+        "Preferences": [Line(f"{key}: {text}") for key, text in shown.items()],
+        "Pinned": [memory_line(memory) for memory in sorted(pinned, key=lambda memory: -memory.importance)],
+    }
+
+
+async def standing(store: Store, filters: Filters, preferences: Mapping[str, Any]) -> Sections:
+    """The rules and MEMORY.md, and then those."""
     kinds = [kind for kind in RULE_TYPES if filters.type in (None, kind)]
     rules = [m for kind in kinds for m in await memories(store, replace(filters, type=kind), _TEXTS)]
     named = ("MEMORY.md", "memory.md", "memory/MEMORY.md", *store.workspace.config.bootstrap_files)
@@ -51,7 +64,7 @@ async def standing(store: Store, filters: Filters) -> Sections:
     return {
         "Rules": [_brief(m) for m in sorted(rules, key=lambda m: (-m.importance, m.path, m.start_line))],
         "MEMORY.md": sorted(lines, key=lambda line: (line.path, line.number))[:1000],
-    }
+    } | await personal(store, filters, preferences)
 
 
 async def recent(store: Store, filters: Filters, branch: str | None, today: dt.date, most: int) -> Sections:

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import datetime as dt
-import json
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from memweave.config import QueryConfig
 from memweave.context import briefing
-from memweave.context.budget import ContextBlock, Line, Sections, fit, hit_line, memory_line
+from memweave.context.budget import ContextBlock, Line, Sections, fit, hit_line
 from memweave.context.past_talk import PAST
 from memweave.core import validation
 from memweave.core.filters import Filters, require_user
-from memweave.core.records import Selection
 from memweave.core.request_context import collected_caveats
 from memweave.memories.preferences import read_preferences
 from memweave.memories.retractions import forgotten_memories, restates
@@ -55,17 +53,13 @@ async def build_context(
         preferences = await read_preferences(store, filters.user)  # this also indexes changed files
         searched = {**keywords, "max_results": most}
         relevant = await _relevant(store, search, query, searched, options.min_score) if query else []
-    pinned = await briefing.memories(store, filters, Selection(pinned=True, limit=1000))
-    sections = {
-        "Preferences": _preference_lines(preferences),
-        "Pinned": [memory_line(memory) for memory in sorted(pinned, key=lambda memory: -memory.importance)],
-    }
     if query and query.strip():
+        sections = await briefing.personal(store, filters, preferences)
         sections |= await sessions_asked_for(store, filters, read_question(query, today))
         sections["Relevant"] = relevant
     else:
         branch = branch or await asyncio.to_thread(lambda: branch_at(code_root(store.workspace.root)))
-        sections = await briefing.standing(store, filters) | sections
+        sections = await briefing.standing(store, filters, preferences)
         sections |= await briefing.recent(store, filters, branch, today, most)
     return await asyncio.to_thread(
         fit, sections, max_tokens, filling=briefing.FILLING, known=known, caveats=caveats
@@ -109,8 +103,3 @@ async def _relevant(
     ]
     exchanges = ((hit, hit.question, hit.answer) if hit.score >= threshold else (hit,) for hit in hits)
     return [hit_line(turn, str(store.workspace.root)) for turns in exchanges for turn in turns if turn]
-
-
-def _preference_lines(values: Mapping[str, Any]) -> list[Line]:
-    shown = {key: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False) for key, v in values.items()}
-    return [Line(f"{key}: {text}") for key, text in shown.items()]

@@ -28,8 +28,9 @@ _BUILT_IN = {
     for publisher in ("", "sentence-transformers/", "Xenova/")
 } | dict.fromkeys((DEFAULT_MODEL, f"ibm-granite/{DEFAULT_MODEL}"), DEFAULT_MODEL)
 
-AGENTS = ("claude", "codex", "gemini", "cursor")
-IMPORT_FORMATS = (*AGENTS, "chatgpt", "claude-ai", "mem0", "messages")
+_WITH_LOGS = ("claude", "codex", "gemini", "cursor", "copilot")
+AGENTS = (*_WITH_LOGS, "opencode", "hermes")
+IMPORT_FORMATS = (*_WITH_LOGS, "chatgpt", "claude-ai", "mem0", "messages")
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ ENTITIES = f"{MEMORY}/entities"
 CONVERSATIONS = f"{MEMORY}/conversations"
 CHATS = f"{MEMORY}/chats"
 CHAT_SUFFIX = ".chat.md"  # tells our files from those that a user keeps in the same folder
+BUILT_IN = "-memory"
 PROPOSED_RULES = f"{CHATS}/rules{CHAT_SUFFIX}"
 SHARED_PREFERENCES = f"{PREFERENCES}/_shared.md"
 # The subfolders of memory/ in which a user's memories have files of their own, apart from the chats.
@@ -92,6 +93,15 @@ def conversation_file(name: str, user: str | None, agent: str | None) -> str:
 def chat_file(day: dt.date, author: str, chat: str, user: str | None, agent: str | None) -> str:
     name = f"{day}-{file_name(author)}-{chat}{CHAT_SUFFIX}"
     return "/".join(filter(None, [CHATS, scope_folder(user, agent), name]))
+
+
+def built_in_file(source: str, user: str | None, agent: str | None) -> str:
+    """Where an agent's built-in memory waits, out of git, to be approved."""
+    return "/".join(filter(None, [CHATS, scope_folder(user, agent), source + CHAT_SUFFIX]))
+
+
+def is_built_in_file(path: str) -> bool:
+    return is_chat_file(path) and re.search(rf"/[a-z]+{BUILT_IN}(?:_\d+)?\.", path) is not None
 
 
 def imported_file(day: dt.date, source: str, user: str | None, agent: str | None) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib.util
 import json
 import os
 import platform
@@ -268,7 +269,11 @@ class OnnxEmbeddings(BuiltinProvider[_Model]):
         folder = model_folder(hub, self._downloads) if hub else Path(str(self._folder))
         file = folder / "tokenizer.json"
         if hub is GRANITE:
-            table = _made_once(f"{hub.cache_name}-tokens", partial(write_table, file), TableTokenizer)
+            table: Tokenizer | TableTokenizer = (
+                _made_once(f"{hub.cache_name}-tokens", partial(write_table, file), TableTokenizer)
+                if importlib.util.find_spec("tiktoken")
+                else Tokenizer(file)
+            )
             return _Model(table, open_built(folder, hub.cache_name), _GRANITE_TOKENS, ["cls"], english=False)
         with ThreadPoolExecutor(1, "memweave-tokenizer") as thread:  # a large vocabulary takes a second
             tokenizer = thread.submit(Tokenizer, file)

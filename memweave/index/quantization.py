@@ -57,6 +57,14 @@ def distances(vectors: Sequence[bytes], query: bytes) -> list[float]:
     return list((1 - np.einsum("ij,j->i", as_matrix(vectors, len(asked)), asked)).tolist()) if vectors else []
 
 
+def coarse_distance(*pair: Any) -> float:
+    """What sqlite-vec computes from two vectors' high bits, for a system on which it cannot be installed."""
+    import numpy as np
+
+    one, other = (np.frombuffer(vector, np.int8).astype(np.float32) for vector in pair)
+    return 1 - float(one @ other) / (float((one @ one) * (other @ other)) ** 0.5 or 1)
+
+
 def rounded(vectors: Sequence[bytes]) -> list[bytes]:
     """As SQLite will return them. Every backend stores these, so that all rank alike."""
     return expanded(compacted(vectors), len(vectors[0]) // 4) if vectors else []

@@ -147,6 +147,8 @@ except ImportError as error:
     raise ImportError("the memory tool needs the extra `anthropic`: pip install '.[anthropic]'") from error
 
 _ROOT = "/memories"
+_VIEW_CHARS = 16_000  # as the description of the tool tells the model
+_CUT = "…\nThe rest was cut; view_range shows later lines."
 _LISTED_LEVELS = 2
 
 
@@ -219,7 +221,8 @@ def _view(shelf: FileStore, command: Any) -> str:
     )
     validation.require(is_range, "view_range", f"a first and a last line from 1 to {len(lines)}", wanted)
     shown = enumerate(lines[wanted[0] - 1 : None if wanted[1] == -1 else wanted[1]], wanted[0])
-    return "\n".join([f"{_ROOT}/{name}, with line numbers:", *(f"{n:>6}\t{line}" for n, line in shown)])
+    text = "\n".join([f"{_ROOT}/{name}, with line numbers:", *(f"{n:>6}\t{line}" for n, line in shown)])
+    return text if len(text) <= _VIEW_CHARS else text[: _VIEW_CHARS - len(_CUT)] + _CUT
 
 
 def _listing(shelf: FileStore, folder: str) -> str:

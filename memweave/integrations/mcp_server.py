@@ -6,7 +6,7 @@ import json
 import logging
 from typing import TYPE_CHECKING, Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 _ERROR_CHARS = 1000
 
 
-async def serve_stdio(tools: MemoryTools) -> None:
-    """Serve until input ends.
+async def serve_stdio(tools: MemoryTools | None) -> None:
+    """Serve until input ends. With None it offers nothing, which no client reports as a fault.
 
     The SDK redirects the process's own output, so prints cannot corrupt the protocol.
     """
@@ -46,11 +46,13 @@ def http_app(tools: MemoryTools, listener: Listener, token: str) -> ASGIApp:
     return Guard(app, listener, lambda: [token])
 
 
-def _server(tools: MemoryTools) -> Server[Any]:
+def _server(tools: MemoryTools | None) -> Server[Any]:
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_described, tools.specs.values())))
+        return types.ListToolsResult(tools=list(map(_described, tools.specs.values() if tools else ())))
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if tools is None or params.name not in tools.specs:
+            raise MCPError(types.INVALID_PARAMS, f"there is no tool {params.name[:70]!r}")
         try:
             result = await tools.call(params.name, params.arguments)
         except Exception as error:  # report it to the model, and keep serving
@@ -66,7 +68,7 @@ def _server(tools: MemoryTools) -> Server[Any]:
     return Server(
         "memweave",
         version=__version__,
-        instructions=SERVER_INSTRUCTIONS,
+        instructions=SERVER_INSTRUCTIONS if tools else None,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )

@@ -1,4 +1,4 @@
-"""What Obsidian, Logseq and Hermes add to Markdown."""
+"""What Obsidian, Logseq, Hermes and OpenClaw add to Markdown."""
 
 from __future__ import annotations
 
@@ -24,12 +24,17 @@ _OWN_KEYS = re.compile(
     r"|modified|updated|position|banner"
 )
 
-_HINT = re.compile(r"::|\^|%%|:LOGBOOK:|(?:SCHEDULED|DEADLINE): <")
+_HINT = re.compile(r"::|\^|%%|:LOGBOOK:|(?:SCHEDULED|DEADLINE): <|\[score=")
+_DREAM = re.compile(r"<!-- openclaw:dreaming:\w+:(start|end) -->")
 _MARKED = re.compile(r"<!\S{1,3}\s*mem", re.IGNORECASE)
 _BULLET = re.compile(r"[ \t]*[-*+][ \t]+")
 _PLANNING = re.compile(r"[ \t]*(?:SCHEDULED|DEADLINE): <[^<>]*>.*")
 _FENCE = re.compile(r"[ \t>]*(?:[-*+] )?(?:```|~~~)")
-_INLINE = re.compile(r"(?P<code>`[^`\n]*`)|%%[\s\S]*?%%|(?<!\S)\^[A-Za-z0-9-]+(?=[ \t]*$)", re.MULTILINE)
+_INLINE = re.compile(
+    r"(?P<code>`[^`\n]*`)|%%[\s\S]*?%%"
+    r"|(?<!\S)(?:\^[A-Za-z0-9-]+|\[score=[^\[\]\n]* source=[^\[\]\n]*\])(?=[ \t]*$)",
+    re.MULTILINE,
+)
 _WOULD_BE_READ = re.compile(r":(?=:(?:\s|$)|LOGBOOK:)|(?<=%)%|(?<!\S)\^|(?:(?<=SCHEDULED)|(?<=DEADLINE)):")
 
 _ITEM, _HEADING = "list_item_open", "heading_open"
@@ -46,6 +51,16 @@ class EditorData(NamedTuple):
 
 
 NO_DATA = EditorData()
+
+
+def without_dreams(lines: list[str]) -> list[str]:
+    """Blank the blocks in which OpenClaw weighs copies of other notes. One left open ends at a heading."""
+    kept, is_inside = [], False
+    for line in lines:
+        mark = _DREAM.fullmatch(line.strip()) if "openclaw:" in line else None
+        is_inside = mark[1] == "start" if mark else is_inside and not line.startswith(("# ", "## "))
+        kept.append("" if is_inside and not _MARKED.search(line) else line)
+    return kept
 
 
 def is_editors_key(key: str) -> bool:

@@ -18,6 +18,7 @@ from memweave.core.filters import canonical_name, is_name
 from memweave.core.records import RecordKind
 from memweave.markdown.blocks import Block, read_blocks, without_editor_data
 from memweave.markdown.dates import ISO_DAY, TYPED_DAY, day_in, day_of_file, read_day
+from memweave.markdown.dialects import without_dreams
 from memweave.markdown.entry import Entry, read_entry
 from memweave.markdown.frontmatter import FrontMatter, read_front_matter
 from memweave.markdown.mark import UnreadableMarkError, is_set, read_fields
@@ -153,7 +154,7 @@ def _says_evergreen(note: Note) -> bool:
 
 def _blocks(lines: list[str], note: Note) -> list[Block]:
     front = note.front
-    body = read_blocks(lines, front.end)
+    body = read_blocks(without_dreams(lines), front.end)
     if not paths.is_under(paths.PREFERENCES, note.path):  # a value has no mark to set it apart
         body = [without_editor_data(block, lines) for block in body]
     if front.end and front.error:

@@ -30,7 +30,7 @@ _STRETCH = re.compile(
     rb"""^(?: (?P<run> (?>(?:%b)+) )
     | (?P<fence> (?P<sign>[`~]) (?>(?P=sign){2,}) ) [^`\n]*\n
       (?:.*\n)*? \ {0,3} (?P=fence) (?P=sign)* \ *\r?\n
-    | <!-- (?:(?!-->|<!).)* --> \ *\r?\n
+    | <!-- (?!\ openclaw:dreaming) (?:(?!-->|<!).)* --> \ *\r?\n
     | (?P<unclear> (?:\xef\xbb\xbf)? \ {0,3} (?:```|~~~|<|%%%%|\xc2\xa7\s*$) ) )"""
     % _ITEM,
     re.MULTILINE | re.VERBOSE,

@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from memweave.core import paths
 from memweave.core.filters import Filters
 from memweave.core.records import PROPOSED, Record
 from memweave.exceptions import ConfigError, MemoryNotFoundError, ScopeError
@@ -15,7 +16,7 @@ from memweave.markdown.wikilinks import name_key, names_in, write_relation
 from memweave.memories.catalog import Catalog, not_found
 from memweave.memories.conflicts import approve_verdict
 from memweave.memories.graph import settle
-from memweave.memories.request import carried
+from memweave.memories.request import carried, scope_opening
 from memweave.memories.store import Store, as_written, end_relations, revise
 from memweave.text.fingerprint import fact_key
 from memweave.types import Memory
@@ -27,6 +28,9 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
     catalog = store.catalog
     async with store.transaction() as tx:
         proposal = (await catalog.own_copies(memory_id, filters))[0]
+        if proposal.status == "active" and paths.is_built_in_file(proposal.path):
+            moved = await tx.apply(lambda edit: _move_to_notes(edit, proposal))
+            return await asyncio.to_thread(as_written, moved.edit, [moved.value], proposal.id)
         if proposal.status != "pending":
             raise ConfigError(
                 f"{proposal.id} is not pending; `mem list --status pending` shows those that are"
@@ -67,6 +71,15 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
         written = await tx.apply(change)
     await store.indexer.embed_new()
     return await asyncio.to_thread(as_written, written.edit, [holder.path], holder.id)
+
+
+def _move_to_notes(edit: ChangeSet, memory: Memory) -> str:
+    """Move what an import took from an agent's built-in memory to where it can be committed."""
+    part, owner = _line(edit, memory), (memory.user, memory.agent)
+    edit.draft(memory.path).remove(part)
+    draft = edit.appendable(edit.privacy.place(paths.facts_file(*owner), owner), scope_opening(owner))
+    draft.add(part.entry, owner)
+    return draft.path
 
 
 async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory]:

@@ -28,6 +28,7 @@ from memweave.memories.store import Store, Transaction
 from memweave.text.fingerprint import fact_key
 from memweave.text.tokenizer import UNSPACED
 from memweave.transcripts.base import Message
+from memweave.transcripts.exports import without_markers
 from memweave.transcripts.turns import ANSWER, REFUSAL, in_order, session_name
 from memweave.types import EPISODIC, Memory, Via
 from memweave.workspace.tombstones import (
@@ -178,7 +179,8 @@ class ChatSession:
 
 
 def plain(text: str) -> str:
-    return " ".join(text.split())
+    """Version 1.1 kept the markers of ChatGPT's export."""
+    return " ".join((text if text.isascii() else without_markers(text)).split())
 
 
 def _number(name: str) -> int:
@@ -466,7 +468,9 @@ def _held_elsewhere(
     A resumed or forked session repeats its earlier turns under another name, with their times.
     """
     first = log[0].request
-    if not is_chat_file(first.place()[0]):  # a fact; version 1.1 stored it under no name
+    if first.type != EPISODIC or not is_chat_file(
+        first.place()[0]
+    ):  # a fact; version 1.1 stored it under no name
         was_erased = any(is_same_time(t.at, log[0].logged.at) for t in erased.get(_key(first, ""), ()))
         return {log[0].place} if was_erased or by_words.get(_words(first)) else set()
     twins = [

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, cast
 
 from memweave.core import validation
 from memweave.core.filters import Filters
-from memweave.core.paths import imported_file
+from memweave.core.paths import BUILT_IN, built_in_file, imported_file
 from memweave.core.progress import Progress
 from memweave.core.records import RememberArguments
 from memweave.exceptions import ConfigError, StorageError
@@ -30,7 +30,10 @@ from memweave.memories.chats import (
 )
 from memweave.memories.request import Request, make_request
 from memweave.memories.store import Store
+from memweave.text.encoding import NotTextError
+from memweave.transcripts import built_in_memory
 from memweave.transcripts.base import ASSISTANT, FACT, Log, Message
+from memweave.transcripts.exports import MANIFEST
 from memweave.transcripts.formats import FORMATS, read_log
 from memweave.transcripts.json_stream import INVALID, Reading, Source, sources_in
 from memweave.transcripts.sanitize import keepable
@@ -38,6 +41,7 @@ from memweave.transcripts.turns import session_name
 from memweave.types import ImportResult
 from memweave.workspace.atomic import write_private
 from memweave.workspace.citations import code_root
+from memweave.workspace.git import checkout_of
 from memweave.workspace.tombstones import CONVERSATION, PurgeWatch, read_tombstones
 from memweave.workspace.workspace import Workspace, file_hash
 
@@ -113,6 +117,7 @@ class _Job:
     def __init__(self, workspace: Workspace, filters: Filters, format: str | None) -> None:
         self._workspace, self._filters, self._format = workspace, filters, format
         self._sources: list[Source] = []
+        self._notes: dict[Path, str] = {}  # the files of agents' built-in memories, each with its agent
         self._reading: Reading | None = None
         self._finished = 0  # bytes, of the sources before it
         self.files: Counter[str] = Counter()
@@ -129,14 +134,7 @@ class _Job:
                 if project
                 else code_root(self._workspace.root)
             )
-            found = [
-                log
-                for name, known in FORMATS.items()
-                if self._format in (None, name)
-                for log in known.logs_of(root)
-            ]
-            if not found:
-                raise ConfigError(f"no coding agent has a log of the project {root}; name a file or a folder")
+            found = self._of_agents(root)
             self._searched = f"the logs of {root}"
         self._sources = list(
             dict.fromkeys(source for path in found for source in sources_in(path, self.skipped))
@@ -145,19 +143,45 @@ class _Job:
         stamps = [(str(source), source.size, source.path.stat().st_mtime_ns) for source in self._sources]
         self.identity = file_hash(ascii([stamps, replace(self._filters, now=None), self._format]).encode())
 
+    def _of_agents(self, root: Path) -> list[Path]:
+        """The logs and the built-in memories of a project, in all of its worktrees."""
+        checkout = checkout_of(root)
+        is_top = checkout and checkout.top == root and checkout.is_genuine
+        tops = (
+            [root, checkout.main(), *(other.top for other in checkout.linked())]
+            if checkout and is_top
+            else [root]
+        )
+        formats = [known for name, known in FORMATS.items() if self._format in (None, name)]
+        found = [log for known in formats for top in dict.fromkeys(tops) for log in known.logs_of(top)]
+        notes = (pair for top in tops for pair in built_in_memory.of_project(top))
+        self._notes = {file: agent for agent, file in notes if self._format in (None, agent)}
+        for agent, folder in built_in_memory.of_all_projects():
+            self.skipped[f"the memory of {agent} in {folder}, which is about all projects"] += 1
+        if not (found or self._notes):
+            raise ConfigError(f"no coding agent has a log of the project {root}; name a file or a folder")
+        return [
+            *sorted(found, key=lambda log: log.name if log.name.startswith("rollout-") else ""),
+            *self._notes,
+        ]
+
     @property
     def position(self) -> int:
         return self._finished + (self._reading.position if self._reading else 0)
 
     def lines(self) -> Iterator[_Line]:
-        zone = self._workspace.config.zone()
+        zone, roots = self._workspace.config.zone(), dict[str, str]()
         for number, source in enumerate(self._sources):
             skipped: Counter[str] = Counter()
             self._reading, last = Reading(source, skipped), dict[str, int]()  # each conversation's place
             try:
                 saved = dt.datetime.fromtimestamp(source.path.stat().st_mtime, dt.UTC).astimezone(zone)
-                log = Log(iter(self._reading), source.stem, zone, skipped, file=source.path)
-                name, turns = read_log(log, self._format)
+                log = Log(iter(self._reading), source.stem, zone, skipped, file=source.path, roots=roots)
+                name: str | None
+                if agent := self._notes.get(source.path):
+                    name, turns = agent + BUILT_IN, built_in_memory.read_notes(source.path, agent)
+                else:
+                    name, turns = read_log(log, self._format)
                 self.files.update([name] if name else [])
                 for said in turns:
                     place = next_place(last.get(said.conversation, -1), is_answer=said.role == ASSISTANT)
@@ -165,10 +189,11 @@ class _Job:
                         self.conversations += said.conversation not in last
                         last[said.conversation] = place
                     yield _Line(name or "", said, said.at or saved, place, number)
-            except (StorageError, OSError) as error:  # what came before the fault is kept
+            except (StorageError, OSError, NotTextError) as error:  # what came before the fault is kept
                 self.failures.append(str(error))
             else:
-                skipped = skipped if name else Counter([_NOT_JSON if skipped[INVALID] else _UNKNOWN])
+                why = MANIFEST if skipped[MANIFEST] else _NOT_JSON if skipped[INVALID] else _UNKNOWN
+                skipped = skipped - Counter({MANIFEST: skipped[MANIFEST]}) if name else Counter([why])
             self.skipped += skipped
             self._finished, self._reading = self._finished + source.size, None
 
@@ -182,7 +207,9 @@ class _Job:
                 yield batch
                 batch, size = [], 0
             request = (self._fact if line.said.role == FACT else self._turn)(line)
-            batch.append(Imported(request, line.place, bool(line.said.at), line.source) if request else None)
+            # Version 1.1 dated Cursor's turns by their file, so their times cannot tell which are stored.
+            is_timed = bool(line.said.at) and line.format != "cursor"
+            batch.append(Imported(request, line.place, is_timed, line.source) if request else None)
             size += len(request.text) if request else 0
         if batch:
             yield batch
@@ -192,6 +219,11 @@ class _Job:
             return f"no turn was found: {self.failures[0]}"
         if self.files:
             return f"no turn was found in {self._searched}, read as {' and '.join(self.files)}"
+        if self.skipped[MANIFEST]:
+            return (
+                f"{self._searched} only lists the parts of an export; download the conversations archive "
+                "from the link in it, and import that zip file"
+            )
         if self.skipped[_NOT_JSON]:
             return f"no turn was found in {self._searched}: the format is not known, and is not valid JSON"
         known = ", ".join(FORMATS)
@@ -229,6 +261,7 @@ class _Job:
             self.skipped[f"facts that cannot be stored ({str(error).partition(', not ')[0][:120]})"] += 1
             return None
         file = imported_file(line.at.date(), line.format, *request.owner)
+        file = built_in_file(line.format, *request.owner) if line.format.endswith(BUILT_IN) else file
         return replace(request, file=file, values={**request.values, "src": session_name(said.conversation)})
 
     @functools.cached_property
@@ -251,7 +284,7 @@ class _Job:
 
     def _read_ahead(self) -> Iterator[Message]:
         again = _Job(self._workspace, self._filters, self._format)
-        again._sources = self._sources
+        again._sources, again._notes = self._sources, self._notes
         return (line.said for line in again.lines())
 
 

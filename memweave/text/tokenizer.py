@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import itertools
 import operator
 import re
@@ -136,6 +137,8 @@ def simplified(character: str) -> str:
 
 @functools.cache
 def _converters() -> tuple[Any, ...]:
+    if not importlib.util.find_spec("opencc"):
+        return ()
     import opencc
 
     return opencc.OpenCC("hk2s"), opencc.OpenCC(

@@ -1,4 +1,4 @@
-"""Find and read the logs of Claude Code, Codex, Cursor and Gemini CLI."""
+"""Find and read the logs of Claude Code, Codex, Cursor, Copilot CLI and Gemini CLI."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from memweave.transcripts.base import (
 )
 from memweave.transcripts.json_stream import Reading, Source
 from memweave.transcripts.sanitize import own_words
-from memweave.transcripts.tool_calls import ToolCall, gemini_error, read_call, refusal_in
+from memweave.transcripts.tool_calls import ToolCall, copilot_error, gemini_error, read_call, refusal_in
 
 _OF_SUBAGENTS = ("isSidechain", "teamName")
 _NOT_SAID = ("isMeta", "isCompactSummary", "isApiErrorMessage")
@@ -40,6 +40,13 @@ _CODEX_ROLES = {
     "agent_message": ASSISTANT,
 }
 
+_MONTHS = "JanFebMarAprMayJunJulAugSepOctNovDec"  # in English, whatever the locale
+_CURSOR_TIME = re.compile(
+    r"<timestamp>\w+, (\w{3})\w* (\d\d?), (\d{4}), (\d\d?):(\d\d)\s([AP]M) "
+    r"\(UTC(?:([+-])(\d\d?)(?::(\d\d))?)?\)</timestamp>"
+)
+_CURSOR_THINKING = re.compile(r"(?:^|(?<=\s))\[REDACTED\]\s*\Z|^\[REDACTED\]$", re.MULTILINE)
+
 SUMMARY_TAG = "<state_snapshot>"
 
 _GEMINI_ROLES = {"user": USER, "gemini": ASSISTANT}
@@ -50,9 +57,13 @@ def claude_home() -> Path:
     return Path(os.path.expanduser(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"))
 
 
+def claude_slug(project: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "-", str(project))
+
+
 def claude_logs(project: Path) -> Iterator[Path]:
     """A folder's name cannot tell app/api from app-api, so each log is asked where it was written."""
-    slug = re.sub(r"[^A-Za-z0-9]", "-", str(project))
+    slug = claude_slug(project)
     for file in sorted((claude_home() / "projects").glob(f"{slug[:200]}*/*.jsonl")):
         records = itertools.islice(Reading(Source(file, 0), Counter()), 200)
         folder = next(filter(None, (dig(record, str, "cwd") for record in records)), "")
@@ -183,8 +194,13 @@ def read_codex(log: Log) -> Iterator[Message]:
             if "subagent" in dig(payload, dict, "source"):
                 log.skipped[SUBAGENTS] += 1
                 return
-            # A fork repeats its parent's turns, which are then known as the parent's.
-            log.enter(payload.get("forked_from_id") or payload.get("id") or record.get("id"))
+            # A fork repeats its parent's turns, which are then known as the first ancestor's.
+            own, parent = (
+                dig(payload, str, "id") or dig(record, str, "id"),
+                dig(payload, str, "forked_from_id"),
+            )
+            log.roots[own] = log.roots.get(parent, parent) or own
+            log.enter(log.roots[own])
             log.move(dig(payload, str, "cwd"), dig(payload, str, "git", "branch"))
             named = True
         elif call := codex_call(record):
@@ -238,24 +254,82 @@ def is_cursor(record: Mapping[str, Any]) -> bool:
 def read_cursor(log: Log) -> Iterator[Message]:
     for record in log:
         if is_cursor(record):
-            said = log.said(record["role"], record["message"]["content"])
+            text = text_of(record["message"]["content"])
+            if record["role"] == USER:
+                said = log.said(USER, _CURSOR_TIME.sub("", text, count=1), _cursor_time(text))
+            else:
+                said = log.said(ASSISTANT, _CURSOR_THINKING.sub("", text))
             log.skipped[INJECTED] += said.role == USER and not said.text
             if said.text:
                 yield said
+
+
+def _cursor_time(prompt: str) -> str | None:
+    if not (found := _CURSOR_TIME.search(prompt)):
+        return None
+    month, day, year, hour, minute, half, sign, hours, minutes = found.groups("0")
+    date = f"{year}-{_MONTHS.find(month) // 3 + 1:02}-{day:0>2}"
+    zone = f"{'-' if sign == '-' else '+'}{hours:0>2}:{minutes:0>2}"
+    return f"{date}T{int(hour) % 12 + 12 * (half == 'PM'):02}:{minute}{zone}"
 
 
 def _words(path: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", path.lower())
 
 
+def copilot_home() -> Path:
+    return Path(os.path.expanduser(os.environ.get("COPILOT_HOME") or "~/.copilot"))
+
+
+def copilot_logs(project: Path) -> Iterator[Path]:
+    for file in sorted(copilot_home().glob("session-state/*/events.jsonl")):
+        header = next(iter(Reading(Source(file, 0), Counter())), None)
+        if Path(dig(header, str, "data", "context", "cwd")).is_relative_to(project):
+            yield file
+
+
+def is_copilot(record: Mapping[str, Any]) -> bool:
+    return record.get("type") in ("session.start", "user.message") and "data" in record
+
+
+def read_copilot(log: Log) -> Iterator[Message]:
+    calls: dict[str, Mapping[str, Any]] = {}
+    for record in log:
+        kind, data = record.get("type"), dig(record, dict, "data")
+        log.enter(data.get("sessionId") if kind == "session.start" else None, record.get("timestamp"))
+        if record.get("agentId") or data.get("parentToolCallId"):
+            log.skipped[SUBAGENTS] += 1
+        elif kind in ("session.start", "session.resume"):
+            log.move(dig(data, str, "context", "cwd"), dig(data, str, "context", "branch"))
+        elif kind == "user.message":  # one with a source comes from a skill or from the program
+            yield log.said(USER, data.get("content") if data.get("source") in (None, "user") else "")
+        elif kind == "assistant.message":
+            yield log.said(ASSISTANT, data.get("content"))
+        elif kind == "tool.execution_start":
+            calls[dig(data, str, "toolCallId")] = data
+        elif kind == "tool.execution_complete" and data.get("success"):
+            call, error = (
+                calls.pop(dig(data, str, "toolCallId"), {}),
+                copilot_error(dig(data, str, "result", "content")),
+            )
+            yield log.called(read_call(dig(call, str, "toolName"), dig(call, dict, "arguments"), error))
+
+
+def hermes_home() -> Path:
+    return Path(os.path.expanduser(os.environ.get("HERMES_HOME") or "~/.hermes"))
+
+
 def gemini_home() -> Path:
     return Path(os.path.expanduser(os.environ.get("GEMINI_CLI_HOME") or "~"), ".gemini")
 
 
+def gemini_folders(project: Path) -> Iterator[Path]:
+    folders = sorted((gemini_home() / "tmp").glob("*"))
+    return (folder for folder in folders if Path(_gemini_project(folder)).is_relative_to(project))
+
+
 def gemini_logs(project: Path) -> Iterator[Path]:
-    for folder in sorted((gemini_home() / "tmp").glob("*")):
-        if Path(_gemini_project(folder)).is_relative_to(project):
-            yield from sorted((folder / "chats").glob("session-*.json*"))
+    return (log for folder in gemini_folders(project) for log in sorted(folder.glob("chats/session-*.json*")))
 
 
 def _gemini_project(folder: Path) -> str:

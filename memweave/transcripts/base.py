@@ -53,6 +53,7 @@ class Log:
     at: dt.datetime | None = None
     private: PrivateWords = field(default_factory=PrivateWords)
     file: Path | None = None
+    roots: dict[str, str] = field(default_factory=dict)  # of forks; the logs of one import share it
     branch: str | None = None
     folder: Path | None = None  # where the agent worked
     root: Path | None = None  # of its project

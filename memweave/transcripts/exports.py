@@ -11,6 +11,11 @@ from memweave.transcripts.base import ABANDONED, ASSISTANT, FACT, INJECTED, USER
 
 JsonObject = Mapping[str, Any]
 
+MANIFEST = "lists of links, which are not the export itself"
+
+_MARKER = re.compile(
+    '( ?)\ue200(?:entity\ue202\\["[^"]*", ?"([^"]*)")?[^\ue200\ue201]{0,5000}\ue201|[\ue200-\ue20f]'
+)
 _SENDERS = {"human": USER, "assistant": ASSISTANT}
 
 _MESSAGES_ROLES = {"human": "user", "ai": "assistant", "model": "assistant"}
@@ -38,10 +43,31 @@ def read_chatgpt(log: Log) -> Iterator[Message]:
                 and dig(message, str, "content", "content_type") in ("text", "multimodal_text")
                 and not dig(message, bool, "metadata", "is_visually_hidden_from_conversation")
             ):
-                parts = [part for part in dig(message, list, "content", "parts") if isinstance(part, str)]
-                yield log.said(role, parts, message.get("create_time"))
+                parts = map(_chatgpt_part, dig(message, list, "content", "parts"))
+                yield log.said(role, list(parts), message.get("create_time"))
             elif message:
                 log.skipped[INJECTED] += 1
+
+
+def _chatgpt_part(part: Any) -> str:
+    is_voice = dig(part, str, "content_type") == "audio_transcription"
+    return without_markers(part if isinstance(part, str) else dig(part, str, "text") if is_voice else "")
+
+
+def without_markers(text: str) -> str:
+    """ChatGPT marks citations and widgets with private characters. Only an entity's holds a word."""
+    return _MARKER.sub(lambda found: f"{found[1]}{found[2]}" if found[2] else "", text)
+
+
+def is_manifest(record: JsonObject) -> bool:
+    """Claude.ai sends a list of the export's archives in place of the export."""
+    files = (file for value in record.values() if isinstance(value, list) for file in value[:1])
+    links = (file if isinstance(file, Mapping) else {"url": file} for file in files)
+    return any(
+        "url" in key.lower() and str(value).startswith("https://")
+        for link in links
+        for key, value in link.items()
+    )
 
 
 def is_claude_ai(record: JsonObject) -> bool:
@@ -74,10 +100,12 @@ def read_mem0(log: Log) -> Iterator[Message]:
         scope = {key: str(name) for key in ("user", "agent") if (name := record.get(f"{key}_id")) is not None}
         if run and not scope:  # Mem0 shows it to that run alone
             scope = {"user": f"run:{record['run_id']}"}
+        categories = {"categories": listed} if (listed := dig(record, list, "categories")) else {}
+        metadata = categories | dig(record, dict, "metadata") | run
         said = log.said(FACT, record["memory"], record.get("created_at") or record.get("updated_at"))
         yield said._replace(
             conversation=f"mem0:{record.get('id') or f'{log.conversation}-{log.number}'}",
-            arguments=scope | {"metadata": dig(record, dict, "metadata") | run},
+            arguments=scope | {"metadata": metadata, "expires": record.get("expiration_date") or None},
         )
 
 

@@ -27,6 +27,7 @@ FORMATS = {  # in the order in which they are tried on a record
     "codex": Format(agent_logs.is_codex, agent_logs.read_codex, agent_logs.codex_logs),
     "gemini": Format(agent_logs.is_gemini, agent_logs.read_gemini, agent_logs.gemini_logs),
     "cursor": Format(agent_logs.is_cursor, agent_logs.read_cursor, agent_logs.cursor_logs),
+    "copilot": Format(agent_logs.is_copilot, agent_logs.read_copilot, agent_logs.copilot_logs),
     "chatgpt": Format(exports.is_chatgpt, exports.read_chatgpt),
     "claude-ai": Format(exports.is_claude_ai, exports.read_claude_ai),
     "mem0": Format(exports.is_mem0, exports.read_mem0),
@@ -37,6 +38,7 @@ FORMATS = {  # in the order in which they are tried on a record
 def read_log(log: Log, name: str | None = None) -> tuple[str | None, Iterator[Message]]:
     """Return the log's format, which is detected unless it has a `name`, and its turns or facts."""
     for record in () if name else itertools.islice(log, _TRIED_RECORDS):
+        log.skipped[exports.MANIFEST] += exports.is_manifest(record)
         if name := next((key for key, known in FORMATS.items() if known.recognises(record)), None):
             log = dataclasses.replace(
                 log, records=itertools.chain([record], log.records), number=log.number - 1

@@ -40,14 +40,14 @@ class Source(NamedTuple):
 
     path: Path
     size: int
-    member: str | None = None
+    members: tuple[str, ...] = ()  # several, for an archive in an archive
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.member}" if self.member else str(self.path)
+        return ":".join([str(self.path), *self.members])
 
     @property
     def stem(self) -> str:
-        return Path(self.member or self.path).name.partition(".json")[0]
+        return Path(self.members[-1] if self.members else self.path).name.partition(".json")[0]
 
 
 def sources_in(path: Path, skipped: Counter[str]) -> Iterator[Source]:
@@ -67,12 +67,26 @@ def sources_in(path: Path, skipped: Counter[str]) -> Iterator[Source]:
             )
         elif zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                members = sorted((item.filename, item.file_size) for item in archive.infolist())
-            yield from (Source(path, size, name) for name, size in members if name.endswith(_SUFFIXES[:3]))
+                yield from _members(archive, Source(path, 0), skipped)
         else:
             yield Source(path, path.stat().st_size)
     except (OSError, zipfile.BadZipFile) as error:
         raise StorageError(f"{path}: cannot be read ({getattr(error, 'strerror', None) or error})") from None
+
+
+def _members(archive: zipfile.ZipFile, outer: Source, skipped: Counter[str]) -> Iterator[Source]:
+    for item in sorted(archive.infolist(), key=lambda item: item.filename):
+        source = Source(outer.path, item.file_size, (*outer.members, item.filename))
+        if item.filename.endswith(_SUFFIXES[:3]):
+            yield source
+        elif item.filename.endswith(".zip") and not outer.members:
+            try:
+                with archive.open(item) as file, zipfile.ZipFile(file) as inner:
+                    yield from _members(inner, source, skipped)
+            except (zipfile.BadZipFile, RuntimeError, zlib.error, EOFError):
+                skipped["archives in the archive that cannot be read"] += 1
+        elif not item.is_dir():
+            skipped["other files in archives, such as images"] += 1
 
 
 class Reading:
@@ -115,10 +129,12 @@ class Reading:
     def _opened(self) -> Iterator[IO[bytes]]:
         import zstandard
 
-        path, _, member = self._source
+        path, _, members = self._source
         with contextlib.ExitStack() as stack:
-            opened = stack.enter_context(zipfile.ZipFile(path)).open(member) if member else path.open("rb")
-            self._raw = file = stack.enter_context(opened)
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            for member in members:
+                file = stack.enter_context(stack.enter_context(zipfile.ZipFile(file)).open(member))
+            self._raw = file
             if path.suffix == ".zst":
                 file = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
             yield file

@@ -14,21 +14,23 @@ from memweave.text.errors import error_lines
 from memweave.text.redaction import redact
 from memweave.transcripts.sanitize import PrivateWords, own_words
 
-_SHELLS = ("Bash", "PowerShell", "Shell", "run_shell_command")
+_SHELLS = ("bash", "powershell", "shell", "run_shell_command")
 _EDITORS = (
-    "Edit",
-    "MultiEdit",
-    "NotebookEdit",
-    "Write",
-    "StrReplace",
+    "edit",
+    "multiedit",
+    "notebookedit",
+    "write",
+    "create",
+    "strreplace",
     "apply_patch",
     "replace",
     "write_file",
 )
-_READERS = ("Read", "read_file")
-_PATH_KEYS = ("file_path", "notebook_path", "path")
+_READERS = ("read", "view", "read_file")
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
 _EXIT_CODE = re.compile(r"^Exit Code: [1-9]\d*\n(?:.*\n?){0,4}\Z", re.MULTILINE)  # in Gemini's results
+_SHELL_ENDED = re.compile(r"<[^<>\n]{0,80}with exit code [1-9]\d*>\s*\Z")
 _NOT_RUN = re.compile(
     r"<tool_use_error>|The user doesn't want|Permission (?:to use|for this)|\[Request interr"
 )
@@ -69,18 +71,27 @@ class ToolCall(NamedTuple):
 def read_call(tool: str, arguments: Mapping[str, Any], error: str | None = None) -> ToolCall:
     """Any agent's call, from its tool's name and arguments."""
     texts = {key: value for key, value in arguments.items() if isinstance(value, str)}
-    if tool in _SHELLS:
+    if (tool := tool.lower()) in _SHELLS:
         return ToolCall(texts.get("command", ""), error=error)
     if tool in (*_EDITORS, *_READERS):
-        files = [*filter(None, map(texts.get, _PATH_KEYS)), *_PATCHED.findall(texts.get("command", ""))]
+        files = [
+            *filter(None, map(texts.get, _PATH_KEYS)),
+            *_PATCHED.findall(texts.get("command") or texts.get("patchText", "")),
+        ]
         return ToolCall("", tuple(files), tool in _EDITORS, error)
-    return ToolCall(plan=texts.get("plan", "") if tool == "ExitPlanMode" and error is None else "")
+    return ToolCall(plan=texts.get("plan", "") if tool == "exitplanmode" and error is None else "")
 
 
 def gemini_error(result: str) -> str | None:
     """Gemini reports a failed command as a success, with the exit code at the end of its result."""
     result = result.partition("<hook_context>")[0].rstrip() + "\n"
     return result if _EXIT_CODE.search(result) else None
+
+
+def copilot_error(result: str) -> str | None:
+    """So does Copilot."""
+    ended = _SHELL_ENDED.search(result)
+    return result[: ended.start()] if ended else None
 
 
 def refusal_in(error: str) -> str:

@@ -30,7 +30,7 @@ LAYOUT_LINE = re.compile(r"""^[ \t]*["']?layout["']?[ \t]*=[ \t]*["'](\w+)""", r
 HIDDEN = (".", "~$")  # also editors' lock files
 _SUFFIXES = (".md", ".markdown", ".mdx")
 _NAMED_SUFFIXES = (*_SUFFIXES, ".mdc")  # Cursor's rules are memory only where a setting names them
-_BACKUPS = re.compile(r"(?:^|/)logseq/(?:bak|version-files)/")
+_BACKUPS = re.compile(r"(?:^|/)logseq/(?:bak|version-files)/|^memory/dreaming/(?:light|rem|deep)/")
 _ROOT_NOTES = ("MEMORY.md", "memory.md")
 MEMSEARCH = ".memsearch/memory"
 NEVER_NOTES = frozenset({"node_modules", "__pycache__", "site-packages"})

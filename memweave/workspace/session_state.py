@@ -66,7 +66,7 @@ class SessionState:
     last_prompt: str = ""  # names its event, which two hooks may both report
     muted: bool = False  # the last prompt was erased or not captured, and its answer would repeat it
     answered: tuple[str, str] = ("", "")  # the turn and the id of the last captured answer
-    compacted: bool = False  # the next prompt brings the briefing again
+    compacted: bool = False  # the next prompt brings the briefing
     log_read: int = 0  # bytes of the agent's log that have been checked for refusals and compactions
     work: Work = Work()  # noqa: RUF009  # of the exchange that is under way
     files: list[str] = field(default_factory=list)  # those last read or changed

@@ -1,15 +1,14 @@
-"""The real Codex CLI and Gemini CLI, each with an empty home and a scripted model on loopback."""
+"""What real coding agents get from memweave, and what it keeps of their sessions."""
 
 import json
 import os
-import shutil
-import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from tests.parts import unfit
+from memweave.transcripts.formats import FORMATS
+from tests.agents.conftest import Project
+from tests.agents.real_agents import ARGUMENTS, Agents
 from tests.servers import scripted_server
 from tests.support import run_cli
 
@@ -17,111 +16,6 @@ pytestmark = pytest.mark.slow
 
 FACT = "Our staging database is called tortoise-7, and its owner is Marta."
 QUESTION = "What is the staging database called?"
-KEPT_VARIABLES = ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "HF_HUB_CACHE")
-
-
-def events(*sent):
-    return (
-        200,
-        "".join(f"data: {json.dumps(event)}\n\n" for event in sent).encode(),
-        ("Content-Type", "text/event-stream"),
-    )
-
-
-class Agents:
-    def __init__(self, server, home, project):
-        self.server, self.project, self.answer = server, project, "Noted."
-        self.calls = []  # what the model does before it answers: a command, or a tool's name and arguments
-        server.answer = self.reply
-        home.write(
-            ".codex/config.toml",
-            'model = "m"\nmodel_provider = "t"\n\n'
-            f'[model_providers.t]\nname = "t"\nbase_url = "{server.address}"\n'
-            "\n[analytics]\nenabled = false\n\n[features]\nplugins = false\n",
-        )
-        settings = {
-            "security": {"auth": {"selectedType": "gemini-api-key"}},
-            "model": {"name": "gemini-2.5-flash"},
-        }
-        quiet = {"privacy": {"usageStatisticsEnabled": False}, "general": {"enableAutoUpdate": False}}
-        home.write(".gemini/settings.json", json.dumps(settings | quiet))
-        # Never a program from PATH, which may be the developer's own.
-        self.folder = os.environ.get("AGENTS_BIN", "")
-        for name in ("codex", "gemini"):
-            if not (self.folder and Path(self.folder, name).exists() and shutil.which("node")):
-                unfit(name, "AGENTS_BIN does not hold it")
-        self.variables = {name: os.environ[name] for name in KEPT_VARIABLES} | {
-            "PATH": os.pathsep.join([self.folder, str(Path(shutil.which("node")).parent), os.defpath]),
-            "GEMINI_API_KEY": "x",
-            "GOOGLE_GEMINI_BASE_URL": server.address.removesuffix("/v1"),
-            "GEMINI_CLI_TRUST_WORKSPACE": "true",
-        }
-
-    def reply(self, request):
-        text, call = self.answer, self.calls.pop(0) if self.calls else None
-        if "contents" in request:
-            parts = [{"text": "Let me note that." if call else text}]
-            if call:
-                name, arguments = (
-                    ("run_shell_command", {"command": call})
-                    if isinstance(call, str)
-                    else (f"mcp_memweave_{call[0]}", call[1])
-                )
-                parts.append({"functionCall": {"name": name, "args": arguments}})
-            return events(
-                {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}]}
-            )
-        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-        if call:
-            named = (
-                {"name": "exec_command"}
-                if isinstance(call, str)
-                else {"namespace": "mcp__memweave", "name": call[0]}
-            )
-            arguments = json.dumps({"cmd": call} if isinstance(call, str) else call[1])
-            item = {
-                "type": "function_call",
-                "call_id": f"call-{len(self.calls)}",
-                "arguments": arguments,
-                **named,
-            }
-        done = {"type": "response.completed", "response": {"id": "r"}}
-        return events({"type": "response.output_item.done", "item": item}, done)
-
-    def run(self, agent, prompt, *flags):
-        """Hold one conversation, and return all that its model was sent."""
-        words = {
-            "codex": ["exec", "--trust", "--dangerously-bypass-hook-trust", *flags],
-            "gemini": [*flags, "-p"],
-        }
-        self.server.requests.clear()
-        done = subprocess.run(
-            [Path(self.folder, agent), *words[agent], prompt],
-            cwd=self.project.root,
-            env=self.variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=240,
-        )
-        assert done.returncode == 0, done.stderr
-        assert self.outliving() == []
-        return json.dumps(self.server.requests)
-
-    def outliving(self):
-        """Our processes that the agent started, and that are still there a moment after it has gone."""
-        mark, deadline = f"HOME={self.variables['HOME']}\0".encode(), time.monotonic() + 10
-        while True:
-            found = []
-            for process in Path("/proc").glob("[0-9]*"):
-                try:
-                    command = (process / "cmdline").read_bytes()
-                    found += [command] * (b"/mem\0" in command and mark in (process / "environ").read_bytes())
-                except OSError:
-                    continue
-            if not found or time.monotonic() > deadline:
-                return found
-            time.sleep(0.1)
 
 
 @pytest.fixture
@@ -164,7 +58,7 @@ def test_tool_call_is_signed_and_only_the_final_answer_is_captured(agents, proje
     assert run_cli("import", "--json").json()["imported"] == 0
 
 
-@pytest.mark.parametrize("agent", ["codex", "gemini"])
+@pytest.mark.parametrize("agent", ARGUMENTS)
 def test_agent_distils_with_its_own_login_and_without_hooks(agents, project, monkeypatch, agent):
     run_cli("setup", agent, "--global")
     agents.run(agent, f"{FACT} See @README.md")
@@ -175,7 +69,9 @@ def test_agent_distils_with_its_own_login_and_without_hooks(agents, project, mon
         patch.setattr(os, "environ", agents.variables)
         [fact] = run_cli("distill", "--with", agent, "--json", "-w", own).json()["memories"]
     assert (fact["status"], fact["via"], fact["author"]) == ("pending", "model", agent)
-    assert len(agents.server.requests) == 1 and "tortoise-7" in json.dumps(agents.server.requests)
+    assert "tortoise-7" in json.dumps(agents.server.requests) and "memory_remember" not in json.dumps(
+        agents.server.requests[-1].get("tools")
+    )
     assert len(run_cli("list", "--json", "-w", own).json()) == 2 and agents.outliving() == []
     assert sorted(project.snapshot()) == ["README.md"] and not (project.root / ".memweave").exists()
 
@@ -229,3 +125,83 @@ def test_another_hooks_order_to_go_on_is_not_the_users(agents, project):
     assert "Run the linter" in agents.run("gemini", "Rename the module.")
     run_cli("import")
     assert set(project.chats_and_imports()) == {"User: Rename the module.", "Assistant: Noted."}
+
+
+# A user allows these once, in an interactive session.
+ALLOWED = {"claude": ["--allowedTools", "mcp__memweave__memory_remember"], "copilot": ["--allow-all-tools"]}
+
+
+@pytest.mark.parametrize("agent", ARGUMENTS)
+def test_a_lesson_reaches_the_next_session_in_a_new_worktree_and_talk_is_captured_once(
+    agents, project, tmp_path, agent
+):
+    lesson = "The ferry timetable export breaks on leap days, so run it with --strict."
+    for name in {"claude", agent}:  # some also run Claude's hooks
+        run_cli("setup", name)
+    agents.calls = ["pwd", ("memory_remember", {"text": lesson, "type": "lesson"})]
+    agents.run(agent, "Note what we found.", *ALLOWED.get(agent, []))
+    stored = {(m["text"], m["via"], m["author"]) for m in run_cli("list", "--json").json()}
+    assert (lesson, "agent", agent) in stored and {author for _, _, author in stored} == {agent}
+
+    project.git("commit", "-q", "--allow-empty", "-m", "Start")
+    project.git("worktree", "add", "-q", tree := tmp_path / "tree")
+    assert lesson in agents.run(agent, "Reverse this linked list.", folder=tree)
+    said = ["Assistant: Noted."] * 2 + ["User: Note what we found.", "User: Reverse this linked list."]
+    assert sorted(project.chats()) == said
+    if agent in FORMATS:
+        assert run_cli("import", "--json").json()["known"] == len(project.chats_and_imports()) - 1 == 4
+    assert [
+        f for f in run_cli("doctor", "--json").json() if f["status"] != "ok" and f["check"] == agent
+    ] == []
+
+    elsewhere = Project(tmp_path / "elsewhere")
+    assert (
+        "memory_remember" not in agents.run(agent, "Hello there.", folder=elsewhere.root) or agent == "hermes"
+    )
+    assert list(elsewhere.snapshot()) == ["README.md"] and len(project.chats()) == 4
+
+
+@pytest.mark.parametrize("agent", ["claude", "copilot", "opencode"])
+def test_a_failure_and_a_prompt_bring_their_memories(agents, project, agent):
+    run_cli("setup", agent)
+    run_cli(
+        "remember",
+        "--type",
+        "lesson",
+        "--importance",
+        "1",
+        "--batch",
+        "-",
+        input="".join(f"Trap {n}.\n" for n in range(20)),
+    )
+    for text in ('cat fails with "No such file or directory" until `make data` has run.', FACT):
+        run_cli("remember", text, "--type", "lesson")
+    agents.calls = ["cat data.txt"]
+    agents.run(agent, QUESTION, *ALLOWED.get(agent, []))
+    first, second = (json.dumps(request) for request in agents.server.requests if request.get("tools"))
+    assert "tortoise-7" in first and "make data" not in first and "make data" in second
+    assert run_cli("sessions", "--json").json()[0]["goal"] == QUESTION
+
+
+def test_gemini_keeps_the_prompt_and_the_rules_when_it_resumes(agents, project):
+    run_cli("setup", "gemini")
+    run_cli("remember", "Never push to main.", "--type", "rule")
+    agents.run("gemini", "Rename the walrus module.")
+    sent = agents.run("gemini", "Go on.", "--resume", "latest")
+    assert "Rename the walrus module." in sent and "Never push to main." in sent
+
+
+def test_a_subagent_of_claude_gets_the_rules_and_is_not_recorded(agents, project):
+    run_cli("setup", "claude")
+    run_cli("remember", "Never push to main.", "--type", "rule")
+    task = {
+        "description": "Look",
+        "prompt": "Count the teapots.",
+        "subagent_type": "general-purpose",
+        "run_in_background": False,
+    }
+    agents.calls = [("Agent", task)]
+    agents.run("claude", "Ask a helper.")
+    [sent] = [text for text in map(json.dumps, agents.server.requests) if "Ask a helper." not in text]
+    assert "Count the teapots." in sent and "Never push to main." in sent
+    assert project.chats() == ["User: Ask a helper.", "Assistant: Noted."]

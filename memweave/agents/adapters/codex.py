@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from memweave.agents.adapters.base import NO_HOOKS, Adapter, OneShot
+from memweave.agents.commands import is_windows
 from memweave.agents.log_tail import new_records
 from memweave.text.errors import error_lines, signature
 from memweave.transcripts.agent_logs import codex_call, codex_home
@@ -36,9 +38,7 @@ _PASSED_ON = (
 
 class Codex(Adapter):
     name, title, turn_key = "codex", "Codex", "turn_id"
-    approval = (
-        "Codex silently skips hooks until you approve them: start it, trust the project, and run /hooks."
-    )
+    approval = "Codex silently skips hooks until you approve them: start it, and run /hooks."
     tools = "Bash|apply_patch"
 
     def error_of(self, payload: Mapping[str, Any]) -> str | None:
@@ -50,12 +50,15 @@ class Codex(Adapter):
         is_command = payload.get("tool_name") == "Bash"
         return output if is_command and any(map(signature, error_lines(output[-4000:]))) else None
 
+    def in_shell(self, command: str) -> list[str]:
+        return super().in_shell(command) if is_windows() else [os.environ.get("SHELL") or "sh", "-c", command]
+
     def files(self, project: Path | None) -> tuple[Path, Path]:
         folder = project / ".codex" if project else codex_home()
         return folder / "hooks.json", folder / "config.toml"
 
-    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
-        return super().server_entry(command, project) | {"env_vars": list(_PASSED_ON)}
+    def server_entry(self, command: list[str]) -> dict[str, Any]:
+        return super().server_entry(command) | {"env_vars": list(_PASSED_ON)}
 
     def one_shot(self, prompt: str) -> OneShot:
         alone = ["--disable", "hooks", "--ephemeral", "--skip-git-repo-check", "-s", "read-only"]

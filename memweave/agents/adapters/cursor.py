@@ -15,7 +15,7 @@ from memweave.transcripts.base import dig
 
 class Cursor(Adapter):
     name, title, turn_key = "cursor", "Cursor", "generation_id"
-    approval = "Cursor runs a project's hooks only in a folder that you trust, and asks about the MCP server."
+    approval = "Cursor asks before it first uses one of the memory's tools."
     events: ClassVar[Mapping[str, EventKind]] = {
         "sessionStart": "start",
         "beforeSubmitPrompt": "prompt",
@@ -26,6 +26,7 @@ class Cursor(Adapter):
         "sessionEnd": "end",
     }
     unregistered, tools = (), "Shell|Read|Write|StrReplace"
+    may_drop_start = True
     hooks_header: ClassVar[Mapping[str, Any]] = {"version": 1}
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
@@ -35,9 +36,9 @@ class Cursor(Adapter):
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
         return {"command": command, "timeout": seconds}
 
-    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+    def server_entry(self, command: list[str]) -> dict[str, Any]:
         # It does not start a server in the project's folder.
-        return super().server_entry([*command, "--project", str(project or "${workspaceFolder}")], project)
+        return super().server_entry([*command, "--project", "${workspaceFolder}"])
 
     def error_of(self, payload: Mapping[str, Any]) -> str | None:
         with contextlib.suppress(ValueError, RecursionError):
@@ -46,12 +47,10 @@ class Cursor(Adapter):
         return None
 
     def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
-        # It shows a hook's message only when that blocks the prompt, so the model has to pass it on.
-        if notice and event.kind in ("start", "prompt"):
-            context = f"{context}\nTell the user: {notice}".lstrip()
+        context = self.with_notice(event, context, notice)
         if not context:
             return {}
         return ({"continue": True} if event.kind == "prompt" else {}) | {"additional_context": context}
 
     def one_shot(self, prompt: str) -> OneShot:
-        return OneShot(["agent", "-p", prompt, "--trust"])
+        return OneShot(["agent", "-p", prompt, "--mode", "ask", "--trust"])

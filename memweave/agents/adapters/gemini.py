@@ -14,7 +14,7 @@ from memweave.transcripts.tool_calls import gemini_error
 
 class Gemini(Adapter):
     name, title, log_cue = "gemini", "Gemini CLI", SUMMARY_TAG
-    approval = "Gemini CLI runs a project's hooks and MCP server only in a folder that you trust."
+    approval = "Gemini CLI starts the MCP server only in a folder that you trust."
     events: ClassVar[Mapping[str, EventKind]] = {
         "SessionStart": "start",
         "BeforeAgent": "prompt",
@@ -25,6 +25,8 @@ class Gemini(Adapter):
     }
     unregistered = ("PreCompress",)  # it fires before every request to the model
     allows_comments = answers_hold_remarks = cue_is_summary = continues_by_prompt = True
+    shell = "bash"
+    briefs_at_start = False  # it would put that context before the prompt, and drop both when it resumes
     tools = "run_shell_command|read_file|write_file|replace"
 
     def files(self, project: Path | None) -> tuple[Path, Path]:
@@ -34,9 +36,9 @@ class Gemini(Adapter):
     def hook_entry(self, command: str, seconds: int) -> dict[str, Any]:
         return super().hook_entry(command, 1000 * seconds)
 
-    def server_entry(self, command: list[str], project: Path | None) -> dict[str, Any]:
+    def server_entry(self, command: list[str]) -> dict[str, Any]:
         # Otherwise it asks before each lesson, and offers no tool where nobody can be asked.
-        return super().server_entry(command, project) | {"trust": True}
+        return super().server_entry(command) | {"trust": True}
 
     def error_of(self, payload: Mapping[str, Any]) -> str | None:
         response = dig(payload, dict, "tool_response")

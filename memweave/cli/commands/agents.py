@@ -41,6 +41,9 @@ if TYPE_CHECKING:
 project_option = click.option(
     "--project", type=PATH, metavar="DIR", help="The project's folder. Default: this one."
 )
+if_set_up_option = click.option(
+    "--if-set-up", is_flag=True, help="Do nothing unless `mem setup` was run for this agent and project."
+)
 global_option = click.option(
     "--global",
     "is_global",
@@ -103,12 +106,17 @@ class _NeverFailing(click.Command):
 @click.argument("agent", type=click.Choice(AGENTS))
 @click.option("--global", "is_global", is_flag=True, help="The hook is registered for all projects.")
 @click.option("--plugin", is_flag=True, help="As --global, but leave the work to hooks from `mem setup`.")
-def hook(agent: str, is_global: bool, plugin: bool) -> None:
+@if_set_up_option
+def hook(agent: str, is_global: bool, plugin: bool, if_set_up: bool) -> None:
     """Answer the agent's event on standard input. `mem setup` registers this, and it always exits 0."""
     from memweave.agents.hook import Hook
 
     named = named_workspace(invocation().workspace)
-    running = Hook(agent, "plugin" if plugin else "global" if is_global else "project", named)
+    running = Hook(
+        agent,
+        "if set up" if if_set_up else "plugin" if plugin else "global" if is_global else "project",
+        named,
+    )
     check_flags()
     caller = remote.get()
     try:

@@ -9,6 +9,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,7 +17,7 @@ import click
 from memweave.api.memweave import MemWeave
 from memweave.cli import output, socket_client
 from memweave.cli.app import command, enter_project, invocation, model_option, run
-from memweave.cli.commands.agents import global_option, project_option
+from memweave.cli.commands.agents import global_option, if_set_up_option, project_option
 from memweave.core.names import AGENTS
 from memweave.exceptions import ConfigError, MemWeaveError
 from memweave.text.display import one_line
@@ -47,6 +48,7 @@ Job = Callable[[MemWeave], Coroutine[Any, Any, None]]
 @click.option("--port", type=_PORT, metavar="N", help="With --http. Default: 8765; 0 takes a free one.")
 @project_option
 @global_option
+@if_set_up_option
 @click.option(
     "--distill",
     type=click.Choice(["agent", "model"]),
@@ -65,6 +67,7 @@ def mcp(
     author: str | None,
     project: str | None,
     is_global: bool,
+    if_set_up: bool,
     distill: str | None,
 ) -> None:
     """Serve the memory to agents through MCP, on standard input and output."""
@@ -74,10 +77,19 @@ def mcp(
         raise click.UsageError("--author writes shared memory and --agent private memory; give one of them")
     if distill and author not in AGENTS:
         raise click.UsageError(f"--distill needs --author with one of {', '.join(AGENTS)}")
-    found = enter_project(project, as_hook=bool(author or project), is_global=is_global)
-    namespace = namespace or found
+    from memweave.agents.installs import choices_at
     from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
+
+    if if_set_up:
+        if (
+            choices := choices_at(str(author), Path(project if project and os.path.isdir(project) else ""))
+        ) is None:
+            asyncio.run(mcp_server.serve_stdio(None))
+            return
+        distill = distill or {"agent": "agent", "model": "model"}.get(choices.get("distill", ""))
+    found = enter_project(project, as_hook=bool(author or project), is_global=is_global or if_set_up)
+    namespace = namespace or found
 
     async def work(memory: MemWeave) -> None:
         tools = MemoryTools(

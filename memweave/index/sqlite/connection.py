@@ -19,6 +19,7 @@ import apsw
 from memweave.config import STATE_FOLDER, MemoryConfig
 from memweave.core.concurrency import PerProcess, at_fork
 from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError, LockTimeoutError
+from memweave.index.quantization import coarse_distance
 from memweave.workspace.atomic import close_to_others
 
 T = TypeVar("T")
@@ -226,7 +227,10 @@ class Connection:
         db.pragma("synchronous", "normal")
         db.pragma("secure_delete", True)  # so that a purge need not rewrite a large index
         db.pragma("cache_size", -_CACHE_KILOBYTES)
-        extension = _bundled_extension()
+        if (extension := _bundled_extension()) is None:
+            db.create_scalar_function("vec_int8", lambda *given: given[0], 1, deterministic=True)
+            db.create_scalar_function("vec_distance_cosine", coarse_distance, 2, deterministic=True)
+            return
         try:
             db.enable_load_extension(True)
             db.load_extension(os.fspath(extension))
@@ -269,7 +273,7 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
-def _bundled_extension() -> str:
+def _bundled_extension() -> str | None:
     # Importing sqlite_vec would load NumPy, which a keyword search does not need.
     package = importlib.util.find_spec("sqlite_vec")
-    return os.path.join(os.path.dirname(package.origin), "vec0") if package and package.origin else "vec0"
+    return os.path.join(os.path.dirname(package.origin), "vec0") if package and package.origin else None
