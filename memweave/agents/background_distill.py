@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from memweave.agents.adapters.base import NO_HOOKS, Adapter
+from memweave.agents.adapters.base import NO_HOOKS, NO_TOOLS, Adapter
 from memweave.agents.hook import note_fault
 from memweave.api.memweave import MemWeave
 from memweave.config import DEFAULT_DISTILLED
@@ -61,7 +61,7 @@ class AgentModel:
                 process = subprocess.Popen(
                     [program, *shot.command[1:]],
                     cwd=folder,
-                    env={**os.environ, **shot.variables, NO_HOOKS: "1"},
+                    env={**os.environ, **shot.variables, NO_HOOKS: "1", NO_TOOLS: "1"},
                     stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import datetime as dt
 import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ _CONTINUING = (
 )  # after these starts, the model has its talk, but perhaps not what hooks added
 _LONGEST_LOG = 64 << 20  # bytes that can be read well within a hook's time
 _RECORDED_KEPT = 50  # ids; more than a session says within the time in which two turns can be taken for one
+_LAG_SECONDS = 2.0  # by which a log may be behind the event
 _FILES_KEPT = 100
 
 
@@ -58,6 +60,7 @@ class Listener:
             talk.forget_context(compacted=True)
         elif event.kind == "start":
             talk.forget_context(compacted=not self._adapter.briefs_at_start)
+            talk.started = True
             talk.shown += talk.recorded if event.source in _CONTINUING else []
         elif event.kind == "prompt":
             self._hear_prompt()
@@ -90,7 +93,7 @@ class Listener:
         )
         is_repeat = bool(name) and name == talk.last_prompt and is_waiting
         talk.compacted |= not (talk.prompted or self._adapter.briefs_at_start)
-        self.needs_rules = self._adapter.may_drop_start and not talk.prompted
+        self.needs_rules, talk.started = self._adapter.may_drop_start and talk.started, False
         talk.prompted, talk.last_prompt, talk.answered, talk.muted = True, name, ("", ""), False
         if not is_repeat:
             talk.end_exchange()
@@ -126,23 +129,35 @@ class Listener:
         answer = own_words(event.answer, private, is_answer=True)
         if (talk.prompted or prompt) and answer and not adapter.answers_hold_remarks:
             return prompt, answer
-        from memweave.transcripts.formats import FORMATS, read_file
-
-        logged: dict[str, str] = {}
-        with contextlib.suppress(OSError, StorageError):
-            if (
-                adapter.name in FORMATS
-                and os.path.isfile(event.transcript)
-                and os.path.getsize(event.transcript) <= _LONGEST_LOG
-            ):
-                turns = read_file(Path(event.transcript), adapter.name)[1]
-                last = collections.deque((said for said in turns if not said.is_refusal), 2)
-                logged = {said.role: said.text for said in last if said.role == USER or said is last[-1]}
+        logged, deadline = self._logged(), time.monotonic() + _LAG_SECONDS
+        while adapter.answers_only_in_log and not self._is_current(logged):
+            if time.monotonic() > deadline:
+                return prompt, ""
+            time.sleep(_LAG_SECONDS / 20)
+            logged = self._logged()
         final = private.masked(logged.get(ASSISTANT, ""))  # an earlier turn's, if the log lags behind
         # Only the log knows the private passage of a prompt that no hook has seen, and has masked it.
         ending = "".join(final.rpartition(MASK)[2].split())
         is_final = bool(final) and (not event.answer or "".join(answer.split()).endswith(ending))
         return prompt or ("" if talk.prompted else logged.get(USER, "")), final if is_final else answer
+
+    def _is_current(self, logged: dict[str, str]) -> bool:
+        """Whether the log has got as far as the answer to the prompt that waits."""
+        asked = [turn.text for turn in self._talk.waiting if turn.role == USER][-1:]
+        return ASSISTANT in logged and asked in ([], [keepable(logged.get(USER, ""), self._config)])
+
+    def _logged(self) -> dict[str, str]:
+        """The log's last prompt, and its answer if that has been written, by their roles."""
+        from memweave.transcripts.formats import FORMATS, read_file
+
+        name, log = self._adapter.name, self._event.transcript
+        with contextlib.suppress(OSError, StorageError):
+            if name in FORMATS and os.path.isfile(log) and os.path.getsize(log) <= _LONGEST_LOG:
+                last = collections.deque(
+                    (said for said in read_file(Path(log), name)[1] if not said.is_refusal), 2
+                )
+                return {said.role: said.text for said in last if said.role == USER or said is last[-1]}
+        return {}
 
     def _add(self, role: str, words: str, *, is_refusal: bool = False, is_plan: bool = False) -> None:
         if not (words and (text := keepable(words, self._config))):

@@ -31,8 +31,8 @@ def program() -> list[str]:
     own = [script for script in (started, installed) if sys.argv[0] and script.is_file()]
     if not own:
         return [sys.executable, "-P", "-m", "memweave"]  # -P: not a clone's module
-    linked = Path(shutil.which(name) or own[-1]).absolute()
-    return [str(next(script for script in (linked, *own) if script.samefile(own[-1])))]
+    on_path = Path(shutil.which(name) or own[0]).absolute()
+    return [str(on_path if on_path.is_symlink() and on_path.samefile(own[0]) else own[0])]
 
 
 def hook_command(start: Sequence[str], arguments: Sequence[str]) -> str:

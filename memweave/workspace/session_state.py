@@ -61,6 +61,7 @@ class SessionState:
     waiting: list[PendingTurn] = field(default_factory=list)
     recorded: list[str] = field(default_factory=list)  # the ids of the last turns that were stored
     private: list[str] = field(default_factory=list)  # digests of the words of private passages
+    started: bool = False  # and no prompt has come since
     prompted: bool = False
     prompted_at: float = 0.0
     last_prompt: str = ""  # names its event, which two hooks may both report

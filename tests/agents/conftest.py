@@ -20,6 +20,7 @@ EVENTS = {
     },
 }
 EVENTS["codex"] = EVENTS["claude"]
+HOOKED = tuple(EVENTS)  # the agents whose events `Talk` can play
 ANSWER_KEYS = {"gemini": "prompt_response", "cursor": "text"}
 TURN_KEYS = {"claude": "prompt_id", "codex": "turn_id", "cursor": "generation_id", "gemini": "unused"}
 
@@ -29,7 +30,7 @@ def home(tmp_path, monkeypatch, clean_environment):
     """An empty home, so that no test meets this machine's own agents. Only the models stay where they are."""
     monkeypatch.setenv("HF_HUB_CACHE", str(_cache()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"):
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME", "HERMES_HOME"):
         monkeypatch.delenv(name, raising=False)
     folder = Folder(tmp_path / "home")
     monkeypatch.setenv("HOME", str(folder.root))

@@ -11,10 +11,10 @@ import time
 import filelock
 import pytest
 
+from memweave.agents.adapters import ADAPTERS
 from memweave.agents.hook import read_faults
 from memweave.context.budget import tokens
-from memweave.core.names import AGENTS
-from tests.agents.conftest import Project, Talk
+from tests.agents.conftest import HOOKED, Project, Talk
 from tests.servers import scripted_server
 from tests.support import Folder, run_cli, run_mem, start_mem
 
@@ -33,7 +33,7 @@ def faults():
     return "\n".join(fault.message for fault in read_faults())
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", HOOKED)
 def test_what_one_agent_heard_is_recalled_by_another_once(project, no_model, agent):
     run_cli("setup", agent)
     first = Talk(agent, project.root)
@@ -41,7 +41,7 @@ def test_what_one_agent_heard_is_recalled_by_another_once(project, no_model, age
     assert first.ask(QUESTION) == ""  # it is in this conversation already
     assert first.send("end") == ""
     assert project.chats() == [f"User: {FACT}", "Assistant: Noted.", f"User: {QUESTION}"]
-    second = Talk(AGENTS[AGENTS.index(agent) - 1], project.root, "talk-2")
+    second = Talk(HOOKED[HOOKED.index(agent) - 1], project.root, "talk-2")
     assert f"Said on {dt.date.today()} by the User: {FACT} (via chat " in second.ask(QUESTION)
     assert second.ask(QUESTION) == "" and faults() == ""
     assert {m["author"] for m in run_cli("list", "--json").json()} == {agent}
@@ -56,13 +56,12 @@ def test_briefing_puts_rules_first_and_keeps_talk_apart(project, talk):
     assert "Aye" in said and "pirate" not in said and "walrus" not in rules + said
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", HOOKED)
 def test_compaction_brings_the_briefing_and_the_earlier_turns_back(project, no_model, tmp_path, agent):
     run_cli("setup", agent)
     run_cli("remember", "Never push to main.", "--pin")
     talk, log = Talk(agent, project.root), Folder(tmp_path).write("log.jsonl", "{}\n")
-    assert "Never push" in talk.start() and talk.start("resume") == ""
-    talk.exchange(FACT)
+    assert "Never push" in talk.start() + talk.exchange(FACT)
     if agent == "gemini":
         talk.send("PreCompress", trigger="auto")
         assert talk.ask("Go on.", transcript_path=str(log)) == ""
@@ -73,6 +72,36 @@ def test_compaction_brings_the_briefing_and_the_earlier_turns_back(project, no_m
     context += talk.ask(QUESTION, transcript_path=str(log))
     assert context.count("Never push") == context.count("tortoise") == 1
     assert talk.ask("Go on.", transcript_path=str(log)) == ""
+
+
+@pytest.mark.parametrize("source", ["startup", "resume", "fork"])
+@pytest.mark.parametrize("agent", HOOKED)
+def test_every_start_brings_the_rules_in_a_way_that_the_agent_keeps(project, no_model, agent, source):
+    run_cli("setup", agent)
+    run_cli("remember", "Never push to main.", "--type", "rule")
+    talk = Talk(agent, project.root)
+    if source != "startup":
+        talk.start()
+        talk.exchange(FACT)
+    given = [
+        "Never push" in context for context in (talk.start(source), talk.ask("Go on."), talk.ask("More."))
+    ]
+    assert given == [agent != "gemini", agent in ("gemini", "cursor"), False]
+
+
+def test_other_hosts_that_run_claudes_hooks_are_not_recorded_as_claude(project, talk):
+    for log in (None, "/x/events.jsonl", "/x/GitHub.copilot-chat/transcripts/talk-1.jsonl"):
+        talk.ask(FACT, timestamp="2026-01-01T00:00:00Z", transcript_path=log)
+        talk.answer("Noted.", timestamp="2026-01-01T00:00:01Z", transcript_path=log)
+    assert project.chats() == []
+
+
+def test_cursor_may_give_a_root_with_a_drive_and_distils_without_tools_that_write():
+    cursor = ADAPTERS["cursor"]
+    assert (
+        cursor.event({"hook_event_name": "stop", "workspace_roots": ["/c:/my shop"]}).folder == "c:/my shop"
+    )
+    assert "--mode ask" in " ".join(cursor.one_shot("Hi").command)
 
 
 def test_recall_and_briefing_stay_within_their_limits(project, talk):
@@ -244,16 +273,16 @@ class TestGlobal:
 
     def test_only_one_of_several_hooks_does_the_work(self, project):
         def briefed():
-            levels = ("--global", "--plugin")
+            levels = ("--if-set-up", "--plugin")
             return [bool(Talk("claude", project.root, "a", flag).start()) for flag in levels]
 
         run_cli("remember", "Be brief.", "-w", "~/.memweave/default")
         assert briefed() == [True, False]
         run_cli("setup", "claude", "--global", "--remove")
-        assert briefed() == [True, True]
+        assert briefed() == [False, True]
         run_cli("setup", "claude")
         run_cli("remember", "Be kind.")
-        assert briefed() == [False, False] and "Be kind." in Talk("claude", project.root).start()
+        assert briefed() == [True, False] and "Be kind." in Talk("claude", project.root).start()
 
 
 def test_hook_follows_no_outside_path_without_trust_even_without_git(project, talk, tmp_path):

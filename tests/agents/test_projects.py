@@ -106,15 +106,6 @@ def test_check_and_a_range_are_about_the_worktree_and_its_own_notes_are_named(pr
     assert "heron" in run_cli("search", "heron", "-w", ".").stdout
 
 
-def test_global_hook_serves_a_worktree_that_lacks_the_projects_hooks(project, tmp_path):
-    commit_all(project)
-    run_cli("setup", "claude", "--global")
-    run_cli("setup", "claude")
-    Talk("claude", worktree(project, tmp_path / "feature").root, "a", "--global").exchange(FACT)
-    Talk("claude", project.root, "b", "--global").exchange("The project's own hook takes this one.")
-    assert project.chats() == [f"User: {FACT}", "Assistant: OK"]
-
-
 @pytest.mark.parametrize("has_global_too", [False, True])
 def test_renamed_repository_keeps_its_memory_and_a_new_one_inherits_nothing(
     project, flags, tmp_path, monkeypatch, has_global_too

@@ -107,7 +107,7 @@ def test_server_distils_finished_conversations_once(project, stand_in, tmp_path)
         talk = Talk(agent, project.root, name)
         talk.exchange(f"This talk is {name}.")
         talk.send("end" if name != "running" else "Moonrise")
-    arguments = json.loads(project.read(".mcp.json"))["mcpServers"]["memweave"]["args"]
+    arguments = ["mcp", "--author", "claude", "--if-set-up"]
     with start_mem(*arguments, stdin=subprocess.PIPE) as server:
         until(lambda: any(b"distilled" in file.read_bytes() for file in project.root.rglob("*.chat.md")))
         assert server.communicate(timeout=60) == ("", "")

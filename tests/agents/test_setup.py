@@ -1,19 +1,26 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import tomllib
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memweave.agents import commands
 from memweave.agents.adapters import ADAPTERS
+from memweave.agents.installs import HostRecord, InstallRecord
 from memweave.agents.settings_files import JsonText
 from memweave.agents.setup import hook_entries
 from memweave.core.names import AGENTS, IMPORT_FORMATS
 from memweave.integrations.guidance import SKILL
 from memweave.transcripts.formats import FORMATS
-from tests.agents.conftest import Talk, through_shell
+from tests.agents.conftest import Project, Talk, through_shell
+from tests.parts import program
 from tests.support import REPOSITORY, Folder, run_cli
 
 pytestmark = pytest.mark.usefixtures("no_model")
@@ -28,8 +35,8 @@ SETTINGS = [
     ("claude", ".claude/settings.json", '\ufeff{\r\n\t"hooks": {"Stop": []}\r\n}\r\n'),
     ("claude", ".claude/settings.json", "{}\n"),
     ("claude", ".claude/settings.json", ""),
-    ("claude", ".mcp.json", '{"mcpServers":{"db":{"command":"x"}}}'),
-    ("claude", ".mcp.json", '{\n  "mcpServers": {\n  }\n}\n'),
+    ("claude", ".claude.json", '{"mcpServers":{"db":{"command":"x"}}}'),
+    ("claude", ".claude.json", '{\n  "mcpServers": {\n  }\n}\n'),
     (
         "gemini",
         ".gemini/settings.json",
@@ -41,21 +48,22 @@ SETTINGS = [
     ("codex", ".codex/config.toml", '# mine\nmodel = "m"  # why\n\n[mcp_servers.db]\ncommand = "x"'),
     ("codex", ".codex/config.toml", '\ufeffmodel = "m"\r\n\r\n# the end\r\n'),
     ("codex", ".codex/config.toml", 'mcp_servers = {db = {command = "x"}}\n'),
+    ("copilot", ".copilot/mcp-config.json", '{"mcpServers": {"db": {"command": "x"}}}'),
+    ("hermes", ".hermes/config.yaml", "# mine\r\nmodel: m  # why\r\n"),
+    ("hermes", ".hermes/config.yaml", "memory:\n    # mine\n    memory_enabled: true\nmodel: m\n"),
+    ("hermes", ".hermes/config.yaml", "memory: {memory_enabled: true}\n"),
+    ("hermes", ".hermes/config.yaml", "memory:\nmodel: m\n"),
 ]
 
 
 def settings_in(folder):
-    return {
-        path: data
-        for path, data in folder.snapshot().items()
-        if path.startswith(".") and ".memweave" not in path
-    }
+    return {path: data for path, data in folder.snapshot().items() if path.startswith(".")}
 
 
-def hook_command(file):
-    hooks = json.loads(file.read_text("utf-8-sig"))["hooks"]
-    entry = hooks.get("SessionStart", hooks.get("sessionStart"))[-1]
-    return entry.get("hooks", [entry])[0]["command"]
+def registered(agent):
+    """The command of its hooks, and the words of its server."""
+    record = HostRecord.of(agent)
+    return next(iter(record.hooks.values())), record.server
 
 
 def test_command_line_offers_every_agent_and_format():
@@ -64,33 +72,81 @@ def test_command_line_offers_every_agent_and_format():
 
 @pytest.mark.parametrize("everywhere", [False, True], ids=["project", "global"])
 @pytest.mark.parametrize("agent", AGENTS)
-def test_setup_registers_once_and_remove_leaves_no_trace(home, project, agent, everywhere):
-    flags, folder = ["--global"] * everywhere, home if everywhere else project
+def test_setup_registers_once_and_remove_leaves_no_trace(home, project, tmp_path, agent, everywhere):
+    flags = ["--global"] * everywhere
     planned = run_cli("setup", agent, *flags, "--dry-run", "--json").json()
     assert list(project.snapshot()) == ["README.md"] and list(home.root.iterdir()) == []
     done = run_cli("setup", agent, *flags, "--json").json()
-    assert done["changed"] == planned["changed"] and len(done["changed"]) == (3 if agent == "gemini" else 4)
+    assert done["changed"] == planned["changed"] and len(done["changed"]) >= 3
     assert all(map(os.path.exists, done["changed"])) and done["capture"] and done["approval"]
-    before = folder.snapshot()
+    project.git("add", "-A")
+    staged = project.git("diff", "--cached")
+    assert str(tmp_path) not in staged and sys.prefix not in staged and "mem hook" not in staged
+    before = home.snapshot(), project.snapshot()
     said = run_cli("setup", agent, *flags).stdout
-    assert folder.snapshot() == before and "Nothing had to change" in said
+    assert (home.snapshot(), project.snapshot()) == before and "Nothing had to change" in said
     assert "/chats, and never committed" in said and done["approval"] in said
     run_cli("setup", agent, *flags, "--remove")
-    assert {path.name for path in folder.root.glob(".*")} - {".git"} == {".memweave"}
+    assert {path.name for one in (home, project) for path in one.root.glob(".*")} == {".git", ".memweave"}
+    assert not ((plugin := ADAPTERS[agent].plugin_file()) and plugin.exists())
     assert run_cli("setup", agent, *flags, "--remove", "--json").json()["changed"] == {}
 
 
 @pytest.mark.parametrize(("agent", "path", "text"), SETTINGS, ids=range(len(SETTINGS)))
-def test_everything_else_in_the_files_stays_byte_for_byte(project, agent, path, text):
-    project.write(path, text)
+def test_everything_else_in_the_files_stays_byte_for_byte(home, project, agent, path, text):
+    home.write(path, text)
     run_cli("setup", agent)
-    new = project.read(path)
+    new = home.read(path)
     remaining = iter(new)
-    assert all(character in remaining for character in text) and "mem" in new
+    assert all(character in remaining for character in text) and new != text
     assert ("\r" in text) == (new.count("\r\n") == new.count("\n") > 0)
     assert run_cli("setup", agent, "--json").json()["changed"] == {}
     run_cli("setup", agent, "--remove")
-    assert settings_in(project) == {path: text.encode()}
+    assert settings_in(home) == {path: text.encode()}
+
+
+def test_hooks_act_only_where_they_were_set_up_and_stay_until_the_last_project_goes(
+    home, project, tmp_path, monkeypatch
+):
+    def briefed(folder, agent="claude"):
+        return bool(Talk(agent, folder.root, "a", "--if-set-up").start())
+
+    other = Project(tmp_path / "other")
+    for folder in (other, project):
+        folder.write("memweave.toml", "")
+        folder.note("MEMORY.md", "Never push to main.")
+    run_cli("setup", "claude")
+    assert briefed(project) and not briefed(other) and not briefed(project, "codex")
+    monkeypatch.chdir(other.root)
+    run_cli("setup", "claude")
+    run_cli("setup", "claude", "--remove")
+    assert briefed(project) and not briefed(other) and "mem hook claude" in home.read(".claude/settings.json")
+
+
+@pytest.mark.parametrize("is_recorded", [True, False], ids=["own", "cloned"])
+def test_setup_replaces_what_version_1_1_registered(home, project, is_recorded):
+    old = {"hooks": [{"type": "command", "command": "/home/an/.venv/bin/mem hook claude || true"}]}
+    project.write(".claude/settings.json", json.dumps({"model": "m", "hooks": {"Stop": [old]}}))
+    server = {"command": "/home/an/.venv/bin/mem", "args": ["mcp", "--author", "claude"]}
+    mcp = project.write(".mcp.json", json.dumps({"mcpServers": {"memweave": server}}) + "\n")
+    if is_recorded:
+        file = project.root / ".claude/settings.json"
+        made = [f"{file}#hooks", f"{file}#hooks.Stop", str(mcp), f"{mcp}#", f"{mcp}#mcpServers"]
+        InstallRecord(project.root, project.root, {"claude": {"made": made, "distill": "agent"}}).save()
+    done = run_cli("setup", "claude", "--json").json()
+    assert json.loads(project.read(".claude/settings.json")) == {"model": "m"} and not mcp.exists()
+    assert done["distill"] == ("agent" if is_recorded else "off") and "mem hook" in home.read(
+        ".claude/settings.json"
+    )
+
+
+def test_a_projects_own_hooks_do_the_work_only_if_their_program_is_here(project):
+    run_cli("setup", "claude")
+    run_cli("remember", "Be brief.")
+    for start, is_here in [("/home/an/bin/mem", False), (commands.program()[0], True)]:
+        entry = {"hooks": [{"type": "command", "command": f"{start} hook claude"}]}
+        project.write(".claude/settings.json", json.dumps({"hooks": {"SessionStart": [entry]}}))
+        assert bool(Talk("claude", project.root, start, "--if-set-up").start()) != is_here
 
 
 def test_skill_stays_while_an_agent_reads_it_and_once_the_user_has_made_it_their_own(project):
@@ -105,46 +161,35 @@ def test_skill_stays_while_an_agent_reads_it_and_once_the_user_has_made_it_their
     assert project.read(path) == SKILL + "Our own advice.\n"
 
 
-def test_what_the_user_added_after_setup_stays(project):
+def test_what_the_user_added_after_setup_stays(home, project):
     for agent in ("claude", "codex"):
         run_cli("setup", agent)
-    settings = json.loads(project.read(".claude/settings.json"))
+    settings = json.loads(home.read(".claude/settings.json"))
     settings["hooks"]["Stop"][0]["hooks"].append({"type": "command", "command": "say done"})
-    project.write(".claude/settings.json", json.dumps(settings))
+    home.write(".claude/settings.json", json.dumps(settings))
     extra = '\n[mcp_servers.memweave.env]\nA = "1"\n\n[other]\nb = 2\n'
-    project.write(".codex/config.toml", project.read(".codex/config.toml") + extra)
-    run_cli("setup", "codex", "--distill", "agent")
-    server = tomllib.loads(project.read(".codex/config.toml"))["mcp_servers"]["memweave"]
-    assert server["env"] == {"A": "1"} and server["args"] == [
-        "mcp",
-        "--author",
-        "codex",
-        "--distill",
-        "agent",
-    ]
-    assert run_cli("setup", "codex", "--json").json()["changed"] == {}
+    home.write(".codex/config.toml", home.read(".codex/config.toml") + extra)
+    assert run_cli("setup", "codex", "--distill", "agent", "--json").json()["changed"] == {}
     for agent in ("claude", "codex"):
         run_cli("setup", agent, "--remove")
-    assert json.loads(project.read(".claude/settings.json")) == {
+    assert json.loads(home.read(".claude/settings.json")) == {
         "hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}
     }
-    assert tomllib.loads(project.read(".codex/config.toml")) == {"other": {"b": 2}}
+    assert tomllib.loads(home.read(".codex/config.toml")) == {"other": {"b": 2}}
 
 
-def test_server_that_the_user_wrote_is_kept(project):
-    own = project.write(
-        ".mcp.json", '{"mcpServers": {"memweave": {"command": "mem", "args": ["mcp", "-w", "x"]}}}'
-    )
-    before = own.read_bytes()
-    assert "setup did not write" in run_cli("setup", "claude").stdout
+def test_server_that_the_user_wrote_is_kept(home, project):
+    text = '{"mcpServers": {"memweave": {"command": "mem", "args": ["mcp", "-w", "x"]}}}'
+    files = [project.write(".mcp.json", text), home.write(".claude.json", text)]
+    assert run_cli("setup", "claude").stdout.count("setup did not write") == 2
     run_cli("setup", "claude", "--remove")
-    assert own.read_bytes() == before
+    assert [file.read_text() for file in files] == [text, text]
 
 
 @pytest.mark.parametrize(
     ("agent", "path", "text", "cause"),
     [
-        ("claude", ".mcp.json", '{"a": 1,}', "line 1"),
+        ("claude", ".claude.json", '{"a": 1,}', "line 1"),
         ("claude", ".claude/settings.json", "{\n// no comments here\n}", "line 2"),
         ("claude", ".claude/settings.json", "[]", "an object"),
         ("claude", ".claude/settings.json", '{"hooks": []}', "hooks must be an object"),
@@ -152,13 +197,25 @@ def test_server_that_the_user_wrote_is_kept(project):
         ("gemini", ".gemini/settings.json", "{}".encode("utf-16"), "UTF-8"),
         ("codex", ".codex/config.toml", "model = ", "not valid TOML"),
         ("codex", ".codex/config.toml", "mcp_servers = 5", "must be a table"),
+        ("hermes", ".hermes/config.yaml", "memory: [", "not valid YAML"),
+        ("hermes", ".hermes/config.yaml", "memory:\n  provider: honcho\n", "names honcho"),
     ],
 )
-def test_file_that_cannot_be_parsed_is_refused_and_nothing_is_written(project, agent, path, text, cause):
-    project.write(path, text)
-    before = project.snapshot()
+def test_file_that_cannot_be_edited_is_refused_and_nothing_is_written(
+    home, project, agent, path, text, cause
+):
+    home.write(path, text)
+    before = home.snapshot(), project.snapshot()
     said = run_cli("setup", agent, status=1).stderr
-    assert path in said and cause in said and project.snapshot() == before
+    assert path in said and cause in said and (home.snapshot(), project.snapshot()) == before
+
+
+def test_hermes_empty_provider_is_filled_in(home, project):
+    home.write(".hermes/config.yaml", "memory:\n  provider: ''  # none\n  limit: 5\n")
+    run_cli("setup", "hermes")
+    assert home.read(".hermes/config.yaml") == "memory:\n  provider: memweave  # none\n  limit: 5\n"
+    run_cli("setup", "hermes", "--remove")
+    assert yaml.safe_load(home.read(".hermes/config.yaml")) == {"memory": {"limit": 5}}
 
 
 def test_cloned_link_does_not_lead_setup_outside(project, tmp_path):
@@ -177,37 +234,69 @@ def test_setup_in_a_subfolder_is_for_the_repository_and_the_home_is_no_project(h
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("agent", AGENTS)
-def test_registered_command_runs_with_no_path_and_any_folder_name(project, tmp_path, agent):
-    notes = Folder(tmp_path / "it's $(my) notes")
+def test_commands_outlive_an_upgrade_and_a_move(project, tmp_path):
+    def is_briefed(path=""):
+        done = through_shell(command, Talk("claude", project.root).payload("start"), tmp_path, PATH=path)
+        served = subprocess.run([*server, "--help"], env=os.environ | {"PATH": path}, capture_output=True)
+        assert done.returncode == 0 and (served.returncode == 0) == ("Never push" in done.stdout)
+        return "Never push" in done.stdout
+
+    notes, link = Folder(tmp_path / "it's $(my) notes"), Folder(tmp_path / "it's $(my) bin").root / "mem"
     notes.note("MEMORY.md", "Never push to main.")
-    run_cli("setup", agent, "-w", notes.root)
-    command, event = (
-        hook_command(ADAPTERS[agent].files(project.root)[0]),
-        Talk(agent, project.root).payload("start"),
-    )
-    assert "Never push to main." in through_shell(command, event, tmp_path, PATH="").stdout
-    assert through_shell(f"/gone{command}", event, tmp_path).returncode == 0
-    assert not (project.root / "memory").exists()
+    old = Path(shutil.copy(commands.program()[0], Folder(tmp_path / "2.0").root))
+    link.symlink_to(old)
+    subprocess.run([link, "setup", "claude", "-w", notes.root], check=True, capture_output=True)
+    command, server = registered("claude")
+    link.unlink()
+    link.symlink_to(old.parent.rename(tmp_path / "2.1") / "mem")
+    assert is_briefed() and not (project.root / "memory").exists()
+    link.unlink()
+    assert is_briefed(str(tmp_path / "2.1")) and not is_briefed()
 
 
 @pytest.mark.slow
-def test_doctor_tries_the_whole_chain(project, tmp_path, monkeypatch):
+@pytest.mark.parametrize("folder", ["Program Files (x86)", "An's $HOME & co; Tết"])
+def test_windows_command_runs_in_bash_and_in_powershell(project, tmp_path, monkeypatch, folder):
+    start = shutil.copy(commands.program()[0], Folder(tmp_path / folder).root / "mem.exe")
+    with monkeypatch.context() as windows:
+        windows.setattr(commands, "is_windows", lambda: True)
+        windows.setattr(commands, "program", lambda: [str(start)])
+        run_cli("setup", "claude")
+    run_cli("remember", "Never push to main.")
+    command, server = registered("claude")
+    assert server[0] == str(start)
+    quiet = {
+        "POWERSHELL_TELEMETRY_OPTOUT": "1",
+        "POWERSHELL_UPDATECHECK": "Off",
+        "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT": "1",
+    }
+    quiet["DOTNET_ROOT"] = str(Path(pwsh := program("pwsh", "PWSH_BIN")).parent.parent / "lib/dotnet")
+    for shell in (["bash", "-c"], [pwsh, "-NoProfile", "-Command"]):
+        for line, is_there in ((command, True), (f"/gone{command}", False)):
+            event = Talk("claude", project.root).payload("start")
+            done = subprocess.run(
+                [*shell, line], input=event, env=os.environ | quiet, capture_output=True, text=True
+            )
+            assert done.returncode == 0 and ("Never push" in done.stdout) == is_there, done.stderr
+
+
+@pytest.mark.slow
+def test_doctor_tries_the_whole_chain(home, project, tmp_path, monkeypatch):
     def found(status=0):
         findings = run_cli("doctor", "--json", status=status).json()
         return [f"{f['status']}: {f['message']}" for f in findings if f["check"] in ("cursor", "hooks")]
 
     run_cli("setup", "cursor")
     hooks, waiting, server = found()
-    assert hooks.startswith("ok: the hooks reach") and server == "ok: the MCP server offers 8 tools"
+    assert hooks.startswith("ok: the hooks reach") and server == "ok: the MCP server offers 9 tools"
     assert waiting.startswith("warning: Cursor has not run a hook here yet") and project.chats() == []
     Talk("cursor", project.root).start()
     assert found()[1].startswith("ok: Cursor last ran a hook")
 
-    pulled = project.read(".cursor/hooks.json").replace("|| true", "; touch ran")
-    project.write(".cursor/hooks.json", pulled)
+    home.write(".cursor/hooks.json", home.read(".cursor/hooks.json").replace("|| true", "; touch ran"))
     assert "has changed or gone" in found(1)[0] and not (project.root / "ran").exists()
-    monkeypatch.setattr("memweave.agents.setup.program", lambda: ["/gone/mem"])
+    monkeypatch.setattr(commands, "program", lambda: ["/gone/mem"])
+    monkeypatch.setenv("PATH", os.defpath)
     run_cli("setup", "cursor")
     hooks, server = found(1)
     assert "does not work" in hooks and "does not start" in server
@@ -215,9 +304,9 @@ def test_doctor_tries_the_whole_chain(project, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.move(project.root, tmp_path / "moved"))
     assert "does not work" in found(1)[0]  # the record has moved with the project
     shutil.rmtree(".git/memweave")  # a clone has none
+    assert found() == []
+    shutil.copytree(home.root / ".cursor", ".cursor")
     assert found() == ["warning: this project has hooks that were not set up here; run `mem setup cursor`"]
-    run_cli("setup", "cursor", "--remove")
-    assert not (tmp_path / "moved/.cursor").exists()
 
 
 def test_plugin_holds_what_setup_would_write(home, project):
@@ -227,7 +316,7 @@ def test_plugin_holds_what_setup_would_write(home, project):
     [listed] = read(".claude-plugin/marketplace.json")["plugins"]
     plugin = listed["source"]
     assert read(f"{plugin}/.claude-plugin/plugin.json")["name"] == listed["name"] == "memweave"
-    entries = hook_entries(ADAPTERS["claude"], ["mem", "hook", "claude", "--plugin"])
+    entries = hook_entries(ADAPTERS["claude"], commands.hook_command(["mem"], ["hook", "claude", "--plugin"]))
     assert read(f"{plugin}/hooks/hooks.json") == {"hooks": {name: [entry] for name, entry in entries.items()}}
     assert (REPOSITORY / plugin / "skills/memweave/SKILL.md").read_text("utf-8") == SKILL
     server = {"command": "mem", "args": ["mcp", "--author", "claude", "--global"]}

@@ -66,6 +66,13 @@ def test_no_path_leaves_the_users_folder(folder, sync, path):
     assert folder.snapshot() == before and "out" not in call("view", "")
 
 
+def test_a_long_file_is_cut_as_the_tools_description_says(sync):
+    call = caller(MemoryTool(sync, user="an"))
+    call("create", "/log.md", file_text="".join(f"- Line {n} of the log.\n" for n in range(1, 2001)))
+    assert len(shown := call("view", "/log.md")) == 16_000 and "view_range" in shown[-60:]
+    assert "Line 2000 of" in call("view", "/log.md", view_range=[1990, -1])
+
+
 def test_text_cannot_choose_its_scope(sync):
     call = caller(MemoryTool(sync, user="an"))
     call(

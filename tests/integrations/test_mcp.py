@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import httpx2
 import pytest
-from mcp import Client, StdioServerParameters
+from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from memweave import MemWeave, load_config
@@ -94,7 +94,6 @@ async def test_client_drives_every_tool(folder, transport, mode):
             ("remember", {"text": " "}, "text"),
             ("remember", {"text": "x", "ttl": "soon"}, "ttl"),
             ("forget", {"id": "nope"}, "nope"),
-            ("nothing", {}, "no tool"),
         ]:
             assert named in await refusal(client, tool, **arguments)
         folder.note("memory/kiln.md", "The kiln is hot.")
@@ -159,7 +158,8 @@ async def test_read_only_drops_the_writing_tools_and_output_is_bounded(folder):
     folder.note("memory/long.md", *(f"Kiln {n}: {'glaze ' * 100}" for n in range(200)))
     async with connected(folder, "--read-only", "--embedding-model", "none") as client:
         assert {tool.name for tool in (await client.list_tools()).tools} == READING
-        assert "no tool" in await refusal(client, "remember", text="x")
+        with pytest.raises(MCPError, match="no tool 'memory_remember'"):
+            await client.call_tool("memory_remember", {"text": "x"})
         hits = await call(client, "search", query="kiln", max_results=50, min_score=0)
         assert len(hits["results"]) + hits["left_out"] == 50 and len(json.dumps(hits)) < 30_000
         page = await call(client, "get", path="memory/long.md")

@@ -27,6 +27,7 @@ LIMITS: dict[EventKind, tuple[int, float]] = {
 }
 _DRIVE = re.compile(r"^/(?=[A-Za-z]:[/\\])")  # Cursor gives C:\work as /c:/work
 NO_HOOKS = "MEMWEAVE_NO_HOOKS"  # makes every hook return at once
+NO_TOOLS = "MEMWEAVE_NO_TOOLS"  # makes the server that setup registers offer none
 
 
 class Event(NamedTuple):
@@ -73,6 +74,7 @@ class Adapter(ABC):
     allows_comments: ClassVar[bool] = False
     answers_hold_remarks: ClassVar[bool] = False  # made before tool calls; its log has the final answer alone
     tools: ClassVar[str] = ""  # matches the names of those whose calls the hook wants to hear of
+    answers_only_in_log: ClassVar[bool] = False
     log_cue: ClassVar[str] = ""  # marks the records of its log that no event reports
     cue_is_summary: ClassVar[bool] = False  # they are compactions, and otherwise refusals
     continues_by_prompt: ClassVar[bool] = False  # a hook's order to go on arrives as if the user had typed it

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from memweave.agents.adapters.base import NO_HOOKS, Adapter, OneShot
+from memweave.agents.adapters.base import NO_HOOKS, NO_TOOLS, Adapter, OneShot
 from memweave.agents.commands import is_windows
 from memweave.agents.log_tail import new_records
 from memweave.text.errors import error_lines, signature
@@ -28,6 +28,7 @@ _PASSED_ON = (
     ),
     *(
         NO_HOOKS,
+        NO_TOOLS,
         "MEMWEAVE_WORKSPACE",
         "MEMWEAVE_BACKEND",
         "MEMWEAVE_DATABASE_URL",

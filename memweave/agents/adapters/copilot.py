@@ -28,7 +28,7 @@ class Copilot(Adapter):
     }
     unregistered, tools = (), "Bash|Read|Write|Edit"
     hooks_header: ClassVar[Mapping[str, Any]] = {"version": 1}
-    shell = "bash"
+    shell, answers_only_in_log = "bash", True
     briefs_at_start = False  # that hook runs beside the first prompt's
 
     def files(self, project: Path | None) -> tuple[Path, ...]:

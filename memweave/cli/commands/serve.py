@@ -19,6 +19,7 @@ from memweave.cli import output, socket_client
 from memweave.cli.app import command, enter_project, invocation, model_option, run
 from memweave.cli.commands.agents import global_option, if_set_up_option, project_option
 from memweave.core.names import AGENTS
+from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError
 from memweave.text.display import one_line
 
@@ -77,14 +78,14 @@ def mcp(
         raise click.UsageError("--author writes shared memory and --agent private memory; give one of them")
     if distill and author not in AGENTS:
         raise click.UsageError(f"--distill needs --author with one of {', '.join(AGENTS)}")
+    from memweave.agents.adapters.base import NO_TOOLS
     from memweave.agents.installs import choices_at
     from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
 
     if if_set_up:
-        if (
-            choices := choices_at(str(author), Path(project if project and os.path.isdir(project) else ""))
-        ) is None:
+        choices = choices_at(str(author), Path(project if project and os.path.isdir(project) else ""))
+        if choices is None or is_on(os.environ.get(NO_TOOLS)):
             asyncio.run(mcp_server.serve_stdio(None))
             return
         distill = distill or {"agent": "agent", "model": "model"}.get(choices.get("distill", ""))
