@@ -1,6 +1,7 @@
 """What the hooks show at prompts and tool calls, and when they remind the agent to store something."""
 
 import datetime as dt
+import time
 
 import pytest
 
@@ -253,6 +254,7 @@ def test_briefing_tells_how_the_last_sessions_on_this_branch_ended(project, sess
         talk = session()
         talk.exchange("Carry on and deploy it.", answer)
         talk.exchange("thanks", "Done.")
+        time.sleep(1)  # turns are dated to the second
     briefing = session().start()
     assert "Rounding moved" in briefing and "header" not in briefing and "deploy" not in briefing
     assert briefing.count("Said on") == 2

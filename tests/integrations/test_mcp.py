@@ -16,7 +16,7 @@ from memweave.integrations.tool_schemas import TOOLS
 from tests.support import Folder, fetch, run_mem, serving, start_mem
 
 TOKEN = "a-token-for-tests"
-READING = {"memory_search", "memory_get", "memory_context", "memory_conflicts"}
+READING = {"memory_search", "memory_get", "memory_context", "memory_conflicts", "memory_sessions"}
 
 
 @asynccontextmanager
@@ -78,6 +78,7 @@ async def test_client_drives_every_tool(folder, transport, mode):
         assert "We cache with Redis." in folder.read(stored["path"])
         assert await found(client, "what is our cache?") == []
         [hit] = (await call(client, "search", query="what is our cache?", user="an"))["results"]
+        assert (await call(client, "sessions"))["sessions"] == []
         await call(client, "update", id=hit["id"], text="用Valkey做缓存", user="an")
         lines = await call(client, "get", path=hit["path"], start_line=hit["start_line"], user="an")
         assert "用Valkey做缓存" in lines["text"]
