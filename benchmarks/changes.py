@@ -52,10 +52,10 @@ def _store(memory: SyncMemWeave, case: dict[str, Any], decide: bool) -> Outcomes
             if decide and named:
                 memory.resolve(named[0].id, stored.id, replace=True)
     if not decide:
-        pairs = {(pair.old.text, pair.new.text) for pair in memory.conflicts(10_000)}
-        yield from (
-            ("changed: `conflicts` lists the pair", (old, new) in pairs) for new, old in stale.items()
-        )
+        pairs = [(pair.old.text, pair.new.text) for pair in memory.conflicts(10_000)]
+        for new, old in stale.items():
+            yield "changed: `conflicts` lists the pair", (old, new) in pairs
+            yield "changed: among the first 20 pairs", (old, new) in pairs[:20]
 
 
 def _ask(memory: SyncMemWeave, case: dict[str, Any]) -> Outcomes:

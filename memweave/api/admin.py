@@ -38,8 +38,9 @@ class AdminMethods(Openable):
     async def commit(self, message: str | None = None, *, ids: Sequence[str] | None = None) -> Commit | None:
         """Commit the changed memory files and memweave's settings. Returns None if none has changed.
 
-        With `ids`, it commits only those of `diff`'s changes, and the others wait. The default message
-        sums up the changes. Raises `GitError` if git or one of its hooks fails.
+        With `ids`, it commits only those of `diff`'s changes, and the others wait. The two halves of a
+        replacement go together. The default message sums up the changes.
+        Raises `GitError` if git or one of its hooks fails.
         """
         return await with_store(self, lambda store: api.operations.review.commit_changes(store, message, ids))
 
@@ -58,7 +59,8 @@ class AdminMethods(Openable):
     async def restore(self, id: str, *, rev: str | None = None) -> Memory:
         """Return one memory to its state in the commit `rev`, or in the last one.
 
-        Raises `ConfigError` if it is in that state, or did not exist then.
+        Without `rev`, it also brings back a forgotten or replaced memory that has no such state, and
+        touches no other. Raises `ConfigError` if there is nothing to go back to.
         """
         return await with_store(self, lambda store: api.operations.review.restore(store, id, rev))
 

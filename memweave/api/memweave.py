@@ -290,7 +290,7 @@ class MemWeave(SessionMethods, AdminMethods):
     async def conflicts(
         self, limit: int = DEFAULT_CONFLICTS, **scope: Unpack[ScopeArguments]
     ) -> list[Conflict]:
-        """List undecided pairs in which the later memory may outdate the earlier, the most alike first.
+        """List undecided pairs in which the later memory may outdate the earlier, the likeliest first.
 
         Many pairs are only on the same subject. Decide each with `resolve`, and it is not listed again.
         """
@@ -345,6 +345,23 @@ class MemWeave(SessionMethods, AdminMethods):
             lambda store: api.operations.conflicts.resolve(
                 store, old, new, replace, self._filters(scope), reason, pending=pending
             ),
+        )
+
+    async def resolutions(
+        self, limit: int = DEFAULT_CONFLICTS, **scope: Unpack[ScopeArguments]
+    ) -> list[Resolution]:
+        """List the decisions on pairs that stand, those on the newest memories first."""
+        return await with_store(
+            self, lambda store: api.operations.recovery.resolutions(store, self._filters(scope), limit)
+        )
+
+    async def unresolve(self, old: str, new: str, **scope: Unpack[ScopeArguments]) -> Resolution:
+        """Take back the decision on two memories, and return it. Raises `ConfigError` if there is none.
+
+        A replaced memory is recalled again, and the other one gives back a pin that it had inherited.
+        """
+        return await with_store(
+            self, lambda store: api.operations.recovery.unresolve(store, old, new, self._filters(scope))
         )
 
     async def versions(self, id: str, **scope: Unpack[ScopeArguments]) -> list[Memory]:

@@ -9,6 +9,7 @@ from memweave.memories import export as export
 from memweave.memories import graph as graph
 from memweave.memories import import_logs as import_logs
 from memweave.memories import preferences as preferences
+from memweave.memories import recovery as recovery
 from memweave.memories import remember as remember
 from memweave.memories import sessions as sessions
 from memweave.memories import update as update

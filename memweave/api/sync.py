@@ -108,6 +108,8 @@ class SyncMemWeave:
     forget = _blocking(MemWeave.forget)
     conflicts = _blocking(MemWeave.conflicts)
     resolve = _blocking(MemWeave.resolve)
+    resolutions = _blocking(MemWeave.resolutions)
+    unresolve = _blocking(MemWeave.unresolve)
     versions = _blocking(MemWeave.versions)
     check = _blocking(MemWeave.check)
     tidy = _blocking(MemWeave.tidy)

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from memweave.core.paths import is_personal
 from memweave.exceptions import GitError, StorageError
+from memweave.history.log import History
+from memweave.history.merges import unsettled
 from memweave.history.repository import Repository
 from memweave.markdown.note import CONFLICT_MARKER, Note, Part
 from memweave.text.redaction import secrets_in
@@ -18,7 +20,8 @@ from memweave.workspace.workspace import Workspace
 NOT_A_SECRET = "<!-- not a secret -->"
 
 
-def check(workspace: Workspace, repositories: Sequence[Repository], *, staged: bool) -> list[Fault]:
+def check(history: History, *, staged: bool) -> list[Fault]:
+    workspace, repositories = history.workspace, history.repositories
     faults: list[Fault] = []
     notes = []
     for path, data in sorted(
@@ -31,7 +34,7 @@ def check(workspace: Workspace, repositories: Sequence[Repository], *, staged: b
         except FileNotFoundError:
             continue
     faults += [fault for note in notes for find in (_markers, _secrets, _hidden) for fault in find(note)]
-    return sorted([*faults, *_repeated_ids(notes)], key=lambda fault: (fault.path, fault.line))
+    return sorted([*faults, *_versions(history, notes)], key=lambda fault: (fault.path, fault.line))
 
 
 def _staged(workspace: Workspace, repositories: Sequence[Repository]) -> Iterator[tuple[str, bytes | None]]:
@@ -76,14 +79,31 @@ def _hidden(note: Note) -> Iterator[Fault]:
     )
 
 
+def _versions(history: History, notes: Sequence[Note]) -> Iterator[Fault]:
+    yield from _repeated_ids(notes)
+    for parts in unsettled(history, notes).conflicts:
+        first, last = parts[0].memory, parts[-1].memory
+        if parts[0].kind == "preference":
+            message = f"{first.type} has another value on line {last.start_line}; set it again, or delete one"
+        elif first.id != last.id:
+            advice = f"decide with `mem resolve {first.id} {last.id}`, or delete one"
+            message = (
+                f"both sides of a merge changed this line, and line {last.start_line} is the other; {advice}"
+            )
+        else:
+            continue
+        yield Fault(first.path, first.start_line, "conflict", message)
+
+
 def _repeated_ids(notes: Iterable[Note]) -> Iterator[Fault]:
+    """Outdated lines are numbered, as `resolve` numbers them, but are no fault by themselves."""
     versions: dict[str, list[Part]] = {}
     for part in (
         part for note in notes for part in note.parts if "id" in part.entry.fields and not part.hidden
     ):
         versions.setdefault(part.memory.id, []).append(part)
     for name, parts in versions.items():
-        for number, part in enumerate(parts, 1) if len(parts) > 1 else ():
+        for number, part in enumerate(parts, 1) if sum(part.counts for part in parts) > 1 else ():
             message = (
                 f"version {number} of {len(parts)} of {name}; `mem resolve {name} --take {number}` keeps it"
             )

@@ -5,6 +5,7 @@ A message is shown widely and outlives its files. It never quotes text that is g
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import re
 from collections import Counter
@@ -12,24 +13,22 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from memweave.config import SETTINGS_FILE
-from memweave.history.diff import Pair, describe, is_private, pairs
+from memweave.exceptions import GitError
+from memweave.history.diff import Pair, describe, is_private, paths_of
 from memweave.history.log import History
-from memweave.history.patch import carry
 from memweave.history.repository import MEMORY, Repository
+from memweave.history.uncommitted import FileChange, Uncommitted
 from memweave.text.display import count, one_line
 from memweave.types import Change, Commit
-from memweave.workspace.discovery import IGNORE_FILE
-from memweave.workspace.init import ATTRIBUTES_FILE, PRIVATE_RULES_FILE
 
 _LISTED = 20
 _VERBS = {"added": "add", "changed": "change", "forgotten": "forget"}
 
 log = logging.getLogger(__name__)
 
+Chosen = tuple[Sequence[Pair], Sequence[FileChange]]
 # Picks from all uncommitted changes those to commit. It may refuse by raising.
-Choice = Callable[[Sequence[Pair]], Sequence[Pair]]
-
-_SETTINGS = (SETTINGS_FILE, IGNORE_FILE, ATTRIBUTES_FILE, PRIVATE_RULES_FILE)  # a teammate needs these too
+Choice = Callable[[Sequence[Pair], Sequence[FileChange]], Chosen]
 
 
 def commit_message(changed: Sequence[Pair], title: str | None, filtered: Collection[str]) -> str:
@@ -93,70 +92,55 @@ def commit(
     title: str | None = None,
     among: Collection[str] | None = None,
     choose: Choice | None = None,
-    rest_if_all: bool = False,
-) -> Commit | None:
-    """Make a commit in each repository that has changes. Return the first, with the changes of all.
+) -> list[Commit]:
+    """Make a commit in each repository that has changes, or in none if one of them fails.
 
-    `among` limits it to these files, and `choose` to some changes. With `rest_if_all`, a choice of all
-    changes also takes the settings and the files in which no memory has changed.
+    `among` limits it to these files, and `choose` to some changes.
     """
-    drafts = [_Draft(history, git, among) for git in history.repositories]
-    every = [change for draft in drafts for change in draft.changes if history.is_for_git(change)]
-    chosen = set(map(id, choose(every) if choose else every))
-    takes_rest = choose is None or (rest_if_all and len(chosen) == len(every))
-    made: list[Commit] = []
-    changes: list[Change] = []
-    for draft in drafts:
-        git, taken = draft.git, [change for change in draft.changes if id(change) in chosen]
-        text = message or commit_message(taken, title, git.filtered(draft.paths))
-        if choose is None and not draft.withheld and not git.is_sparse:
-            rev = git.commit(draft.paths, text) if draft.paths else None
-        else:
-            files = draft.contents(taken, with_rest=takes_rest)
-            rev = git.commit_contents(files, text) if files else None
-        if rev:
-            made.append(git.describe(rev))
-            changes += map(describe, taken)
-            _warn(git, taken)
-    history.warn_if_unseen(changed=any(change.path.startswith(MEMORY) for change in changes))
-    return replace(made[0], changes=tuple(changes)) if made else None
+    drafts = [Uncommitted(history, git, among) for git in history.repositories]
+    chosen = None
+    if choose:
+        picked = choose([c for d in drafts for c in d.changes], [f for d in drafts for f in d.file_changes])
+        chosen = {id(change) for changes in picked for change in changes}
+    made: list[tuple[Repository, str, list[Pair]]] = []
+    with contextlib.ExitStack() as rollback:
+        for draft in drafts:
+            git, head = draft.git, draft.git.head()
+            taken = [change for change in draft.changes if chosen is None or id(change) in chosen]
+            text = message or commit_message(taken, title, git.filtered(draft.paths))
+            if chosen is None and not draft.withheld and not git.is_sparse:
+                rev = git.commit(draft.paths, text) if draft.paths else None
+            else:
+                files = [change for change in draft.file_changes if chosen is None or id(change) in chosen]
+                contents = draft.contents(taken, files)
+                rev = git.commit_contents(contents, text) if contents else None
+            if rev:
+                rollback.callback(git.uninterrupted().move_head, rev, head)
+                made.append((git, rev, taken))
+        rollback.pop_all()
+    for git, _, taken in made:
+        _warn(git, taken)
+    history.warn_if_unseen(changed=any(p.startswith(MEMORY) for *_, taken in made for p in paths_of(taken)))
+    return [replace(git.describe(rev), changes=tuple(map(describe, taken))) for git, rev, taken in made]
 
 
-class _Draft:
-    """One repository's uncommitted files. Each is read once, so a later write cannot slip into the commit."""
-
-    def __init__(self, history: History, git: Repository, among: Collection[str] | None) -> None:
-        self.git, self._workspace, self._head = git, history.workspace, git.head()
-        self.paths = [
-            path for path in history.uncommitted_in(git, _SETTINGS) if among is None or path in among
-        ]
-        self._now = {path: history.on_disk(path) for path in self.paths}
-        notes = [path for path in self.paths if path not in _SETTINGS]
-        self._notes = {note.path: note for note in history.notes((path, self._now[path]) for path in notes)}
-        self.changes = pairs(history.notes_at(git, self._head, notes), self._notes.values())
-        # The files that cannot be committed whole, since they hold what stays out of git.
-        self.withheld = _paths_of([change for change in self.changes if not history.is_for_git(change)])
-        self.withheld |= {path for path, note in self._notes.items() if history.privacy.keeps_out(note.owner)}
-
-    def contents(self, taken: Sequence[Pair], *, with_rest: bool) -> dict[str, bytes | None]:
-        workspace, touched, files = self._workspace, sorted(_paths_of(taken)), {}
-        committed = self.git.checked_out(self._head, touched)
-        for path in touched:
-            now = self._notes.get(path) or workspace.note(path, b"")
-            data = carry(workspace, committed.get(path), now, taken)
-            is_all = not pairs([workspace.note(path, data or b"")], [now])
-            files[path] = self._now[path] if is_all else data
-        if with_rest:
-            changed = _paths_of(self.changes)
-            for path in self.paths:
-                is_unread = self._now[path] is None and (workspace.root / path).exists()
-                if not (path in self.withheld or is_unread or (path in changed and path not in files)):
-                    files[path] = self._now[path]
-        return files
+def as_one(commits: Sequence[Commit]) -> Commit | None:
+    """The first repository's commit, with the changes of all."""
+    changes = tuple(change for made in commits for change in made.changes)
+    return replace(commits[0], changes=changes) if commits else None
 
 
-def _paths_of(changes: Sequence[Pair]) -> set[str]:
-    return {part.memory.path for change in changes for part in change if part}
+def take_back(history: History, revs: Sequence[str]) -> None:
+    """Undo the last commit of each repository, or of none, and leave the changes in the files."""
+    found = list(map(history.resolve, revs))
+    for git, rev in found:
+        if not git.can_take_back(rev):
+            raise GitError(f"{rev[:8]} is no longer the last commit, or has been pushed; use `mem revert`")
+    with contextlib.ExitStack() as rollback:
+        for git, rev in found:
+            git.move_head(rev, parent := git.parent(rev))
+            rollback.callback(git.uninterrupted().move_head, parent, rev)
+        rollback.pop_all()
 
 
 def _warn(git: Repository, taken: Sequence[Pair]) -> None:

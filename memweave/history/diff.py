@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import difflib
 import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Any, Literal
 
 from memweave.markdown.note import Note, Part, structure_of
-from memweave.types import Change, to_json
+from memweave.types import Change
 
 Pair = tuple[Part | None, Part | None]  # before and after
 
@@ -26,6 +25,7 @@ def pairs(before: Iterable[Note], after: Iterable[Note]) -> list[Pair]:
     old, new = _parts(before, staying), _parts(after, staying)
     found: list[Pair] = []
     keys: tuple[Callable[[Part], Hashable], ...] = (
+        lambda part: (part.memory.path, part.block.headings, meaning(part)),  # a twin may have taken its id
         lambda part: (part.memory.id, meaning(part)),
         lambda part: part.memory.id,
         meaning,  # moved to another file
@@ -40,6 +40,31 @@ def pairs(before: Iterable[Note], after: Iterable[Note]) -> list[Pair]:
     return sorted(differing, key=lambda pair: (_latest(pair).memory.path, _latest(pair).block.start))
 
 
+def joined(changes: Sequence[Pair]) -> list[Pair]:
+    """Take a typed line that has given way to another, in the same place, for one line that was rewritten."""
+
+    def place(part: Part) -> Hashable:
+        return (
+            id(part) if "id" in part.entry.fields else (part.memory.path, part.block.kind, part.block.start)
+        )
+
+    both: list[Pair] = [(old, new) for old, new in changes if old and new]
+    gone = [old for old, new in changes if old and not new]
+    gone, added = _match(gone, [new for old, new in changes if new and not old], place, both)
+    return [*both, *((part, None) for part in gone), *((None, part) for part in added)]
+
+
+def paths_of(changes: Iterable[Pair]) -> set[str]:
+    return {part.memory.path for change in changes for part in change if part}
+
+
+def replacements(changes: Sequence[Pair]) -> list[tuple[Pair, Pair]]:
+    """Each change that strikes a memory in favour of another, with the change to that other one."""
+    by_id = {change[1].memory.id: change for change in changes if change[1]}
+    named = ((change, change[1].memory.replaced_by) for change in changes if change[1])
+    return [(change, by_id[name]) for change, name in named if name in by_id]
+
+
 def names_of(pair: Pair) -> set[str]:
     """An edit changes the id of a line that was typed, so a change may have two."""
     return {part.memory.id for part in pair if part}
@@ -49,12 +74,10 @@ def is_private(pair: Pair) -> bool:
     return any(part and (part.hidden or any(part.owner)) for part in pair)
 
 
-def fingerprint(change: Change) -> str:
-    """A hash of what a change does. Line numbers do not count."""
-    after = to_json(change.after) | {"start_line": 0, "end_line": 0} if change.after else None
-    return hashlib.sha256(json.dumps([change.kind, change.path, change.text, after]).encode()).hexdigest()[
-        :20
-    ]
+def fingerprint(change: Iterable[Part | None]) -> str:
+    """A hash of all that these lines say, and of where they stand. Line numbers do not count."""
+    lines = [part and (part.memory.id, part.memory.path, part.block.headings, part.entry) for part in change]
+    return hashlib.sha256(ascii(lines).encode()).hexdigest()[:20]
 
 
 def describe(pair: Pair) -> Change:

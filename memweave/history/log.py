@@ -13,9 +13,9 @@ from dataclasses import replace
 
 from memweave.core.filters import Filters
 from memweave.exceptions import ConfigError, StorageError
-from memweave.history.diff import Pair, describe, pairs
+from memweave.history.diff import Pair, describe, joined, names_of, pairs
 from memweave.history.repository import EDITED, MEMORY, UNTRACKED, Repository
-from memweave.markdown.note import Note
+from memweave.markdown.note import Note, parts_by_id
 from memweave.types import Change, Commit
 from memweave.workspace.discovery import membership, shown_path
 from memweave.workspace.privacy import Privacy
@@ -115,7 +115,7 @@ class History:
         names = {memory_id}
 
         def take(commit: Commit, changed: list[Pair]) -> Iterator[Commit]:
-            own = [pair for pair in changed if any(part and part.memory.id in names for part in pair)]
+            own = [pair for pair in joined(changed) if not names.isdisjoint(names_of(pair))]
             names.update(part.memory.id for pair in own for part in pair if part)  # edits change a typed id
             seen = [
                 tuple(p if p and not p.hidden and filters.sees(*p.owner) else None for p in pair)
@@ -128,7 +128,7 @@ class History:
         def committed(git: Repository) -> Iterator[Commit]:
             for rev, changed in self._trail(git, memory_id, names, paths):
                 yield from take(git.describe(rev), changed)
-                if any(before is None and after and after.memory.id in names for before, after in changed):
+                if any(not old and new and new.memory.id in names for old, new in joined(changed)):
                     break  # this commit created the memory
 
         waiting = list(take(Commit(None, None, None, "not committed", ()), self.uncommitted_pairs()))
@@ -167,7 +167,7 @@ class History:
             for path, data in git.read(rev, sorted(files)).items():
                 if b"\0" in data:  # as in UTF-16
                     opaque.add(path)
-                for part in (part for note in self.notes([(path, data)]) for part in note.parts):
+                for part in (p for note in self.notes([(path, data)]) for p in parts_by_id(note).values()):
                     if part.memory.id in names and "id" not in part.entry.fields:
                         lines = data.splitlines()[part.block.start : part.block.end]
                         worded.update(git.changing(_pattern_for(lines), [path]))

@@ -5,6 +5,7 @@ A commit of chosen memories applies them from the disk to the last commit. An un
 
 from __future__ import annotations
 
+import bisect
 import difflib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,8 +66,9 @@ def _insertions(target: Note, source: Note, added: Sequence[Part]) -> dict[int, 
             raise StorageError(f"{part.memory.id} is nested under {parent.memory.id}, which must go with it")
     wanted |= {part.block.start: part for part in context if part.block.start not in known}
     runs: dict[int, list[Part]] = {}
+    shared = sorted(known)
     for start, part in sorted(wanted.items()):
-        before = next((known[line] for line in range(start - 1, -1, -1) if line in known), -1)
+        before = known[shared[above - 1]] if (above := bisect.bisect_left(shared, start)) else -1
         runs.setdefault(
             max(before + 1, target.front.end if part.memory.type != FRONT_MATTER else 0), []
         ).append(part)
@@ -137,7 +139,9 @@ def _swap(edit: ChangeSet, change: Pair, advice: str) -> Pair | None:
     assert latest
     present = _find(edit, latest)
     if after is None:
-        return None if present else (None, before)
+        # The same words under another heading are another line, which has only taken over the id.
+        is_back = any("id" in p.entry.fields or p.block.headings == latest.block.headings for p in present)
+        return None if is_back else (None, before)
     if same := [part for part in present if meaning(part) == meaning(after)]:
         return same[0], before
     if (not present and before is None) or (before and meaning(before) in map(meaning, _find(edit, before))):

@@ -26,6 +26,7 @@ UNTRACKED, EDITED, _INTENDED = "??", " M", " A"  # codes of `git status`
 _EVERYTHING = (MEMORY, "")
 _MOST_PATHS = 50  # in one command line, which Windows limits to 32,767 characters
 _FIRST_PAGE = 25  # commits
+_MERGES = 50
 _NOBODY = {"NAME": "memweave", "EMAIL": "memweave@localhost"}
 # `git log` obeys settings that are meant for people.
 _LOG = ("log", "--no-show-signature", "--no-color", "--no-follow", "--encoding=UTF-8")
@@ -68,6 +69,10 @@ class Repository:
         """`git add` then refuses a file outside the folders that are checked out."""
         checkout = checkout_of(self.folder)
         return checkout is not None and checkout.is_sparse
+
+    def uninterrupted(self) -> Repository:
+        """The same repository, for steps that must run also when the operation was cancelled."""
+        return Repository(Git(self.folder), self._map)
 
     def holds(self, path: str) -> bool:
         return self._map.to_git(path) is not None
@@ -205,6 +210,33 @@ class Repository:
         """Like `touched`, for the commits that add or remove a line which matches `pattern`."""
         return self.touched(places, ("--text", "--no-textconv", f"-G{pattern}"))
 
+    def merges(self) -> Iterator[tuple[str, str, str, list[str]]]:
+        """The merge in progress and the latest ones: each one's base, sides, and files that both changed."""
+        head, other, places = self.head(), self._commit_id("MERGE_HEAD"), self._pathspecs(_EVERYTHING)
+        if not head:
+            return
+        # `-c` lists the files that differ from both parents, and most merges have none.
+        options = ("--merges", f"--max-count={_MERGES}", "-c", "--name-only", "--format=%x00%P")
+        listed = map(str.split, self._text(*_LOG, *options, head, "--", *places).split("\0"))
+        made = [(words[0], words[1]) for words in listed if len(words) > 2]
+        for ours, theirs in [*([(head, other)] if other else []), *made]:
+            if base := self.merge_base(ours, theirs):
+                paths = {*self.changed_between(base, ours)} & {*self.changed_between(base, theirs)}
+                yield base, ours, theirs, sorted(paths)
+
+    def blame(self, path: str) -> str:
+        found = self._git.query("blame", "--line-porcelain", "--", str(self._map.to_git(path)))
+        return found.decode(errors="replace")
+
+    def branch_of(self, rev: str) -> str | None:
+        """The branch that a commit was made on: the current one, or another that still leads to it."""
+        own = self._text("symbolic-ref", "--quiet", "HEAD", no=(1,)) or "HEAD"
+        for refs in (own, "refs/heads/*", "refs/remotes/*"):
+            name = self._text("name-rev", "--name-only", f"--refs={refs}", rev)
+            if name != "undefined" and "^" not in name:  # ^ leads through a merge
+                return name.partition("~")[0].removeprefix("remotes/")
+        return None
+
     def describe(self, rev: str) -> Commit:
         return next(self._described([rev]))
 
@@ -232,7 +264,7 @@ class Repository:
                 self._git.change("commit", *options, *self._listed(paths, folder), variables=self._identity())
             except GitError:
                 with contextlib.suppress(GitError):  # the first error is the one to tell
-                    Repository(Git(self.folder), self._map)._unstage(new, folder)  # also when cancelled
+                    self.uninterrupted()._unstage(new, folder)
                 raise
         return self._text("rev-parse", "--verify", "HEAD")
 
@@ -261,18 +293,31 @@ class Repository:
             self._git.query("update-index", "-z", "--index-info", given=entries, variables=index)
             options = ("--quiet", "--cleanup=whitespace", f"--file={folder / 'message'}")
             self._git.change("commit", *options, variables=self._identity() | index)
-            Git(self.folder).change("reset", "--quiet", *self._listed(files, folder))  # also when cancelled
-        return self._text("rev-parse", "--verify", "HEAD")
+        finishing = self.uninterrupted()
+        finishing._follow_head(head, rev := finishing._text("rev-parse", "--verify", "HEAD"))
+        return rev
 
-    def take_back(self, rev: str) -> None:
-        """Undo the commit that was just made, and leave its changes in the files."""
-        if self.head() != rev or self._text("for-each-ref", "--contains", rev, "refs/remotes"):
-            raise GitError(f"{rev[:8]} is no longer the last commit, or has been pushed; use `mem revert`")
-        parent = self.parent(rev)
-        paths = self.changed_between(parent, rev)
-        self._git.change("update-ref", *(("HEAD", parent) if parent else ("-d", "HEAD")), rev)
-        with tempfile.TemporaryDirectory() as scratch:
-            self._git.change("reset", "--quiet", *self._listed(paths, Path(scratch)))
+    def can_take_back(self, rev: str) -> bool:
+        return self.head() == rev and not self._text("for-each-ref", "--contains", rev, "refs/remotes")
+
+    def move_head(self, old: str | None, new: str | None) -> None:
+        """Take a commit back or make it again, whole or not at all. The files stay as they are."""
+        self._set_head(old, new)
+        self.uninterrupted()._follow_head(old, new)
+
+    def _follow_head(self, old: str | None, new: str | None) -> None:
+        """Update git's index, or move back: with a stale index, the next commit would revert this one."""
+        paths = self.changed_between(old, new) if new else self.changed_between(None, str(old))
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                if paths:  # none would mean all
+                    self._git.change("reset", "--quiet", *self._listed(paths, Path(scratch)))
+        except GitError:
+            self._set_head(new, old)
+            raise
+
+    def _set_head(self, old: str | None, new: str | None) -> None:
+        self._git.change("update-ref", *(("HEAD", new) if new else ("-d", "HEAD")), old or "")
 
     def _git_folder(self) -> Path:
         return Path(self._text("rev-parse", "--absolute-git-dir")).resolve()

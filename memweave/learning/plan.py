@@ -15,7 +15,7 @@ from memweave.learning.entities import Names, Statement, state
 from memweave.learning.extract import Fact, Triple, extract
 from memweave.llm.chat import LlmClient
 from memweave.memories.remember import place, similar
-from memweave.memories.request import Request, make_request
+from memweave.memories.request import Request, inherited_pin, make_request
 from memweave.memories.store import Store, end_relations, revise
 from memweave.search.query import read_question
 from memweave.search.retrieval import links, named_in, touching
@@ -210,7 +210,7 @@ class Planner:
         target, request = decision.target, self._request(decision.text, fact.turn)
         if decision.kind == "DELETE" and target:
             request = replace(
-                request, values={**request.values, "pinned": target.pinned, "importance": target.importance}
+                request, values={**request.values, **inherited_pin(target), "importance": target.importance}
             )
         # A repeat of this very message's fact was left by an interrupted run, perhaps without its relations.
         is_news = decision.kind != "NOOP" or bool(

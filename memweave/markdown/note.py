@@ -283,7 +283,7 @@ def _settle_revisions(note: Note) -> None:
         for number in numbers:
             part = note.parts[number]
             is_original = was_changed and part.memory.rev == 1 and not part.entry.struck
-            if is_original or any(part.entry == other.entry for other in kept):
+            if is_original or any(_unrevised(part) == _unrevised(other) for other in kept):
                 note.parts[number] = replace(part, outdated=True)
             else:
                 kept.append(part)
@@ -293,6 +293,27 @@ def _settle_revisions(note: Note) -> None:
             note.warnings.append(
                 f"{note.path}:{first}: {name} has another version on line {second}; {advice}"
             )
+
+
+def _unrevised(part: Part) -> Entry:
+    """Two sides that made the same change may have taken a different number of steps."""
+    return replace(part.entry, fields={**part.entry.fields, "rev": ""})
+
+
+def conflict_markers(note: Note) -> Iterator[list[int]]:
+    """For each conflict that git has marked, the numbers of its marker lines."""
+    markers: list[int] = []
+    for number, line in enumerate(note.lines):
+        if CONFLICT_MARKER.fullmatch(line) and (markers or line[0] == "<"):
+            markers.append(number)
+            if line[0] == ">":
+                yield markers
+                markers = []
+
+
+def typed_id(path: str, text: str) -> str:
+    """The id of the first line in a file that has this text and no mark."""
+    return next(_derived_ids(paths.usual_path(paths.original_of(path)), text))
 
 
 def _derived_ids(path: str, text: str) -> Iterator[str]:
@@ -324,6 +345,10 @@ def structure_of(note: Note) -> list[Part]:
         memory = Memory(name, text, note.path, start + 1, end, kind, *note.owner)
         parts.append(Part(Block("heading", start, end, text), Entry(text, kind), memory, None))
     return parts
+
+
+def parts_by_id(note: Note) -> dict[str, Part]:
+    return {part.memory.id: part for part in (*note.parts, *structure_of(note))}
 
 
 def level_of(text: str) -> int:

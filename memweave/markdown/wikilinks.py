@@ -38,12 +38,16 @@ def read_relation(source: str, text: str) -> Relation | None:
     return Relation(source, predicate(found["relation"]), target, *read_period(found["remark"] or ""))
 
 
-def linked_notes(text: str) -> list[str]:
-    """The names of the notes that a text links to, without their folders."""
+def links_in(text: str) -> list[str]:
+    """The targets of a text's links to notes, as they are written."""
     if "[[" not in text and ".md" not in text:
         return []
-    targets = (found["name"] or unquote(found["file"] or "") for found in _LINK.finditer(text))
-    names = (target.strip().rpartition("/")[2].removesuffix(".md") for target in targets)
+    return [(found["name"] or unquote(found["file"] or "")).strip() for found in _LINK.finditer(text)]
+
+
+def linked_notes(text: str) -> list[str]:
+    """The names of the notes that a text links to, without their folders."""
+    names = (target.rpartition("/")[2].removesuffix(".md") for target in links_in(text))
     return list(dict.fromkeys(filter(None, names)))[:_MOST_LINKS]
 
 

@@ -39,7 +39,7 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
         fields = line.entry.fields
         if "pair" in fields:
             return await approve_verdict(tx, line, filters)
-        old = await _target(catalog, proposal, fields["of"]) if "op" in fields and "of" in fields else []
+        old = await _target(catalog, line) if target_id(line) else []
         op = fields.get("op") if old else None
         if op in PROPOSED and not filters.owns(old[0]):
             raise ScopeError(
@@ -82,14 +82,27 @@ def _move_to_notes(edit: ChangeSet, memory: Memory) -> str:
     return draft.path
 
 
-async def _target(catalog: Catalog, proposal: Memory, named: str) -> list[Memory]:
+def target_id(proposal: Part) -> str:
+    """The id of the memory that a proposal would change, if any."""
+    fields = proposal.entry.fields
+    return fields.get("of", "").partition(".")[0] if "op" in fields and "pair" not in fields else ""
+
+
+def is_outdated(proposal: Part, target: Memory) -> bool:
+    """An edit by hand raises no revision, but a proposal to forget repeats the words that it means."""
+    fields = proposal.entry.fields
+    is_reworded = fields.get("op") == "forget" and proposal.memory.text != target.text
+    return is_reworded or target.status != "active" or fields.get("of") != f"{target.id}.{target.rev}"
+
+
+async def _target(catalog: Catalog, line: Part) -> list[Memory]:
     """Find the memory that a proposal would change, in the proposal's scope and not the approver's."""
-    memory_id, _, rev = named.partition(".")
+    proposal, memory_id = line.memory, target_id(line)
     try:
         copies = await catalog.own_copies(memory_id, Filters(user=proposal.user, agent=proposal.agent))
     except MemoryNotFoundError:
         copies = []
-    if not copies or copies[0].status != "active" or str(copies[0].rev) != rev:
+    if not copies or is_outdated(line, copies[0]):
         raise ConfigError(
             f"{proposal.id} would change {memory_id}, which has changed since; forget the proposal, "
             "or remember its text again"

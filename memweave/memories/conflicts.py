@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import heapq
+import logging
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,8 +21,8 @@ from memweave.core.validation import MAX_RESULTS
 from memweave.exceptions import ConfigError, OutdatedError, ScopeError
 from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
-from memweave.markdown.note import CONFLICT_MARKER, Note, Owner, Part, short_id
-from memweave.memories.request import changed_values, scope_opening
+from memweave.markdown.note import Owner, Part, conflict_markers, short_id
+from memweave.memories.request import changed_values, inherited_pin, scope_opening
 from memweave.memories.store import Store, Transaction, as_written, end_relations, revise
 from memweave.search.ranking import params
 from memweave.search.ranking.boosts import is_later, role_of
@@ -31,6 +32,8 @@ from memweave.text.fingerprint import fact_key
 from memweave.text.redaction import SecretFilter
 from memweave.types import EPISODIC, Conflict, Memory, Resolution, Status
 from memweave.workspace.transaction import ChangeSet, FileEdit
+
+log = logging.getLogger(__name__)
 
 _QUOTED_CHARS = 200
 
@@ -43,7 +46,18 @@ async def find_conflicts(
     *,
     changeable: bool = False,
 ) -> list[Conflict]:
-    """List the pairs that have no verdict with a status in `decided`, the most alike first.
+    return (await conflict_queue(store, filters, limit, decided, changeable=changeable))[0]
+
+
+async def conflict_queue(
+    store: Store,
+    filters: Filters,
+    limit: int,
+    decided: tuple[Status, ...] = ("active", "pending"),
+    *,
+    changeable: bool = False,
+) -> tuple[list[Conflict], int]:
+    """The likeliest of the pairs that have no verdict with a status in `decided`, and how many there are.
 
     With `changeable`, leave out those whose old memory is in a wider scope than the caller's.
     """
@@ -54,17 +68,22 @@ async def find_conflicts(
     settled = {record.fact for record in verdicts}
     async with catalog.view(replace(filters, chats=False)) as view:
         chunks = await view.load(await view.newest(params.CONFLICT_CHUNKS), model.space if model else None)
-        pairs = await asyncio.to_thread(lambda: list(_nominated(chunks, model)))
+        pairs = await asyncio.to_thread(_nominated, chunks, model)
         if changeable and not filters.all_scopes:
             own = {c.memory for c in chunks if (c.facet.user, c.facet.agent) == (filters.user, filters.agent)}
             pairs = [pair for pair in pairs if pair[1] in own]
-        best = heapq.nlargest(limit, (pair for pair in pairs if pair_key(*pair[1:]) not in settled))
-    ids = tuple(memory_id for pair in best for memory_id in pair[1:])
+    pairs = [pair for pair in pairs if pair_key(*pair[1:]) not in settled]
+    ids = tuple(memory_id for pair in pairs[:limit] for memory_id in pair[1:])
     found = {r.memory.id: r.memory for r in await catalog.records(filters, Selection(EDITABLE, ids=ids))}
-    return [Conflict(found[old], found[new], alike) for alike, old, new in best if {old, new} <= found.keys()]
+    best = (pair for pair in pairs[:limit] if found.keys() >= {*pair[1:]})
+    return [Conflict(found[old], found[new], alike) for alike, old, new in best], len(pairs)
 
 
-def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> Iterator[tuple[float, str, str]]:
+def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> list[tuple[float, str, str]]:
+    """Each pair's similarity and ids, by how far it stands out from the two memories' other neighbours.
+
+    Notes on a busy subject are all alike, while a fact and its update are mostly near each other alone.
+    """
     # A long memory is known by its first chunk. Turns and relations are not facts that one resolves.
     first = {chunk.memory: chunk for chunk in reversed(chunks) if chunk.memory}
     facts = [
@@ -73,12 +92,34 @@ def _nominated(chunks: Sequence[Candidate], model: QueryVector | None) -> Iterat
         if not c.is_turn and c.facet.type != "relation" and role_of(c) != "assistant"
     ]
     facts.sort(key=lambda chunk: (str(chunk.date or ""), chunk.at or 0, chunk.path, chunk.position))
+    near: dict[str, list[float]] = defaultdict(list)
+    candidates = []
     for new, shortlist in _shortlists(facts, model):
         others = [old for old in shortlist if _may_outdate(new, old)]
-        alike = zip(similarities_to(new, others, model), (old.memory or "" for old in others), strict=True)
-        for value, old in heapq.nlargest(params.CONFLICT_EARLIER, alike):
-            if value >= params.CONFLICT_SIMILARITY:
-                yield round(min(value, 1), 6), old, new.memory or ""
+        alike = zip(similarities_to(new, others, model), others, strict=True)
+        candidates.append(
+            [(round(min(value, 1), 6), old.memory or "", new.memory or "") for value, old in alike]
+        )
+        for value, *names in candidates[-1]:
+            for name in names:
+                near[name].append(value)
+    most = params.CONFLICT_EARLIER
+    crowd = {name: sum(heapq.nlargest(most, values)) / most for name, values in near.items()}
+
+    files = {chunk.memory: chunk.path for chunk in facts if not chunk.at}
+
+    def margin(pair: tuple[float, str, str]) -> tuple[bool, float, str, str]:
+        value, old, new = pair
+        # Lines that were typed into one note tell one story, and seldom update each other.
+        return (
+            files.get(old, old) != files.get(new, new),
+            round(value - (crowd[old] + crowd[new]) / 2, 6),
+            old,
+            new,
+        )
+
+    best = (pair for pairs in candidates for pair in heapq.nlargest(most, pairs, key=margin))
+    return sorted((pair for pair in best if pair[0] >= params.CONFLICT_SIMILARITY), key=margin, reverse=True)
 
 
 def _may_outdate(new: Candidate, old: Candidate) -> bool:
@@ -182,6 +223,11 @@ async def _decide(
     tx: Transaction, olds: list[Memory], news: list[Memory], replaces: bool, filters: Filters, why: str | None
 ) -> Resolution:
     old, new = olds[0], news[0]
+    if replaces and new.expires and not (old.expires and old.expires <= new.expires):
+        log.warning(
+            "%s expires on %s, and then neither is recalled; `mem resolve %s %s --undo` takes this back",
+            *(new.id, new.expires.date(), old.id, new.id),
+        )
     day = new.date or tx.store.config.now().date()
     if old.status == "forgotten":  # it was decided the same way before
         return Resolution(old, new, True, old.reason)
@@ -201,7 +247,7 @@ async def _decide(
             end_relations(edit, relations, day)
             # A typed line's id must be written down, or an edit would break the chain.
             if filters.owns(new):
-                revise(edit, news, id=new.id, pinned=old.pinned or new.pinned)
+                revise(edit, news, id=new.id, **({} if new.pinned else inherited_pin(old)))
         elif not any(verdict.status == "active" for verdict in verdicts):
             _add(tx.store, edit, f"{old.id} and {new.id} both hold.", old, new, filters, {"why": why})
 
@@ -312,20 +358,10 @@ def _surroundings(part: Part) -> tuple[object, ...]:
 
 def _drop_markers(draft: FileEdit) -> None:
     """Take out the markers of each conflict that this edit settles. The other lines of both sides stay."""
-    for markers in _conflicts(draft.note):
+    for markers in conflict_markers(draft.note):
         inside = [part for part in draft.note.parts if markers[0] < part.block.start < markers[-1]]
         left = [part for part in inside if draft.replaced.get(part.block.start, part) is not None]
         ids = Counter(part.memory.id for part in left)
         is_ours = any(part.block.start in draft.replaced for part in inside)
         if is_ours and all("id" in part.entry.fields and ids[part.memory.id] == 1 for part in left):
             draft.dropped.update(markers)
-
-
-def _conflicts(note: Note) -> Iterator[list[int]]:
-    markers: list[int] = []
-    for number, line in enumerate(note.lines):
-        if CONFLICT_MARKER.fullmatch(line) and (markers or line[0] == "<"):
-            markers.append(number)
-            if line[0] == ">":
-                yield markers
-                markers = []

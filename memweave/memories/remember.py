@@ -16,7 +16,7 @@ from memweave.core.records import ANY_STATUS, PROPOSED, RememberArguments, Selec
 from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
 from memweave.markdown.mark import read_fields
 from memweave.memories.export import EXPORTED_KINDS, Restorer, is_exported, restored
-from memweave.memories.request import Request, about, make_request
+from memweave.memories.request import Request, about, inherited_pin, make_request
 from memweave.memories.store import Store, end_relations, revise
 from memweave.search.query import make_query
 from memweave.search.ranking import params
@@ -184,7 +184,7 @@ async def similar(
 async def _as_proposal(store: Store, request: Request) -> Request:
     """The old memory stays as it is until its replacement is approved."""
     old = (await store.catalog.copies(request.replaces or "", replace(request.filters, type=None)))[0]
-    kept = {"pinned": old.pinned, "importance": old.importance, "paths": old.paths}
+    kept = {**inherited_pin(old), "importance": old.importance, "paths": old.paths}
     return about(request, old, "supersede", kept)
 
 
@@ -263,7 +263,7 @@ def _inheriting(request: Request, old: Memory) -> Request:
     """A replacement gets the old memory's type, namespace, pin, importance and paths, unless it has any."""
     kind = request.filters.type or (None if old.type == DEFAULT_TYPE else old.type)
     filters = replace(request.filters, type=kind, namespace=request.filters.namespace or old.namespace)
-    values = {"pinned": old.pinned, "importance": old.importance, "paths": old.paths, **request.values}
+    values = {**inherited_pin(old), "importance": old.importance, "paths": old.paths, **request.values}
     return replace(request, filters=filters, values=values, owner=(old.user, old.agent))
 
 

@@ -191,6 +191,11 @@ def carried(memory: Memory) -> dict[str, Any]:
     return values | {"metadata": memory.metadata, "cite": memory.cite, "paths": memory.paths}
 
 
+def inherited_pin(old: Memory) -> dict[str, Any]:
+    """A replacement's pin names the memory that it came from, so that it can go back with that one."""
+    return {"pinned": old.pinned and old.id}
+
+
 def about(request: Request, target: Memory, op: str, values: Mapping[str, Any] = {}) -> Request:
     """Make `request` a proposal that stands in its target's scope, where those who decide will see it."""
     if target.status != "active":

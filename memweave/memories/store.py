@@ -19,7 +19,7 @@ from memweave.core.filters import Filters, omits_user
 from memweave.core.paths import is_personal
 from memweave.core.protocols import Index
 from memweave.core.records import Record
-from memweave.exceptions import ConfigError, IndexUnavailableError, OutdatedError, ReadOnlyError, StorageError
+from memweave.exceptions import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
 from memweave.index.factory import with_recovery
 from memweave.indexer.indexer import Erasure, Indexer
 from memweave.markdown.entry import Entry
@@ -33,7 +33,6 @@ from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.atomic import FileChangedError, Save
 from memweave.workspace.privacy import close_private_files, relocate
 from memweave.workspace.transaction import ChangeSet, finish_interrupted
-from memweave.workspace.workspace import file_hash
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -55,19 +54,16 @@ class Store:
         self.index, self.indexer, self.searcher = index, indexer, searcher
         self.workspace, self.config = indexer.workspace, indexer.workspace.config
         self.catalog, self.erasure = Catalog(index, indexer), Erasure(index, indexer)
-        self.expected_hashes: Mapping[str, str] = {}
         self.undo_log: list[tuple[str, Save]] | None = None
         self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
 
-    def guarded(
-        self, hashes: Mapping[str, str], texts: Mapping[str, str], undo_log: list[tuple[str, Save]]
-    ) -> Store:
+    def guarded(self, texts: Mapping[str, str], undo_log: list[tuple[str, Save]]) -> Store:
         """Return this store with preconditions for its writes, which it adds to `undo_log`.
 
-        A write is refused unless the files still have these `hashes`, and the memories these `texts`.
+        A write is refused unless the memories still have these `texts`.
         """
         store = copy.copy(self)
-        store.expected_hashes, store.undo_log = hashes, undo_log
+        store.undo_log = undo_log
         store.catalog = Catalog(self.index, self.indexer, texts)
         return store
 
@@ -156,9 +152,6 @@ class Transaction:
         self, change: Callable[[ChangeSet], T], about: Sequence[Memory] | None, attempt: int = 1
     ) -> tuple[T, ChangeSet]:
         edit = ChangeSet(self.store.workspace, about)
-        for path, expected in self.store.expected_hashes.items():
-            if file_hash(edit.draft(path).data or b"") != expected:
-                raise OutdatedError(f"{path} has changed since it was shown; nothing was written")
         value = change(edit)
         edit.render()
         try:

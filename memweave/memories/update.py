@@ -13,8 +13,9 @@ from memweave.core.filters import Filters, make_filters
 from memweave.core.records import ANY_STATUS, EDITABLE, Changes, Record, Selection
 from memweave.exceptions import ConfigError, OutdatedError, StorageError
 from memweave.markdown.mark import read_value, with_values, write_value
-from memweave.markdown.note import Note, Part, structure_of
-from memweave.markdown.wikilinks import names_in, write_relation
+from memweave.markdown.note import Note, Part, parts_by_id
+from memweave.markdown.wikilinks import names_in
+from memweave.memories.recovery import reopen_relations
 from memweave.memories.remember import place
 from memweave.memories.request import (
     Request,
@@ -125,9 +126,7 @@ async def _revise(
                 revise(edit, [record.memory], struck=True, pending=None)
             for old in replaced if revive else ():
                 revise(edit, [old], by=None)
-            for record in reopened:
-                if record.link and record.link.until and record.link.until == latest.date:
-                    revise(edit, [record.memory], text=write_relation(replace(record.link, until=None)))
+            reopen_relations(edit, reopened, latest)
 
         touched = [*copies, *replaced, *(record.memory for record in (*ended, *reopened))]
         written = await tx.apply(change, about=touched)
@@ -144,9 +143,7 @@ async def _replaced_by(store: Store, memory: Memory, filters: Filters) -> list[M
 
 
 def _forgotten(memory: Memory) -> ConfigError:
-    advice = (
-        f"{memory.replaced_by} replaced it" if memory.replaced_by else "remember it again to bring it back"
-    )
+    advice = f"{memory.replaced_by} replaced it" if memory.replaced_by else "`mem restore` brings it back"
     return ConfigError(f"{memory.id} was forgotten; {advice}")
 
 
@@ -154,10 +151,6 @@ def _is_unsaid(relation: Record, fact: Memory, text: str | None) -> bool:
     """Whether a fact's new text drops a name of a relation that was drawn from it."""
     names = (relation.link.source, relation.link.target) if relation.link and text else ()
     return any(names_in(fact.text, name) and not names_in(text or "", name) for name in names)
-
-
-def parts_by_id(note: Note) -> dict[str, Part]:
-    return {part.memory.id: part for part in (*note.parts, *structure_of(note))}
 
 
 def source_of(note: Note, part: Part) -> str:

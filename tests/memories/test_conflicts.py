@@ -152,7 +152,7 @@ async def test_scopes_hold_for_pairs_and_decisions(mw):
 async def test_commands_and_tools_decide(memory, mem, pair):
     old, new = pair
     assert f"old {old.id}  2026-01-10  {OLD}" in mem("conflicts", "-n", "1").stdout
-    assert "either --replace or --keep-both" in mem("resolve", old.id, new.id, status=2).stderr
+    assert "either --replace, --keep-both or" in mem("resolve", old.id, new.id, status=2).stderr
     tools = MemoryTools(memory)
     [first] = (await tools.call("memory_conflicts", {"limit": 1}))["conflicts"]
     done = await tools.call("memory_resolve", {"old": first["old"]["id"], "new": new.id, "replace": True})
@@ -207,3 +207,10 @@ async def test_tidy_applies_reports_and_does_not_ask_again_after_a_rejection(mem
     await memory.remember("Logs are shipped to Loki and kept for a year.")
     [applied] = (await memory.tidy(apply=True, limit=1)).resolutions
     assert (applied.old.text, applied.old.status) == (SOFTWARE_NOTES[2], "forgotten")
+
+
+async def test_lines_of_one_typed_note_come_last_among_the_pairs(folder, memory):
+    folder.log(9, "The seat check read from the replica.", "The seat check now reads from the primary.")
+    folder.log(2, "Seats are checked against the cache.")
+    pairs = await memory.conflicts()
+    assert [pair.old.path == pair.new.path for pair in pairs] == [False, False, True]

@@ -88,7 +88,10 @@ def history(id: str, **scope: Any) -> None:
 @click.argument("id")
 @click.option("--rev", metavar="REV", help="The commit whose version to take. Default: the last one.")
 def restore(id: str, rev: str | None) -> None:
-    """Bring a changed or forgotten memory back to how it was committed."""
+    """Bring a memory back to how it was committed, or unstrike a forgotten or replaced one.
+
+    It touches no other memory.
+    """
     show(run(lambda memory: memory.restore(id, rev=rev)), lambda m: f"Restored {output.memory(m)}")
 
 

@@ -307,32 +307,38 @@ def _value(value: Any) -> str:
 @command("mem conflicts", "mem conflicts --user an -n 5 --json", reads=True)
 @scope_options
 @_limit_option
-def conflicts(**options: Any) -> None:
-    """List undecided pairs in which the later memory may outdate the earlier, the most alike first."""
-    show(run(lambda memory: memory.conflicts(**options)), _conflicts)
+@click.option("--decided", is_flag=True, help="List the past decisions instead.")
+def conflicts(decided: bool, **options: Any) -> None:
+    """List undecided pairs in which the later memory may outdate the earlier, the likeliest first."""
+    if decided:
+        show(run(lambda memory: memory.resolutions(**options)), _decided)
+    else:
+        show(run(lambda memory: memory.conflicts(**options)), _conflicts)
 
 
 @command(
     "mem resolve p7d2m4qe k3v9x2ab --replace",
     "mem resolve p7d2m4qe k3v9x2ab --keep-both",
+    "mem resolve p7d2m4qe k3v9x2ab --undo",
     "mem resolve k3v9x2ab --take 2",
 )
 @click.argument("old")
 @click.argument("new", required=False)
 @click.option("--replace", is_flag=True, help="NEW makes OLD untrue, so forget OLD in its favour.")
 @click.option("--keep-both", is_flag=True, help="Both are true, so do not pair them again.")
+@click.option("--undo", is_flag=True, help="Take back the decision on these two.")
 @click.option("--take", type=click.IntRange(1), metavar="N", help="With one id: keep only its Nth version.")
 @reason_option
 @owner_options
 def resolve(
-    old: str, new: str | None, replace: bool, keep_both: bool, take: int | None, **options: Any
+    old: str, new: str | None, replace: bool, keep_both: bool, undo: bool, take: int | None, **options: Any
 ) -> None:
     """Decide whether the memory NEW replaces the memory OLD.
 
     With one id, list the versions of it that a merge has left, or keep one of them with --take.
     """
-    if new is None and not (replace or keep_both):
-        del options["reason"]
+    reason, decisions = options.pop("reason"), replace + keep_both + undo
+    if new is None and not decisions:
         if take:
             show(
                 run(lambda memory: memory.resolve(old, take=take, **options)),
@@ -340,10 +346,15 @@ def resolve(
             )
         else:
             show(run(lambda memory: memory.versions(old, **options)), _versions)
-    elif new is None or take or replace == keep_both:
-        raise click.UsageError("give two ids with either --replace or --keep-both, or one id with --take")
+    elif new is None or take or decisions != 1:
+        raise click.UsageError(
+            "give two ids with either --replace, --keep-both or --undo, or one id with --take"
+        )
+    elif undo:
+        undone = run(lambda memory: memory.unresolve(old, new, **options))
+        show(undone, lambda done: f"The decision is taken back.\n{_both(done.old, done.new)}")
     else:
-        show(run(lambda memory: memory.resolve(old, new, replace, **options)), _resolution)
+        show(run(lambda memory: memory.resolve(old, new, replace, reason=reason, **options)), _resolution)
 
 
 @command("mem tidy --llm-model ollama/qwen3", "mem tidy --user an --dry-run")
@@ -367,6 +378,11 @@ def _conflicts(found: Sequence[Conflict]) -> str:
         f"{output.style(f'Likeness {c.likeness:.2f}', fg='green')}\n{_both(c.old, c.new)}" for c in found
     )
     return "\n\n".join([*pairs, "Decide each with `mem resolve OLD NEW --replace` or `--keep-both`."])
+
+
+def _decided(found: Sequence[Resolution]) -> str:
+    advice = "`mem resolve OLD NEW --undo` takes one back." if found else "No decisions in this scope."
+    return "\n\n".join([*map(_resolution, found), advice])
 
 
 def _versions(found: Sequence[Memory]) -> str:

@@ -118,10 +118,10 @@ SELF_CONTAINED = 4  # terms; a shorter line, such as "Port 443", means what its 
 REPEAT_SIMILARITY = 0.9  # not enough alone: "100 a minute" and "200 a minute" may be closer than this
 
 # The search for conflicts
-CONFLICT_SIMILARITY = 0.3
+CONFLICT_SIMILARITY = 0.17
 CONFLICT_CHUNKS = 20_000  # are compared, the newest first
 CONFLICT_LATER = 2_000  # of those, how many are tried as the later of a pair
-CONFLICT_EARLIER = 3  # earlier memories, for each later one
+CONFLICT_EARLIER = 6  # earlier memories, for each later one
 CONFLICT_SHORTLIST = 30
 CONFLICT_COMMON_TERM = 500  # a word on more lines than this says little about any two of them
 
