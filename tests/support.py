@@ -102,9 +102,9 @@ def start_mem(*arguments, env=None, through=(), **options):
 
 
 @contextmanager
-def serving(*arguments, **options):
+def serving(*arguments, port="0", **options):
     """A server that has printed its address, which is `.address`."""
-    with start_mem(*arguments, "--port", "0", stderr=subprocess.STDOUT, **options) as process:
+    with start_mem(*arguments, "--port", port, stderr=subprocess.STDOUT, **options) as process:
         try:
             first = process.stdout.readline()
             process.address = re.search(r"http://\S+[^\s.]", first)[0]
@@ -124,10 +124,10 @@ def fetch(address, body=None, **headers):
         return refusal.code, refusal.read().decode()
 
 
-def run_mem(*arguments, status=0, **options):
+def run_mem(*arguments, status=0, given=None, **options):
     """In a new process, as a user runs it."""
-    process = start_mem(*arguments, **options)
-    out, err = process.communicate(timeout=300)
+    process = start_mem(*arguments, **options | ({"stdin": subprocess.PIPE} if given else {}))
+    out, err = process.communicate(given, timeout=300)
     assert process.returncode == status, err
     return out, err
 

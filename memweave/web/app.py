@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import json
 import logging
@@ -21,8 +22,9 @@ from memweave.exceptions import ConfigError, MemoryNotFoundError, MemWeaveError,
 from memweave.types import to_json
 from memweave.web.review_routes import Views
 from memweave.web.server import Access, Guard, Listener
-from memweave.web.write_routes import Actions, Undoable
+from memweave.web.write_routes import Actions, Undoable, touched
 from memweave.workspace.atomic import Save
+from memweave.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +58,11 @@ def review_app(memory: MemWeave, listener: Listener, access: Access) -> ASGIApp:
             if request.method == "POST":
                 saves: list[tuple[str, Save]] = []
                 actions = Actions(memory, undoable, saves)
-                response = _json(await _call(actions, name, await _body(request)))
-                if saves:
-                    response.headers["Memweave-Undo"] = undoable.keep(saves)
-                return response
+                value = await _call(actions, name, await _body(request))
+                names = await asyncio.to_thread(touched, Workspace(memory.config), saves)
+                return _json(
+                    {"value": value, "undo": undoable.keep(saves) if saves else None, "touched": names}
+                )
             return _json(await _call(views, name, request.query_params))
         except Exception as error:
             status = next((status for kind, status in _STATUS if isinstance(error, kind)), 500)

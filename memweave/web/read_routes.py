@@ -8,23 +8,27 @@ import functools
 import hashlib
 import itertools
 import json
+import os
 import posixpath
 import re
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from memweave.api.lifecycle import Runtime, with_runtime
+from memweave.api.lifecycle import Runtime, with_runtime, with_store
 from memweave.api.memweave import MemWeave
 from memweave.core import validation
-from memweave.core.filters import Filters, make_filters
+from memweave.core.filters import Filters, is_recorded, make_filters
 from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, Record, Selection
 from memweave.exceptions import StorageError
+from memweave.history.log import History
+from memweave.history.review import with_git
+from memweave.history.uncommitted import SETTINGS
 from memweave.markdown.inline import without_bullet
 from memweave.markdown.mark import read_value
 from memweave.markdown.note import Note, Part
-from memweave.markdown.wikilinks import name_key
+from memweave.markdown.wikilinks import links_in, name_key
 from memweave.search.query import read_question
 from memweave.search.searcher import pieces
 from memweave.text.tokenizer import normalize
@@ -41,6 +45,7 @@ T = TypeVar("T")
 View = dict[str, Any]
 
 _HITS = 20
+_SESSIONS = 50
 _BLOCKS_A_PAGE = 400
 _NOTES_A_PAGE = 20
 _BLOCKS_A_DAY = 12
@@ -106,12 +111,19 @@ async def target_of(view: IndexView, link: str, source: str, paths: Collection[s
     return min(found, key=distance, default=None)
 
 
-async def backlinks(view: IndexView, note: Note) -> list[Record]:
+async def backlinks(view: IndexView, note: Note, paths: Collection[str]) -> list[Record]:
     """The lines of other notes that link to this one, the newest first."""
     names = (_key(note.path).rpartition("/")[2], note.title, *note.front.values.get("aliases", ()))
     linking = Selection(("mention", "relation", "memory"), objects=tuple(map(name_key, names)))
     found = {(r.memory.path, r.memory.start_line): r for r in await view.records(linking)}
-    return [record for record in found.values() if record.memory.path != note.path]
+    has_namesake = sum(_key(path).rpartition("/")[2] == names[0] for path in paths) > 1
+
+    async def leads_here(line: Memory) -> bool:
+        links = [link for link in links_in(line.text) if _key(link).rpartition("/")[2] == names[0]]
+        return not links or note.path in [await target_of(view, link, line.path, paths) for link in links]
+
+    others = [record for record in found.values() if record.memory.path != note.path]
+    return [record for record in others if not has_namesake or await leads_here(record.memory)]
 
 
 def _key(path: str) -> str:
@@ -120,17 +132,14 @@ def _key(path: str) -> str:
 
 
 class ReadingViews:
-    """Hashes are read before texts, so that an edit is refused if its file changed in between.
-
-    A `scope` is a JSON list of a user and an agent, whose view it gives. Without one, a view has all scopes.
-    """
+    """A `scope` is a JSON list of a user and an agent, whose view it gives. Without one, a view has all."""
 
     def __init__(self, memory: MemWeave) -> None:
         self._memory = memory
         self._version: tuple[int | None, str] = None, ""
 
     async def version(self) -> View:
-        """A text that changes whenever a file does."""
+        """A text that changes whenever a file does, or the commit that the files are compared with."""
 
         async def current(runtime: Runtime) -> str:
             await runtime.indexer.sync()
@@ -139,7 +148,12 @@ class ReadingViews:
                 self._version = generation, hashlib.sha256(ascii(files).encode()).hexdigest()
             return self._version[1]
 
-        return {"version": await with_runtime(self._memory, current)}
+        def in_git(history: History) -> list[object]:
+            settings = [history.on_disk(path) for path in SETTINGS]
+            return [settings, *((git.folder, git.head()) for git in history.repositories)]
+
+        state = [await with_runtime(self._memory, current), await self._with_git(in_git)]
+        return {"version": hashlib.sha256(ascii(state).encode()).hexdigest()}
 
     async def scopes(self) -> View:
         owners = await self._in_view(lambda view: view.owners())
@@ -147,20 +161,24 @@ class ReadingViews:
         return {"scopes": sorted(wider - {(None, None)}, key=lambda s: (not s[0], s[0] or "", s[1] or ""))}
 
     async def search(self, q: str, scope: str = "", limit: int = _HITS) -> View:
-        hits = await self._memory.search(q, max_results=limit, explain=True, also=[], **_caller(scope))
+        hits = await self._memory.search(q, max_results=limit, explain=True, **_caller(scope))
         cut = functools.partial(pieces, question=read_question(q, dt.date.today()))
-        lines = Selection(EDITABLE, ANY_STATUS, tuple(hit.id for hit in hits if hit.id))
-        authors = {
-            r.memory.id: r.memory.author for r in await self._in_view(lambda view: view.records(lines))
-        }
+        ids = tuple(found.id for hit in hits for found in (hit, *hit.later) if found.id)
+        lines = await self._in_view(lambda view: view.records(Selection(EDITABLE, ANY_STATUS, ids)))
+        memories = {record.memory.id: record.memory for record in lines}
+        root = await asyncio.to_thread(os.path.realpath, self._memory.config.workspace_dir)
 
         def shown(hit: SearchResult) -> View:
-            text = without_bullet(hit.snippet)
+            text, is_own = without_bullet(hit.snippet), os.path.realpath(hit.workspace or root) == root
+            memory = memories.get(hit.id or "") if is_own else None
             return {
                 **to_json(hit),
                 "pieces": cut(text),
                 "html": snippet_html(text.removeprefix(f"[{hit.type}] "), cut),
-                "author": authors.get(hit.id or ""),
+                "elsewhere": None if is_own else hit.workspace,
+                "memory": memory,
+                "author": memory and memory.author,
+                "is_turn": bool(memory and is_recorded(memory) and memory.origin),
                 "later": list(map(shown, hit.later)),
             }
 
@@ -171,7 +189,7 @@ class ReadingViews:
         }
 
     async def context(self, q: str = "", scope: str = "") -> View:
-        return {"context": await self._memory.context(q or None, also=[], **_caller(scope))}
+        return {"context": await self._memory.context(q or None, **_caller(scope))}
 
     async def files(self) -> View:
         files = await self._memory.files(refresh=True)
@@ -179,13 +197,13 @@ class ReadingViews:
 
     async def file(self, path: str, line: int = 1, link: str = "", at: str = "") -> View:
         """With a `link`, the note that it leads to from `path`. `at` is a heading, a ^block or a footnote."""
-        hashes = await self._hashes()
+        paths = await self._paths()
         if link:
-            target = await self._in_view(functools.partial(target_of, link=link, source=path, paths=hashes))
+            target = await self._in_view(functools.partial(target_of, link=link, source=path, paths=paths))
             if target is None:
                 return {"missing": link}
             path = target
-        if path not in hashes:  # `get` resolves another name for a memory file, and refuses any other file
+        if path not in paths:  # `get` resolves another name for a memory file, and refuses any other file
             path = (await self._memory.get(path, all_scopes=True)).path
         if not (notes := await self._notes([path])):
             raise StorageError(f"{path} cannot be read")
@@ -194,8 +212,8 @@ class ReadingViews:
         before = sum(part.block.end < (found or line) for part in note.parts)
         start = min(before, max(len(note.parts) - 1, 0)) // _BLOCKS_A_PAGE * _BLOCKS_A_PAGE
         end = start + _BLOCKS_A_PAGE
-        linked = [record.memory for record in await self._in_view(lambda view: backlinks(view, note))]
-        return await self._shown(note, hashes, note.parts[start:], _BLOCKS_A_PAGE) | {
+        linked = [record.memory for record in await self._in_view(lambda view: backlinks(view, note, paths))]
+        return await self._shown(note, note.parts[start:], _BLOCKS_A_PAGE) | {
             "line": found,
             "properties": [] if start else render.properties(note),
             "earlier": note.parts[start - _BLOCKS_A_PAGE].block.start + 1 if start else None,
@@ -207,7 +225,6 @@ class ReadingViews:
 
     async def timeline(self, before: str = "9999", start: int = 0) -> View:
         files = await self._memory.files(refresh=True)
-        hashes = {file.path: file.hash for file in files}
         journals = await self._notes([file.path for file in files if not (file.date or file.is_evergreen)])
         dated = {(str(file.date), file.path) for file in files if file.date}
         dated |= {(str(p.memory.date), note.path) for note in journals for p in note.parts if p.memory.date}
@@ -219,7 +236,7 @@ class ReadingViews:
             shown = []
             for note in filter(None, (notes.get(path) for _, path in group)):
                 parts = [part for part in note.parts if note.date or str(part.memory.date) == day]
-                shown.append(await self._shown(note, hashes, parts, _BLOCKS_A_DAY))
+                shown.append(await self._shown(note, parts, _BLOCKS_A_DAY))
             days.append({"date": day, "files": shown})
         return {
             "days": days,
@@ -241,6 +258,20 @@ class ReadingViews:
         drawn = drawing(found, files, entity, on or self._memory.config.now().date())
         return drawn | {"only_history": only_history and bool(found.relations)}
 
+    async def sessions(self, start: int = 0) -> View:
+        found = await self._memory.sessions(all_scopes=True)
+        return {"sessions": found[start : start + _SESSIONS], "size": _SESSIONS, "total": len(found)}
+
+    async def session(self, id: str) -> View:
+        [found] = await self._memory.sessions(id, all_scopes=True)
+        said = [text for exchange in found.exchanges for text in (exchange.prompt, exchange.answer)]
+        html = await asyncio.to_thread(lambda: [render.to_html(text, "") for text in said])
+        return {"session": found, "prompts": html[::2], "answers": html[1::2]}
+
+    async def _with_git(self, work: Callable[[History], T]) -> T:
+        """Outside git, the history has no repository."""
+        return await with_store(self._memory, with_git, work, is_optional=True)
+
     async def _in_view(self, read: Callable[[IndexView], Awaitable[T]], filters: Filters | None = None) -> T:
         async def viewed(runtime: Runtime) -> T:
             await runtime.indexer.sync()
@@ -249,18 +280,20 @@ class ReadingViews:
 
         return await with_runtime(self._memory, viewed)
 
-    async def _hashes(self) -> dict[str, str]:
-        return {file.path: file.hash for file in await self._memory.files(refresh=True)}
+    async def _paths(self) -> list[str]:
+        return [file.path for file in await self._memory.files(refresh=True)]
 
     async def _notes(self, paths: Sequence[str]) -> list[Note]:
-        """Read files that `_hashes` has just listed, with no further scan of the workspace."""
+        """Read files that `_paths` has just listed, with no further scan of the workspace."""
         return await asyncio.to_thread(lambda: Workspace(self._memory.config).readable_notes(paths))
 
-    async def _shown(self, note: Note, hashes: dict[str, str], parts: list[Part], most: int) -> View:
+    async def _shown(self, note: Note, parts: list[Part], most: int) -> View:
         return {
             "path": note.path,
-            "hash": hashes.get(note.path),
             "date": note.date,
+            "session": next(
+                (p.memory.id for p in note.parts if is_recorded(p.memory) and p.memory.origin), None
+            ),
             "user": note.owner[0],
             "agent": note.owner[1],
             "warnings": note.warnings[:5],

@@ -38,7 +38,8 @@ Row = dict[str, Any]
 _RULE = re.compile(r" {0,3}([-*_])(?: *\1){2,} *")
 _NUMBER = re.compile(r"(\d+)[.)]\s*$")
 _CALLOUT = re.compile(r"\[!([\w-]{1,30})\][+-]? *(.*)")
-_DEEPEST = 6
+_QUOTED = re.compile(r"^[ \t>]*")
+_DEEPEST = 12
 
 
 def to_html(text: str, path: str, references: Env | None = None) -> str:
@@ -141,7 +142,9 @@ _RULES: dict[str, Callable[[Token, Env], str]] = {
     "th_open": lambda token, env: "<th>",
     "td_open": lambda token, env: "<td>",
 }
-_MARKDOWN = MarkdownIt("js-default", {"html": False, "breaks": True})
+_MARKDOWN = MarkdownIt("js-default", {"html": False, "breaks": True, "linkify": True})
+assert _MARKDOWN.linkify
+_MARKDOWN.linkify.set({"fuzzy_link": False, "fuzzy_email": False})  # or README.md would be an address
 _MARKDOWN.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=True)
 _MARKDOWN.inline.ruler.before("link", "wiki_link", _read_wiki_link)
 for _name, _render in _RULES.items():
@@ -152,7 +155,7 @@ def rows(note: Note, parts: list[Part]) -> list[Row]:
     """The rows of `parts`, with the headings and rules that stand directly above each, or end the note."""
     references, wanted = references_in(note.lines), {part.block.start for part in parts}
     body = [part for part in note.parts if part.block.kind != "heading"]
-    numbers, callouts = dict(_numbers(body)), set(_in_callouts(note, body))
+    numbers, quotes = dict(_numbers(body)), dict(_quotes(note, body))
     shown: list[Row] = []
     above: list[Row] = []
     is_wanted = not body
@@ -163,7 +166,7 @@ def rows(note: Note, parts: list[Part]) -> list[Row]:
             continue
         if is_wanted := start in wanted:
             row = _row(note, part, references) | {"number": numbers.get(start)}
-            shown += [*above, row | ({"quote": "callout"} if start in callouts else {})]
+            shown += [*above, row | {"quotes": quotes.get(start, [])}]
         above = []
     return [row for row in shown + above * is_wanted if row["html"].strip()]
 
@@ -207,7 +210,7 @@ def _typed(part: Part) -> str:
 
 
 def _structure(note: Note, part: Part) -> Iterator[Row]:
-    place = {"first": part.block.start + 1, "last": part.block.end, "depth": 0}
+    place = {"id": part.memory.id, "first": part.block.start + 1, "last": part.block.end, "depth": 0}
     if part.memory.type == HEADING:
         yield place | {"kind": "heading", "html": to_html(_typed(part), note.path)}
     elif _RULE.fullmatch(part.block.text):
@@ -223,11 +226,11 @@ def _row(note: Note, part: Part, references: Env) -> Row:
     is_only_tags = part.kind == "prose" and "<img" not in text and not without_tags(text).strip()
     own = (line.strip() for line in block.editor.properties)
     return {
+        "id": part.memory.id,
         "kind": block.kind,
         "first": block.start + 1,
         "last": block.end,
         "depth": _depth(note, part),
-        "quote": "quote" if part.kind and ">" in entry.bullet else None,
         "html": "" if is_only_tags else to_html(text, note.path, references),
         "properties": [line for line in own if "::" in line and not is_editors_key(line.partition(":")[0])],
         "memory": to_json(part.memory) if part.kind else None,
@@ -248,15 +251,17 @@ def _numbers(parts: list[Part]) -> Iterator[tuple[int, int]]:
             yield block.start, number
 
 
-def _in_callouts(note: Note, parts: list[Part]) -> Iterator[int]:
-    inside, end = False, 0
+def _quotes(note: Note, parts: list[Part]) -> Iterator[tuple[int, list[Row]]]:
+    """For each part the quotes that it stands in, the outermost first, and whether each begins with it."""
+    kinds: list[str] = []
+    end = 0
     for part in parts:
-        is_same_quote = all(line.lstrip().startswith(">") for line in note.lines[end : part.block.start + 1])
-        inside = (inside and is_same_quote) or bool(
-            ">" in part.entry.bullet and _CALLOUT.match(part.entry.text)
-        )
-        end = part.block.end
-        yield from [part.block.start] * inside
+        between = [_QUOTED.findall(line)[0].count(">") for line in note.lines[end : part.block.start]]
+        depth, end = part.entry.bullet.count(">") if part.kind else 0, part.block.end
+        is_callout = depth > 0 and bool(_CALLOUT.match(part.entry.text))
+        kept = min([depth - is_callout, len(kinds), *between])
+        kinds = kinds[:kept] + ["quote"] * (depth - is_callout - kept) + ["callout"] * is_callout
+        yield part.block.start, [{"kind": k, "opens": n >= kept} for n, k in enumerate(kinds[:_DEEPEST])]
 
 
 def _depth(note: Note, part: Part) -> int:

@@ -4,76 +4,37 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import hashlib
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from memweave.core import validation
-from memweave.core.paths import PREFERENCES, is_under
+from memweave.api.lifecycle import with_store
+from memweave.core.filters import make_filters
+from memweave.core.paths import PREFERENCES, is_personal, is_under
+from memweave.core.records import ANY_STATUS, EDITABLE, Selection
 from memweave.exceptions import GitError
-from memweave.history.diff import fingerprint
-from memweave.markdown.note import Note
-from memweave.memories.update import parts_by_id, source_of
-from memweave.types import Change, to_json
+from memweave.history.blame import Blame
+from memweave.history.log import History
+from memweave.history.review import with_git
+from memweave.history.uncommitted import Uncommitted
+from memweave.memories.approve import target_id
+from memweave.memories.conflicts import conflict_queue
+from memweave.types import Memory
+from memweave.web.cards import MOST_CARDS, change_cards, merge_cards, pair_card, proposal_card
 from memweave.web.read_routes import ReadingViews, View
-from memweave.web.render import to_html
-from memweave.workspace.workspace import file_hash
 
-_CONFLICTS = 50
-_MOST_LISTED = 500
-
-
-def digest(changes: Sequence[Change]) -> str:
-    return hashlib.sha256(" ".join(map(fingerprint, changes)).encode()).hexdigest()
-
-
-def group_of(change: Change, by: str) -> str:
-    memory = change.after or change.before
-    assert memory
-    return (memory.author or memory.agent or "No author") if by == "author" else change.path
-
-
-def matching(changes: Sequence[Change], words: str, by: str) -> list[Change]:
-    def matches(change: Change) -> bool:
-        about = " ".join([change.kind, change.id, change.path, group_of(change, "author"), change.text])
-        return all(word in about.casefold() for word in words.casefold().split())
-
-    return sorted(filter(matches, changes), key=lambda change: group_of(change, by))
-
-
-def cards(
-    shown: Sequence[Change],
-    every: Sequence[Change],
-    notes: Sequence[Note],
-    hashes: Mapping[str, str],
-    by: str,
-) -> list[dict[str, Any]]:
-    sources = {
-        (note.path, name): source_of(note, part) for note in notes for name, part in parts_by_id(note).items()
-    }
-    replacing = Counter(change.after.replaced_by for change in every if change.after)
-    return [
-        {
-            **to_json(change),
-            "html": to_html(change.text, change.path),
-            "hash": hashes.get(change.path, file_hash(b"")),
-            "digest": fingerprint(change),
-            "group": group_of(change, by),
-            "source": sources.get((change.path, change.id), change.text),
-            "replaces": replacing[change.id],
-        }
-        for change in shown
-    ]
+_PAIRS = 100
+_COMMITS = 5
 
 
 class Views(ReadingViews):
     async def overview(self) -> View:
-        files = await self._memory.files(refresh=True)
-        changes = None
+        def count_changes(history: History) -> int | None:
+            drafts = [Uncommitted(history, git) for git in history.repositories]
+            return sum(len(draft.changes) + len(draft.file_changes) for draft in drafts) if drafts else None
+
+        files, changes = await self._memory.files(refresh=True), None
         with contextlib.suppress(GitError):
-            changes = len(await self._memory.diff())
+            changes = await self._with_git(count_changes)
         return {
             "name": Path(self._memory.config.workspace_dir).name,
             "files": len(files),
@@ -82,80 +43,83 @@ class Views(ReadingViews):
             "pending": len(await self._memory.list_memories(status="pending", all_scopes=True)),
         }
 
-    async def changes(self, q: str = "", by: str = "file", start: int = 0, limit: int = _MOST_LISTED) -> View:
-        hashes = await self._hashes()
+    async def changes(self) -> View:
         try:
-            found = await self._memory.diff()
+            cards, total = await with_store(self._memory, with_git, change_cards)
         except GitError as error:
             return {"unavailable": str(error)}
-        listed = matching(found, q, by)
-        start = _page_start(start, limit, len(listed))
-        page = listed[start : start + limit]
-        notes = await self._notes(sorted({change.path for change in page if change.path in hashes}))
-        return {
-            "changes": await asyncio.to_thread(cards, page, found, notes, hashes, by),
-            "start": start,
-            "total": len(found),
-            "digest": digest(found),
-            "digests": list(map(fingerprint, found)),
-            "matching": [(fingerprint(change), group_of(change, by)) for change in listed],
-            "log": await self._log(),
-        }
+        mentioned = await self._memories(name for card in cards for name in card["mentions"])
+        log = [
+            {"rev": c.rev, "at": c.at, "subject": c.message.partition("\n")[0]}
+            for c in await self._memory.log(_COMMITS)
+        ]
+        return {"cards": cards, "total": total, "mentioned": mentioned, "log": log}
 
-    async def pending(self, start: int = 0, limit: int = _MOST_LISTED) -> View:
-        hashes = await self._hashes()
+    async def pending(self) -> View:
         every = await self._memory.list_memories(status="pending", all_scopes=True)
-        start = _page_start(start, limit, len(every))
-        waiting = every[start : start + limit]
-        notes = await self._notes(sorted({memory.path for memory in waiting}))
-        parts = {part.memory.id: part for note in notes for part in note.memories()}
-        proposals = []
-        for part in filter(None, (parts.get(memory.id) for memory in waiting)):
-            memory = part.memory
-            old = "" if part.kind == "verdict" else part.entry.fields.get("of", "").partition(".")[0]
-            proposals.append(
-                {
-                    "memory": memory,
-                    "html": to_html(memory.text, memory.path),
-                    "hash": hashes.get(memory.path),
-                    "operation": part.entry.fields.get("op", "add"),
-                    "old": parts[old].memory.text if old in parts else old,
-                }
-            )
-        return {"proposals": proposals, "start": start, "total": len(every)}
+        notes = await self._notes(sorted({memory.path for memory in every[:MOST_CARDS]}))
+        lines = {part.memory.id: part for note in notes for part in note.memories()}
+        parts = [lines[memory.id] for memory in every[:MOST_CARDS] if memory.id in lines]
+        known = await self._memories(name for part in parts for name in (target_id(part), *part.pair))
+        cards = await asyncio.to_thread(lambda: [proposal_card(part, known) for part in parts])
+        return {"cards": cards, "total": len(every), "mentioned": known}
 
     async def conflicts(self) -> View:
-        repeated = dict.fromkeys(fault.id for fault in await self._memory.check() if fault.id)
+        filters = make_filters(self._memory.config.now(), all_scopes=True)
+        pairs, total = await with_store(self._memory, conflict_queue, filters, _PAIRS)
+        notes = await self._notes(sorted(path for path in await self._paths() if not is_personal(path)))
+
+        def cards(history: History) -> View:
+            blame = Blame(history)
+            merges = list(merge_cards(history, blame, notes))
+            disputed = {name for card in merges for name in card["names"]}
+            others = [pair for pair in pairs if disputed.isdisjoint((pair.old.id, pair.new.id))]
+            return {
+                "cards": [*merges, *(pair_card(blame, pair.old, pair.new) for pair in others)],
+                "total": total - len(pairs) + len(others) + len(merges),
+            }
+
+        return await self._with_git(cards)
+
+    async def pair(self, one: str, other: str) -> View:
+        both = [await self._memory.show(name, all_scopes=True) for name in (one, other)]
+        old, new = sorted(both, key=lambda memory: (str(memory.date or ""), memory.start_line))
         return {
-            "conflicts": await self._memory.conflicts(_CONFLICTS, all_scopes=True),
-            "merges": [
-                await self._memory.versions(name, all_scopes=True) for name in [*repeated][:_CONFLICTS]
-            ],
+            "cards": [await self._with_git(lambda history: pair_card(Blame(history), old, new))],
+            "total": 1,
         }
 
+    async def decided(self) -> View:
+        cards = []
+        for done in await self._memory.resolutions(MOST_CARDS, all_scopes=True):
+            names = [done.old.id, done.new.id]
+            digest = ascii([names, done.replace, done.old.text, done.new.text])
+            cards.append({"key": " ".join(names), "digest": digest, "names": names, "decision": done})
+        return {"cards": cards, "total": len(cards)}
+
+    async def forgotten(self) -> View:
+        every = (await self._memory.list_memories(status="forgotten", all_scopes=True))[::-1]
+        cards = [
+            {"key": m.id, "digest": f"{m.id} {m.text}", "names": [m.id], "memory": m}
+            for m in every[:MOST_CARDS]
+        ]
+        mentioned = await self._memories(memory.replaced_by or "" for memory in every[:MOST_CARDS])
+        return {"cards": cards, "total": len(every), "mentioned": mentioned}
+
     async def history(self, id: str) -> View:
-        return {"commits": await self._memory.history(id, all_scopes=True)}
+        commits = await self._memory.history(id, all_scopes=True)
+        versions = (change.after for commit in commits for change in commit.changes if change.after)
+        return {"commits": commits, "mentioned": await self._memories(m.replaced_by or "" for m in versions)}
 
     async def preferences(self) -> View:
-        hashes = await self._hashes()
-        paths = [path for path in hashes if is_under(PREFERENCES, path)]
         users: dict[str | None, dict[str, View]] = {}
-        for note in await self._notes(paths):
+        for note in await self._notes([path for path in await self._paths() if is_under(PREFERENCES, path)]):
             for part in note.memories():
                 if part.kind == "preference" and not part.entry.struck:
-                    line = {"key": part.entry.type, "value": part.entry.text, "path": note.path}
-                    users.setdefault(part.memory.user, {})[part.entry.type] = line | {
-                        "id": part.memory.id,
-                        "hash": hashes[note.path],
-                    }
+                    line = {"key": part.entry.type, "text": part.entry.text, "path": note.path}
+                    users.setdefault(part.memory.user, {})[part.entry.type] = line | {"id": part.memory.id}
         return {"users": [{"user": user, "values": list(values.values())} for user, values in users.items()]}
 
-    async def _log(self) -> list[View]:
-        commits = await self._memory.log(5)
-        return [{"rev": c.rev, "at": c.at, "subject": c.message.partition("\n")[0]} for c in commits]
-
-
-def _page_start(wanted: int, size: int, total: int) -> int:
-    """A page that has emptied gives way to the last one."""
-    validation.whole_number("limit", size, 1, _MOST_LISTED)
-    return min(wanted, max(total - 1, 0) // size * size)
+    async def _memories(self, ids: Iterable[str]) -> dict[str, Memory]:
+        wanted = Selection(EDITABLE, ANY_STATUS, tuple(sorted(set(ids) - {""})))
+        return {r.memory.id: r.memory for r in await self._in_view(lambda view: view.records(wanted))}

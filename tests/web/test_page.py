@@ -6,12 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import serving
+from tests.web.steps import press
 
 pytestmark = pytest.mark.slow
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name).click()
 
 
 def test_search_open_edit_forget_and_commit(folder, page):
@@ -59,8 +56,8 @@ def test_keyboard_alone_finds_forgets_and_undoes(folder, page):
     page.keyboard.press("2")
     expect(page.locator(".forgotten")).to_be_visible()
     page.keyboard.press("j")
-    page.keyboard.press("Alt+u")
-    expect(page.get_by_text("Nothing to review")).to_be_visible()
+    page.keyboard.press("Alt+b")
+    expect(page.locator(".done")).to_be_focused()
     assert folder.snapshot() == before
 
 
@@ -79,7 +76,12 @@ def test_nothing_in_a_note_runs_or_loads(folder, page):
         page.goto(f"{page.base}#/{view}")
         expect(page).to_have_title(f"{path if '<' in view else view.partition('?')[0].title()} · memweave")
         expect(page.locator("main[aria-busy=false]")).to_contain_text("onerror")
-        assert page.locator("main :is(script, img, [onload], [href]:not([href^='#/']))").count() == 0
+        assert (
+            page.locator(
+                "main :is(script, img, [onload], [href]:not([href^='#/'], a[href^='http:']))"
+            ).count()
+            == 0
+        )
     expect(page.locator(".prose strong")).to_have_text("bold")
     assert remote not in loaded
 
@@ -92,13 +94,10 @@ def test_approvals_preferences_timeline_and_graph(folder, page):
     folder.note("memory/entities/An.md", "works_at [[Acme]]", "lived_in [[Huế]] (2019 to 2020)")
     page.goto(f"{page.base}#/pending")
     page.locator("[data-id=yes45678]").get_by_role("button", name="Approve").dblclick(delay=150)
-    expect(page.locator(".change")).to_have_count(1)
-    press(page, "Reject")
-    expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
-    press(page, "Undo")
-    expect(page.locator("[data-id=not45678]")).to_be_visible()
-    press(page, "Reject")
-    expect(page.get_by_text("Nothing awaits approval")).to_be_visible()
+    for left, name in ((1, "Reject"), (0, "Undo"), (1, "Reject")):
+        expect(page.locator(".change:not(.done)")).to_have_count(left)
+        press(page, name)
+    expect(page.locator(".done")).to_have_count(2)
     assert folder.read("memory/facts.md") == (
         "- yes. <!-- mem id=yes45678 rev=2 -->\n- ~~not.~~ <!-- mem id=not45678 rev=2 -->\n"
     )
@@ -175,9 +174,9 @@ def test_later_note_is_shown_and_its_conflict_is_decided_once(page, folder):
     card = page.locator("article", has_text="900 degrees").filter(has_text="1,100 degrees")
     folder.note("memory/2026-06-20.md", "The kiln fires at 1,100 degrees since the repair.", "Another line.")
     card.get_by_role("button", name="Later replaces earlier").dblclick()
-    expect(card).to_have_count(0)
+    expect(card).to_contain_text("Dealt with")
     assert "~~The kiln fires at 900 degrees.~~" in folder.read("memory/kiln.md")
     assert sum(data.count(b"~~") for data in folder.snapshot().values()) == 2
-    press(page.locator("article").first, "Both hold")
+    press(page.locator("article:not(.done)").first, "Both hold")
     expect(page.locator("#toast")).to_contain_text("Both are kept.")
     assert "both hold" in folder.read("memory/resolved/shared.md")

@@ -1,5 +1,6 @@
 """The page as a place to read a vault in."""
 
+import json
 import os
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.parts import started
+from tests.support import Folder, run_mem, serving
+from tests.web.steps import visit
 
 pytestmark = pytest.mark.slow
 
@@ -63,12 +66,6 @@ def vault(folder, page):
             f"memory/entities/Member {n}.md", f"---\nkind: {kind}\n---\n- reports_to [[Member {n // 4}]]\n"
         )
     return lambda view: visit(page, view)
-
-
-def visit(page, view):
-    page.goto("about:blank")
-    page.goto(f"{page.base}#/{view}")
-    expect(page.locator("main[aria-busy=false]")).to_be_visible()
 
 
 def test_links_lead_to_their_place_and_back(page, vault):
@@ -208,6 +205,99 @@ def test_long_lists_are_paged_and_keep_their_place(folder, page):
     expect(far).to_be_in_viewport()
 
 
+@pytest.mark.parametrize(
+    ("view", "label"), [("timeline?day=2026-11-24", "Up to"), ("graph?day=2026-11-24", "On")]
+)
+def test_a_date_can_be_typed_over(page, view, label):
+    visit(page, view)
+    page.get_by_label(label, exact=True).focus()
+    page.keyboard.type("12152020", delay=120)
+    expect(page.get_by_label(label, exact=True)).to_have_value("2020-12-15")
+    assert page.url.endswith("day=2020-12-15")
+
+
+def test_search_covers_other_workspaces_and_keeps_its_scope(folder, browser, tmp_path):
+    Folder(tmp_path / "other").note("memory/tea.md", "Oolong grows on hills.")
+    folder.note("memory/tea.md", "Oolong for An. <!-- mem id=a1 user=an -->")
+    with (
+        serving("-w", folder.root, "serve", env={"MEMWEAVE_ALSO": str(tmp_path / "other")}) as server,
+        browser.new_page() as page,
+    ):
+        page.goto(server.address)
+        page.fill("#query", "oolong")
+        expect(page.locator(".hit", has_text="on hills")).to_contain_text(str(tmp_path / "other"))
+        page.get_by_role("link", name="Context").click()
+        expect(page.locator(".heading")).to_contain_text("The owner's view")
+        page.get_by_label("View as").select_option(label="user an")
+        expect(page.locator(".heading")).to_contain_text("What an agent in this scope")
+        page.get_by_role("link", name="Results").click()
+        page.locator(".hit", has_text="for An").click()
+        expect(page.locator(".marked")).to_be_visible()
+        page.fill("#query", "tea")
+        expect(page.get_by_label("View as")).to_have_value('["an",null]')
+
+
+def test_namesakes_have_their_own_backlinks_and_a_mark_stays_on_its_line(folder, page):
+    for team in ("web", "app"):
+        folder.note(f"memory/{team}/Plan.md", "First.", "Second.")
+        folder.note(f"memory/{team}/Log.md", f"The {team} team follows [[Plan]].")
+    folder.note("memory/Index.md", "See [[app/Plan]].")
+    visit(page, "file?path=memory/web/Plan.md&line=2")
+    expect(page.locator(".backlinks .place")).to_have_text(["memory/web/Log.md:1"])
+    folder.note("memory/web/Plan.md", "Inserted.", "First.", "Second.")
+    expect(page.get_by_text("Inserted.")).to_be_visible()
+    expect(page.locator(".marked .prose")).to_have_text("Second.")
+    page.reload()
+    expect(page.locator(".marked .prose")).to_have_text("Second.")
+
+
+def test_a_hit_in_a_long_block_of_code_is_in_view(folder, page):
+    code = "\n".join(f"step_{n}()" if n != 230 else "calibrate(quokka)" for n in range(300))
+    folder.write("memory/script.md", f"```\n{code}\n```\n")
+    visit(page, "search?q=quokka")
+    page.locator(".hit").first.click()
+    expect(page.locator(".marked")).to_have_text("calibrate(quokka)")
+    expect(page.locator(".marked")).to_be_in_viewport()
+
+
+def test_callouts_levels_and_bare_addresses_look_as_in_obsidian(folder, page):
+    levels = "".join(f"{'  ' * n}- Level {n}\n" for n in range(5))
+    quotes = "> [!note] One\n\n> [!warning] Two\n> > [!tip] Inner\n>\n> Back out.\n"
+    folder.write("memory/a.md", f"{quotes}\n{levels}\nSee https://example.com/a_b or README.md.\n")
+    visit(page, "file?path=memory/a.md")
+    expect(page.locator(".callout.opens")).to_have_text(["One", "Two", "Inner"])
+    expect(page.locator(".callout .callout")).to_have_text(["Inner"])
+    edges = [page.get_by_text(f"Level {n}").bounding_box()["x"] for n in range(5)]
+    assert edges == sorted(set(edges))
+    expect(page.locator(".prose a")).to_have_text(["https://example.com/a_b"])
+
+
+def test_a_captured_conversation_reads_in_order_with_what_was_recalled(folder, page):
+    run_mem("-w", folder.root, "remember", "Never fire the kiln above 900 degrees.", "--pin")
+    run_mem("setup", "claude", cwd=folder.root)
+    said = [
+        ("Why does the glaze crack?", "It dried too **fast**."),
+        ("And the handles?", "Score them first."),
+    ]
+    events = [{"hook_event_name": "SessionStart", "source": "startup"}]
+    for prompt, answer in said:
+        events.append({"hook_event_name": "UserPromptSubmit", "prompt": prompt})
+        events.append({"hook_event_name": "Stop", "last_assistant_message": answer})
+    for event in events:
+        given = json.dumps(event | {"session_id": "s1", "cwd": str(folder.root)})
+        run_mem("hook", "claude", cwd=folder.root, given=given)
+    visit(page, "search?q=why does the glaze crack")
+    page.get_by_role("link", name="Conversation").first.click()
+    expect(page.locator(".turn .prose")).to_have_text(
+        [text.replace("*", "") for pair in said for text in pair]
+    )
+    expect(page.locator(".turn > strong")).to_have_text(["User", "claude"] * 2)
+    expect(page.locator(".heading")).to_contain_text(f"on {folder.git('branch', '--show-current').strip()}")
+    expect(page.locator(".recalled").first).to_contain_text("Never fire the kiln above 900")
+    page.locator("nav").get_by_text("Sessions").click()
+    expect(page.locator("main a.card")).to_contain_text(["Why does the glaze crack?"])
+
+
 @pytest.mark.parametrize(("width", "theme"), [(1280, "light"), (360, "dark")])
 def test_no_view_has_a_serious_fault_of_accessibility(folder, page, vault, width, theme):
     with started("axe-core", lambda: Path(os.environ.get("AXE_CORE", ""), "axe.min.js").open()) as file:
@@ -217,7 +307,16 @@ def test_no_view_has_a_serious_fault_of_accessibility(folder, page, vault, width
     page.emulate_media(color_scheme=theme)
     note = "file?path=memory/Projects/Project Atlas.md&line=21"
     views = ("search", "search?q=clay", "context", "files", note, "timeline", "graph?entity=Member 1")
-    for view in (*views, "changes", "pending", "preferences", "conflicts"):
+    for view in (
+        *views,
+        "changes",
+        "pending",
+        "preferences",
+        "conflicts",
+        "decided",
+        "forgotten",
+        "sessions",
+    ):
         vault(view)
         page.evaluate(axe)
         found = page.evaluate("axe.run()")["violations"]

@@ -23,7 +23,7 @@ def server(folder):
 def test_only_the_page_itself_with_the_token_changes_anything(folder, server):
     shown = json.loads(fetch(f"{server.base}/api/file?path=memory/kiln.md", **server.key)[1])
     forget = f"{server.base}/api/forget", {"id": shown["blocks"][0]["memory"]["id"], "path": shown["path"]}
-    forget[1]["hash"] = shown["hash"]
+    forget[1]["was"] = "The kiln is hot."
     before = folder.snapshot()
     assert server.base.startswith("http://127.0.0.1:")
     assert fetch(*forget)[0] == fetch(*forget, Authorization="Bearer wrong")[0] == 401
@@ -70,6 +70,7 @@ def test_bad_request_is_named(folder, server):
         ("_note?path=secret.md", None, 404, "no such route"),
         ("update", b"[", 400, "JSON object"),
         ("update", {"id": 5}, 400, "id must be a string"),
+        ("commit", {"only": " "}, 400, "the changes to commit"),
         ("changes", None, 200, "git init"),
     ]:
         answer = fetch(f"{server.base}/api/{route}", body, **server.key)

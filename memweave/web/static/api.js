@@ -1,6 +1,7 @@
 // Talking to the server.
 
 const LOCKED = "Open the newest link that mem serve printed in your terminal. Each link lets one browser in, until the server stops.";
+const QUOTED_CHARS = 60;
 let entering;
 
 // The link's token comes in the fragment, which no request carries, and leaves the address bar at once.
@@ -10,15 +11,14 @@ export function takeToken() {
   if (!given) return;
   history.replaceState(null, "", "#/search");
   entering = send("/api/enter", given[1], { method: "POST" }).then(
-    ({ value }) => localStorage.setItem("token", value),
+    (token) => localStorage.setItem("token", token),
     () => {}, // with a used link, this browser may be in already
   );
 }
 
-export const read = async (view, parameters = {}) =>
-  (await request(`/api/${view}?${new URLSearchParams(parameters)}`)).value;
+export const read = (view, parameters = {}) => request(`/api/${view}?${new URLSearchParams(parameters)}`);
 
-// Gives the action's result as `value`, and as `token` what undoes it.
+// Gives the action's result as `value`, what undoes it as `undo`, and the ids and paths that it `touched`.
 export const write = (action, values) => request(`/api/${action}`, { method: "POST", body: JSON.stringify(values) });
 
 async function request(address, options) {
@@ -32,7 +32,26 @@ async function send(address, token, options) {
     throw new Error("The server does not answer. Is mem serve still running?");
   });
   if (response.status === 401) throw Object.assign(new Error(LOCKED), { isLocked: true });
-  const value = await response.json();
+  const value = JSON.parse(await response.text(), noteWording);
   if (!response.ok) throw Object.assign(new Error(value.error), { isOutdated: response.status === 409 });
-  return { value, token: response.headers.get("Memweave-Undo") };
+  return value;
+}
+
+// The page shows no ids, so its messages name a memory by its words.
+const wordings = new Map();
+
+function noteWording(_, value) {
+  if (value?.id && value.text) wordings.set(value.id, value.text);
+  return value;
+}
+
+export const quoted = (text) => `“${text.length > QUOTED_CHARS ? `${text.slice(0, QUOTED_CHARS)}…` : text}”`;
+
+// `sent` are an action's values, which have the words that the person saw. A command in backticks stays as it is.
+export function inWords(message, sent = {}) {
+  const seen = new Map([[sent.id, sent.was], [sent.old, sent.old_text], [sent.new, sent.new_text]]);
+  return message.replace(/`[^`]*`|([\w-]{6,})(?:#\d+)?/g, (found, id) => {
+    const text = id && (seen.get(id) ?? wordings.get(id));
+    return text ? quoted(text) : found;
+  });
 }

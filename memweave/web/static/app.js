@@ -3,34 +3,34 @@
 import { undoLast } from "./actions.js";
 import { read, takeToken } from "./api.js";
 import { changes } from "./changes.js";
-import { conflicts } from "./conflicts.js";
-import { count, empty, h, present, route } from "./dom.js";
-import { keepingCursor } from "./drafts.js";
-import { showEditors } from "./editing.js";
+import { conflicts, decided, pair } from "./conflicts.js";
+import { count, h, route } from "./dom.js";
 import { files } from "./files.js";
 import { graph } from "./graph.js";
 import { file, timeline } from "./notes.js";
-import { arrive } from "./places.js";
+import { frame } from "./places.js";
 import { preferences } from "./preferences.js";
-import { history as memoryHistory, pending } from "./review.js";
+import { forgotten, history as memoryHistory, pending } from "./review.js";
+import { chosenScope } from "./scopes.js";
+import * as screen from "./screen.js";
 import { context, search } from "./search.js";
+import { session, sessions } from "./sessions.js";
 
 const VIEWS = {
-  search, context, changes, pending, timeline, files, graph, preferences, conflicts, file, history: memoryHistory,
+  search, context, changes, forgotten, pending, timeline, files, file, graph, preferences, conflicts, decided, pair,
+  sessions, session, history: memoryHistory,
 };
 const MENU = {
   search: "Search", changes: "Changes", pending: "Approvals", timeline: "Timeline",
-  files: "Files", graph: "Graph", preferences: "Preferences", conflicts: "Conflicts",
+  files: "Files", graph: "Graph", preferences: "Preferences", conflicts: "Conflicts", sessions: "Sessions",
 };
-const UNDER = { file: "files", context: "search" };
+const UNDER = { file: "files", context: "search", forgotten: "changes", decided: "conflicts", pair: "conflicts", session: "sessions" };
 const TYPING_PAUSE_MS = 120;
 const WATCH_MS = 1500;
 
 const $ = (selector) => document.querySelector(selector);
 const items = () => [...document.querySelectorAll("main .item")];
 const [main, query] = [$("main"), $("#query")];
-let latest = 0;
-let hasMoved = false;
 let typing;
 
 function address() {
@@ -45,40 +45,21 @@ function showQuery() {
   query.value = takesQuery(view) ? q : "";
 }
 
-async function show({ inPlace = false } = {}) {
+function show(options) {
   takeToken();
   const [view, parameters] = address();
   for (const link of $("nav").children) link.ariaCurrent = link.hash === route(UNDER[view] ?? view) ? "page" : null;
-  const turn = ++latest;
-  hasMoved ||= !inPlace; // a refresh may overtake the drawing of a new view
-  main.ariaBusy = "true";
   document.title = `${parameters.path ?? MENU[UNDER[view] ?? view] ?? "History"} · memweave`;
-  const content = await VIEWS[view](parameters).catch((error) =>
-    empty(error.isLocked ? "This memory is locked" : "That did not work", error.message));
-  if (turn !== latest) return;
-  const focused = items().indexOf(document.activeElement.closest(".item"));
-  const isTyping = keepingCursor(() => {
-    main.replaceChildren(...present([content]));
-    showEditors();
-  });
-  main.dispatchEvent(new Event("drawn"));
-  main.ariaBusy = "false";
-  if (hasMoved) settle(arrive());
-  else if (!isTyping) items()[Math.min(focused, items().length - 1)]?.focus({ preventScroll: true });
-  hasMoved = false;
+  return screen.show(VIEWS[view], parameters, options);
 }
 
-function settle(before) {
-  scrollTo(0, before?.y ?? 0);
-  if (!before) $(".marked")?.scrollIntoView({ block: "center" });
-  if (!document.activeElement.matches("#query, [data-control]")) ($(".marked") ?? main).focus({ preventScroll: true });
-}
-
-// Files change in editors and through agents, too.
+// Files and commits also come from editors, agents and the command line.
 async function watch(seen) {
-  const unread = (error) => ({ version: error.isLocked ? "locked" : seen }); // another tab may unlock it
-  const { version } = document.hidden ? { version: seen } : await read("version").catch(unread);
-  if (seen && version !== seen) refresh();
+  // An editor stays in its memory's place while someone types in it. A list moves nothing anyway.
+  const mayWait = document.hidden || (document.activeElement.closest(".editor") && !screen.isShowingList());
+  const { version, fault = "" } = mayWait ? { version: seen } : await read("version").catch((error) => ({ version: error.message, fault: error.message }));
+  $("#fault").textContent = $("main .empty p")?.textContent === fault ? "" : fault;
+  if (version !== seen && !fault) refresh();
   setTimeout(watch, WATCH_MS, version);
 }
 
@@ -91,13 +72,13 @@ async function showTotals() {
 }
 
 function refresh() {
-  show({ inPlace: true });
   showTotals();
+  return show({ inPlace: true });
 }
 
 function searchNow() {
   clearTimeout(typing);
-  const [view, { scope }] = address();
+  const [view, { scope = chosenScope() }] = address();
   const step = takesQuery(view) ? "replaceState" : "pushState";
   history[step](null, "", route(takesQuery(view) ? view : "search", { q: query.value, scope }));
   return show();
@@ -113,9 +94,9 @@ function move(step) {
 function onShortcut(event) {
   const key = /^[a-z]$/.test(event.key) ? event.key : event.code.replace("Key", "").toLowerCase(); // a Mac types a sign
   if (!/^[a-z]$/.test(key) || event.repeat || event.target.matches("input, textarea")) return;
-  const control = (key === "n" ? main : event.target.closest(".item"))?.querySelector(`[data-key="${key}"]`);
+  const control = ("nt".includes(key) ? main : event.target.closest(".item"))?.querySelector(`[data-key="${key}"]`);
   if (key === "z") undoLast();
-  else if (control) control.click();
+  else if (control?.checkVisibility() && main.ariaBusy !== "true") control.click();
   else return;
   event.preventDefault();
 }
@@ -132,7 +113,7 @@ function onKey(event) {
   else if (key === "?") $("dialog").showModal();
   else if (key === "j" || (item && key === "ArrowDown")) move(1);
   else if (key === "k" || (item && key === "ArrowUp")) move(-1);
-  else if (/^[1-8]$/.test(key)) location.hash = route(Object.keys(MENU)[key - 1]);
+  else if (/^[1-9]$/.test(key)) location.hash = route(Object.keys(MENU)[key - 1]);
   else return;
   event.preventDefault();
 }
@@ -163,13 +144,17 @@ addEventListener("hashchange", () => {
   show();
   showTotals();
 });
-addEventListener("refresh", refresh);
 // Files may have changed while another tab was in front.
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
+Object.assign(frame, { show, refresh, redraw: screen.draw });
 setTheme(localStorage.getItem("theme") ?? "");
 showQuery();
 if (takesQuery(address()[0])) query.focus({ preventScroll: true });
-show();
-watch();
-showTotals();
+// The version is read first, so that no change can fall between the two.
+takeToken();
+read("version").catch(() => ({})).then(({ version }) => {
+  show();
+  showTotals();
+  setTimeout(watch, WATCH_MS, version);
+});

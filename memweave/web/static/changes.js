@@ -1,123 +1,168 @@
 // What changed since the last commit.
 
-import { act, button, perform, refresh } from "./actions.js";
-import { read } from "./api.js";
-import { badges, count, empty, h, heading, moment, pager, place, prose, route } from "./dom.js";
-import { discard, field } from "./drafts.js";
-import { editButton, forgetButton, historyLink, isEditing, reviveButton, target } from "./editing.js";
+import { act, button, perform } from "./actions.js";
+import { inWords, quoted, read } from "./api.js";
+import { badges, count, empty, h, heading, moment, pageOf, place, prose, route } from "./dom.js";
+import { discardSent, draft, field } from "./drafts.js";
+import { bringBackButton, editButton, editor, forgetButton, historyLink, isEditing, target } from "./editing.js";
+import { go, redraw } from "./places.js";
+import { beyond, listed, newsBar, ownChanges, saveTicks, ticks } from "./snapshot.js";
 
 const PAGE = 50;
-const MOST_NAMED = 20000; // more digests than this would not fit into a request
-const REVIEWED = ["importance", "pinned", "expires", "status", "user", "agent", "author", "namespace", "type", "task", "metadata", "cite", "paths"];
+const REVIEWED = ["importance", "pinned", "expires", "status", "user", "agent", "author", "namespace", "type", "task",
+  "metadata", "cite", "paths", "path", "date", "via"];
+const FILE_CHANGES = {
+  settings: "The settings have changed.", renamed: "This file has another name.", moved: "Lines have moved.",
+  edited: "This file has changed in other ways than by its memories.",
+};
 
-export async function changes({ q = "", by = "file", start = 0, at }) {
-  const list = await read("changes", { q, by, start, limit: PAGE });
+export const changes = { isList: true, load: () => read("changes"), draw };
+
+const groupOf = (card, by) => (by === "author" ? (card.author ?? "No author") : card.path);
+
+function draw(snapshot, { q = "", by = "file", start = 0 }) {
+  const { list, open } = snapshot;
   if (list.unavailable) return empty("Review needs git", list.unavailable, "git init");
+  const forgotten = h("a.button.quiet", { href: route("forgotten") }, "Forgotten memories");
   const log = list.log.length > 0 && [h("h2.section", {}, "Latest commits"), h("div.card.sheet", {}, list.log.map((commit) =>
     h("div.listed", {}, h("code", {}, commit.rev.slice(0, 8)), commit.subject, h("span.end", {}, moment(commit.at)))))];
-  if (!list.total) return [empty("Nothing to review", "What agents add, change or forget appears here until you commit it."), log];
-
-  // Keeping writes nothing: it ticks a change off until the commit, or until it changes again.
-  const ticked = new Set(JSON.parse(localStorage.getItem("kept") ?? "[]"));
-  const kept = new Set(list.digests.filter((digest) => ticked.has(digest)));
-  const listed = list.matching.map(([digest]) => digest);
-
-  function keep(digests) {
-    const isKept = digests.every((digest) => kept.has(digest));
-    for (const digest of digests) kept[isKept ? "delete" : "add"](digest);
-    localStorage.setItem("kept", JSON.stringify([...kept]));
-    refresh();
+  if (!snapshot.cards.length) {
+    const advice = snapshot.news ? "Take in the updates to see what is new." : "What agents add, change or forget appears here until you commit it.";
+    return [newsBar(snapshot), empty("Nothing to review", advice), forgotten, log];
   }
 
-  const keepButton = (digests, label) =>
-    button(digests.every((digest) => kept.has(digest)) ? `✓ Kept ${label}` : `Keep ${label}`, null, () => keep(digests));
+  const words = q.toLowerCase().split(/\s+/);
+  const matches = (card) => words.every((word) => [card.kind, card.path, groupOf(card, "author"), card.text].join(" ").toLowerCase().includes(word));
+  const groups = Map.groupBy(snapshot.cards.filter(matches), (card) => groupOf(card, by));
+  const matching = [...groups.values()].flat();
+  const page = pageOf(matching, start, PAGE, "changes", { q, by });
+  const kept = open.filter((card) => ticks.has(card.digest));
+
+  function keep(cards) {
+    const isKept = cards.every((card) => ticks.has(card.digest));
+    const byDigest = new Map(open.map((card) => [card.digest, card]));
+    const chosen = new Set(cards);
+    for (const card of chosen) card.together.forEach((digest) => byDigest.has(digest) && chosen.add(byDigest.get(digest)));
+    for (const digest of ticks) if (!byDigest.has(digest)) ticks.delete(digest);
+    for (const { digest } of chosen) ticks[isKept ? "delete" : "add"](digest);
+    saveTicks();
+    redraw();
+  }
+
+  function keepButton(cards, which) {
+    const own = cards.filter((card) => !card.isDone);
+    const label = `${own.every((card) => ticks.has(card.digest)) ? "✓ Kept" : "Keep"} ${which} ${own.length}`;
+    return own.length > 1 && button(label, null, () => keep(own), "quiet", "keep");
+  }
 
   function next() {
-    const here = listed.indexOf(document.activeElement.closest(".item")?.dataset.digest);
-    const digest = [...listed.slice(here + 1), ...listed].find((digest) => !kept.has(digest));
-    const card = document.querySelector(`[data-digest="${digest}"]`);
-    if (card) card.focus();
-    else if (digest) location.hash = route("changes", { q, by, start: Math.floor(listed.indexOf(digest) / PAGE) * PAGE, at: digest });
+    const here = matching.findIndex((card) => card.slot === document.activeElement.closest(".item")?.dataset.id);
+    const card = [...matching.slice(here + 1), ...matching].find((card) => !card.isDone && !ticks.has(card.digest));
+    if (card && !page.items.includes(card)) go(route("changes", { q, by, start: Math.floor(matching.indexOf(card) / PAGE) * PAGE }));
+    if (card) document.querySelector(`.change[data-id="${CSS.escape(card.slot)}"]`).focus();
   }
 
-  const groups = [...Map.groupBy(list.changes, (change) => change.group)].map(([name, shown]) => {
-    const all = list.matching.filter(([, group]) => group === name).map(([digest]) => digest);
-    const live = shown.filter(canForget).map((change) => ["forget", target(asEdited(change))]);
-    return [
-      h("div.row.group", {}, h("h2.section", {}, name), all.length > 1 && keepButton(all, `these ${all.length}`),
+  function section([name, cards]) {
+    const live = cards.filter(canForget).map((card) => ["forget", target(asEdited(card))]);
+    return h("section.stack", { "data-id": name },
+      h("div.row.group", {}, h("h2.section", {}, name), keepButton(groups.get(name), "these"),
         live.length > 1 && button(`Forget the ${live.length} below`, null, () => perform(live, `${live.length} forgotten.`), "quiet.danger")),
-      h("div.stack", {}, shown.map((change) => card(change, kept.has(change.digest), change.digest === at, keep))),
-    ];
-  });
+      cards.map((card) => changeCard(card, list.mentioned, keep)));
+  }
+
   return [
-    heading("Changes", `${count(list.total, "change")} since the last commit, ${kept.size} kept so far.`),
-    commitBar(list, kept.size ? [...kept] : listed, kept.size > 0, button("Next unreviewed", "n", next, "plain")),
-    h("div.row", {}, filter(q, by), listed.length > 1 && keepButton(listed, `all ${listed.length}`),
+    heading("Changes", `${count(open.length, "change")} since the last commit, ${kept.length} kept so far.`, forgotten),
+    h("div.commit", {}, commitBar(snapshot, kept, button("Next unreviewed", "n", next, "plain")),
+      newsBar(snapshot, isEditing() ? "Save or cancel the open editor before you commit." : "Only what you keep is committed.")),
+    h("div.row", {}, filter(q, by), keepButton(matching, "all"),
       h("a.button.quiet", { href: route("changes", { q, by: by === "file" ? "author" : "file" }) },
         by === "file" ? "Group by author" : "Group by file")),
-    listed.length ? groups : empty("No change matches", "The filter looks at the text, file, author and kind."),
-    pager("changes", { q, by }, list.start, PAGE, listed.length), log,
+    matching.length ? [...Map.groupBy(page.items, (card) => groupOf(card, by))].map(section)
+      : empty("No change matches", "The filter looks at the text, file, author and kind."),
+    page.pager, beyond(snapshot, "The rest follow once these are committed; mem commit takes all."), log,
   ];
 }
 
-function commitBar({ digest, total }, chosen, isKept, ...controls) {
-  const message = field("message", { "aria-label": "Commit message", placeholder: "Message (optional)" });
+function commitBar(snapshot, kept, next) {
+  const isReady = kept.length > 0 && !isEditing() && ownChanges.size === 0; // or the cards are about to change
 
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    if (isEditing() || !chosen.length) return;
-    const which = chosen.length === total && total > MOST_NAMED ? { seen: digest } : { only: chosen.join(" ") };
-    if (!(await act("commit", { ...which, message: message.value }, "Committed."))) discard("message");
+    const [message, digests] = [draft("message") ?? "", kept.map((card) => card.digest)];
+    if (!isReady) return;
+    act("commit", { only: digests.join(" "), message }, `Committed ${count(kept.length, "change")}.`, () => {
+      discardSent("message", message);
+      snapshot.drop(digests);
+    });
   }
 
-  const label = `Commit ${count(chosen.length, isKept ? "kept change" : "change")}`;
-  return h("form.row.commit", { onsubmit }, message, controls,
-    chosen.length > 0 && h("button.primary.needs-no-editor", {}, label), h("p.remark.waits", {}, "Save or cancel the open editor first."));
+  return h("form.row", { onsubmit }, field("message", { "aria-label": "Commit message", placeholder: "Message (optional)" }), next,
+    h("button.primary", { disabled: !isReady }, `Commit ${count(kept.length, "kept change")}`));
 }
 
 function filter(q, by) {
-  function narrow(event) {
-    if (event.isComposing) return;
-    history.replaceState(null, "", route("changes", { q: event.target.value, by }));
-    refresh();
-  }
-
-  if (document.activeElement.dataset.draft !== "filter") discard("filter");
-  return field("filter", { "aria-label": "Filter the changes", placeholder: "Filter", oninput: narrow, oncompositionend: narrow }, q);
+  const narrow = (event) => event.isComposing || go(route("changes", { q: event.target.value, by }), { inPlace: true });
+  const input = h("input", { "aria-label": "Filter the changes", placeholder: "Filter", oninput: narrow, oncompositionend: narrow });
+  return Object.assign(input, { value: q });
 }
 
-const isLive = (change) => Boolean(change.after) && change.after.status !== "forgotten";
+const isLive = (card) => Boolean(card.after) && card.after.status !== "forgotten" && !card.isDone;
 
 // Without its front matter, a private file would become everyone's.
-const canForget = (change) => isLive(change) && change.after.type !== "front matter";
+const canForget = (card) => isLive(card) && card.after.type !== "front matter";
 
-const asEdited = (change) => ({ ...change.after, text: change.source });
+const asEdited = (card) => ({ ...card.after, text: card.source });
 
-function card(change, isKept, isWanted, keep) {
-  const memory = change.after ?? change.before;
-  const restore = () => act("restore", target(memory), "Back as it was committed.");
-  const element = h(`article.card.change.item.${change.kind}`, { tabindex: 0, "data-id": change.id, "data-digest": change.digest },
-    h("div.meta", {}, h("span.kind", {}, change.kind), place(change.path, change.after?.start_line), badges(memory),
-      memory.author && h("span.end", {}, `by ${memory.author}`)),
-    prose(change.html), remarks(change),
-    h("div.row", {},
-      button(isKept ? "✓ Kept" : "Keep", "y", () => keep([change.digest]), isKept ? "quiet" : "plain"),
-      isLive(change) && editButton(asEdited(change)), canForget(change) && forgetButton(asEdited(change)),
-      isLive(change) && change.replaces > 0 && reviveButton(memory, "Go back to the old fact"),
-      change.before && button("Restore", "u", restore), historyLink(change.id)));
-  element.classList.toggle("kept", isKept);
-  element.classList.toggle("marked", isWanted);
-  return element;
+function changeCard(card, mentioned, keep) {
+  const isKept = ticks.has(card.digest) && !card.isDone;
+  const look = `change.${card.kind}${isKept ? ".kept" : ""}`;
+  const keepButton = button(isKept ? "✓ Kept" : "Keep", "y", () => keep([card]), "plain");
+  if (card.paths) return listed(card, look, fileChange(card), h("div.row", {}, keepButton));
+  const memory = card.after ?? card.before;
+  const restore = () => act("restore", { id: memory.id, was: memory.text }, "Back as it was committed.");
+  const isStruck = card.after?.status === "forgotten";
+  return listed(card, look,
+    h("div.meta", {}, h("span.kind", {}, card.kind), place(card.path, card.after?.start_line), card.under, badges(memory)),
+    memory.type === "verdict" ? h("p.snippet", {}, inWords(card.text)) : prose(card.html), remarks(card),
+    card.comments.map((comment) => h("p.remark", {}, `With a comment: ${comment}`)),
+    card.together.length > 0 && h("p.remark", {}, "This is one half of a replacement. The two are kept together."),
+    [h("div.row", {}, keepButton,
+      isLive(card) && editButton(asEdited(card)), canForget(card) && forgetButton(asEdited(card)),
+      isStruck && bringBackButton(memory, mentioned[memory.replaced_by]),
+      card.before && !(isStruck && card.before.text === card.text) && button("Restore", "u", restore), historyLink(card.id)),
+    isLive(card) && editor(asEdited(card))]);
+}
+
+const fileChange = ({ kind, paths, moves, text }) => [
+  h("div.meta", {}, h("span.kind", {}, kind), h("span.place", {}, paths.join(kind === "renamed" ? " → " : ", "))),
+  h("p", {}, FILE_CHANGES[kind]),
+  moves.map(([line, from, to]) => h("p.remark", {}, `${quoted(line)} from ${from} to ${to}`)),
+  text && h("pre.context", {}, text),
+];
+
+export function differences(before, after, names = REVIEWED) {
+  const shown = (value) => (typeof value === "object" && value ? JSON.stringify(value) : (value ?? "none"));
+  return names.filter((name) => shown(before[name]) !== shown(after[name]))
+    .map((name) => h("p.remark", {}, `${name}: ${shown(before[name])} → ${shown(after[name])}`));
 }
 
 export function remarks({ kind, before, after }) {
-  const isEdit = kind === "changed";
-  const shown = (value) => (typeof value === "object" && value ? JSON.stringify(value) : (value ?? "none"));
-  const differing = isEdit ? REVIEWED.filter((name) => shown(before[name]) !== shown(after[name])) : [];
+  const isNew = after && !before;
   return [
-    isEdit && before.text !== after.text && h("p.remark", {}, "Was: ", h("del", {}, before.text)),
-    differing.map((name) => h("p.remark", {}, `${name}: ${shown(before[name])} → ${shown(after[name])}`)),
+    before && after && before.text !== after.text && h("p.remark", {}, "Was: ", h("del", {}, before.text)),
+    kind === "changed" && differences(before, after), isNew && details(after),
     after?.reason && h("p.remark", {}, `Reason: ${after.reason}`),
-    after?.replaced_by && h("p.remark", {}, `Replaced by ${after.replaced_by}`),
+    after?.replaced_by && h("p.remark", {}, replacedBy(after)),
   ];
 }
+
+export function replacedBy({ replaced_by: id }) {
+  const named = inWords(id);
+  return `Replaced by ${named === id ? "a memory that is gone" : named}`;
+}
+
+// The fields of a new memory that its badges do not show.
+export const details = ({ importance, metadata, cite }) => [
+  importance !== 0.5 && `importance: ${importance}`, Object.keys(metadata).length > 0 && `metadata: ${JSON.stringify(metadata)}`,
+  cite.length > 0 && `cites: ${cite.join(", ")}`,
+].map((text) => text && h("p.remark", {}, text));

@@ -12,13 +12,23 @@ export function svg(name, properties, ...children) {
 }
 
 function fill(element, properties, children) {
+  const handlers = {};
   for (const [key, value] of Object.entries(properties)) {
-    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
+    if (key.startsWith("on")) handlers[key.slice(2)] = value;
     else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
   }
+  listen(element, handlers);
   element.append(...present(children));
   return element;
 }
+
+// One listener serves all handlers, so that an update in place can exchange them.
+export function listen(element, handlers) {
+  element.handlers = handlers;
+  for (const type of Object.keys(handlers)) element.addEventListener(type, dispatch);
+}
+
+const dispatch = (event) => event.currentTarget.handlers[event.type]?.(event);
 
 export const present = (children) => children.flat(Infinity).filter(Boolean);
 
@@ -89,8 +99,15 @@ export function pager(view, parameters, start, size, total) {
     start + size < total && link(start + size, "Next page"));
 }
 
+// One page of a list that is all here. A page that has emptied gives way to the last one.
+export function pageOf(all, wanted, size, view, parameters = {}) {
+  const start = Math.min(Number(wanted) || 0, Math.floor(Math.max(all.length - 1, 0) / size) * size);
+  return { items: all.slice(start, start + size), pager: pager(view, parameters, start, size, all.length) };
+}
+
 // A date that is being typed passes through the years 2, 20 and 202.
 export function dayPicker(label, value, choose) {
   const onchange = ({ target }) => /^0/.test(target.value) || choose(target.value);
-  return h("label.chooser", {}, label, h("input", { type: "date", value, max: "9998-12-31", onchange, "data-control": "day" }));
+  const input = Object.assign(h("input", { type: "date", max: "9998-12-31", onchange }), { value });
+  return h("label.chooser", { "data-id": "day" }, label, input);
 }

@@ -1,25 +1,35 @@
-// What a person has typed and not saved. It outlives every redrawing, and a change of view.
+// What a person has typed and not saved. It outlives a change of view and a reload.
 
 import { h } from "./dom.js";
 
-const typed = new Map();
+const typed = new Map(JSON.parse(sessionStorage.getItem("drafts") ?? "[]"));
+const save = () => sessionStorage.setItem("drafts", JSON.stringify([...typed]));
 
-export function field(key, properties, initial = "", tag = "input") {
-  const element = h(tag, { ...properties, "data-draft": key });
-  element.value = typed.get(key) ?? initial;
-  element.addEventListener("input", () => typed.set(key, element.value));
-  return element;
+export const draft = (key) => typed.get(key);
+
+export const draftsOf = (prefix) => [...typed].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value);
+
+export function setDraft(key, value) {
+  typed.set(key, value);
+  save();
 }
 
-export const discard = (...keys) => keys.forEach((key) => typed.delete(key));
+export function discard(...keys) {
+  keys.forEach((key) => typed.delete(key));
+  save();
+}
 
-// Runs `redraw`, and then puts the cursor back into the field that had it. Says whether it did.
-export function keepingCursor(redraw) {
-  const { dataset: { draft, control }, selectionStart, selectionEnd } = document.activeElement;
-  redraw();
-  if (control) document.querySelector(`[data-control="${CSS.escape(control)}"]`)?.focus({ preventScroll: true });
-  const again = draft && document.querySelector(`[data-draft="${CSS.escape(draft)}"]`);
-  again?.focus({ preventScroll: true });
-  again?.setSelectionRange(selectionStart, selectionEnd);
-  return Boolean(again);
+// What was typed while `sent` was on its way is not saved yet, and stays. Says whether the draft is gone.
+export function discardSent(key, sent) {
+  if (draft(key) === sent) discard(key);
+  return !typed.has(key);
+}
+
+export function field(key, { oninput, ...properties }, initial = "", tag = "input") {
+  const record = (event) => {
+    setDraft(key, event.target.value);
+    oninput?.(event);
+  };
+  const element = h(tag, { ...properties, "data-id": key, "data-draft": key, oninput: record });
+  return Object.assign(element, { value: draft(key) ?? initial });
 }

@@ -1,80 +1,88 @@
 // The controls that change a memory, the same in every view.
 
-import { act, button, refresh } from "./actions.js";
-import { h, place, route } from "./dom.js";
-import { discard, field } from "./drafts.js";
+import { act, button } from "./actions.js";
+import { quoted } from "./api.js";
+import { h, place, route, toast } from "./dom.js";
+import { discard, discardSent, draft, draftsOf, field, setDraft } from "./drafts.js";
+import { redraw } from "./places.js";
 
-// Open editors by their memory's id, each with the memory as it was when the editing began.
-const editors = new Map();
+// An open editor is two drafts: the memory as it was when the editing began, and the text.
+const keysOf = ({ id }) => [`editor ${id}`, `text ${id}`];
 
-export const isEditing = () => editors.size > 0;
+export const isEditing = () => draftsOf("editor ").length > 0;
 
 export const target = (memory) => ({ id: memory.id, path: memory.path, was: memory.text });
 
-export function editButton(memory) {
-  const control = button("Edit", "e", () => {
-    if (!editors.has(memory.id)) editors.set(memory.id, { memory, fault: "" });
-    showEditors();
-    const text = control.closest(".item").querySelector("textarea");
-    text?.focus();
-    text?.setSelectionRange(text.value.length, text.value.length);
-  });
-  return Object.assign(control, { memory });
-}
+export const editButton = (memory) => button("Edit", "e", () => {
+  const [state, text] = keysOf(memory);
+  if (!draft(state)) setDraft(state, { memory });
+  redraw();
+  const box = document.querySelector(`[data-draft="${CSS.escape(text)}"]`);
+  box.focus();
+  box.setSelectionRange(box.value.length, box.value.length);
+});
 
-export function forgetButton(memory, label = "Forget", done = "Forgotten.") {
-  const offers = (result) => result.related?.length > 0 && reviveButton(memory, "Bring back what it replaced");
-  return button(label, "x", () => act("forget", target(memory), done, offers), "quiet.danger");
-}
+export const forgetButton = (memory, label = "Forget", done = "Forgotten.") =>
+  button(label, "x", () => act("forget", target(memory), done), "quiet.danger");
 
-export const reviveButton = (memory, label) =>
-  button(label, null, () => act("forget", { ...target(memory), revive: "1" }, "The earlier memory is back."));
+export function bringBackButton({ id, text, replaced_by }, replacement) {
+  // Taking the decision back also returns a pin, and reopens the relations that it ended.
+  const step = replaced_by && replacement ? ["unresolve", { old: id, new: replaced_by, old_text: text }] : ["bring_back", { id, was: text }];
+  return button("Bring back", "b", () => act(...step, "It is back."));
+}
 
 export const historyLink = (id) =>
   h("a.button.quiet", { href: route("history", { id }), "data-key": "h", title: "Key: Alt h" }, "History");
 
-// Puts each open editor into its memory's item, or on top if that is not in this view.
-export function showEditors() {
-  const main = document.querySelector("main");
-  const controls = [...main.querySelectorAll("[data-key=e]")];
-  for (const [id, editor] of editors) {
-    if (editor.form?.isConnected) continue;
-    const control = controls.find(({ memory }) => memory.id === id);
-    // After a refusal the item shows the other text, and Save then replaces that.
-    if (control && editor.fault) editor.memory = control.memory;
-    editor.form = form(editor);
-    if (control) control.closest(".item").append(editor.form);
-    else main.prepend(h("article.card.item.unsaved", {}, h("div.meta", {}, "Not saved yet", place(editor.memory.path)), editor.form));
-  }
-  for (const control of main.querySelectorAll(".needs-no-editor")) control.disabled = isEditing();
-}
+let held;
 
-function form(editor) {
-  const { memory } = editor;
-  const key = `edit ${memory.id}`;
-  const text = field(key, { "aria-label": "The memory's text", rows: 3, required: true }, memory.text, "textarea");
+export const compareButton = (memory) => button("Compare", "c", () => {
+  const first = held;
+  held = first && first.id !== memory.id ? null : memory;
+  if (held) toast(`Now press Compare on another memory, to pair it with ${quoted(memory.text)}`);
+  else location.hash = route("pair", { one: first.id, other: memory.id });
+});
+
+// `shown` is the memory as its view has it now.
+export function editor(shown) {
+  const [state, key] = keysOf(shown);
+  if (!draft(state)) return null;
+  const { fault, isOutdated } = draft(state);
+  // After a refusal the item shows the other text, and Save then replaces that.
+  const memory = isOutdated ? shown : draft(state).memory;
 
   function close() {
-    editors.delete(memory.id);
-    discard(key);
-    editor.form.closest(".item")?.focus();
-    editor.form.remove();
-    refresh();
+    discard(state, key);
+    redraw();
   }
 
   async function onsubmit(event) {
     event.preventDefault();
-    const error = await act("update", { ...target(memory), text: text.value }, "Saved.");
-    if (error) editor.fault = error.message;
-    else close();
+    const text = draft(key) ?? memory.text;
+    const error = await act("update", { ...target(memory), text }, "Saved.", (saved) => {
+      if (discardSent(key, text)) discard(state);
+      else setDraft(state, { memory: { ...memory, path: saved.path, text: saved.text === memory.text ? text : saved.text } });
+    });
+    if (error && draft(state)) setDraft(state, { memory, fault: error.message, isOutdated: error.isOutdated });
+    redraw();
   }
 
   function onkeydown(event) {
     if (event.isComposing) return;
     if (event.key === "Escape") close();
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) editor.form.requestSubmit();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
   }
 
-  return h("form.editor", { onsubmit, onkeydown }, text, editor.fault && h("p.fault", { role: "alert" }, editor.fault),
+  return h("form.editor", { onsubmit, onkeydown, "data-id": state },
+    field(key, { "aria-label": "The memory's text", rows: 3, required: true }, memory.text, "textarea"),
+    fault && h("p.fault", { role: "alert" }, fault),
     h("div.row", {}, h("button.primary", {}, "Save"), button("Cancel", null, close)));
+}
+
+// The open editors whose memories are not among these elements.
+export function unsavedEditors(content) {
+  const drawn = new Set(content.flatMap((node) => [...node.querySelectorAll(".editor")].map((form) => form.dataset.id)));
+  return draftsOf("editor ").map(({ memory }) => !drawn.has(keysOf(memory)[0]) &&
+    h("article.card.item.unsaved", { "data-id": `unsaved ${memory.id}` },
+      h("div.meta", {}, "Not saved yet", place(memory.path)), editor(memory)));
 }

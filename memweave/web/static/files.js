@@ -2,32 +2,29 @@
 
 import { read } from "./api.js";
 import { count, empty, h, heading, route } from "./dom.js";
-import { field } from "./drafts.js";
-import { keep, kept } from "./places.js";
+import { keep, kept, redraw } from "./places.js";
 
 const AT_ONCE = 200;
 const OPEN_UP_TO = 40; // files; more are easier to survey in closed folders
 
-export async function files({ filter = "" }) {
-  const { files: every, total } = await read("files");
-  if (!total) return empty("No files yet", "A workspace is a folder of Markdown. This starts one:", "mem init");
-  const [tree, remark] = [h("div.card.sheet.tree", {}), h("span", { role: "status" })];
-  const input = field("file filter", { type: "text", "aria-label": "Filter the files", placeholder: "Filter by name or folder" });
-  input.value = filter;
-
-  function draw() {
-    const words = folded(input.value).split(/\s+/);
+export const files = {
+  load: () => read("files"),
+  draw({ files: every, total }) {
+    if (!total) return empty("No files yet", "A workspace is a folder of Markdown. This starts one:", "mem init");
+    const filter = kept()?.filter ?? "";
+    const words = folded(filter).split(/\s+/);
     const found = every.filter(({ path }) => words.every((word) => folded(path).includes(word)));
-    remark.textContent = (found.length < total ? `${found.length} of ` : "") + count(total, "file");
-    tree.replaceChildren(...contents(found, "", found.length <= OPEN_UP_TO || Boolean(input.value)));
-  }
+    const oninput = ({ target }) => change({ filter: target.value });
+    const input = h("input", { type: "text", "aria-label": "Filter the files", placeholder: "Filter by name or folder", oninput });
+    const remark = h("span", { role: "status" }, (found.length < total ? `${found.length} of ` : "") + count(total, "file"));
+    return [heading("Files", remark, Object.assign(input, { value: filter })),
+      h("div.card.sheet.tree", {}, contents(found, "", found.length <= OPEN_UP_TO || Boolean(filter)))];
+  },
+};
 
-  input.addEventListener("input", () => {
-    history.replaceState(history.state, "", route("files", { filter: input.value }));
-    draw();
-  });
-  draw();
-  return [heading("Files", remark, input), tree];
+function change(values) {
+  keep(values);
+  redraw();
 }
 
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replaceAll("đ", "d");
@@ -40,13 +37,11 @@ function contents(files, prefix, areOpen) {
   const more = own.length > shown && h("button.more", { onclick: showAll }, `Show ${own.length - shown} more`);
 
   function showAll() {
-    keep({ [`shown ${prefix}`]: own.length });
-    const rest = own.slice(shown).map(row);
-    more.replaceWith(...rest);
-    rest[0].focus();
+    change({ [`shown ${prefix}`]: own.length });
+    document.querySelector(`.tree [data-id="${CSS.escape(own[shown].path)}"]`).focus();
   }
 
-  const row = ({ path, chunks }) => h("a.listed.item", { href: route("file", { path }), title: path },
+  const row = ({ path, chunks }) => h("a.listed.item", { href: route("file", { path }), title: path, "data-id": path },
     h("span.place", {}, path.slice(prefix.length)), h("span.end", {}, count(chunks, "chunk")));
   const folders = [...groups].filter(([name]) => name).map(([name, inside]) => folder(inside, prefix, name, areOpen));
   return [...folders, ...own.slice(0, shown).map(row), ...(more ? [more] : [])];
@@ -54,14 +49,12 @@ function contents(files, prefix, areOpen) {
 
 function folder(files, prefix, name, areOpen) {
   const key = `open ${prefix}${name}`;
-  const inside = h("div", {});
-  const fill = () => inside.hasChildNodes() || inside.append(...contents(files, prefix + name, areOpen));
-  const onclick = () => {
-    fill();
-    keep({ [key]: !details.open });
+  const open = kept()?.[key] ?? (areOpen || prefix + name === "memory/");
+  const onclick = (event) => {
+    event.preventDefault();
+    change({ [key]: !open });
   };
-  const details = h("details", { open: areOpen || (kept()?.[key] ?? prefix + name === "memory/") },
-    h("summary.listed.item", { onclick }, name, h("span.end", {}, count(files.length, "file"))), inside);
-  if (details.open) fill();
-  return details;
+  return h("details", { open, "data-id": key },
+    h("summary.listed.item", { onclick }, name, h("span.end", {}, count(files.length, "file"))),
+    open && h("div", {}, contents(files, prefix + name, areOpen)));
 }

@@ -3,19 +3,23 @@
 import { read } from "./api.js";
 import { badges, count, dayPicker, empty, h, heading, place, route, svg } from "./dom.js";
 import { layOut, overlap } from "./layout.js";
-import { keep, kept } from "./places.js";
-import { scopeChooser, scopeName, scopeOf } from "./scopes.js";
+import { whole } from "./patch.js";
+import { go as goTo, keep, kept } from "./places.js";
+import { scopeChooser, scopeName, scopeOf, withScopes } from "./scopes.js";
 
 const KINDS = ["person", "organization", "place", "project", "thing"];
 const ZOOM_STEP = 1.25;
 const ruler = document.createElement("canvas").getContext("2d");
 
-export async function graph({ entity = "", ended = "", day = "", scope = "" }) {
+export const graph = {
+  load: ({ entity = "", ended = "", day = "", scope = "" }) => withScopes(read("graph", { entity, ended: ended ? 1 : 0, day, scope })),
+  draw,
+};
+
+function draw({ entities, relations, total, only_history, scopes }, { entity = "", ended = "", day = "", scope = "" }) {
   const here = { entity, ended, day, scope };
-  const [{ entities, relations, total, only_history }, chooser] = await Promise.all([
-    read("graph", { ...here, ended: ended ? 1 : 0 }), scopeChooser("graph", here)]);
   const go = (changes) => route("graph", { ...here, ...changes });
-  const controls = h("div.row", {}, chooser, dayPicker("On", day, (chosen) => location.assign(go({ day: chosen }))),
+  const controls = h("div.row", {}, scopeChooser("graph", here, scopes), dayPicker("On", day, (chosen) => goTo(go({ day: chosen }), { inPlace: true })),
     entity && h("a.button", { href: go({ entity: "" }) }, "All entities"),
     h("a.button", { href: go({ ended: ended ? "" : 1 }) }, ended ? "Hide ended" : "Show ended"));
   if (!entities.length) {
@@ -27,8 +31,8 @@ export async function graph({ entity = "", ended = "", day = "", scope = "" }) {
   return [
     heading(entity || "Graph", `${count(relations.length, "relation")}${cut}. Choose an entity to see what is around it.`, controls),
     only_history && h("p.notice", {}, `No relation of ${entity} holds ${day ? `on ${day}` : "today"}. This is its history.`),
-    h("div.card.picture", {}, zoomable(picture(entities, relations, go)),
-      h("div.why", {}, kinds.map((kind) => h("span", {}, h(`i.dot.${colour(kind)}`, {}), kind)))),
+    whole(h("div.card.picture", {}, zoomable(picture(entities, relations, go)),
+      h("div.why", {}, kinds.map((kind) => h("span", {}, h(`i.dot.${colour(kind)}`, {}), kind)))), [entities, relations, here]),
     relations.length > 0 && h("div.card.sheet.relations", {}, relations.map((link) => h("div.listed", {},
       h("span", {}, h("strong", {}, link.source), ` ${words(link)} `, h("strong", {}, link.target)), badges(link),
       h("span.remark", {}, [link.since && `since ${link.since}`, link.until && `until ${link.until}`].filter(Boolean).join(", ")),

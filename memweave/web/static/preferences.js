@@ -3,44 +3,63 @@
 import { act, button } from "./actions.js";
 import { read } from "./api.js";
 import { empty, h, heading } from "./dom.js";
-import { discard, field } from "./drafts.js";
+import { discard, discardSent, draft, field, setDraft } from "./drafts.js";
+import { historyLink } from "./editing.js";
+import { redraw } from "./places.js";
 
 const FIELDS = { user: "User (empty for everyone)", key: "Key", value: "Value" };
 
-export async function preferences() {
-  const { users } = await read("preferences");
-  const fields = Object.entries(FIELDS).map(([name, label]) =>
-    field(`new ${name}`, { name, required: name !== "user", placeholder: label, "aria-label": label }));
-  return [
+export const preferences = {
+  load: () => read("preferences"),
+  draw: ({ users }) => [
     heading("Preferences", "Exact values that go into every context of their user."),
     users.length ? users.map(table) : empty("No preferences yet", "Add one below, such as a currency or a report period."),
-    h("h2.section", {}, "Add"),
-    h("form.row", { onsubmit: add }, fields, h("button.primary", {}, "Add")),
-  ];
-}
+    h("h2.section", { "data-id": "add" }, "Add"),
+    h("form.row", { onsubmit: add },
+      Object.entries(FIELDS).map(([name, label]) => field(`new ${name}`, { required: name !== "user", placeholder: label, "aria-label": label })),
+      h("button.primary", {}, "Add")),
+  ],
+};
 
-function table({ user, values }) {
-  function row({ id, key, value, path }) {
-    const [line, draft] = [{ id, path, was: value }, `preference ${user} ${key}`];
-    const input = field(draft, { required: true, "aria-label": key }, value);
+const table = ({ user, values }) => h("section.stack", { "data-id": `user ${user}` },
+  h("h2.section", {}, user ?? "Everyone"), h("div.card.sheet", {}, values.map((line) => row(user, line))));
 
-    async function onsubmit(event) {
-      event.preventDefault();
-      if (!(await act("update", { ...line, text: input.value }, "Saved."))) discard(draft);
-    }
+function row(user, { id, key, text, path }) {
+  const line = { id, path, was: text };
+  // The second draft is the line as it was when the typing began.
+  const [typed, began] = [`preference ${user} ${key}`, `began ${user} ${key}`];
+  const isEdited = draft(typed) !== undefined;
 
-    return h("form.listed.preference", { onsubmit }, h("code", {}, key), input, h("button.quiet", {}, "Save"),
-      button("Remove", null, () => act("forget", line, "Removed."), "quiet.danger"));
+  function oninput() {
+    if (!draft(began)) setDraft(began, line);
+    redraw();
   }
 
-  return [h("h2.section", {}, user ?? "Everyone"), h("div.card.sheet", {}, values.map(row))];
+  function cancel() {
+    discard(typed, began);
+    redraw();
+  }
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const sent = draft(typed);
+    if (sent === undefined) return;
+    const error = await act("update", { ...(draft(began) ?? line), text: sent }, "Saved.", () => discardSent(typed, sent));
+    // The row now shows what is stored, and Save replaces that.
+    if (!error || error.isOutdated) discard(began);
+  }
+
+  return h("form.listed.preference", { onsubmit, "data-id": key }, h("code", {}, key), field(typed, { required: true, "aria-label": key, oninput }, text),
+    isEdited ? [h("button.primary", {}, "Save"), button("Cancel", null, cancel), h("p.unstored", {}, `Not saved yet. The stored value is ${text}`)]
+      : [button("Remove", null, () => act("forget", line, "Removed."), "quiet.danger"), historyLink(id)]);
 }
 
 async function add(event) {
   event.preventDefault();
-  const given = Object.fromEntries([...new FormData(event.target)].map(([name, text]) => [name, text.trim()]));
+  const sent = Object.keys(FIELDS).map((name) => [name, draft(`new ${name}`)]);
+  const given = Object.fromEntries(sent.map(([name, text = ""]) => [name, text.trim()]));
   const { users } = await read("preferences").catch(() => ({ users: [] })); // the write then reports the fault
   const known = users.find(({ user }) => (user ?? "") === given.user)?.values.find(({ key }) => key === given.key);
-  if (known && known.value !== given.value && !confirm(`${known.key} is already ${known.value}. Replace it?`)) return;
-  if (!(await act("set_preference", given, "Saved."))) discard(...Object.keys(FIELDS).map((name) => `new ${name}`));
+  if (known && known.text !== given.value && !confirm(`${known.key} is already ${known.text}. Replace it?`)) return;
+  act("set_preference", given, "Saved.", () => sent.forEach(([name, text]) => discardSent(`new ${name}`, text)));
 }

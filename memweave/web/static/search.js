@@ -1,9 +1,11 @@
 // Hits with why each matched, and the context that an agent would be given.
 
 import { read } from "./api.js";
+import { decisionButtons } from "./conflicts.js";
 import { badges, count, empty, h, heading, prose, route } from "./dom.js";
-import { amend } from "./places.js";
-import { scopeChooser } from "./scopes.js";
+import { compareButton } from "./editing.js";
+import { go } from "./places.js";
+import { scopeChooser, withScopes } from "./scopes.js";
 
 const HITS = 20;
 const MOST_HITS = 1000;
@@ -15,36 +17,45 @@ const EVIDENCE = {
 const LOWERED = { age: "it is old", outdated: "it no longer holds", importance: "it is marked as unimportant", chat: "it was only said in a chat" };
 const NOTABLE_SHARE = 0.12;
 
-async function controls(view, { q, scope }) {
+function controls(view, { q, scope }, scopes) {
   const tab = (name, label) => h("a.button", { href: route(name, { q, scope }), "aria-current": name === view && "true" }, label);
-  return h("div.row", {}, await scopeChooser(view, { q, scope }), tab("search", "Results"), tab("context", "Context"));
+  return h("div.row", {}, scopeChooser(view, { q, scope }, scopes), tab("search", "Results"), tab("context", "Context"));
 }
 
-export async function search({ q = "", scope = "", limit = HITS }) {
-  if (!q.trim()) return welcome(await read("overview"));
-  const [{ hits, best_score, min_score }, row] = await Promise.all([
-    read("search", { q, scope, limit: Math.min(Number(limit) + 1, MOST_HITS) }), controls("search", { q, scope })]);
+export const search = {
+  load: ({ q = "", scope = "", limit = HITS }) =>
+    (q.trim() ? withScopes(read("search", { q, scope, limit: Math.min(Number(limit) + 1, MOST_HITS) })) : read("overview")),
+  draw: (data, parameters) => (data.hits ? results(data, parameters) : welcome(data)),
+};
+
+function results({ hits, best_score, min_score, scopes }, { q, scope = "", limit = HITS }) {
+  const row = controls("search", { q, scope }, scopes);
   if (!hits.length) {
     const best = (Math.floor(best_score * 100) / 100).toFixed(2);
     return [heading("No results", null, row),
       empty("Nothing matches", `The best score was ${best}, and the threshold is ${min_score}. Try other words.`)];
   }
   const hasMore = hits.length > limit;
-  const onclick = () => amend(route("search", { q, scope, limit: 2 * limit }));
+  const onclick = () => go(route("search", { q, scope, limit: 2 * limit }), { inPlace: true });
   return [
     heading(hasMore || hits.length === MOST_HITS ? `The best ${Math.min(limit, MOST_HITS)} results` : count(hits.length, "result"), null, row),
     h("div.stack", {}, hits.slice(0, limit).map(hit)),
-    hasMore && h("button.more", { onclick, "data-control": "more" }, "Show more results"),
+    hasMore && h("button.more", { onclick }, "Show more results"),
   ];
 }
 
-export async function context({ q = "", scope = "" }) {
-  const [{ context: text }, row] = await Promise.all([read("context", { q, scope }), controls("context", { q, scope })]);
-  return [
-    heading("Context", q ? "What an agent would be given for this query." : "What an agent would be told as it starts.", row),
-    text ? h("pre.context", {}, text) : empty("Nothing would be recalled", "No memory in this scope is relevant enough."),
-  ];
-}
+export const context = {
+  load: ({ q = "", scope = "" }) => withScopes(read("context", { q, scope })),
+  draw({ context: text, scopes }, { q = "", scope = "" }) {
+    const occasion = q ? "be given for this query" : "be told as it starts";
+    const remark = scope ? `What an agent in this scope would ${occasion}.`
+      : `The owner's view, from every scope. Choose a scope to see what an agent would ${occasion}.`;
+    return [
+      heading("Context", remark, controls("context", { q, scope }, scopes)),
+      text ? h("pre.context", {}, text) : empty("Nothing would be recalled", "No memory in this scope is relevant enough."),
+    ];
+  },
+};
 
 function welcome({ files, changes, pending }) {
   if (!files) {
@@ -62,15 +73,26 @@ function welcome({ files, changes, pending }) {
 
 function hit(found) {
   const topic = found.heading.split(" > ").filter((part) => part !== found.date).join(" › ");
-  const card = h("a.card.hit.item", { href: lineOf(found) },
+  const card = h("a.card.hit.item", { href: lineOf(found), tabindex: 0 },
     h("div.meta", {},
-      h("span.place", {}, `${found.path}:${found.start_line}`), topic && h("span", {}, topic), badges(found),
+      h("span.place", {}, `${found.elsewhere ? `${found.elsewhere}/` : ""}${found.path}:${found.start_line}`), topic && h("span", {}, topic), badges(found),
       h("span.end", {}, found.date ?? "evergreen"), h("span.score", { title: "Score" }, found.score.toFixed(2))),
     snippet(found), why(found.explanation));
-  return [card, found.later.length > 0 && h("div.later", {}, found.later.map((note) => laterNote(note, found)))];
+  const tools = found.memory && h("div.tools", {},
+    found.is_turn ? h("a.button.quiet", { href: route("session", { id: found.id }) }, "Conversation") : compareButton(found.memory));
+  return h("div.result", { "data-id": `${found.elsewhere} ${found.path} ${found.id ?? found.start_line}` }, card, tools,
+    found.later.length > 0 && h("div.later", {}, found.later.map((note) => laterNote(note, found))));
 }
 
-const lineOf = (found) => route("file", { path: found.path, line: found.start_line, to: found.end_line });
+// A note of another workspace cannot be opened here.
+const lineOf = (found) => !found.elsewhere && route("file", { path: found.path, line: found.start_line, to: found.end_line, text: bestLine(found) });
+
+// Of a hit with several lines, the one with the most matches. Every second piece is a match.
+function bestLine({ pieces }) {
+  const lines = pieces.map((piece, n) => (n % 2 ? `\0${piece}` : piece)).join("").split("\n");
+  const best = lines.reduce((one, other) => (other.split("\0").length > one.split("\0").length ? other : one));
+  return lines.length > 1 && best.replaceAll("\0", "").trim().slice(0, 80);
+}
 
 function snippet(found) {
   const element = prose(found.html);
@@ -79,9 +101,12 @@ function snippet(found) {
   return element;
 }
 
-const laterNote = (note, found) =>
+const canDecide = (found) => found.memory?.status === "active" && !found.is_turn;
+
+const laterNote = (note, found) => h("div", { "data-id": note.id },
   h("a.listed", { href: lineOf(note), title: "A later note that may update the one above" },
-    h("span.meta", {}, `${found.date ? "Later" : "Perhaps later"}, ${note.date}`), snippet(note));
+    h("span.meta", {}, `${found.date ? "Later" : "Perhaps later"}, ${note.date}`), snippet(note)),
+  canDecide(found) && canDecide(note) && decisionButtons(found.memory, note.memory));
 
 function why(parts) {
   const listed = (reasons) => new Intl.ListFormat("en").format(reasons);
