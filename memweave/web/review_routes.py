@@ -27,6 +27,8 @@ _COMMITS = 5
 
 
 class Views(ReadingViews):
+    """A list also gives the memories that its cards mention, which the page names by their words."""
+
     async def overview(self) -> View:
         def count_changes(history: History) -> int | None:
             drafts = [Uncommitted(history, git) for git in history.repositories]

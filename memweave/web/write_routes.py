@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeVar
@@ -12,7 +13,7 @@ from memweave.api.memweave import MemWeave
 from memweave.core import validation
 from memweave.core.filters import Filters, make_filters
 from memweave.core.records import EDITABLE
-from memweave.exceptions import OutdatedError
+from memweave.exceptions import MemoryNotFoundError, OutdatedError
 from memweave.history import review
 from memweave.history.diff import names_of, pairs
 from memweave.markdown.mark import read_value
@@ -81,7 +82,15 @@ class Actions:
         return await self._as_seen({id: was}, lambda s: forget(s, id, _all(s), None))
 
     async def bring_back(self, id: str, was: str) -> Memory:
-        return await self._as_seen({id: was}, lambda s: review.unforget(s, id))
+        async def work(store: Store) -> Memory:
+            """Taking a decision back also returns a pin, and reopens the relations that it ended."""
+            await store.indexer.sync()
+            if replacement := (await store.catalog.own_copies(id, _all(store)))[0].replaced_by:
+                with contextlib.suppress(MemoryNotFoundError):  # that one may have been purged
+                    return (await unresolve(store, id, replacement, _all(store))).old
+            return await review.unforget(store, id)
+
+        return await self._as_seen({id: was}, work)
 
     async def approve(self, id: str, was: str, old: str = "", old_text: str = "") -> Memory:
         return await self._as_seen({old: old_text, id: was}, lambda s: approve(s, id, _all(s)))

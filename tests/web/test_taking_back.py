@@ -53,6 +53,20 @@ def test_a_memory_that_was_never_committed_comes_back_after_a_reload(folder, pag
     assert folder.snapshot() == before
 
 
+def test_a_replaced_memory_comes_back_alone_and_with_its_pin(folder, page):
+    folder.note(
+        HOME,
+        "~~Huế.~~ <!-- mem id=hue23456 rev=2 by=par23456 pinned=true -->",
+        "Paris. <!-- mem id=par23456 pinned=hue23456 -->",
+        "~~Vinh.~~ <!-- mem id=vin23456 rev=2 by=gone2345 -->",
+    )
+    show(page, f"file?path={HOME}")
+    for text, left in (("Huế.", 1), ("Vinh.", 0)):
+        press(page.locator(".line", has_text=text), "Bring back")
+        expect(page.locator(".struck")).to_have_count(left)
+    assert ["pinned" in line for line in folder.read(HOME).splitlines()] == [True, False, False]
+
+
 def test_any_two_memories_are_paired_decided_either_way_and_the_decision_is_taken_back(folder, page):
     address = "https://example.com/" + "long" * 60
     folder.note(

@@ -67,7 +67,7 @@ function draw(snapshot, { q = "", by = "file", start = 0 }) {
     return h("section.stack", { "data-id": name },
       h("div.row.group", {}, h("h2.section", {}, name), keepButton(groups.get(name), "these"),
         live.length > 1 && button(`Forget the ${live.length} below`, null, () => perform(live, `${live.length} forgotten.`), "quiet.danger")),
-      cards.map((card) => changeCard(card, list.mentioned, keep)));
+      cards.map((card) => changeCard(card, keep)));
   }
 
   return [
@@ -113,7 +113,7 @@ const canForget = (card) => isLive(card) && card.after.type !== "front matter";
 
 const asEdited = (card) => ({ ...card.after, text: card.source });
 
-function changeCard(card, mentioned, keep) {
+function changeCard(card, keep) {
   const isKept = ticks.has(card.digest) && !card.isDone;
   const look = `change.${card.kind}${isKept ? ".kept" : ""}`;
   const keepButton = button(isKept ? "✓ Kept" : "Keep", "y", () => keep([card]), "plain");
@@ -128,7 +128,7 @@ function changeCard(card, mentioned, keep) {
     card.together.length > 0 && h("p.remark", {}, "This is one half of a replacement. The two are kept together."),
     [h("div.row", {}, keepButton,
       isLive(card) && editButton(asEdited(card)), canForget(card) && forgetButton(asEdited(card)),
-      isStruck && bringBackButton(memory, mentioned[memory.replaced_by]),
+      isStruck && bringBackButton(memory),
       card.before && !(isStruck && card.before.text === card.text) && button("Restore", "u", restore), historyLink(card.id)),
     isLive(card) && editor(asEdited(card))]);
 }

@@ -25,11 +25,7 @@ export const editButton = (memory) => button("Edit", "e", () => {
 export const forgetButton = (memory, label = "Forget", done = "Forgotten.") =>
   button(label, "x", () => act("forget", target(memory), done), "quiet.danger");
 
-export function bringBackButton({ id, text, replaced_by }, replacement) {
-  // Taking the decision back also returns a pin, and reopens the relations that it ended.
-  const step = replaced_by && replacement ? ["unresolve", { old: id, new: replaced_by, old_text: text }] : ["bring_back", { id, was: text }];
-  return button("Bring back", "b", () => act(...step, "It is back."));
-}
+export const bringBackButton = ({ id, text }) => button("Bring back", "b", () => act("bring_back", { id, was: text }, "It is back."));
 
 export const historyLink = (id) =>
   h("a.button.quiet", { href: route("history", { id }), "data-key": "h", title: "Key: Alt h" }, "History");

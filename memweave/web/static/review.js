@@ -62,7 +62,7 @@ export const forgotten = {
       h("p.snippet", { dir: "auto" }, card.memory.text),
       card.memory.reason && h("p.remark", {}, `Reason: ${card.memory.reason}`),
       card.memory.replaced_by && h("p.remark", {}, replacedBy(card.memory)),
-      h("div.row", {}, bringBackButton(card.memory, snapshot.list.mentioned[card.memory.replaced_by]), historyLink(card.memory.id)));
+      h("div.row", {}, bringBackButton(card.memory), historyLink(card.memory.id)));
     return [
       heading("Forgotten", "These stay in their files, struck through, until you purge them."), newsBar(snapshot),
       page.items.length ? h("div.stack", {}, page.items.map(struck)) : empty("Nothing is forgotten", "A forgotten or replaced memory appears here."),
