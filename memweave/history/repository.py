@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import datetime as dt
 import io
+import itertools
 import os
 import shutil
 import tempfile
@@ -27,6 +28,7 @@ _EVERYTHING = (MEMORY, "")
 _MOST_PATHS = 50  # in one command line, which Windows limits to 32,767 characters
 _FIRST_PAGE = 25  # commits
 _MERGES = 50
+_REFLOG = 100  # entries
 _NOBODY = {"NAME": "memweave", "EMAIL": "memweave@localhost"}
 # `git log` obeys settings that are meant for people.
 _LOG = ("log", "--no-show-signature", "--no-color", "--no-follow", "--encoding=UTF-8")
@@ -211,7 +213,7 @@ class Repository:
         return self.touched(places, ("--text", "--no-textconv", f"-G{pattern}"))
 
     def merges(self) -> Iterator[tuple[str, str, str, list[str]]]:
-        """The merge in progress and the latest ones: each one's base, sides, and files that both changed."""
+        """The current and the latest merges and rebases: the base, the sides, and files that both changed."""
         head, other, places = self.head(), self._commit_id("MERGE_HEAD"), self._pathspecs(_EVERYTHING)
         if not head:
             return
@@ -219,10 +221,17 @@ class Repository:
         options = ("--merges", f"--max-count={_MERGES}", "-c", "--name-only", "--format=%x00%P")
         listed = map(str.split, self._text(*_LOG, *options, head, "--", *places).split("\0"))
         made = [(words[0], words[1]) for words in listed if len(words) > 2]
-        for ours, theirs in [*([(head, other)] if other else []), *made]:
+        for ours, theirs in [*([(head, other)] if other else []), *made, *self._rebases()]:
             if base := self.merge_base(ours, theirs):
                 paths = {*self.changed_between(base, ours)} & {*self.changed_between(base, theirs)}
                 yield base, ours, theirs, sorted(paths)
+
+    def _rebases(self) -> Iterator[tuple[str, str]]:
+        """The two sides of this checkout's latest rebases, which only the reflog still knows."""
+        steps = self._text(*_LOG, "--walk-reflogs", f"--max-count={_REFLOG}", "--format=%H %gs", "HEAD", "--")
+        for step, before in itertools.pairwise(steps.split("\n")):
+            if " (start): checkout " in step:
+                yield step.partition(" ")[0], before.partition(" ")[0]
 
     def blame(self, path: str) -> str:
         found = self._git.query("blame", "--line-porcelain", "--", str(self._map.to_git(path)))

@@ -95,6 +95,27 @@ async def test_commit_by_id_takes_both_halves_of_a_replacement(folder, memory):
     assert {change.id for change in (await memory.commit(ids=[old.id])).changes} == {old.id, new.id}
 
 
+@pytest.mark.parametrize("way", ["merge", "rebase"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+async def test_a_typed_line_that_both_sides_changed_fails_the_check_until_decided(folder, mw, way, ending):
+    def state(hour, room):
+        folder.write(HOME, f"- Standup is at {hour}.{ending}- It is in room {room}.{ending}")
+        commit_all(folder)
+
+    folder.write("memory/.gitattributes", "*.md merge=union\n")
+    state("nine", 1)
+    folder.git("switch", "-c", "other")
+    state("noon", 1)
+    folder.git("switch", "-")
+    state("ten", 2)
+    folder.git(way, "other")
+    [fault] = await mw.check()
+    assert "both sides of a merge changed this line" in fault.message
+    ids = [memory.id for memory in await mw.list_memories() if "Standup" in memory.text]
+    await mw.resolve(*ids, False)
+    assert await mw.check() == []
+
+
 async def shown(memory):
     def fingerprints(history):
         drafts = [Uncommitted(history, git) for git in history.repositories]
