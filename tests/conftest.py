@@ -10,8 +10,9 @@ from benchmarks.postgres_server import PostgresServer
 from memweave import MemWeave, load_config
 from memweave.core.names import DEFAULT_MODEL
 from memweave.embeddings import onnx
-from memweave.embeddings.download import Downloads
+from memweave.embeddings.download import Downloads, _cache
 from memweave.exceptions import ModelUnavailableError
+from memweave.workspace.state_dir import cache_folder
 from tests.parts import SKIPPED, started
 from tests.support import Folder, run_cli
 
@@ -55,6 +56,18 @@ def clean_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "user-state"))
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch, clean_environment):
+    """An empty home, so that no test meets this machine's own agents. Only the models stay where they are."""
+    monkeypatch.setenv("HF_HUB_CACHE", str(_cache()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME", "HERMES_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    folder = Folder(tmp_path / "home")
+    monkeypatch.setenv("HOME", str(folder.root))
+    return folder
 
 
 @pytest.fixture(scope="session")

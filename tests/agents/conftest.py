@@ -5,8 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from memweave.embeddings.download import _cache
-from memweave.workspace.state_dir import cache_folder
 from tests.support import Folder, run_cli
 
 EVENTS = {
@@ -26,15 +24,8 @@ TURN_KEYS = {"claude": "prompt_id", "codex": "turn_id", "cursor": "generation_id
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch, clean_environment):
-    """An empty home, so that no test meets this machine's own agents. Only the models stay where they are."""
-    monkeypatch.setenv("HF_HUB_CACHE", str(_cache()))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_folder().parent))
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "COPILOT_HOME", "HERMES_HOME"):
-        monkeypatch.delenv(name, raising=False)
-    folder = Folder(tmp_path / "home")
-    monkeypatch.setenv("HOME", str(folder.root))
-    return folder
+def always_at_home(home):
+    """Every test here may set an agent up."""
 
 
 @pytest.fixture

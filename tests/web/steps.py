@@ -1,18 +1,16 @@
 """What a person does on the page."""
 
-import itertools
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-_SPOTS = itertools.cycle([4, 12, 20, 28])
-
 
 def press(scope, name):
-    """Each time after the last action and at another spot, or it would count as a double press."""
+    """A test is quick enough to pass for a double press, so it waits and presses a key in between."""
     page = getattr(scope, "page", scope)
     expect(page.locator("body")).not_to_have_attribute("data-sending", "true")
-    scope.get_by_role("button", name=name).click(position={"x": next(_SPOTS), "y": 10})
+    page.keyboard.press("Shift")
+    scope.get_by_role("button", name=name).click()
 
 
 def card(page, text):

@@ -272,9 +272,10 @@ def test_callouts_levels_and_bare_addresses_look_as_in_obsidian(folder, page):
     expect(page.locator(".prose a")).to_have_text(["https://example.com/a_b"])
 
 
-def test_a_captured_conversation_reads_in_order_with_what_was_recalled(folder, page):
+def test_a_captured_conversation_reads_in_order_with_what_was_recalled(home, folder, page):
     run_mem("-w", folder.root, "remember", "Never fire the kiln above 900 degrees.", "--pin")
     run_mem("setup", "claude", cwd=folder.root)
+    assert "hook claude" in home.read(".claude/settings.json")
     said = [
         ("Why does the glaze crack?", "It dried too **fast**."),
         ("And the handles?", "Score them first."),

@@ -1,6 +1,6 @@
 """Reviewing on the page, while agents go on writing."""
 
-import shutil
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -97,10 +97,13 @@ def test_composing_and_typing_during_a_slow_save_lose_nothing(folder, page):
 def test_a_second_press_is_no_second_action(folder, page, pause):
     def twice(name):
         box = page.get_by_role("button", name=name).bounding_box()
-        for wait in (pause, 0):
-            page.mouse.click(box["x"] + 9, box["y"] + 9)
-            page.wait_for_timeout(wait)
-        expect(page.locator("body")).to_have_attribute("data-sending", "false")
+        spot = {"x": box["x"] + 9, "y": box["y"] + 9, "button": "left", "clickCount": 1}
+        mouse, start = page.context.new_cdp_session(page), time.time()
+        page.keyboard.press("Shift")
+        for delay in (0, pause / 1000):  # each press carries its time, however slow the machine is
+            for kind in ("mousePressed", "mouseReleased"):
+                mouse.send("Input.dispatchMouseEvent", spot | {"type": kind, "timestamp": start + delay})
+            expect(page.locator("body")).to_have_attribute("data-sending", "false")
         expect(page.locator("#toast.error")).to_have_count(0)
 
     folder.note("memory/new.md", "First.", "Second.")
@@ -198,7 +201,7 @@ def test_the_page_notices_a_commit_a_new_repository_and_a_stopped_server(folder,
     folder.git("commit", "-m", "Elsewhere")
     take_in(page)
     expect(page.get_by_text("Nothing to review")).to_be_visible()
-    shutil.rmtree(folder.root / ".git")
+    (folder.root / ".git").rename(folder.root.parent / "former.git")
     page.reload()
     expect(page.get_by_text("Review needs git")).to_be_visible()
     folder.git("init")

@@ -22,7 +22,7 @@ addEventListener("click", (event) => {
   event.preventDefault();
   event.stopPropagation();
 }, true);
-addEventListener("keydown", () => (lastClick = null), true);
+addEventListener("keydown", () => (lastClick = sendingClick = null), true);
 
 export const button = (label, key, onclick, look = "quiet", id = key ?? label) =>
   h(`button.${look}`, {
