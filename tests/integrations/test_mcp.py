@@ -64,7 +64,6 @@ async def test_client_drives_every_tool(folder, transport, mode):
         hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
         assert {name for name, hint in hints.items() if hint.read_only_hint} == READING
         assert {name for name, hint in hints.items() if hint.destructive_hint} == {
-            "memory_remember",
             "memory_update",
             "memory_forget",
             "memory_resolve",
