@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from memweave.core.paths import is_personal
 from memweave.exceptions import GitError, StorageError
@@ -80,8 +80,9 @@ def _hidden(note: Note) -> Iterator[Fault]:
 
 
 def _versions(history: History, notes: Sequence[Note]) -> Iterator[Fault]:
-    yield from _repeated_ids(notes)
-    for parts in unsettled(history, notes).conflicts:
+    conflicts = unsettled(history, notes).conflicts
+    yield from _repeated_ids(notes, {parts[0].memory.id for parts in conflicts})
+    for parts in conflicts:
         first, last = parts[0].memory, parts[-1].memory
         if parts[0].kind == "preference":
             message = f"{first.type} has another value on line {last.start_line}; set it again, or delete one"
@@ -95,15 +96,16 @@ def _versions(history: History, notes: Sequence[Note]) -> Iterator[Fault]:
         yield Fault(first.path, first.start_line, "conflict", message)
 
 
-def _repeated_ids(notes: Iterable[Note]) -> Iterator[Fault]:
-    """Outdated lines are numbered, as `resolve` numbers them, but are no fault by themselves."""
+def _repeated_ids(notes: Iterable[Note], disputed: Collection[str]) -> Iterator[Fault]:
+    """Outdated lines are numbered, as `resolve` numbers them, but are a fault only if `disputed`."""
     versions: dict[str, list[Part]] = {}
     for part in (
         part for note in notes for part in note.parts if "id" in part.entry.fields and not part.hidden
     ):
         versions.setdefault(part.memory.id, []).append(part)
     for name, parts in versions.items():
-        for number, part in enumerate(parts, 1) if sum(part.counts for part in parts) > 1 else ():
+        in_question = [part for part in parts if part.counts or name in disputed]
+        for number, part in enumerate(parts, 1) if len(in_question) > 1 else ():
             message = (
                 f"version {number} of {len(parts)} of {name}; `mem resolve {name} --take {number}` keeps it"
             )

@@ -33,7 +33,7 @@ def unsettled(history: History, notes: Sequence[Note]) -> Unsettled:
                 found.conflicts.append(sorted([first[0], second[0]], key=lambda part: part.block.start))
     stale |= {id(part): part for note in notes for part in _repeats(note)}
     versions: dict[object, list[Part]] = defaultdict(list)
-    for part in (part for note in notes for part in note.parts if part.counts and id(part) not in stale):
+    for part in (part for note in notes for part in note.parts if not part.hidden and id(part) not in stale):
         if "id" in part.entry.fields:
             versions[part.memory.id].append(part)
         elif part.kind == "preference" and not part.entry.struck:
@@ -79,15 +79,16 @@ def _changed_in_merges(history: History, notes: dict[str, Note]) -> Iterator[tup
 
 def _standing(note: Note, version: Part) -> list[Part]:
     """The line that is this version, if it is still there."""
-    same = (p for p in note.parts if p.entry.text == version.entry.text and p.counts)
+    same = (p for p in note.parts if p.entry.text == version.entry.text and not p.hidden)
     return [p for p in same if (meaning(p), p.block.headings) == (meaning(version), version.block.headings)][
         :1
     ]
 
 
 def _repeats(note: Note) -> Iterator[Part]:
-    """The outdated lines, and those that stand alike on both sides of conflict markers."""
-    yield from (part for part in note.parts if part.outdated and not part.hidden)
+    """The lines that say what another one says. A lower revision proves nothing: a hand raises none."""
+    said = {(part.memory.id, part.entry.text) for part in note.parts if part.counts}
+    yield from (p for p in note.parts if p.outdated and not p.hidden and (p.memory.id, p.entry.text) in said)
     for markers in conflict_markers(note):
         ours = {meaning(p) for p in note.parts if markers[0] < p.block.start < markers[1] and p.counts}
         theirs = (p for p in note.parts if markers[-2] < p.block.start < markers[-1] and p.counts)

@@ -8,6 +8,7 @@ from memweave import ConfigError, GitError, MemoryNotFoundError
 from memweave.api.lifecycle import with_store
 from memweave.history import review
 from memweave.history.diff import fingerprint
+from memweave.history.merges import unsettled
 from memweave.history.uncommitted import Uncommitted
 from tests.support import Folder
 
@@ -114,6 +115,24 @@ async def test_a_typed_line_that_both_sides_changed_fails_the_check_until_decide
     ids = [memory.id for memory in await mw.list_memories() if "Standup" in memory.text]
     await mw.resolve(*ids, False)
     assert await mw.check() == []
+
+
+@pytest.mark.parametrize(("by_hand", "faults"), [("noon", 2), ("nine", 0)])
+async def test_an_edit_by_hand_is_a_version_though_it_raised_no_revision(folder, mw, by_hand, faults):
+    def state(hour, mark, room):
+        folder.note(HOME, f"Standup is at {hour}. <!-- mem id=sta23456{mark} -->", f"Room {room}.")
+        commit_all(folder)
+
+    folder.write("memory/.gitattributes", "*.md merge=union\n")
+    state("nine", "", 1)
+    folder.git("switch", "-c", "other")
+    state(by_hand, "", 2)
+    folder.git("switch", "-")
+    state("ten", " rev=2", 1)
+    folder.git("merge", "other")
+    assert folder.read(HOME).count("sta23456") == 2 and len(await mw.check()) == faults
+    found = await with_store(mw, review.with_git, lambda h: unsettled(h, h.notes_on_disk([HOME])))
+    assert any("Standup" in part.memory.text for part in found.leftovers) == (not faults)
 
 
 async def shown(memory):
