@@ -294,9 +294,10 @@ class MemWeave(SessionMethods, AdminMethods):
 
         Many pairs are only on the same subject. Decide each with `resolve`, and it is not listed again.
         """
-        return await with_store(
+        found, _ = await with_store(
             self, lambda store: api.operations.conflicts.find_conflicts(store, self._filters(scope), limit)
         )
+        return found
 
     @overload
     async def resolve(self, old: str, *, take: int, **scope: Unpack[ScopeArguments]) -> Memory: ...

@@ -32,19 +32,19 @@ def carry(workspace: Workspace, data: bytes | None, source: Note, changes: Seque
         splices[place, place] = lines
     result = Lines(data or b"").spliced(splices)
     after = workspace.note(path, result)
-    expected = Counter(map(meaning, _memories(target.parts)))
-    expected.subtract(map(meaning, _memories([old for old, _ in own if old])))
-    expected.update(map(meaning, _memories([new for _, new in own if new])))
-    if +expected != Counter(map(meaning, _memories(after.parts))):
+    expected = Counter(map(meaning, without_headings(target.parts)))
+    expected.subtract(map(meaning, without_headings([old for old, _ in own if old])))
+    expected.update(map(meaning, without_headings([new for _, new in own if new])))
+    if +expected != Counter(map(meaning, without_headings(after.parts))):
         raise _refusal(target, source, own)
-    return None if not source.lines and not _memories(after.parts) else result
+    return None if not source.lines and not without_headings(after.parts) else result
 
 
 def _within(part: Part | None, path: str) -> Part | None:
     return part if part and part.memory.path == path else None
 
 
-def _memories(parts: Sequence[Part]) -> list[Part]:
+def without_headings(parts: Sequence[Part]) -> list[Part]:
     return [part for part in parts if part.block.kind != "heading"]
 
 

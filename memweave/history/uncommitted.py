@@ -15,7 +15,7 @@ from memweave.config import SETTINGS_FILE
 from memweave.exceptions import StorageError
 from memweave.history.diff import Pair, meaning, pairs, paths_of
 from memweave.history.log import History
-from memweave.history.patch import carry
+from memweave.history.patch import carry, without_headings
 from memweave.history.repository import Repository
 from memweave.markdown.note import Note, Part
 from memweave.text.encoding import split_lines
@@ -111,7 +111,7 @@ def _tied(files: Sequence[Versions]) -> Iterator[list[Versions]]:
     holders = defaultdict(list)
     crossing = []
     for number, file in enumerate(files):
-        before, after = (Counter(map(meaning, _lines(note))) for note in file)
+        before, after = (Counter(map(meaning, without_headings(note.parts))) for note in file)
         crossing.append((before - after) + (after - before))
         for line in crossing[-1]:
             holders[line].append(number)
@@ -132,10 +132,10 @@ def _file_change(files: Sequence[Versions]) -> FileChange:
         old, note = gone[0][0], new[0][1]
         return FileChange("renamed", (old.path, note.path), _diff(old.lines, note.lines))
     places = defaultdict(list)
-    for part in (part for before, _ in files for part in _lines(before)):
+    for part in (part for before, _ in files for part in without_headings(before.parts)):
         places[meaning(part)].append(part)
     arrived = []
-    for part in (part for _, after in files for part in _lines(after)):
+    for part in (part for _, after in files for part in without_headings(after.parts)):
         twins = places[meaning(part)]
         if same := [twin for twin in twins if _place(twin) == _place(part)]:
             twins.remove(same[0])
@@ -147,10 +147,6 @@ def _file_change(files: Sequence[Versions]) -> FileChange:
     )
     paths = tuple(after.path for _, after in files)
     return FileChange("moved" if moves else "edited", paths, "\n".join(diffs), moves)
-
-
-def _lines(note: Note) -> list[Part]:
-    return [part for part in note.parts if part.block.kind != "heading"]
 
 
 def _place(part: Part) -> tuple[object, ...]:

@@ -41,7 +41,8 @@ async def tidy(
     """A pair whose proposal a person rejected is not put to the model again."""
     resolutions: list[Resolution] = []
     failures, replaced = [], set[str]()
-    for conflict in await find_conflicts(store, filters, limit, ANY_STATUS, changeable=True):
+    conflicts, _ = await find_conflicts(store, filters, limit, ANY_STATUS, changeable=True)
+    for conflict in conflicts:
         if conflict.old.id in replaced or conflict.new.id in replaced:
             continue
         try:

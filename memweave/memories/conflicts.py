@@ -45,17 +45,6 @@ async def find_conflicts(
     decided: tuple[Status, ...] = ("active", "pending"),
     *,
     changeable: bool = False,
-) -> list[Conflict]:
-    return (await conflict_queue(store, filters, limit, decided, changeable=changeable))[0]
-
-
-async def conflict_queue(
-    store: Store,
-    filters: Filters,
-    limit: int,
-    decided: tuple[Status, ...] = ("active", "pending"),
-    *,
-    changeable: bool = False,
 ) -> tuple[list[Conflict], int]:
     """The likeliest of the pairs that have no verdict with a status in `decided`, and how many there are.
 

@@ -17,7 +17,7 @@ from memweave.history.log import History
 from memweave.history.review import with_git
 from memweave.history.uncommitted import Uncommitted
 from memweave.memories.approve import target_id
-from memweave.memories.conflicts import conflict_queue
+from memweave.memories.conflicts import find_conflicts
 from memweave.types import Memory
 from memweave.web.cards import MOST_CARDS, change_cards, merge_cards, pair_card, proposal_card
 from memweave.web.read_routes import ReadingViews, View
@@ -68,7 +68,7 @@ class Views(ReadingViews):
 
     async def conflicts(self) -> View:
         filters = make_filters(self._memory.config.now(), all_scopes=True)
-        pairs, total = await with_store(self._memory, conflict_queue, filters, _PAIRS)
+        pairs, total = await with_store(self._memory, find_conflicts, filters, _PAIRS)
         notes = await self._notes(sorted(path for path in await self._paths() if not is_personal(path)))
 
         def cards(history: History) -> View:
