@@ -57,6 +57,7 @@ class Runtime:
         self.workspace.create()
         self.index = make_index(self.workspace)
         self.indexer = Indexer(self.workspace, self.index, embedder)
+        self.indexer.files.successors = self._successors
         self.searcher = Searcher(self.index, self.indexer, extensions.postprocessors, self.reranker)
         self._store: Store | None = None
         self.watcher = Watcher(self.index, self.indexer)
@@ -85,6 +86,13 @@ class Runtime:
             await self.indexer.models.close()
         await self.index.close()
         self.reranker.close()
+
+    def _successors(self) -> Mapping[str, Mapping[str, str]]:
+        if not self.workspace.last_arrival():
+            return {}
+        from memweave.history.merges import successors
+
+        return successors(self.workspace)
 
     # The next two import on first use and in a thread, so that neither a search nor the event loop waits.
 

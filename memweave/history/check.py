@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from memweave.core.paths import is_personal
 from memweave.exceptions import GitError, StorageError
 from memweave.history.log import History
-from memweave.history.merges import unsettled
+from memweave.history.merges import Unsettled, unsettled
 from memweave.history.repository import Repository
 from memweave.markdown.note import CONFLICT_MARKER, Note, Part
 from memweave.text.redaction import secrets_in
@@ -80,9 +80,9 @@ def _hidden(note: Note) -> Iterator[Fault]:
 
 
 def _versions(history: History, notes: Sequence[Note]) -> Iterator[Fault]:
-    conflicts = unsettled(history, notes).conflicts
-    yield from _repeated_ids(notes, {parts[0].memory.id for parts in conflicts})
-    for parts in conflicts:
+    found = unsettled(history, notes)
+    yield from _repeated_ids(notes, found)
+    for parts in found.conflicts:
         first, last = parts[0].memory, parts[-1].memory
         if parts[0].kind == "preference":
             message = f"{first.type} has another value on line {last.start_line}; set it again, or delete one"
@@ -96,15 +96,19 @@ def _versions(history: History, notes: Sequence[Note]) -> Iterator[Fault]:
         yield Fault(first.path, first.start_line, "conflict", message)
 
 
-def _repeated_ids(notes: Iterable[Note], disputed: Collection[str]) -> Iterator[Fault]:
-    """Outdated lines are numbered, as `resolve` numbers them, but are a fault only if `disputed`."""
+def _repeated_ids(notes: Iterable[Note], merged: Unsettled) -> Iterator[Fault]:
+    """Outdated lines are numbered, as `resolve` numbers them, but are a fault only if disputed."""
+    disputed = {parts[0].memory.id for parts in merged.conflicts}
+    settled = {id(part) for part in merged.superseded}
     versions: dict[str, list[Part]] = {}
     for part in (
         part for note in notes for part in note.parts if "id" in part.entry.fields and not part.hidden
     ):
         versions.setdefault(part.memory.id, []).append(part)
     for name, parts in versions.items():
-        in_question = [part for part in parts if part.counts or name in disputed]
+        in_question = [
+            part for part in parts if (part.counts and id(part) not in settled) or name in disputed
+        ]
         for number, part in enumerate(parts, 1) if len(in_question) > 1 else ():
             message = (
                 f"version {number} of {len(parts)} of {name}; `mem resolve {name} --take {number}` keeps it"

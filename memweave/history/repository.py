@@ -212,19 +212,17 @@ class Repository:
         """Like `touched`, for the commits that add or remove a line which matches `pattern`."""
         return self.touched(places, ("--text", "--no-textconv", f"-G{pattern}"))
 
-    def merges(self) -> Iterator[tuple[str, str, str, list[str]]]:
-        """The current and the latest merges and rebases: the base, the sides, and files that both changed."""
-        head, other, places = self.head(), self._commit_id("MERGE_HEAD"), self._pathspecs(_EVERYTHING)
+    def merges(self) -> list[tuple[str, str]]:
+        """The two sides of the current merge, and of the latest merges and rebases."""
+        checkout, head, places = checkout_of(self.folder), self.head(), self._pathspecs(_EVERYTHING)
+        other = self._commit_id("MERGE_HEAD") or (checkout.squashed if checkout else None)
         if not head:
-            return
+            return []
         # `-c` lists the files that differ from both parents, and most merges have none.
         options = ("--merges", f"--max-count={_MERGES}", "-c", "--name-only", "--format=%x00%P")
         listed = map(str.split, self._text(*_LOG, *options, head, "--", *places).split("\0"))
         made = [(words[0], words[1]) for words in listed if len(words) > 2]
-        for ours, theirs in [*([(head, other)] if other else []), *made, *self._rebases()]:
-            if base := self.merge_base(ours, theirs):
-                paths = {*self.changed_between(base, ours)} & {*self.changed_between(base, theirs)}
-                yield base, ours, theirs, sorted(paths)
+        return [*([(head, other)] if other else []), *made, *self._rebases()]
 
     def _rebases(self) -> Iterator[tuple[str, str]]:
         """The two sides of this checkout's latest rebases, which only the reflog still knows."""

@@ -61,12 +61,14 @@ class _Job:
     parsing: deque[tuple[FileRecord, Callable[[], FileRows]]] = field(default_factory=deque)
     parsing_bytes: int = 0
     parser: Parser | None = None  # made when a file needs it, since most searches need not import it
+    successors: Mapping[str, Mapping[str, str]] | None = None  # likewise
 
 
 class FileIndexer:
     def __init__(self, workspace: Workspace, index: Index, size: ChunkSize) -> None:
         self._workspace, self._index, self._size = workspace, index, size
         self._fixed_rules = (READER_VERSION, size, workspace.config.timezone)
+        self.successors: Callable[[], Mapping[str, Mapping[str, str]]] = dict  # as git's merges give them
         self._reported: set[str] = set()
         self.unreadable = 0  # files and folders, at the last scan
 
@@ -228,7 +230,9 @@ class FileIndexer:
             return False
         from memweave.indexer.parse_pool import Parser, patches
 
-        edit = self._workspace.last_edits.pop(path, None)
+        job.successors = self.successors() if job.successors is None else job.successors
+        successors, edit = job.successors.get(path, {}), self._workspace.last_edits.pop(path, None)
+        edit = None if successors else edit
         if known and edit and edit.new_hash == digest and self._is_unchanged(known, found, edit.old_hash):
             now = known._replace(size=len(data), mtime=mtime, hash=digest, stamp=stamp)
             if updates := patches(self._workspace, edit, now, self._size):
@@ -237,7 +241,7 @@ class FileIndexer:
                 return False
         file = FileRecord(path, found.source, len(data), mtime, digest, stamp)
         job.parser = job.parser or Parser(self._workspace, self._size, job.size - found.size)
-        job.parsing.append((file, job.parser.start(file, data)))
+        job.parsing.append((file, job.parser.start(file, data, successors)))
         job.parsing_bytes += file.size
         return True
 

@@ -82,7 +82,9 @@ class Indexer:
             embedder = await self.models.for_rebuild() if self.models else None
         try:
             async with self._index.rebuilding(take_over=take_over) as fresh:
-                return await Indexer(self.workspace, fresh, embedder).index()
+                builder = Indexer(self.workspace, fresh, embedder)
+                builder.files.successors = self.files.successors
+                return await builder.index()
         except CorruptIndexError:
             if attempts == 1:
                 raise

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -23,7 +23,7 @@ from memweave.core.records import Chunk, FileRecord, FileRows, FileUpdate, Recor
 from memweave.core.system import usable_cores
 from memweave.index.rows import encoded
 from memweave.markdown.chunker import cut, holders_of, labels_of, records_of
-from memweave.markdown.note import Note
+from memweave.markdown.note import Note, superseded
 from memweave.markdown.version import ChunkSize
 from memweave.text.speakers import speakers
 from memweave.types import Memory
@@ -67,11 +67,11 @@ class Parser:
         self._erased = erased_memories(workspace)
         self._workers: dict[int, subprocess.Popen[bytes]] = {}  # by the thread that talks to each
 
-    def start(self, file: FileRecord, data: bytes) -> Callable[[], FileRows]:
+    def start(self, file: FileRecord, data: bytes, successors: Mapping[str, str]) -> Callable[[], FileRows]:
         """Return a function that gives the file's rows, or raises StorageError."""
         returned = self._erased & ids_in(data) if self._erased else set()
-        here = functools.partial(self._parse, file, data, returned)
-        if self._threads is None or returned:
+        here = functools.partial(self._parse, file, data, returned, successors)
+        if self._threads is None or returned or successors:
             return here
         elsewhere = self._threads.submit(self._ask, file, data)
         return lambda: elsewhere.result() or here()
@@ -86,17 +86,30 @@ class Parser:
             with contextlib.suppress(OSError), worker:
                 worker.kill()
 
-    def _parse(self, file: FileRecord, data: bytes, returned: Collection[str]) -> FileRows:
-        """`returned` has the ids of purged lines that git has brought back. They stay out of the index."""
-        note = self._workspace.note(file.path, data)
+    def _parse(
+        self, file: FileRecord, data: bytes, returned: Collection[str], successors: Mapping[str, str]
+    ) -> FileRows:
+        """`returned` has the ids of purged lines that git has brought back.
+
+        They stay out of the index, as does the old wording of a line that one side of a merge changed.
+        """
+        note, warnings = self._workspace.note(file.path, data), []
         if returned:
-            parts = [
-                replace(part, outdated=True) if part.memory.id in returned else part for part in note.parts
-            ]
-            warning = (
-                f"{file.path}: git has brought back a purged line; `mem purge --all-scopes` erases it again"
+            advice = "`mem purge --all-scopes` erases it again"
+            warnings.append(f"{file.path}: git has brought back a purged line; {advice}")
+        old = [part for part in superseded(note, successors) if not part.outdated]
+        for part in old:
+            advice = "it is not recalled, and you can delete it"
+            warnings.append(
+                f"{file.path}:{part.memory.start_line}: a merge left this older wording; {advice}"
             )
-            note = replace(note, parts=parts, warnings=[warning, *note.warnings])
+        if warnings:
+            parts = [
+                replace(part, outdated=True) if part.memory.id in returned or part in old else part
+                for part in note.parts
+            ]
+            others = (w for w in note.warnings if not any(f" {part.memory.id} " in w for part in old))
+            note = replace(note, parts=parts, warnings=[*warnings, *others])
         return rows_of(note, file, self._size)
 
     def _ask(self, file: FileRecord, data: bytes) -> FileRows | None:

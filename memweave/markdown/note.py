@@ -295,6 +295,23 @@ def _settle_revisions(note: Note) -> None:
             )
 
 
+def version_key(part: Part) -> str:
+    """A hash of all that a line says, and of the headings above it."""
+    entry = part.entry
+    said = entry.text, entry.type, entry.box, entry.struck, sorted(entry.fields.items()), part.block.headings
+    return hashlib.sha256(ascii(said).encode()).hexdigest()[:20]
+
+
+def superseded(note: Note, successors: Mapping[str, str]) -> list[Part]:
+    """The lines that stand beside their successor, whose id `successors` gives by `version_key`."""
+    found = []
+    for part in note.parts if successors else ():
+        if name := successors.get(key := version_key(part)):
+            others = (other for other in note.parts if other.memory.id == name and not other.hidden)
+            found += [part] if any(version_key(other) != key for other in others) else []
+    return found
+
+
 def _unrevised(part: Part) -> Entry:
     """Two sides that made the same change may have taken a different number of steps."""
     return replace(part.entry, fields={**part.entry.fields, "rev": ""})

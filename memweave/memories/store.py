@@ -24,7 +24,6 @@ from memweave.index.factory import with_recovery
 from memweave.indexer.indexer import Erasure, Indexer
 from memweave.markdown.entry import Entry
 from memweave.markdown.mark import with_values
-from memweave.markdown.note import Part
 from memweave.markdown.wikilinks import write_relation
 from memweave.memories.catalog import Catalog, not_found
 from memweave.memories.request import scope_opening
@@ -182,9 +181,9 @@ def revise(
     ]
     if not found:  # an editor took it out a moment ago
         raise not_found(wanted.id)
-    if text is None and not struck and len({_wording(part) for _, part in found if part.counts}) > 1:
+    if text is None and not struck and len({(line.text, line.status) for line in copies}) > 1:
         raise unsettled(wanted.id)
-    draft, latest = max(found, key=lambda item: item[1].memory.rev)
+    draft, latest = max(found, key=lambda item: (item[1].memory.rev, item[1].entry.text == wanted.text))
     old = draft.replaced.get(latest.block.start) or latest.entry
     new = _revised(old, text, struck, values)
     if new == old and len(found) == 1:
@@ -204,10 +203,6 @@ def revise(
 
 def unsettled(memory_id: str) -> ConfigError:
     return ConfigError(f"a merge left several versions of {memory_id}; `mem resolve {memory_id}` shows them")
-
-
-def _wording(part: Part) -> tuple[str, bool]:
-    return part.entry.text, part.entry.struck
 
 
 def end_relations(edit: ChangeSet, relations: Iterable[Record], day: dt.date) -> list[Relation]:

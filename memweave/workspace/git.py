@@ -38,6 +38,7 @@ _SECONDS = 20
 _GIT_FILE_BYTES = 1 << 20
 _TRACKED = ("ls-files", "-t")  # each with a letter for its state
 _WORKSPACES = ".workspaces"
+_OWN_COMMIT = re.compile(r"\tcommit(?: \((?:initial|amend)\))?:")
 _BARE = re.compile(r"^\s*bare\s*=\s*true", re.MULTILINE)
 
 
@@ -191,6 +192,19 @@ class Checkout:
     def branch(self) -> str | None:
         """None if no branch is checked out."""
         return self.head.partition("ref: refs/heads/")[2] or None
+
+    @property
+    def last_arrival(self) -> str:
+        """Changes whenever others' commits may have come in. It is empty if all were made here, in a row."""
+        steps = _text(self.git / "logs/HEAD").split("\n")
+        latest = next((step for step in reversed(steps) if not _OWN_COMMIT.search(step)), "")
+        return latest + _text(self.git / "MERGE_HEAD") + self.squashed
+
+    @property
+    def squashed(self) -> str:
+        """The commit that `git merge --squash` has taken in, until that is committed."""
+        found = re.search(r"^commit (\w+)", _text(self.git / "SQUASH_MSG"), re.MULTILINE)
+        return found[1] if found else ""
 
     @property
     def has_remote(self) -> bool:

@@ -35,7 +35,7 @@ from memweave.workspace.discovery import (
     scan,
     shown_path,
 )
-from memweave.workspace.git import tracked
+from memweave.workspace.git import checkout_of, tracked
 from memweave.workspace.state_dir import choose_state_folder, make_state_folder
 from memweave.workspace.trust import record_about, save_record_about
 
@@ -218,6 +218,12 @@ class Workspace:
         files = (file for file in checkout.skipped(narrowest) if is_markdown(file.name) and not file.exists())
         paths = (prefix + file.relative_to(folder).as_posix() for file in files)
         return set(filter(membership(self.config), paths))
+
+    def last_arrival(self) -> str:
+        """As for a `Checkout`. The folder memory/ may be in a repository of its own."""
+        folders = (Path(os.path.realpath(folder)) for folder in (self.root, self.config.memory_dir))
+        arrivals = "".join(found.last_arrival for found in dict.fromkeys(map(checkout_of, folders)) if found)
+        return arrivals and file_hash(os.fsencode(arrivals))
 
     def tracked_state(self) -> list[str]:
         """The files of the index that git tracks."""

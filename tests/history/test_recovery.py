@@ -135,6 +135,39 @@ async def test_an_edit_by_hand_is_a_version_though_it_raised_no_revision(folder,
     assert any("Standup" in part.memory.text for part in found.leftovers) == (not faults)
 
 
+@pytest.mark.parametrize("way", [("merge",), ("rebase",), ("merge", "--squash")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("", ""), (" <!-- mem id=sta23456 rev=2 -->", " <!-- mem id=sta23456 rev=3 -->")]
+)
+async def test_a_line_that_one_side_changed_settles_itself(folder, mw, way, old, new):
+    def state(standup, room):
+        folder.note(HOME, f"Standup is at {standup}", f"The room is number {room}.")
+        commit_all(folder)
+
+    async def recalled():
+        return sorted(memory.text for memory in await mw.list_memories())
+
+    folder.write("memory/.gitattributes", "*.md merge=union\n")
+    state(f"nine.{old}", 1)
+    folder.git("switch", "-c", "other")
+    state(f"ten.{new}", 1)
+    folder.git("switch", "-")
+    state(f"nine.{old}", 2)
+    folder.git(*way, "other")
+    before = folder.snapshot()
+    assert folder.read(HOME).count("\n") == 4
+    assert await recalled() == ["Standup is at ten.", "The room is number 2."]
+    await mw.rebuild_index()
+    assert await recalled() == ["Standup is at ten.", "The room is number 2."]
+    assert await mw.check() == [] and folder.snapshot() == before
+    for memory in await mw.list_memories():
+        await mw.update(memory.id, pinned=True)
+    assert await recalled() == ["Standup is at ten.", "The room is number 2."]
+    for memory in await mw.list_memories():
+        await mw.forget(memory.id)
+    assert await recalled() == []
+
+
 async def shown(memory):
     def fingerprints(history):
         drafts = [Uncommitted(history, git) for git in history.repositories]
