@@ -11,6 +11,11 @@ ADVICE = {
     "llama-server": "`micromamba create -p DIR -c conda-forge llama.cpp`; set LLAMA_BIN=DIR/bin",
     "chromium": "install your system's package, such as with `apt-get install chromium`",
     "the agents": "`.ci/agents DIR`; set AGENTS_BIN=DIR/node_modules/.bin",
+    **dict.fromkeys(
+        ("schemathesis", "openapi-typescript", "tsc"),
+        "`.ci/agents DIR`; set AGENTS_BIN=DIR/node_modules/.bin",
+    ),
+    "node": "install Node.js 20 or later",
     "pwsh": "`micromamba create -p DIR -c conda-forge powershell`; set PWSH_BIN=DIR/bin",
     "axe-core": "`npm install --prefix DIR axe-core`; set AXE_CORE=DIR/node_modules/axe-core",
     "setpriv": "install util-linux",

@@ -46,7 +46,7 @@ def test_examples_run(folder, tmp_path, name):
     for language, code in BLOCK.findall(page(name)):
         if language in ("sh", "python"):
             code = re.sub(
-                r"(?m)^(python -m|\. |pip |mem serve|mem mcp).*", "", code
+                r"(?m)^(python -m|\. |pip |mem serve|mem mcp|mem api --).*", "", code
             )  # .ci/run has the first three
             command = ["bash", "-e"] if language == "sh" else [sys.executable]
             done = subprocess.run([*command, "-c", code], cwd=folder.root, capture_output=True)

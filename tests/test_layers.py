@@ -22,7 +22,7 @@ LAYERS = [  # from the bottom up; two names in one row may not import each other
     "__init__",
     "web",
     "integrations",
-    "agents",
+    "agents service",
     "cli",
     "__main__",
 ]

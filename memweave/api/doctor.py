@@ -15,7 +15,7 @@ from memweave.config import SETTINGS_FILE, STATE_FOLDER, MemoryConfig
 from memweave.core.filters import Filters
 from memweave.core.paths import original_of, usual_path
 from memweave.core.records import EDITABLE, FileRecord, Selection
-from memweave.exceptions import ConfigError, EmbeddingError, GitError, StorageError
+from memweave.exceptions import ConfigError, EmbeddingError, GitError, ReadOnlyError, StorageError
 from memweave.text.display import count
 from memweave.types import FileInfo, Finding, StoreStatus
 from memweave.workspace import discovery
@@ -198,6 +198,11 @@ async def _files(runtime: Runtime) -> AsyncIterator[Finding]:
     from memweave.indexer.indexer import Erasure
 
     if reason := (await runtime.index.state()).read_only:
+        try:
+            await runtime.indexer.sync()
+        except ReadOnlyError as error:
+            yield Finding("index", "error", str(error))
+            return
         files_there = count((await runtime.index.totals()).files, "file")
         yield Finding("index", "ok", f"{runtime.index.location} has {files_there}; {reason}")
         return

@@ -208,7 +208,7 @@ class Openable:
         await self._opened()
 
     async def close(self) -> None:
-        """Wait for running calls and background summaries, then release the index and the model."""
+        """Wait for running calls, then release the index and the model."""
         self._notice_fork()
         async with self._opening:
             runtime, self._runtime = self._runtime, None

@@ -215,6 +215,7 @@ class MemWeave(SessionMethods, AdminMethods):
         similar memories, which the new one may outdate. `cite` lists the code that it is about, each as
         "PATH" or "PATH:FIRST-LAST" from the repository's root. `paths` lists the files, folders or patterns
         that it applies to, and never goes stale. `author` and `via` say who wrote it, and how.
+        A call that repeats an `idempotency_key` stores nothing, and returns that memory as it is now.
 
         Secrets are redacted. Raises `SecretError` instead if the setting `secrets` is "refuse".
         """
@@ -471,6 +472,10 @@ class MemWeave(SessionMethods, AdminMethods):
         messages: Sequence[Any],
         *,
         conversation: str | None = None,
+        instructions: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        ttl: str | dt.timedelta | None = None,
+        idempotency_key: str | None = None,
         dry_run: bool = False,
         pending: bool = False,
         shared: bool = False,
@@ -482,12 +487,24 @@ class MemWeave(SessionMethods, AdminMethods):
         messages. `pending` makes each change wait for `approve`; `dry_run` returns a diff instead. With no
         language model, the messages are stored as they are.
 
+        `instructions` tell the model what to keep, and how to word it. Each new memory gets `metadata` and
+        `ttl`. With an `idempotency_key`, a call with only new messages can be repeated at any later time.
+
         Raises `LanguageModelError` if the model cannot be reached. The same call then resumes.
         """
         filters = await self._writing(scope, shared)
+        common = RememberArguments(metadata=metadata, ttl=ttl, pending=pending)
         return await with_learner(
             self,
-            lambda learner: learner.learn(messages, filters, conversation, dry_run=dry_run, pending=pending),
+            lambda learner: learner.learn(
+                messages,
+                filters,
+                conversation,
+                common,
+                instructions=instructions,
+                key=idempotency_key,
+                dry_run=dry_run,
+            ),
         )
 
     async def approve(self, id: str, **scope: Unpack[ScopeArguments]) -> Memory:

@@ -197,7 +197,7 @@ COMMANDS_BY_JOB = {
     "Learn and decide": "learn distill approve conflicts resolve tidy",
     "Review with git": "diff commit log history restore revert check",
     "Export and erase": "users export prune purge",
-    "Serve": "serve mcp hook watch",
+    "Serve": "serve api mcp hook watch",
     "Look after the index": "index rebuild-index stats doctor",
 }
 

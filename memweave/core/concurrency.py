@@ -11,8 +11,11 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Generic, TypeVar, cast
+from weakref import WeakValueDictionary
 
 from memweave.exceptions import IndexUnavailableError, LockTimeoutError
 
@@ -21,15 +24,16 @@ B = TypeVar("B")
 
 log = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.01
+POLL_SECONDS = 0.01
 _NOTICE_SECONDS = 2.0
 _SAME_WAIT_SECONDS = 1.0
-_LOCKS_AT_ONCE = 48  # of one name, in all workspaces; each holds a descriptor
+_LOCKS_AT_ONCE = 48  # of one kind, in all workspaces; each holds a descriptor
 _shared: dict[asyncio.AbstractEventLoop, dict[Hashable, object]] = {}
 _blocked: dict[Path, tuple[float, float]] = {}  # when each lock was first and last found taken
 
 T = TypeVar("T")
 
+_imported: dict[str, ModuleType] = {}
 _inherited: list[object] = []
 
 
@@ -56,12 +60,48 @@ async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
     return one, two
 
 
+@dataclass(slots=True)
+class _Batch(Generic[A, B]):
+    items: list[A] = field(default_factory=list)
+    outcome: Future[B] = field(default_factory=Future)
+
+
+class Batcher(Generic[A, B]):
+    """Runs `work` once for all callers that are waiting. Each gets a run that starts after its call."""
+
+    def __init__(self, work: Callable[[list[A]], Awaitable[B]]) -> None:
+        self._work, self._running, self._next = work, asyncio.Lock(), _Batch[A, B]()
+
+    async def __call__(self, *items: A) -> B:
+        batch = self._next
+        batch.items += items
+        async with self._running:
+            if not batch.outcome.done():  # also if the caller that ran it was cancelled
+                self._next = _Batch() if self._next is batch else self._next
+                try:
+                    batch.outcome.set_result(await self._work(batch.items))
+                except Exception as error:
+                    batch.outcome.set_exception(error)
+        return batch.outcome.result()
+
+
+class NamedLocks:
+    """A lock for each name, which lasts while a task holds it or waits for it."""
+
+    def __init__(self) -> None:
+        self._locks = WeakValueDictionary[Hashable, asyncio.Lock]()
+
+    def __getitem__(self, name: Hashable) -> asyncio.Lock:
+        return self._locks.setdefault(name, asyncio.Lock())
+
+
 @asynccontextmanager
 async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
     """Hold a lock against other processes and tasks. The system releases it if this process dies."""
-    filelock = await asyncio.to_thread(importlib.import_module, "filelock")
+    filelock = _imported.get("filelock") or await asyncio.to_thread(importlib.import_module, "filelock")
+    _imported["filelock"] = filelock
     lock, announced = filelock.FileLock(path, mode=0o600, thread_local=False), False
-    slots = of_this_loop(("lock", path.name), lambda: asyncio.Semaphore(_LOCKS_AT_ONCE))
+    slots = of_this_loop(("lock", path.name.partition("-")[0]), lambda: asyncio.Semaphore(_LOCKS_AT_ONCE))
     while True:
         async with slots:
             if not path.parent.is_dir():  # the library would create it, and with it a deleted workspace
@@ -81,13 +121,17 @@ async def file_lock(path: Path, timeout: float) -> AsyncIterator[None]:
                     lock.release()
                 return
         if waited >= timeout:
-            raise LockTimeoutError(
-                f"another process has held {path} for {timeout:g} s; end it, or raise lock_timeout"
-            )
+            raise lock_timed_out(path, timeout)
         if waited >= _NOTICE_SECONDS and not announced:
             announced = True
             log.warning("waiting up to %g s for another process to release %s", timeout, path)
-        await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def lock_timed_out(path: Path, timeout: float) -> LockTimeoutError:
+    return LockTimeoutError(
+        f"another process has held {path} for {timeout:g} s; end it, or raise lock_timeout"
+    )
 
 
 def _blocked_for(path: Path) -> float:

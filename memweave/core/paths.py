@@ -127,6 +127,12 @@ def is_own(path: str) -> bool:
     return _OWN.match(usual_path(path)) is not None
 
 
+def is_users_file(path: str, user: str) -> bool:
+    """Whether memweave keeps only this user's memories there. Chats are left out."""
+    folders = "preferences|users|(?:entities|conversations|resolved)/users"
+    return re.match(rf"{MEMORY}/(?:{folders})/{re.escape(file_name(user))}[./]", usual_path(path)) is not None
+
+
 def is_chat_file(path: str) -> bool:
     return is_under(CHATS, path) and path.endswith(CHAT_SUFFIX)
 

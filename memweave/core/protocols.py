@@ -140,8 +140,13 @@ class Index(Protocol):
 
     async def backlog(self, space: VectorSpace) -> Backlog: ...
 
-    async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
-        """Chunks that have no vector yet and an id below `before`, the most recently indexed first."""
+    async def passages(
+        self, space: VectorSpace, before: int | None, limit: int, owner: str | None
+    ) -> list[Passage]:
+        """Chunks that have no vector yet and an id below `before`, the most recently indexed first.
+
+        `owner` selects those of one key of `Backlog.owners`.
+        """
 
     async def store_vectors(self, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
         """Store each vector, unless its chunk was deleted while the model ran."""

@@ -36,6 +36,8 @@ EDITABLE: tuple[RecordKind, ...] = ("memory", "prose", "relation", "verdict")
 ANY_STATUS: tuple[Status, ...] = ("active", "forgotten", "pending")
 
 PROPOSED = ("revise", "forget", "supersede")  # the `op` of a pending change that a caller asked for
+# The fields of a mark that `Memory` has no attribute for.
+BOOKKEEPING = ("op", "of", "pair", "exclusive", "distilled", "learned", "unsummarised")
 SPEAKER_MARK = ":"  # prefix that tells a speaker's name from an ordinary keyword
 _GAVE = "→"
 _MOST_FAILURES = 20  # of one exchange
@@ -104,6 +106,7 @@ class Record:
     fact: str  # a hash that is equal for repeats; see `fact_key`
     # An entity has one record for each of its names: from the entity, by its kind, to the name.
     link: Relation | None = None
+    mark: Mapping[str, str] = field(default_factory=dict, hash=False)  # its `BOOKKEEPING` fields
 
 
 class FileRecord(NamedTuple):
@@ -285,7 +288,17 @@ class Backlog:
     """Counts of the chunks indexed since the last embedding run, by whether their vector is cached."""
 
     cached: int
-    missing: int
+    owners: Mapping[str, int]  # how many lack one, by their user, or by "" if they are shared
+
+    @classmethod
+    def of(cls, counted: Sequence[Any]) -> Backlog:
+        """Each row has a user, the number of chunks, and how many of those have a vector."""
+        owners = {user: chunks - cached for user, chunks, cached in counted if chunks > cached}
+        return cls(sum(cached for *_, cached in counted), owners)
+
+    @property
+    def missing(self) -> int:
+        return sum(self.owners.values())
 
 
 @dataclass(frozen=True, slots=True)
@@ -339,6 +352,7 @@ class RememberArguments(Changes, total=False):
     origin: str | None
     pending: bool
     all_scopes: bool
+    idempotency_key: str | None
 
 
 def make_selection(status: Status, tasks: Task | None, pinned: bool, limit: int | None) -> Selection:

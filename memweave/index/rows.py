@@ -246,8 +246,9 @@ def read_record(row: Row) -> Record:
         source, relation, target, since, until = values.pop("link")
         line = (values["id"], path, first, values.get("user"), values.get("agent"))
         link = Relation(source, relation, target, _day(since), _day(until), *line)
+    mark = values.pop("mark", {})
     memory = Memory(path=path, start_line=first, end_line=last, **values)
-    return Record(kind, memory, read_facet(row[-_FACET_WIDTH:]), fact, link)
+    return Record(kind, memory, read_facet(row[-_FACET_WIDTH:]), fact, link, mark)
 
 
 @dataclass(slots=True)
@@ -346,6 +347,8 @@ def _record_columns(record: Record) -> Row:
     memory, link = record.memory, record.link
     values = zip(STORED_DEFAULTS.items(), _stored_values(memory), strict=True)
     details = {name: value for (name, default), value in values if value != default}
+    if record.mark:
+        details["mark"] = record.mark
     if link:
         details["link"] = (link.source, link.relation, link.target, link.since, link.until)
     return RecordRow(

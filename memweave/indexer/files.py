@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from memweave.core.concurrency import to_thread_whole
+from memweave.core.concurrency import Batcher, to_thread_whole
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
 from memweave.core.records import FileRecord, FileRows
@@ -69,6 +69,7 @@ class FileIndexer:
         self._workspace, self._index, self._size = workspace, index, size
         self._fixed_rules = (READER_VERSION, size, workspace.config.timezone)
         self.successors: Callable[[], Mapping[str, Mapping[str, str]]] = dict  # as git's merges give them
+        self.reread = Batcher(self._reread)
         self._reported: set[str] = set()
         self.unreadable = 0  # files and folders, at the last scan
 
@@ -142,7 +143,7 @@ class FileIndexer:
         gone = {file.path: file.stamp for file in await self._index.files(missing)} if missing else {}
         return await self.update({path: file for path, file in found.items() if file}, gone, force=False)
 
-    async def reread(self, paths: Collection[str]) -> None:
+    async def _reread(self, paths: Collection[str]) -> None:
         """Index files that were just written. The workspace is scanned only if one is in a new place."""
         if await self.update_at(paths) is None:
             await self.refresh()

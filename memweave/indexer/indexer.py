@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from memweave.core.concurrency import both
+from memweave.core.concurrency import Batcher, both
 from memweave.core.protocols import Index
 from memweave.core.records import QueryVector, VectorSpace
 from memweave.core.request_context import caveat
@@ -45,14 +45,17 @@ _SHARE_OF_LARGE_BACKLOG = 64
 _REBUILD_ATTEMPTS = 10
 _fixed: dict[tuple[str, tuple[str, ...]], list[bytes]] = {}  # by vector space, for all workspaces
 
+_OTHER_FILES = (
+    "the notes in this folder differ from the indexed ones: {}. To search that index all the same, set "
+    "postgres.read_only; to index these notes by themselves, give them another workspace_id"
+)
 _TEMPORARY_FILES = ".????????.memweave-tmp"
 
 
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index = workspace, index
-        self._said_read_only = False
-        self._found_files: bool | None = None
+        self._agreeing: tuple[str, int] | None = None  # the last scan and index that were found alike
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
         self.files = FileIndexer(
@@ -61,6 +64,7 @@ class Indexer:
         self.models = Models(index, config, embedder) if embedder else None
         self._most_embedded = _SHARE_OF_LARGE_BACKLOG if config.unattended else _SMALL_BACKLOG
         self.tracker = ChangeTracker(workspace, index, self.files)
+        self._refresh = Batcher[None, FileCounts](lambda _: self.tracker.refresh())
         self.is_watched = False  # a watcher then works off any backlog
 
     @property
@@ -105,13 +109,12 @@ class Indexer:
         if not (always or self._config.sync.on_search):
             return False
         try:
-            await self.tracker.refresh()
+            await self._refresh()
         except ReadOnlyError as error:
             if always:
                 raise
-            if not self._config.postgres.read_only and await self._has_files():
-                caveat(f"the files here are not searched: {error}", is_logged=not self._said_read_only)
-            self._said_read_only = True
+            if not self._config.postgres.read_only and await self._has_other_files():
+                raise ReadOnlyError(_OTHER_FILES.format(error)) from None
             return False
         except IndexUnavailableError as error:
             if always:
@@ -123,10 +126,13 @@ class Indexer:
             caveat(message, is_logged=False)  # the log has named them
         return True
 
-    async def _has_files(self) -> bool:
-        if self._found_files is None:
-            self._found_files = bool((await asyncio.to_thread(self.workspace.scan)).files)
-        return self._found_files
+    async def _has_other_files(self) -> bool:
+        scan = await asyncio.to_thread(self.workspace.scan)
+        compared = scan.fingerprint(), (await self._index.state()).generation
+        if scan.files and compared != self._agreeing and (await self.files.stale())[0]:
+            return True
+        self._agreeing = compared
+        return False
 
     def _unread(self) -> Iterator[str]:
         if self.files.unreadable:
@@ -136,19 +142,19 @@ class Indexer:
         if self.workspace.is_partial:
             yield "this sparse checkout leaves out notes; `git sparse-checkout add memory` brings them"
 
-    async def embed_new(self, *, all_of_it: bool = False) -> None:
+    async def embed_new(self, user: str | None = None, *, all_of_it: bool = False) -> None:
         """Embed what was just written. If the model is unavailable, a later call does it."""
         if self.models and (space := await _unless_down(self.models.space())):
-            await self._embed_backlog(self.models.maker_of(space), space, all_of_it=all_of_it)
+            await self._embed_backlog(self.models.maker_of(space), space, user, all_of_it=all_of_it)
 
-    async def prepare_search(self, *, vectors: bool) -> VectorSpace | None:
+    async def prepare_search(self, user: str | None, *, vectors: bool) -> VectorSpace | None:
         """Index changed files while the model loads. Returns None if the search must use keywords alone."""
         if not vectors or (models := self.models) is None:
             await self.sync()
             return None
         current, space = await both(self.sync(), _unless_down(models.space()))
         if space and current:
-            await _unless_down(self._embed_backlog(models.maker_of(space), space))
+            await _unless_down(self._embed_backlog(models.maker_of(space), space, user))
         return space
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
@@ -175,15 +181,19 @@ class Indexer:
         return _fixed.get((space.key, texts), [])
 
     async def _embed_backlog(
-        self, vectors: VectorIndexer, space: VectorSpace, *, all_of_it: bool = False
+        self, vectors: VectorIndexer, space: VectorSpace, user: str | None, *, all_of_it: bool = False
     ) -> None:
+        """With a `user`, other users' chunks are left to their own calls."""
         backlog = await self._index.backlog(space)
         if not backlog.missing and not backlog.cached:
             return
-        counts = VectorCounts(pending=backlog.missing)
+        seen = {owner: number for owner, number in backlog.owners.items() if not user or owner in ("", user)}
+        counts = VectorCounts(pending=sum(seen.values()))
         large = counts.pending > self._most_embedded and not all_of_it
         try:
-            if not (large and vectors.busy):
+            if user and not large:
+                await vectors.fill_for(space, seen, counts)
+            elif not (large and vectors.busy):
                 await vectors.fill(space, counts, most=_SHARE_OF_LARGE_BACKLOG if large else None)
         except EmbeddingError as error:
             _warn_of_pending(error, counts.pending)

@@ -9,10 +9,11 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import in_daemon_thread
+from memweave.core.concurrency import Batcher, NamedLocks, in_daemon_thread
 from memweave.core.names import DEFAULT_MODEL, EARLIER_DEFAULTS
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
@@ -38,6 +39,8 @@ class VectorIndexer:
     def __init__(self, index: Index, embedder: Embedder, config: MemoryConfig) -> None:
         self._index, self.embedder, self._config = index, embedder, config
         self._filling = asyncio.Lock()
+        self._owners = NamedLocks()
+        self._store, self._mark = Batcher(self._store_all), Batcher(self._mark_all)
         self._identifying = asyncio.Lock()
 
     @property
@@ -97,10 +100,17 @@ class VectorIndexer:
             with Progress(
                 "Embedding chunks", goal, shown=self._config.progress, announce=announce
             ) as progress:
-                await self._embed_missing(space, counts, most, progress)
+                await self._embed_missing(space, counts, most, progress.advance)
             await self._index.mark_embedded(space)
             counts.pending = (await self._index.backlog(space)).missing
             counts.cached += max(0, backlog.missing - counts.computed - counts.pending)  # repeated texts
+
+    async def fill_for(self, space: VectorSpace, owners: Iterable[str], counts: VectorCounts) -> None:
+        """Embed the chunks of some users, where "" stands for the shared ones, and wait for no others."""
+        for owner in owners:
+            async with self._owners[owner]:
+                await self._embed_missing(space, counts, None, lambda _: None, owner)
+        await self._mark(space)
 
     async def take_over(self, counts: VectorCounts, *, announce: bool) -> None:
         """Become the index's model once all vectors are there. Until then, searches use the old ones."""
@@ -114,18 +124,25 @@ class VectorIndexer:
             await self._index.count_tokens(tokens)
 
     async def _embed_missing(
-        self, space: VectorSpace, counts: VectorCounts, most: int | None, progress: Progress
+        self,
+        space: VectorSpace,
+        counts: VectorCounts,
+        most: int | None,
+        advance: Callable[[int], None],
+        owner: str | None = None,
     ) -> None:
         embedder = self.embedder
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
         while most is None or tried < most:
             size = min(embedder.batch_size, most - tried if most else embedder.batch_size)
-            if not (passages := await self._index.passages(space, before, size)):
+            if not (passages := await self._index.passages(space, before, size, owner)):
                 break
             before, tried = passages[-1].chunk_id, tried + len(passages)
             refusals += await self._embed(space, passages, counts)
-            progress.advance(len(passages))
+            advance(len(passages))
+            if len(passages) < size:
+                break
         if refusals:
             log.warning("%s can be found by keyword only: %s", count(len(refusals), "chunk"), refusals[0])
 
@@ -140,11 +157,21 @@ class VectorIndexer:
         vectors = {
             key: answer for key, answer in zip(distinct, answers, strict=True) if isinstance(answer, bytes)
         }
-        stored = await asyncio.to_thread(rounded, list(vectors.values()))
-        await self._index.store_vectors(space, dict(zip(vectors, stored, strict=True)))
+        await self._store((space, vectors))
         counts.computed += len(vectors)
         counts.pending -= len(vectors)
         return [answer for answer in answers if isinstance(answer, EmbeddingError)]
+
+    async def _store_all(self, batches: list[tuple[VectorSpace, dict[Passage, bytes]]]) -> None:
+        for space in {space for space, _ in batches}:
+            by_hash = {item[0].hash: item for of, some in batches if of == space for item in some.items()}
+            vectors = dict(by_hash.values())
+            stored = await asyncio.to_thread(rounded, list(vectors.values()))
+            await self._index.store_vectors(space, dict(zip(vectors, stored, strict=True)))
+
+    async def _mark_all(self, spaces: list[VectorSpace]) -> None:
+        for space in set(spaces):
+            await self._index.mark_embedded(space)
 
 
 class Models:

@@ -62,7 +62,7 @@ class _Owner(BaseModel):
     agent: str | None = _text(OPTIONS["agent"][1].help)
 
 
-class _Scope(_Owner):
+class Scope(_Owner):
     namespace: str | None = _text(OPTIONS["namespace"][1].help)
 
 
@@ -79,12 +79,12 @@ class Get(_Owner):
     end_line: int | None = Field(None, description="The last line.", ge=1, le=_LAST_LINE)
 
 
-class Context(_Scope):
+class Context(Scope):
     query: str | None = Field(None, description="The task at hand.", max_length=MAX_QUERY_CHARS)
     max_tokens: int | None = Field(None, description=f"{DEFAULT_CONTEXT_TOKENS} by default.", ge=1, le=8000)
 
 
-class Sessions(_Scope):
+class Sessions(Scope):
     id: str | None = _text("Open this session. The id of one of its turns will also do.")
     since: str | None = _text("The first day, as YYYY-MM-DD.")
     until: str | None = _text("The last day.")
@@ -92,7 +92,7 @@ class Sessions(_Scope):
     path: str | None = _text("Only sessions that changed this file or folder.")
 
 
-class _Change(_Scope):
+class _Change(Scope):
     reason: str | None = _text("Why, for the person who reviews the change.", None, 1000)
     pending: bool | None = Field(
         None,
@@ -141,7 +141,7 @@ class Update(Forget, _Weighted):
     shared: bool | None = Field(None, description="With no user: the memory is meant for all users.")
 
 
-class Conflicts(_Scope):
+class Conflicts(Scope):
     limit: int | None = Field(None, description=f"{DEFAULT_CONFLICTS} by default.", ge=1, le=_MOST_RESULTS)
 
 

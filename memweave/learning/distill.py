@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import replace
-from typing import Any
 
 from memweave.core import validation
-from memweave.core.filters import Filters
+from memweave.core.filters import Filters, make_filters
 from memweave.core.records import Selection
 from memweave.core.validation import MAX_RESULTS
-from memweave.exceptions import BadReplyError, PurgedError, SecretError
-from memweave.learning.extract import extract
+from memweave.exceptions import BadReplyError, OutdatedError, PurgedError, SecretError
+from memweave.learning.exchanges import batches, exchanges
+from memweave.learning.plan import Planner, take
+from memweave.learning.summary import Heard, as_heard, window
 from memweave.llm.chat import LlmClient
 from memweave.markdown.mark import is_set, with_values
-from memweave.memories.remember import remember_many
 from memweave.memories.store import Store
-from memweave.text.splitter import estimate_tokens
 from memweave.transcripts.base import Message
 from memweave.transcripts.turns import session_name
 from memweave.types import DistillResult, Memory
 from memweave.workspace.tombstones import PurgeWatch
 from memweave.workspace.transaction import ChangeSet
-
-_REQUEST_TOKENS = 6000  # most conversations then take one request
 
 
 async def distill(
@@ -50,13 +48,11 @@ async def distill(
             break
         unread = await asyncio.to_thread(_unread, store, turns)
         done += bool(unread)
-        for piece in _pieces(unread):
-            try:
-                facts += await _facts(store, asker, piece, purges)
-            except (BadReplyError, PurgedError, SecretError) as error:
-                failures.append(f"{piece[0].path}: {error}")
-                break
-            await _note_read(store, piece[-1])
+        try:
+            async for found in _facts(store, asker, unread, purges):
+                facts += found
+        except (BadReplyError, OutdatedError, SecretError) as error:
+            failures.append(f"{unread[0].path}: {error}")
     return DistillResult(tuple(facts), done, tuple(failures), asker.tokens_used)
 
 
@@ -72,51 +68,38 @@ def _unread(store: Store, turns: Sequence[Memory]) -> list[Memory]:
     return [turn for turn in ordered if (turn.path, turn.start_line) > max(read, default=("", 0))]
 
 
-async def _facts(store: Store, asker: LlmClient, lines: Sequence[Memory], purges: PurgeWatch) -> list[Memory]:
-    turns: list[Message] = []
+async def _facts(
+    store: Store, asker: LlmClient, lines: Sequence[Memory], purges: PurgeWatch
+) -> AsyncIterator[list[Memory]]:
+    """Take the steps of `learn`, and yield the proposals of each batch once they are saved."""
+    if not lines:
+        return
+    first, turns = lines[0], list[Message]()
     for line in lines:
         speaker, _, text = line.text.partition(": ")
         turns.append(Message("", speaker.lower(), text, line.at, len(turns), speaker=speaker))
-    first, today = lines[0], store.config.now().date()
-    scope = {
-        "user": first.user,
-        "agent": first.agent,
-        "namespace": first.namespace,
-        "author": first.author,
-    }
+    scope = make_filters(store.config.now(), user=first.user, agent=first.agent, namespace=first.namespace)
+    planner = Planner(store, scope, first.origin or "", {"pending": True, "author": first.author})
 
     def check() -> None:
         if purges.is_touched(first.user, first.agent, first.origin):
             raise PurgedError("a purge came between; the same call reads what is left")
 
-    await asyncio.to_thread(check)
-    items: list[dict[str, Any]] = [
-        {"text": fact.text, "at": fact.turn.at, "origin": f"{first.origin}#{fact.turn.number}", **scope}
-        for fact in await extract(asker, turns, [], "", [], first.user, today)
-    ]
-    stored = await remember_many(store, items, {"pending": True, "via": "model", "all_scopes": True}, check)
-    return [memory for memory in stored if not memory.duplicate]
-
-
-async def _note_read(store: Store, last: Memory) -> None:
-    def change(edit: ChangeSet) -> None:
+    def change(edit: ChangeSet, last: Memory) -> set[str | None]:
+        check()
+        operations, _ = take(edit, planner.unwritten, pending=True)
         draft = edit.draft(last.path)
         for part in draft.find(last.id):
             draft.replace(part, replace(part.entry, fields=with_values(part.entry.fields, distilled=True)))
+        return {done.id for done in operations if done.kind != "NOOP"}
 
-    async with store.transaction(sync=False) as tx:
-        await tx.apply(change)
-
-
-def _pieces(turns: Sequence[Memory]) -> Iterator[list[Memory]]:
-    piece: list[Memory] = []
-    size = 0
-    for turn in turns:
-        tokens = estimate_tokens(turn.text)
-        if piece and size + tokens > _REQUEST_TOKENS:
-            yield piece
-            piece, size = [], 0
-        piece.append(turn)
-        size += tokens
-    if piece:
-        yield piece
+    heard: Heard = {}
+    for batch in batches(list(exchanges(turns, "facts"))):
+        await asyncio.to_thread(check)
+        said = [turn for exchange in batch for turn in exchange.turns]
+        await planner.as_facts(asker, said, window(heard), "")
+        async with store.transaction(sync=False) as tx:
+            written = await tx.apply(functools.partial(change, last=lines[said[-1].number]))
+        planner.unwritten, heard = [], heard | as_heard(batch)
+        notes = await asyncio.to_thread(list, map(written.edit.note_after, written.edit.saves))
+        yield [part.memory for note in notes for part in note.memories() if part.memory.id in written.value]

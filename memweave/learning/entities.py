@@ -101,26 +101,26 @@ class Statement:
 
     triple: Triple
     files: tuple[str, str]  # of its source and its target
-    day: dt.date
+    at: dt.datetime  # when it was said
     id: str
 
     @classmethod
-    def of(cls, triple: Triple, names: Names, day: dt.date) -> Statement:
+    def of(cls, triple: Triple, names: Names, at: dt.datetime) -> Statement:
         files = names.file(triple.source), names.file(triple.target)
-        return cls(triple, files, triple.date or day, short_id(os.urandom(8)))
+        return cls(triple, files, at, short_id(os.urandom(8)))
 
 
 def state(edit: ChangeSet, statement: Statement, fact: Memory, *, pending: bool) -> list[Relation]:
     """Write a relation, and end those that it conflicts with. Returns the relations added or ended."""
-    triple, owner, day = statement.triple, (fact.user, fact.agent), statement.day
+    triple, owner, day = statement.triple, (fact.user, fact.agent), statement.at.date()
     draft = _entity_draft(edit, statement.files[0], triple.source, owner)
     _entity_draft(edit, statement.files[1], triple.target, owner)
     link = Relation(triple.source.name, triple.relation, triple.target.name, id=statement.id, path=draft.path)
-    link = replace(link, until=day) if triple.ended else replace(link, since=day)
+    link = replace(link, until=triple.date or day) if triple.ended else replace(link, since=triple.date)
     changed: list[Relation] = []
     if not pending:
         targets = {name_key(name) for name in (triple.target.name, *triple.target.aliases)}
-        changed, settled = settle(edit, link, fact, targets, exclusive=triple.exclusive)
+        changed, settled = settle(edit, link, fact, targets, day, exclusive=triple.exclusive)
         if settled is None:
             return changed
         link = settled
@@ -128,6 +128,8 @@ def state(edit: ChangeSet, statement: Statement, fact: Memory, *, pending: bool)
     fields = with_values(
         {},
         id=link.id,
+        at=None if triple.date or triple.ended else statement.at,
+        expires=fact.expires,
         src=fact.id,
         pending=pending,
         exclusive=pending and triple.exclusive,

@@ -16,13 +16,14 @@ from memweave.markdown.note import short_id
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
-from memweave.text.splitter import split_to_fit
+from memweave.text.splitter import estimate_tokens, split_to_fit
 from memweave.transcripts.base import ASSISTANT, Log, Message, dig, read_time, text_of
 from memweave.transcripts.exports import role_of, time_of, unwrapped
 from memweave.transcripts.formats import read_log
 from memweave.transcripts.sanitize import PrivateWords, own_words
 
 _TURN_TOKENS = 3000  # a longer message is read in pieces
+_BATCH_TOKENS, _BATCH_EXCHANGES = 6000, 20  # the facts of more would not fit the model's answer
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,21 @@ def exchanges(turns: Sequence[Message], salt: str, size: int = 2) -> Iterator[Ex
         content = json.dumps([salt, *((t.speaker, t.text, t.at and t.at.timestamp()) for t in group)])
         seen[content] += 1
         yield Exchange(tuple(group), content, seen[content])
+
+
+def batches(every: Sequence[Exchange]) -> Iterator[list[Exchange]]:
+    """Group exchanges into what one request takes. Most conversations are one batch."""
+    batch: list[Exchange] = []
+    size = 0
+    for exchange in every:
+        tokens = sum(estimate_tokens(turn.text) for turn in exchange.turns)
+        if batch and (size + tokens > _BATCH_TOKENS or len(batch) == _BATCH_EXCHANGES):
+            yield batch
+            batch, size = [], 0
+        batch.append(exchange)
+        size += tokens
+    if batch:
+        yield batch
 
 
 def said_again(call: Sequence[Exchange], learned: Sequence[str]) -> list[Exchange]:

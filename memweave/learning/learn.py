@@ -1,33 +1,38 @@
-"""Run `learn`: each exchange of messages is written completely or not at all."""
+"""Run `learn`: each batch of exchanges is written completely or not at all."""
 
 from __future__ import annotations
 
 import asyncio
 import difflib
+import itertools
 import logging
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from memweave.core.filters import Filters, checked_name
 from memweave.core.protocols import LanguageModel
+from memweave.core.records import RememberArguments
+from memweave.core.validation import MAX_QUERY_CHARS, require
 from memweave.exceptions import (
     BadReplyError,
     ConfigError,
     LanguageModelError,
+    MemWeaveError,
     OutdatedError,
     PurgedError,
     SecretError,
 )
 from memweave.learning.distill import distill
-from memweave.learning.exchanges import Exchange, exchanges, read_turns, said_again
+from memweave.learning.exchanges import Exchange, batches, exchanges, read_turns, said_again
 from memweave.learning.judge_conflicts import tidy
 from memweave.learning.plan import Planner, Step, take
-from memweave.learning.summary import Conversation
+from memweave.learning.summary import Conversation, Heard, Progress, as_heard, window
 from memweave.llm.chat import ChatModel, LlmClient
-from memweave.memories.request import announce
-from memweave.memories.store import Store
-from memweave.text.display import count
+from memweave.memories.request import announce, changed_values
+from memweave.memories.store import Store, Transaction
+from memweave.text.display import count, storable
 from memweave.text.encoding import decode, split_lines
 from memweave.text.redaction import SecretFilter
 from memweave.transcripts.sanitize import PrivateWords
@@ -50,14 +55,29 @@ class Learner:
         self._conversations: dict[tuple[str | None, ...], Conversation] = {}
 
     async def close(self) -> None:
-        for conversation in list(self._conversations.values()):
-            await conversation.finish()
         if self._served:
             await asyncio.to_thread(self._served.close)
 
     async def learn(
-        self, messages: Any, filters: Filters, name: str | None, *, dry_run: bool, pending: bool
+        self,
+        messages: Any,
+        filters: Filters,
+        name: str | None,
+        common: RememberArguments,
+        *,
+        instructions: str | None,
+        key: str | None,
+        dry_run: bool,
     ) -> LearnResult:
+        """Each new memory is stored with the arguments `common`."""
+        is_usable = instructions is None or (
+            isinstance(instructions, str) and len(instructions) <= MAX_QUERY_CHARS
+        )
+        require(is_usable, "instructions", f"a string of up to {MAX_QUERY_CHARS:,} characters", instructions)
+        changed_values(
+            common, self._config, SecretFilter(self._config.secrets)
+        )  # before a request is paid for
+        key, pending, is_named = checked_name("idempotency_key", key), bool(common.get("pending")), bool(name)
         filters = replace(filters, all_scopes=False)  # it only says that no user is meant
         secrets, name = SecretFilter(self._config.secrets), checked_name("conversation", name)
         purges = await asyncio.to_thread(PurgeWatch, self._store.workspace)
@@ -81,13 +101,15 @@ class Learner:
             )
         conversation = self._conversation(name, filters)
         async with conversation.turn:
-            async with self._store.transaction(dry_run=dry_run):
-                pass  # this completes a write that was interrupted
-            if is_instalment:
+            if not dry_run:  # this completes a write that was interrupted
+                await self._store.transact(filters.user, lambda _: self._store.indexer.sync(always=True))
+            if is_instalment and key:
+                every = [replace(exchange, content=exchange.content + key) for exchange in every]
+            elif is_instalment:
                 learned = (await self._store.preview(conversation.progress)).value.learned
                 every = said_again(every, list(learned))
-            planner = Planner(self._store, filters, name, pending)
-            run = _Run(self._store, planner, conversation, result, purges)
+            planner = Planner(self._store, filters, name, common, instructions and storable(instructions))
+            run = _Run(self._store, planner, conversation, result, purges, is_named)
             return await run.through(every, self._model)
 
     async def tidy(self, filters: Filters, limit: int, *, apply: bool, dry_run: bool) -> TidyResult:
@@ -108,7 +130,7 @@ class Learner:
             name, (filters.user, filters.agent), filters.namespace
         )
         for old in list(self._conversations)[:-_CONVERSATIONS_KEPT]:
-            if self._conversations[old].is_idle:
+            if not self._conversations[old].turn.locked():
                 del self._conversations[old]
         self._conversations[key] = found
         return found
@@ -122,8 +144,10 @@ class _Run:
         conversation: Conversation,
         result: LearnResult,
         purges: PurgeWatch,
+        is_named: bool,
     ) -> None:
-        self._store, self._planner = store, planner
+        """Only a conversation that `is_named` can go on in a call that lacks its earlier messages."""
+        self._store, self._planner, self._is_named = store, planner, is_named
         self._conversation, self._result, self._purges = conversation, result, purges
         self._dry_run = result.diff is not None
 
@@ -133,47 +157,64 @@ class _Run:
         known = {turn.number for exchange in learned for turn in exchange.turns}
         self._result = replace(self._result, messages_skipped=len(known))
         if model:
-            await self._as_facts(model, every)
+            await self._as_facts(LlmClient(model), every, progress)
         elif new := [exchange for exchange in every if exchange.digest not in progress.learned]:
             await self._planner.as_episodes([turn for exchange in new for turn in exchange.turns])
             await self._write(new)
         if self._dry_run:
             return await self._preview()
-        await self._store.indexer.embed_new(all_of_it=model is None)
+        await self._store.indexer.embed_new(self._conversation.owner[0], all_of_it=model is None)
         return self._result
 
-    async def _as_facts(self, model: LanguageModel, every: Sequence[Exchange]) -> None:
-        asker, conversation = LlmClient(model), self._conversation
-        earlier = [] if len(every) > 1 else await asyncio.to_thread(conversation.last_turns)
-        for number, exchange in enumerate(every):
-            progress = (await self._store.preview(conversation.progress)).value
-            is_new, kept = exchange.digest not in progress.learned, len(self._planner.unwritten)
+    async def _as_facts(self, asker: LlmClient, every: Sequence[Exchange], progress: Progress) -> None:
+        conversation, in_call = self._conversation, as_heard(every)
+        kept = await asyncio.to_thread(conversation.kept, self._store.workspace) if self._is_named else {}
+        known = {digest: said for digest, said in kept.items() if digest not in in_call} | in_call
+        waiting = deque(batches([exchange for exchange in every if exchange.digest not in progress.learned]))
+        while waiting:
+            batch, planned = waiting.popleft(), len(self._planner.unwritten)
+            turns = [turn for exchange in batch for turn in exchange.turns]
+            before, heard = (
+                _until(known, batch[0].digest),
+                _until(known, batch[-1].digest) | as_heard(batch),
+            )
             try:
-                if is_new:
-                    await self._planner.as_facts(asker, exchange.turns, earlier, progress.summary)
-                    await self._write([exchange])
-                if not self._dry_run and (is_new or exchange.digest in progress.unsummarised):
-                    conversation.summarise_later(exchange, model, self._store, self._purges)
+                summary = (await self._store.preview(conversation.progress)).value.summary
+                await self._planner.as_facts(asker, turns, window(before), summary)
+                await self._write(batch, heard if self._is_named else None)
             except (BadReplyError, OutdatedError, SecretError) as error:
-                self._planner.abandon(kept)
-                failure = Failure(exchange.turns[0].number, str(error))
+                self._planner.abandon(planned)
+                if len(batch) > 1 and not isinstance(
+                    error, PurgedError
+                ):  # less may fit, and the rest is kept
+                    waiting.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
+                    continue
+                failure = Failure(turns[0].number, str(error))
                 log.warning("message %d was not learned: %s", failure.message, failure.cause)
                 self._result = replace(self._result, failures=(*self._result.failures, failure))
                 if isinstance(error, PurgedError):
                     break
             except LanguageModelError as error:
-                resume = f"stopped at message {exchange.turns[0].number}, where the same call resumes"
-                raise LanguageModelError(
-                    f"{error}; {resume} ({count(number, 'exchange')} done)"
-                ) from error.__cause__
-            earlier += exchange.turns
-            if is_new and not self._dry_run:
-                conversation.heard(exchange.turns, self._purges)
+                resume = f"stopped at message {turns[0].number}, where the same call resumes"
+                done = count(every.index(batch[0]), "exchange")
+                raise LanguageModelError(f"{error}; {resume} ({done} done)") from error.__cause__
+            else:
+                await self._summarise(asker, heard)
         self._result = replace(self._result, tokens_used=asker.tokens_used)
 
-    async def _write(self, learned: Sequence[Exchange]) -> None:
+    async def _summarise(self, asker: LlmClient, heard: Heard) -> None:
+        try:
+            if not self._dry_run:
+                await self._conversation.summarise(asker, self._store, heard, self._purges)
+        except MemWeaveError as error:
+            log.warning(
+                "the summary of %s is behind until its next messages: %s", self._conversation.name, error
+            )
+
+    async def _write(self, learned: Sequence[Exchange], heard: Heard | None = None) -> None:
         if self._dry_run:
             return
+        conversation = self._conversation
         steps, digests = self._planner.unwritten, [exchange.digest for exchange in learned]
 
         def change(edit: ChangeSet) -> tuple[list[Operation], list[Relation]]:
@@ -184,8 +225,15 @@ class _Run:
             self._conversation.note_learned(edit, digests, summarise=self._result.extracted)
             return done
 
-        async with self._store.transaction(sync=False) as tx:
+        def keep(edit: ChangeSet) -> None:
+            if heard and not self._purges.is_touched(*conversation.owner, conversation.name):
+                conversation.keep(self._store.workspace, heard, conversation.progress(edit))
+
+        async def write(tx: Transaction) -> None:
             self._report(*(await tx.apply(change)).value)
+            await self._store.preview(keep)
+
+        await self._store.transact(conversation.owner[0], write)
         self._planner.unwritten = []
 
     async def _preview(self) -> LearnResult:
@@ -199,6 +247,10 @@ class _Run:
         self._result = replace(
             old, operations=(*old.operations, *operations), relations=(*old.relations, *relations)
         )
+
+
+def _until(heard: Heard, digest: str) -> Heard:
+    return dict(itertools.takewhile(lambda item: item[0] != digest, heard.items()))
 
 
 def _diff(edit: ChangeSet) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from memweave.core.filters import FilterAttributes, facet_of, is_chat
 from memweave.core.paths import ENTITIES, MEMORY, is_chat_file, is_own, is_under, usual_path
-from memweave.core.records import SPEAKER_MARK, Chunk, Record, RecordKind, Work, pair_key
+from memweave.core.records import BOOKKEEPING, SPEAKER_MARK, Chunk, Record, RecordKind, Work, pair_key
 from memweave.markdown.blocks import Block
 from memweave.markdown.dialects import is_editors_key
 from memweave.markdown.entry import Entry
@@ -247,7 +247,9 @@ def _without_blank_first_lines(text: str) -> str:
 
 def records_of(note: Note, source: str) -> list[Record]:
     records = [
-        Record(part.kind, part.memory, facet_of(part.memory, source), _key(part), part.link)
+        Record(
+            part.kind, part.memory, facet_of(part.memory, source), _key(part), part.link, _bookkeeping(part)
+        )
         for part in note.memories()
         if part.kind
     ]
@@ -306,6 +308,10 @@ def _mentions(note: Note, source: str) -> Iterator[Record]:
                 yield Record(
                     "mention", memory, facet_of(memory, source), "", Relation(note.title, "", target)
                 )
+
+
+def _bookkeeping(part: Part) -> dict[str, str]:
+    return {key: storable(value) for key, value in part.entry.fields.items() if key in BOOKKEEPING}
 
 
 def _key(part: Part) -> str:

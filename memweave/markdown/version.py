@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 # Raise this with any change to what a note's chunks or records are: indexes then read their files again.
-READER_VERSION = 13
+READER_VERSION = 14
 CACHED_CHARS = 600  # parsed lines are cached by number, so long ones would take too much memory
 CONTEXT_TOKENS = 24  # for the headings in front of a passage; more would outweigh a short line
 

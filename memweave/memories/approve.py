@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import datetime as dt
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,7 +59,10 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
                     signed["type"] = proposal.type
                 revise(edit, old, text=proposal.text, **carried(proposal), **signed)
             elif op == "update":
-                revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via)
+                added: dict[str, Any] = {"metadata": proposal.metadata} | (
+                    {"pinned": True} if proposal.pinned else {}
+                )
+                revise(edit, old, text=proposal.text, src=proposal.origin, via=proposal.via, **added)
             elif old:
                 revise(edit, old, struck=True, by=proposal.id, why=proposal.reason)
                 end_relations(edit, outdated, proposal.date or store.config.now().date())
@@ -66,7 +70,7 @@ async def approve(store: Store, memory_id: str, filters: Filters) -> Memory:
                 revise(edit, [proposal], pending=None, op=None, of=None)
             else:
                 edit.draft(proposal.path).remove(_line(edit, proposal))
-            _release(edit, drawn, holder, proposal.text)
+            _release(edit, drawn, holder, proposal.text, store.config.now().date())
 
         written = await tx.apply(change)
     await store.indexer.embed_new()
@@ -110,7 +114,7 @@ async def _target(catalog: Catalog, line: Part) -> list[Memory]:
     return copies
 
 
-def _release(edit: ChangeSet, drawn: Sequence[Record], holder: Memory, fact: str) -> None:
+def _release(edit: ChangeSet, drawn: Sequence[Record], holder: Memory, fact: str, today: dt.date) -> None:
     for record in drawn:
         if not (link := record.link) or record.memory.status != "pending":
             continue
@@ -119,7 +123,13 @@ def _release(edit: ChangeSet, drawn: Sequence[Record], holder: Memory, fact: str
         # If the fact was corrected since, a relation holds only while the fact still names both of its ends.
         is_as_drawn = part.entry.fields.get("of", fact_key(fact)) == fact_key(fact)
         is_said = is_as_drawn or (names_in(fact, link.source) and names_in(fact, link.target))
-        new = settle(edit, link, holder, {name_key(link.target)}, exclusive=exclusive)[1] if is_said else None
+        new = (
+            settle(
+                edit, link, holder, {name_key(link.target)}, record.memory.date or today, exclusive=exclusive
+            )[1]
+            if is_said
+            else None
+        )
         if new is None:
             edit.draft(link.path).remove(part)
         else:

@@ -52,7 +52,7 @@ async def find_conflicts(
     """
     validation.whole_number("limit", limit, 1, MAX_RESULTS)
     catalog, indexer = store.catalog, store.indexer
-    model = await indexer.query_vector(await indexer.prepare_search(vectors=True), "any words")
+    model = await indexer.query_vector(await indexer.prepare_search(None, vectors=True), "any words")
     verdicts = await catalog.records(replace(filters, type=None), Selection(("verdict",), decided))
     settled = {record.fact for record in verdicts}
     async with catalog.view(replace(filters, chats=False)) as view:

@@ -62,6 +62,7 @@ from memweave.workspace.tombstones import (
     read_tombstones,
 )
 from memweave.workspace.transaction import ChangeSet
+from memweave.workspace.windows import erase_windows
 from memweave.workspace.workspace import Workspace
 
 _HISTORY = "git's history and its clones, if the text was ever committed"
@@ -101,6 +102,7 @@ async def prune(
         if not dry_run:
             every = (part.memory for note in notes for part in note.parts)
             add_tombstones(workspace, tombstones_for(workspace, going, every))
+            erase_windows(workspace, filters.user, only_old=True)
         return Removal(going, deleted, dry_run, hidden_notice(notes))
 
     async with store.transaction(dry_run=dry_run) as tx:
@@ -210,12 +212,15 @@ class _Target:
     def _may_change(self, memory: Memory) -> bool:
         """A user's conversation is theirs whichever agent held it."""
         is_users = bool(self.conversation and memory.user) and not self.filters.agent
-        return self.filters.owns(memory) or (is_users and memory.user == self.filters.user)
+        user = self.filters.user or f"run:{self.conversation}"  # as an import names a run that has no user
+        return self.filters.owns(memory) or (is_users and memory.user == user)
 
     def _is_from_conversation(self, part: Part) -> bool:
         memory, name = part.memory, self.conversation or ""
         if part.kind == "summary":
             return usual_path(original_of(memory.path)) == _summary_file(memory, name)
+        if memory.via == "import" and str(memory.metadata.get("run_id")) == name:  # Mem0's conversation
+            return True
         return (
             part.kind != "relation"
             and re.fullmatch(rf"{re.escape(name)}(#\d+)?", memory.origin or "") is not None
@@ -306,6 +311,7 @@ def _prevent_return(store: Store, target: _Target, going: Sequence[Part], notes:
     workspace, filters, name = store.workspace, target.filters, target.conversation
     is_whole = target.is_whole_scope or name is not None
     log_purge(workspace, filters.user, filters.agent, name, is_whole=is_whole)
+    erase_windows(workspace, None if filters.all_scopes else filters.user)
     memories = [part.memory for part in going]
     tombstones = tombstones_for(workspace, memories, (p.memory for note in notes for p in note.parts))
     sessions = {tombstone.session for tombstone in tombstones} if name else set()

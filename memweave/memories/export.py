@@ -6,6 +6,7 @@ import asyncio
 import functools
 import json
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -23,13 +24,13 @@ from memweave.core.paths import (
     scope_folder,
     verdicts_file,
 )
-from memweave.core.records import EDITABLE, RecordKind, RememberArguments
-from memweave.exceptions import ConfigError
+from memweave.core.records import ANY_STATUS, BOOKKEEPING, EDITABLE, RecordKind, RememberArguments, Selection
+from memweave.exceptions import ConfigError, ReadOnlyError
 from memweave.markdown.chunker import property_parts
 from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.frontmatter import write_front_matter
-from memweave.markdown.mark import ID, read_value, write_value
-from memweave.markdown.note import Note, Owner, Part
+from memweave.markdown.mark import ID, read_value, with_values, write_value
+from memweave.markdown.note import Note, Owner
 from memweave.memories.request import Exported, Request, make_request, scope_opening
 from memweave.memories.store import Store
 from memweave.text.display import printable
@@ -46,24 +47,25 @@ _ARGUMENTS = (
 )
 _DESCRIBED = ("id", "text", "path", "date", "task", "status", "rev", "replaced_by")
 # The fields of a mark for which `remember` has no argument, or one that would not give them back.
-_CARRIED = (
-    *("rev", "by", "cite", "paths", "branch", "failed"),
-    *("op", "of", "pair", "exclusive", "distilled", "learned", "unsummarised"),
-)
+_CARRIED = ("rev", "by", "cite", "paths", "branch", "failed", *BOOKKEEPING)
 _KINDS = (*EXPORTED_KINDS, "entity", "block")
 
 
 async def export_user(store: Store, filters: Filters) -> str:
     if filters.user is None:
         raise ConfigError("export needs a user")
-    await store.indexer.sync(always=True)
-    paths = await store.catalog.paths_of(filters.user)
-    return await asyncio.to_thread(lambda: _export(store.workspace.readable_notes(paths), filters))
+    try:
+        await store.indexer.sync(always=True)
+    except ReadOnlyError:
+        await store.indexer.sync()  # this refuses a folder with other notes
+        return await asyncio.to_thread(_as_lines, await _from_index(store, filters))
+    paths, read = await store.catalog.paths_of(filters.user), store.workspace.readable_notes
+    return await asyncio.to_thread(
+        lambda: _as_lines(r for note in read(paths) for r in _records(note, filters))
+    )
 
 
-def _export(notes: Iterable[Note], filters: Filters) -> str:
-    """One line for each block of the filters' user, whatever its state, and for each of their entities."""
-    records = (record for note in notes for record in _records(note, filters))
+def _as_lines(records: Iterable[dict[str, Any]]) -> str:
     texts = ((record, json.dumps(record, ensure_ascii=False)) for record in records)
     # A character that some readers take for a line's end, or that a terminal acts on, is escaped.
     return "".join(
@@ -72,35 +74,72 @@ def _export(notes: Iterable[Note], filters: Filters) -> str:
     )
 
 
+def _is_held(memory: Memory, filters: Filters) -> bool:
+    in_scope = memory.user == filters.user and filters.agent in (None, memory.agent)
+    return in_scope and replace(filters, all_scopes=True, now=None).admits(facet_of(memory, ""))
+
+
 def _records(note: Note, filters: Filters) -> Iterator[dict[str, Any]]:
-    wanted = replace(filters, all_scopes=True, now=None)
-
-    def is_held(memory: Memory) -> bool:
-        in_scope = memory.user == filters.user and filters.agent in (None, memory.agent)
-        return in_scope and wanted.admits(facet_of(memory, ""))
-
-    entity = {
-        "title": note.title,
-        "kind": note.front.first("kind"),
-        "aliases": note.front.values.get("aliases", []),
-    }
-    about = {"entity": entity} if is_under(ENTITIES, note.path) else {}
-    if about and is_held(whole := Memory("", note.title, note.path, 1, 1, DEFAULT_TYPE, *note.owner)):
-        yield {"kind": "entity", "text": note.title, "user": whole.user, "agent": whole.agent, **about}
+    """One for each block of the filters' user, whatever its state, and for each of their entities."""
+    about = {}
+    if is_under(ENTITIES, note.path):
+        about = _about(note.title, note.front.first("kind"), note.front.values.get("aliases", []))
+        if _is_held(whole := Memory("", note.title, note.path, 1, 1, DEFAULT_TYPE, *note.owner), filters):
+            yield _entity(whole) | about
     for part in (*property_parts(note), *note.parts):
-        if not part.hidden and not part.outdated and part.entry.text and is_held(part.memory):
-            yield _record(part) | about
+        if part.counts and part.entry.text and _is_held(part.memory, filters):
+            yield _record(part.kind, part.memory, part.entry.fields, " > ".join(part.block.headings)) | about
 
 
-def _record(part: Part) -> dict[str, Any]:
-    values, fields = to_json(part.memory), part.entry.fields
-    record = {"kind": part.kind or "block"} | {name: values[name] for name in (*_DESCRIBED, *_ARGUMENTS)}
-    record |= {
-        "heading": " > ".join(part.block.headings),
-        "mark": {k: fields[k] for k in _CARRIED if k in fields},
+async def _from_index(store: Store, filters: Filters) -> list[dict[str, Any]]:
+    """The same on a machine that has no files. Tables and code come in the pieces that search has."""
+    async with store.index.view(Filters(user=filters.user, every_agent=True, replaced_too=True)) as view:
+        records = await view.records(Selection((*EXPORTED_KINDS, "entity"), ANY_STATUS))
+        chunks = await view.load(await view.newest(2**31))
+    headings, names = {chunk.memory: chunk.heading for chunk in chunks}, defaultdict(list)
+    for record in records:
+        if record.kind == "entity" and record.link and is_under(ENTITIES, record.memory.path):
+            names[record.memory.path].append(record.link)
+    about = {
+        path: _about(
+            one.source, one.relation or None, [n.target for n in links[::-1] if n.target != one.source]
+        )
+        for path, links in names.items()
+        for one in links[:1]
     }
-    if part.kind == "preference":
-        record |= {"key": part.entry.type, "value": read_value(part.entry.text)}
+    found = {
+        (m.path, 0): (m, _entity(m)) for r in records if r.kind == "entity" and (m := r.memory).path in about
+    }
+    for record in (record for record in records if record.kind != "entity"):
+        m = record.memory
+        mark = with_values(record.mark, rev=m.rev, by=m.replaced_by, cite=m.cite, paths=m.paths)
+        mark = with_values(mark, branch=m.branch, failed=m.failed)
+        found[m.path, m.start_line] = m, _record(record.kind, m, mark, headings.get(m.id, ""))
+    blocks = [
+        (m, _record(None, m, {}, c.heading))
+        for c in chunks
+        if c.memory is None
+        for x in [c.facet]
+        for m in [Memory("", c.text, c.path, c.start_line, c.end_line, x.type, x.user, x.agent, x.namespace)]
+    ]
+    ordered = sorted([*found.values(), *blocks], key=lambda item: (item[0].path, item[0].start_line))
+    return [line | about.get(memory.path, {}) for memory, line in ordered if _is_held(memory, filters)]
+
+
+def _about(title: str, kind: str | None, aliases: list[str]) -> dict[str, Any]:
+    return {"entity": {"title": title, "kind": kind, "aliases": aliases}}
+
+
+def _entity(whole: Memory) -> dict[str, Any]:
+    return {"kind": "entity", "text": whole.text, "user": whole.user, "agent": whole.agent}
+
+
+def _record(kind: str | None, memory: Memory, fields: Mapping[str, str], heading: str) -> dict[str, Any]:
+    values = to_json(memory)
+    record = {"kind": kind or "block"} | {name: values[name] for name in (*_DESCRIBED, *_ARGUMENTS)}
+    record |= {"heading": heading, "mark": {key: fields[key] for key in _CARRIED if key in fields}}
+    if kind == "preference":
+        record |= {"key": memory.type, "value": read_value(memory.text)}
     return {name: value for name, value in record.items() if value not in (None, "", {}) or name == "value"}
 
 

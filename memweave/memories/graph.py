@@ -11,7 +11,7 @@ from memweave.core.filters import Filters
 from memweave.core.protocols import IndexView
 from memweave.core.records import Selection
 from memweave.core.validation import MAX_GRAPH_DEPTH
-from memweave.markdown.wikilinks import name_key, read_relation, write_relation
+from memweave.markdown.wikilinks import name_key, read_day, read_relation, write_relation
 from memweave.memories.store import Store, revise
 from memweave.search.retrieval import links, names_of, touching
 from memweave.text.display import storable
@@ -93,30 +93,34 @@ async def _meet(view: IndexView, names: Collection[str], entities: dict[str, Ent
 
 
 def settle(
-    edit: ChangeSet, new: Relation, fact: Memory, targets: set[str], *, exclusive: bool
+    edit: ChangeSet, new: Relation, fact: Memory, targets: set[str], said_on: dt.date, *, exclusive: bool
 ) -> tuple[list[Relation], Relation | None]:
     """End the relations that `new` conflicts with.
 
-    Returns them, and `new` as it should be written, or None if the file has it already.
+    Returns them, and `new` as it should be written, or None if the file has it already. One with no dates
+    gets a start only where it ends another.
     """
-    if (day := new.since or new.until) is None:
-        return [], new
-    ended, needed = [], True
-    for old, memory in _present(edit.draft(new.path), new, fact):
+    day = new.since or new.until or said_on
+    ended, needed, begins = [], True, bool(new.since or not new.until)
+    for old, memory, known_from in _present(edit.draft(new.path), new, fact):
         same = name_key(old.target) in targets
-        if old.holds_on(day) and (same if not new.since else exclusive and not same):
+        if (
+            exclusive and not same and begins and known_from and known_from > day
+        ):  # the other is the later one
+            new = replace(new, until=min(known_from, new.until or known_from))
+        elif old.holds_on(day) and (exclusive and not same if begins else same):
             ended.append(replace(old, until=day))
             revise(edit, [memory], text=write_relation(ended[-1]))
-        elif exclusive and not same and new.since and old.since and old.since > day:
-            new = replace(
-                new, until=min(old.since, new.until or old.since)
-            )  # a later relation already exists
-        needed = needed and not (same and (old.holds_on(day) or not new.since))
+            new = replace(new, since=day) if begins else new
+        needed = needed and not (same and (old.holds_on(day) or not begins))
     return ended, new if needed else None
 
 
-def _present(draft: FileEdit, like: Relation, fact: Memory) -> list[tuple[Relation, Memory]]:
-    """List the file's relations with this predicate and scope, including the changes of the current write."""
+def _present(draft: FileEdit, like: Relation, fact: Memory) -> list[tuple[Relation, Memory, dt.date | None]]:
+    """List the file's relations with this predicate and scope, including the changes of the current write.
+
+    Each comes with the first day on which it is known to have held.
+    """
     scope = (fact.user, fact.agent, fact.namespace)
     stored = [
         (draft.replaced.get(part.block.start, part.entry), part.memory)
@@ -128,6 +132,12 @@ def _present(draft: FileEdit, like: Relation, fact: Memory) -> list[tuple[Relati
     for entry, memory in (*stored, *added):
         holds = entry and not entry.struck and "pending" not in entry.fields
         link = read_relation(like.source, entry.text) if entry and holds else None
-        if link and link.relation == like.relation and memory.id != like.id:
-            found.append((replace(link, id=memory.id, path=draft.path), memory))
+        if entry and link and link.relation == like.relation and memory.id != like.id:
+            found.append(
+                (
+                    replace(link, id=memory.id, path=draft.path),
+                    memory,
+                    link.since or read_day(entry.fields.get("at", "")[:10]),
+                )
+            )
     return found

@@ -15,7 +15,7 @@ from memweave.exceptions import ConfigError
 from memweave.markdown.entry import TYPE, Entry
 from memweave.markdown.mark import read_value, write_value
 from memweave.memories.request import announce, scope_opening
-from memweave.memories.store import Store
+from memweave.memories.store import Store, Transaction
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.transaction import ChangeSet
@@ -59,7 +59,7 @@ async def _lines(store: Store, user: str | None) -> list[Memory]:
 async def _write(store: Store, user: str | None, values: Mapping[str, Any]) -> dict[str, Any]:
     user = checked_name("user", user)
 
-    def change(edit: ChangeSet) -> None:
+    def change(edit: ChangeSet, paths: set[str]) -> None:
         home = edit.privacy.place(preferences_file(user), (user, None))
         for key, value in values.items():
             found = [
@@ -81,10 +81,13 @@ async def _write(store: Store, user: str | None, values: Mapping[str, Any]) -> d
                     Entry(write_value(value), key), (user, None)
                 )
 
-    async with store.transaction() as tx:
+    async def write(tx: Transaction) -> dict[str, Any]:
+        await store.indexer.sync(always=True)
         paths = {line.path for line in await _lines(store, user)}
-        await tx.apply(change)
+        await tx.apply(lambda edit: change(edit, paths))
         return {line.type: read_value(line.text) for line in await _lines(store, user)}
+
+    return await store.transact(user, write)
 
 
 def _key(key: Any) -> str:

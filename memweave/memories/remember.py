@@ -7,17 +7,18 @@ import contextlib
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from memweave.core import validation
 from memweave.core.filters import Filters, is_chat, require_user
-from memweave.core.records import ANY_STATUS, PROPOSED, RememberArguments, Selection
-from memweave.exceptions import ConfigError, IndexUnavailableError, StorageError
+from memweave.core.records import ANY_STATUS, EDITABLE, PROPOSED, RememberArguments, Selection
+from memweave.exceptions import ConfigError, IndexUnavailableError, OutdatedError, StorageError
 from memweave.markdown.mark import read_fields
 from memweave.memories.export import EXPORTED_KINDS, Restorer, is_exported, restored
 from memweave.memories.request import Request, about, inherited_pin, make_request
-from memweave.memories.store import Store, end_relations, revise
+from memweave.memories.store import Store, Transaction, Written, end_relations, revise
 from memweave.search.query import make_query
 from memweave.search.ranking import params
 from memweave.text.date_ranges import Timing
@@ -148,18 +149,14 @@ async def remember(store: Store, text: str, arguments: RememberArguments) -> Mem
 
 
 async def remember_many(
-    store: Store,
-    items: Iterable[str | Mapping[str, Any]],
-    common: RememberArguments,
-    check: Callable[[], None] = lambda: None,
+    store: Store, items: Iterable[str | Mapping[str, Any]], common: RememberArguments
 ) -> list[Memory]:
-    """`check` is called under the write lock, and may refuse by raising."""
     requests = await asyncio.to_thread(
         lambda: [_request(store, n, item, common) for n, item in enumerate(items, 1)]
     )
     if unnamed := next((request for request in requests if request.omits_user), None):
         await store.catalog.check_no_user(unnamed.filters, {request.owner[0] for request in requests})
-    return await store_requests(store, requests, [], check) if requests else []
+    return await store_requests(store, requests) if requests else []
 
 
 async def similar(
@@ -196,6 +193,7 @@ def _request(store: Store, number: int, item: str | Mapping[str, Any], common: R
         else:
             text = own.pop("text", None)
             request = make_request(store.workspace, text, cast(RememberArguments, {**common, **own}))
+        validation.require(not request.is_keyed, "idempotency_key", "left out of a batch", "a key")
         if request.omits_user:
             require_user(store.workspace.config.require_user, request.filters)
         return request
@@ -218,45 +216,68 @@ async def store_requests(
     store: Store,
     requests: Sequence[Request],
     near: Sequence[str] = (),
-    check: Callable[[], None] = lambda: None,
 ) -> list[Memory]:
     facts = await asyncio.to_thread(lambda: (*near, *(fact_key(request.text) for request in requests)))
-    async with store.transaction(sync=False) as tx:
+    users = {None if request.exported else request.owner[0] for request in requests}
+    user = users.pop() if len(users) == 1 else None
+
+    async def write(tx: Transaction) -> Written[list[Memory]]:
         held: list[Memory] | None = None
         with contextlib.suppress(IndexUnavailableError):
             await store.indexer.sync(always=True)
             held = await _holding(store, requests, facts)
-        requests = [
+        if again := await _stored_before(store, requests, held):
+            return await tx.apply(lambda _: [again])
+        wanted = [
             await _as_proposal(store, r) if r.replaces and r.values.get("pending") else r for r in requests
         ]
         replaced = {
             request.id: await store.catalog.own_copies(request.replaces, replace(request.filters, type=None))
-            for request in requests
+            for request in wanted
             if request.replaces is not None
         }
-        requests = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in requests]
+        wanted = [_inheriting(r, replaced[r.id][0]) if r.id in replaced else r for r in wanted]
         derived = {name: await store.catalog.derived_from([old[0]]) for name, old in replaced.items()}
 
         def change(edit: ChangeSet) -> list[Memory]:
-            check()
-            placed = place(edit, requests, [memory.path for memory in held or ()], near, replaced)
-            for request, memory in zip(requests, placed, strict=True):
+            placed = place(edit, wanted, [memory.path for memory in held or ()], near, replaced)
+            for request, memory in zip(wanted, placed, strict=True):
                 if request.id in replaced and memory.id != replaced[request.id][0].id:
                     end_relations(edit, derived[request.id], request.at.date())
             return placed
 
         touched = [*itertools.chain(*replaced.values()), *(r.memory for d in derived.values() for r in d)]
         is_known = held is not None and not any(request.exported for request in requests)
-        written = await tx.apply(change, about=[*(held or ()), *touched] if is_known else None)
+        return await tx.apply(change, about=[*(held or ()), *touched] if is_known else None)
+
+    written = await store.transact(user, write)
     if written.indexed:
         with contextlib.suppress(StorageError):  # the next search embeds it
-            await store.indexer.embed_new(all_of_it=len(requests) > 1)
+            await store.indexer.embed_new(user, all_of_it=len(requests) > 1)
     stored = await asyncio.to_thread(_read_back, written.edit, {memory.path for memory in written.value})
     memories = await store.catalog.checked([stored.get((m.path, m.id), m) for m in written.value])
     return [
         replace(memory, duplicate=placed.duplicate, redacted=r.redacted, indexed=written.indexed)
         for r, placed, memory in zip(requests, written.value, memories, strict=True)
     ]
+
+
+async def _stored_before(store: Store, requests: Sequence[Request], held: object) -> Memory | None:
+    """The memory of an earlier call with the same key. With no index, only its own file is looked at."""
+    if not (request := requests[0]).is_keyed:
+        return None
+    if held is None:
+        note = (await store.preview(lambda edit: request.draft_in(edit).note)).value
+        found = [part.memory for part in note.memories() if part.memory.id == request.id]
+    else:
+        scope = Filters(user=request.filters.user, agent=request.filters.agent)
+        found = [
+            r.memory
+            for r in await store.catalog.records(scope, Selection(EDITABLE, ANY_STATUS, (request.id,)))
+        ]
+    if found and found[0].rev == 1 and found[0].text != request.text:
+        raise OutdatedError(f"this idempotency key has stored another text, as {request.id}; use a new key")
+    return replace(found[0], duplicate=True) if found else None
 
 
 def _inheriting(request: Request, old: Memory) -> Request:

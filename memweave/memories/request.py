@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import hashlib
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any
 
 from memweave.config import MemoryConfig
 from memweave.core import paths, validation
-from memweave.core.filters import Filters, ScopeArguments, make_filters, omits_user
+from memweave.core.filters import Filters, ScopeArguments, checked_name, make_filters, omits_user
 from memweave.core.records import Changes, RememberArguments
 from memweave.core.validation import MAX_MEMORY_CHARS
 from memweave.exceptions import ConfigError
@@ -51,6 +52,7 @@ class Request:
     id: str = field(default_factory=lambda: short_id(os.urandom(8)))
     exported: Exported | None = None
     omits_user: bool = False  # it names no user, and does not say that none is meant
+    is_keyed: bool = False  # its id comes from an idempotency key, and so is the same in a retry
     is_turn: bool = False  # said in a conversation, where the same words may well be said again
 
     @property
@@ -102,7 +104,11 @@ def make_request(
     values |= {"src": _remark("origin", given("origin"), secrets), "pending": bool(given("pending"))}
     text = checked_text(text, secrets)
     file, owner = given("file"), (filters.user, None if given("shared") else filters.agent)
+    key = checked_name("idempotency_key", given("idempotency_key"))
+    seed = hashlib.sha256(ascii([owner, filters.namespace, key]).encode()).digest() if key else os.urandom(8)
     return Request(
+        id=short_id(seed),
+        is_keyed=bool(key),
         text=text,
         filters=filters,
         owner=owner,

@@ -8,13 +8,13 @@ import copy
 import datetime as dt
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from memweave.core import validation
-from memweave.core.concurrency import file_lock, to_thread_whole
+from memweave.core.concurrency import to_thread_whole
 from memweave.core.filters import Filters, omits_user
 from memweave.core.paths import is_personal
 from memweave.core.protocols import Index
@@ -30,13 +30,18 @@ from memweave.memories.request import scope_opening
 from memweave.search.searcher import Searcher
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.atomic import FileChangedError, Save
+from memweave.workspace.locks import WriteLocks
 from memweave.workspace.privacy import close_private_files, relocate
-from memweave.workspace.transaction import ChangeSet, finish_interrupted
+from memweave.workspace.transaction import ChangeSet, finish_interrupted, journal_of
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _ATTEMPTS = 5  # an editor takes no lock, so its save makes a write start over
+
+
+class _SharedFileError(Exception):
+    """A write under a user's lock is about a file that others write to as well. Nothing was saved."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +59,7 @@ class Store:
         self.workspace, self.config = indexer.workspace, indexer.workspace.config
         self.catalog, self.erasure = Catalog(index, indexer), Erasure(index, indexer)
         self.undo_log: list[tuple[str, Save]] | None = None
-        self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
+        self._locks, self._is_prepared = WriteLocks(self.config.lock_timeout), False
 
     def guarded(self, texts: Mapping[str, str], undo_log: list[tuple[str, Save]]) -> Store:
         """Return this store with preconditions for its writes, which it adds to `undo_log`.
@@ -72,13 +77,26 @@ class Store:
 
         A write that looks nothing up passes `sync=False`, and so works without the index.
         """
-        with contextlib.suppress(IndexUnavailableError):
-            if refusal := (await self.index.state()).read_only:
-                raise ReadOnlyError(f"{refusal}; nothing was written")
+        await self._require_writable()
         async with self.locked(dry_run=dry_run):
             if sync:
                 await self.indexer.sync(always=True)
             yield Transaction(self, dry_run)
+
+    async def transact(self, user: str | None, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Run `work` under the lock of `user` alone, so that other users' writes go on beside it.
+
+        If that lock does not cover what it changes, it is run again under the workspace's.
+        """
+        if user and self._is_prepared and len(folders := await asyncio.to_thread(self._lock_folders)) == 1:
+            await self._require_writable()
+            with contextlib.suppress(_SharedFileError):
+                async with self._locks.of_user(folders[0], user):
+                    left = (journal_of(self.workspace), journal_of(self.workspace, user))
+                    if not (self.erasure.is_pending or any(map(os.path.lexists, left))):
+                        return await work(Transaction(self, dry_run=False, user=user))
+        async with self.transaction(sync=False) as tx:
+            return await work(tx)
 
     async def preview(self, change: Callable[[ChangeSet], T]) -> Written[T]:
         """Work out a change, with no lock, and save nothing."""
@@ -88,9 +106,7 @@ class Store:
     async def locked(self, *, dry_run: bool = False) -> AsyncIterator[None]:
         """Lock the workspace against other writers, and first finish what earlier ones have left."""
         folders = await asyncio.to_thread(self._lock_folders)
-        async with self._turn, contextlib.AsyncExitStack() as locks:
-            for folder in folders:
-                await locks.enter_async_context(file_lock(folder / "write.lock", self.config.lock_timeout))
+        async with self._locks.whole(folders):
             await to_thread_whole(lambda: self._prepare(dry_run))
             if self.erasure.is_pending:
                 await self.erasure.finish()
@@ -107,6 +123,11 @@ class Store:
         if omits_user(filters, shared, self.config.require_user):
             await self.catalog.check_no_user(filters)
 
+    async def _require_writable(self) -> None:
+        with contextlib.suppress(IndexUnavailableError):
+            if refusal := (await self.index.state()).read_only:
+                raise ReadOnlyError(f"{refusal}; nothing was written")
+
     def _lock_folders(self) -> list[Path]:
         """Worktrees that are each opened as a workspace still share the personal folder."""
         folders, found = [self.workspace.state_folder()], self.workspace.boundary.checkout()
@@ -120,12 +141,14 @@ class Store:
         if not dry_run:
             relocate(self.workspace)
             close_private_files(self.workspace)
+            self._is_prepared = True
 
 
 @dataclass(frozen=True, slots=True)
 class Transaction:
     store: Store
     dry_run: bool
+    user: str | None = None  # whose lock it holds, if not the workspace's
 
     async def apply(
         self, change: Callable[[ChangeSet], T], about: Sequence[Memory] | None = None
@@ -141,7 +164,7 @@ class Transaction:
                 store.undo_log += edit.saves.items()
             try:
                 # Recover here: if the caller did, it would make its change a second time.
-                await with_recovery(store.index, lambda: store.indexer.files.reread(edit.saves.keys()))
+                await with_recovery(store.index, lambda: store.indexer.files.reread(*edit.saves))
             except StorageError as error:
                 log.warning("%s; the change is in its file and will be indexed later", error)
                 return Written(value, edit, indexed=False)
@@ -153,9 +176,11 @@ class Transaction:
         edit = ChangeSet(self.store.workspace, about)
         value = change(edit)
         edit.render()
+        if self.user and not edit.is_only_about(self.user):
+            raise _SharedFileError
         try:
             if not self.dry_run:
-                edit.save()
+                edit.save(self.user)
         except FileChangedError:
             if attempt == _ATTEMPTS:
                 raise

@@ -26,7 +26,7 @@ from memweave.memories.request import (
     check_author,
     checked_text,
 )
-from memweave.memories.store import Store, as_written, revise, unsettled
+from memweave.memories.store import Store, Transaction, Written, as_written, revise, unsettled
 from memweave.text.redaction import SecretFilter
 from memweave.types import Memory
 from memweave.workspace.splice import Lines
@@ -56,7 +56,7 @@ async def update(
     proposal = await _propose(store, memory_id, filters, "revise", text, values) if pending else None
     memory = proposal or await _revise(store, memory_id, filters, text=text, **values)
     with contextlib.suppress(StorageError):  # the next search embeds it
-        await store.indexer.embed_new()
+        await store.indexer.embed_new(memory.user)
     return replace(memory, redacted=announce(secrets))
 
 
@@ -105,7 +105,8 @@ async def _propose(
 async def _revise(
     store: Store, memory_id: str, filters: Filters, *, revive: bool = False, **revision: Any
 ) -> Memory:
-    async with store.transaction() as tx:
+    async def write(tx: Transaction) -> tuple[Written[None], list[Memory], list[Memory]]:
+        await store.indexer.sync(always=True)
         copies = await store.catalog.own_copies(memory_id, filters)
         latest, is_forgetting = copies[0], bool(revision.get("struck"))
         if not is_forgetting and (struck := [copy for copy in copies if copy.status == "forgotten"]):
@@ -129,8 +130,10 @@ async def _revise(
             reopen_relations(edit, reopened, latest)
 
         touched = [*copies, *replaced, *(record.memory for record in (*ended, *reopened))]
-        written = await tx.apply(change, about=touched)
-    memory = await asyncio.to_thread(as_written, written.edit, [copy.path for copy in copies], latest.id)
+        return await tx.apply(change, about=touched), copies, replaced
+
+    written, copies, replaced = await store.transact(filters.user, write)
+    memory = await asyncio.to_thread(as_written, written.edit, [copy.path for copy in copies], copies[0].id)
     related = await asyncio.to_thread(lambda: [as_written(written.edit, [m.path], m.id) for m in replaced])
     return replace(
         (await store.catalog.checked([memory]))[0], indexed=written.indexed, related=tuple(related)

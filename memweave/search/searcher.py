@@ -184,7 +184,8 @@ class Searcher:
         """Every candidate with its relevance, and the snapshot that they come from."""
         if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
-        space = await self._indexer.prepare_search(vectors=query.options.strategy != "keyword")
+        user = None if query.filters.all_scopes else query.filters.user
+        space = await self._indexer.prepare_search(user, vectors=query.options.strategy != "keyword")
         embed = functools.partial(self._indexer.query_vector, space)
         async with self._index.view(replace(query.filters, replaced_too=True)) as view:
             yield view, *await find(view, query, embed)

@@ -50,7 +50,8 @@ class Listener:
     def __exit__(self, *_: object) -> None:
         self._socket.close()
 
-    async def serve(self, app: ASGIApp) -> None:
+    async def serve(self, app: ASGIApp, grace: int = _GRACE_SECONDS) -> None:
+        """Serve until a signal comes. Requests that are under way then get `grace` seconds to end."""
         import uvicorn
 
         config = uvicorn.Config(
@@ -60,7 +61,7 @@ class Listener:
             server_header=False,
             proxy_headers=False,
             ws="none",
-            timeout_graceful_shutdown=_GRACE_SECONDS,
+            timeout_graceful_shutdown=grace,
         )
         await uvicorn.Server(config).serve([self._socket])
 

@@ -27,18 +27,20 @@ from memweave.workspace.atomic import Save, contents, save, write_private
 from memweave.workspace.discovery import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.git import checkout_of
 from memweave.workspace.init import keep_whole_tree, prepare_for_chats
+from memweave.workspace.locks import user_key
 from memweave.workspace.privacy import Privacy, is_for_owner_only
 from memweave.workspace.splice import Lines
 from memweave.workspace.tombstones import erased_memories, ids_in, revive
 from memweave.workspace.workspace import FoldedEdit, Workspace, file_hash, read_bytes
 
 _FILES_KEPT = 500
+_TAILS_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 class BranchFiles:
-    """The last line that this checkout appended to each of its files. The caller holds the write lock."""
+    """The last line that this checkout appended to each of its files."""
 
     def __init__(self, workspace: Workspace) -> None:
         memory = Path(os.path.realpath(workspace.config.memory_dir))
@@ -51,6 +53,9 @@ class BranchFiles:
             return
         self._branch = repository.head
         self._is_alone = repository.common == repository.top / ".git" and not repository.has_remote
+        self._load()
+
+    def _load(self) -> None:
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             kept = json.loads(self._file.read_bytes())
             is_copy = kept["checkout"] != self._checkout
@@ -79,25 +84,34 @@ class BranchFiles:
         """Note the ends of these files, which have just been saved."""
         if not (self._in_git and notes):
             return
-        for note in notes:
-            self._tails.pop(note.path, None)
-            if last := next((p for p in reversed(note.parts) if "id" in p.entry.fields), None):
-                self._tails[note.path] = [last.memory.id, self._branch]
-        tails = dict(list(self._tails.items())[-_FILES_KEPT:])
-        kept = json.dumps({"checkout": self._checkout, "alone": self._is_alone, "tails": tails})
-        with contextlib.suppress(StorageError):  # the memory is saved, and this only avoids a conflict
-            write_private(self._file, kept.encode())
+        import filelock
+
+        # The memory is saved, and this only avoids a conflict, so it need not reach the disk at once.
+        with contextlib.suppress(OSError), filelock.FileLock(f"{self._file}.lock", _TAILS_SECONDS, 0o600):
+            self._load()  # other users' writes run beside this one
+            for note in notes:
+                self._tails.pop(note.path, None)
+                if last := next((p for p in reversed(note.parts) if "id" in p.entry.fields), None):
+                    self._tails[note.path] = [last.memory.id, self._branch]
+            tails = dict(list(self._tails.items())[-_FILES_KEPT:])
+            draft = self._file.with_suffix(".new")
+            draft.touch(0o600)
+            draft.write_text(
+                json.dumps({"checkout": self._checkout, "alone": self._is_alone, "tails": tails})
+            )
+            draft.replace(self._file)
 
 
-def journal_of(workspace: Workspace) -> Path:
-    return workspace.state / "write.journal"
+def journal_of(workspace: Workspace, user: str | None = None) -> Path:
+    """Each write lock has a journal of its own."""
+    return workspace.state / f"{user_key(user) if user else 'write'}.journal"
 
 
-def save_together(workspace: Workspace, saves: Mapping[str, Save]) -> None:
+def save_together(workspace: Workspace, saves: Mapping[str, Save], user: str | None = None) -> None:
     """Like `save`, but first record the whole change for `finish_interrupted`. The keys are the paths."""
     if len(saves) < 2:
         return save(list(saves.values()))
-    journal = journal_of(workspace)
+    journal = journal_of(workspace, user)
     files = [
         (path, _hash(item.old), None if item.new is None else item.new.decode("latin-1"))
         for path, item in saves.items()
@@ -112,14 +126,12 @@ def save_together(workspace: Workspace, saves: Mapping[str, Save]) -> None:
 
 
 def finish_interrupted(workspace: Workspace) -> None:
-    """Save the files that a killed write did not get to. The caller holds the write lock."""
-    journal = journal_of(workspace)
-    if (recorded := contents(journal)) is None:
-        return
-    with contextlib.suppress(ValueError, TypeError, LookupError):  # it is not a journal
-        if (change := json.loads(recorded))["folder"] == _seal(workspace):
-            save(list(_remaining(workspace, change["files"])))
-    journal.unlink()
+    """Save the files that killed writes did not get to. The caller holds the workspace's lock."""
+    for journal in sorted(workspace.state.glob("*.journal")):
+        with contextlib.suppress(ValueError, TypeError, LookupError):  # it is not a journal
+            if (change := json.loads(journal.read_bytes()))["folder"] == _seal(workspace):
+                save(list(_remaining(workspace, change["files"])))
+        journal.unlink()
 
 
 def _seal(workspace: Workspace) -> int:
@@ -254,7 +266,15 @@ class ChangeSet:
                     is_private = is_for_owner_only(path, new or b"")
                     self.saves[path] = Save(self.workspace.locate(path), draft.data, new, is_private)
 
-    def save(self) -> None:
+    def is_only_about(self, user: str) -> bool:
+        """Whether that user's lock is enough to save it."""
+        is_laid_out = os.path.isdir(self.workspace.config.memory_dir) or all(
+            map(paths.is_personal, self.saves)
+        )
+        return is_laid_out and all(paths.is_users_file(path, user) for path in self.saves)
+
+    def save(self, user: str | None = None) -> None:
+        """`user` is the one whose lock the caller holds, if not the workspace's."""
         started = [path for path, item in self.saves.items() if item.old is None]
         if any(map(paths.is_chat_file, started)):
             prepare_for_chats(self.workspace)
@@ -262,9 +282,9 @@ class ChangeSet:
             self._open_personal_folder()
         makes_memory = any(path.startswith("memory/") for path in self.saves)
         layout = keep_whole_tree(self.workspace) if makes_memory else []
-        self.workspace.last_edits = dict(self._folded_edits)
+        self.workspace.last_edits.update(self._folded_edits)
         self._revive()
-        save_together(self.workspace, {item.location.name: item for item in layout} | self.saves)
+        save_together(self.workspace, {item.location.name: item for item in layout} | self.saves, user)
         ours = (path for path in self.saves if path in self._appended.values() or self._tails.follows(path))
         self._tails.record([self.note_after(p) for p in ours if self._tails.is_free(self._drafts[p].note)])
 

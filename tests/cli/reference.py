@@ -35,10 +35,14 @@ SHARED, SCOPE = {"workspace", "backend", "debug"}, {"user", "agent", "namespace"
 
 def commands(group=cli, prefix=""):
     for name, command in sorted(group.commands.items()):
+        if not is_only_a_group(command):
+            yield prefix + name, command
         if isinstance(command, click.Group):
             yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command
+
+
+def is_only_a_group(command):
+    return isinstance(command, click.Group) and not command.invoke_without_command
 
 
 def rows(command, names):
@@ -52,7 +56,7 @@ def jobs():
     for job, names in COMMANDS_BY_JOB.items():
         for number, name in enumerate(names.split()):
             command = cli.commands[name]
-            anchor = f"{name}-{min(command.commands)}" if isinstance(command, click.Group) else name
+            anchor = f"{name}-{min(command.commands)}" if is_only_a_group(command) else name
             summary = command.help.partition("\n\n")[0]
             yield f"| {'' if number else job} | [`{name}`](#{anchor}) | {summary} |"
 

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import shutil
+import socket
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from benchmarks.postgres_server import PASSWORD, PostgresServer
 from memweave import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
 from memweave.index.postgres import reader as view
 from memweave.index.postgres import schema, vectors
+from memweave.index.postgres.index import PostgresIndex
 from tests.index.test_large import LINES
 from tests.parts import started
 from tests.support import REPOSITORY, SOFTWARE_NOTES, TODAY, Folder, WordCounts, run_mem, start_mem, texts
@@ -87,7 +89,7 @@ async def test_workspace_never_reads_or_prunes_another(folder, other, connect):
     )
 
 
-async def test_second_checkout_reads_and_cannot_erase(folder, other, connect, caplog):
+async def test_second_checkout_reads_and_cannot_erase(folder, other, connect):
     early = await connect(root=other.root)
     assert await early.search("kiln") == []  # coming first with no files claims nothing
     first = await connect()
@@ -95,8 +97,9 @@ async def test_second_checkout_reads_and_cannot_erase(folder, other, connect, ca
     await first.set_preference("an", "currency", "VND")
     other.note("MEMORY.md", "An outdated kiln.")
     second = await connect(root=other.root)
-    assert texts(await second.search("kiln", user="an")) == ["The kiln is hot."]
-    assert "the files here are not searched" in caplog.text and "VND" in await second.context(user="an")
+    for read in (second.search("kiln", user="an"), second.context(user="an"), second.export("an")):
+        with pytest.raises(ReadOnlyError, match="differ from the indexed ones"):
+            await read
     before = other.snapshot()
     for call in (
         second.index(),
@@ -106,10 +109,48 @@ async def test_second_checkout_reads_and_cannot_erase(folder, other, connect, ca
     ):
         with pytest.raises(ReadOnlyError, match="--take-over"):
             await call
-    assert await second.list_memories(user="an") == [stored] and other.snapshot() == before
-    assert {finding.status for finding in await second.doctor()} == {"ok"}
+    assert await first.list_memories(user="an") == [stored] and other.snapshot() == before
+    assert "error" in {finding.status for finding in await second.doctor()}
     await second.rebuild_index(take_over=True)
-    assert texts(await first.search("kiln", user="an")) == ["An outdated kiln."]
+    reader = await connect(postgres__read_only=True)
+    assert texts(await reader.search("kiln", user="an")) == ["An outdated kiln."]
+
+
+async def test_machines_that_mount_one_folder_all_write_and_a_copy_does_not(
+    folder, other, connect, monkeypatch
+):
+    replicas = []
+    for host in ("one", "two"):
+        monkeypatch.setattr(socket, "gethostname", lambda host=host: host)
+        replicas.append(await connect(workspace_id=None))
+        await replicas[-1].remember(f"Kiln {host} is hot.", user="an")
+    assert len(await replicas[0].search("kiln", user="an")) == 2
+    assert len({(await replica.status()).db_path for replica in replicas}) == 1
+    await (await connect()).index()
+    shutil.copytree(folder.root, other.root, dirs_exist_ok=True)
+    copy = await connect(root=other.root)
+    assert len(await copy.search("kiln", user="an")) == 2
+    with pytest.raises(ReadOnlyError):
+        await copy.remember("Mine.", user="an")
+
+
+async def test_export_is_the_same_on_a_machine_that_only_reads(folder, other, connect):
+    writer = await connect()
+    old = await writer.remember("Lives in Huế.", user="an", metadata={"n": 1}, ttl="7d")
+    new = await writer.remember("Lives in Vinh.", user="an", replaces=old.id, paths=["src"])
+    await writer.update(new.id, "Lives in Vinh city.", user="an", pending=True)
+    await writer.remember("Likes tea.", user="an", agent="cook")
+    await writer.remember("Not hers.", user="bo")
+    await writer.set_preference("an", "currency", "VND")
+    folder.write(
+        "memory/entities/users/an/An.md",
+        "---\nuser: an\nkind: person\naliases: [Annie]\n---\n- works_at [[Acme]]\n",
+    )
+    expected = await writer.export("an")
+    assert expected.count("\n") == 7 and await (await connect(root=other.root)).export("an") == expected
+    folder.write("memory/table.md", "---\nuser: an\n---\n| a | b |\n| - | - |\n| kiln | hot |\n")
+    await writer.index()
+    assert "| kiln | hot |" in await (await connect(root=other.root)).export("an")
 
 
 async def test_reader_with_no_files_on_a_replica_or_a_select_only_role(
@@ -132,7 +173,7 @@ async def test_reader_with_no_files_on_a_replica_or_a_select_only_role(
             with pytest.raises(ReadOnlyError, match="only"):
                 await reader.remember("x")
             await reader.close()
-    assert list(other.root.iterdir()) == []
+    assert other.snapshot() == {}
     [hit] = await (await connect(WordCounts("another model"), root=other.root)).search("Valkey")
     assert hit.vector_score is None and "set embedding.model as it is where" in caplog.text
 
@@ -152,6 +193,20 @@ async def test_readers_see_a_whole_index_during_rebuilds(folder, other, connect,
             )
         await rebuilding
     assert seen == {40} and postgres.sql("SELECT count(*) FROM memweave.chunks", database) == [(40,)]
+
+
+async def test_change_that_is_sent_again_after_its_commit_counts_once(folder, connect, monkeypatch):
+    folder.note("memory/facts.md", *(f"{line} <!-- mem id=m{n} -->" for n, line in enumerate(LINES[:200])))
+    memory, write = await connect(), PostgresIndex._write
+    await memory.index()
+
+    async def twice(*arguments, **options):
+        await write(*arguments, **options)
+        return await write(*arguments, **options)
+
+    monkeypatch.setattr(PostgresIndex, "_write", twice)
+    await memory.remember("The kiln is hot.")
+    assert len(await memory.list_memories()) == (await memory.status()).chunks == 201
 
 
 async def test_dropped_schema_comes_back_from_the_files(connect, postgres, database):

@@ -32,19 +32,25 @@ class Script:
         material = json.loads(request["messages"][-1]["content"])
         if "new_messages" in material:
             self.extractions.append(material)
-            first = material["new_messages"][0]
-            facts = self.facts.get(first["text"], [first["text"]])
-            if isinstance(facts, tuple):
-                return facts
-            listed = [{"text": fact} if isinstance(fact, str) else fact for fact in facts]
-            return completion(arguments={"facts": [{"message": first["message"]} | fact for fact in listed]})
-        if "fact" in material:
+            listed = []
+            for said in (m for m in material["new_messages"] if m["speaker"] != "Assistant"):
+                if isinstance(facts := self.facts.get(said["text"], [said["text"]]), tuple):
+                    return facts
+                listed += [
+                    {"message": said["message"]} | ({"text": f} if isinstance(f, str) else f) for f in facts
+                ]
+            return completion(arguments={"facts": listed})
+        if "facts" in material:
             self.comparisons.append(material)
-            decision = self.decisions.get(material["fact"]["text"], ("ADD", None, ""))
-            operation, words, text = decision() if callable(decision) else decision
-            named = next((m["id"] for m in material["memories"] if words and words in m["text"]), words)
-            return completion(arguments={"operation": operation, "id": named, "text": text})
+            return completion(arguments={"decisions": [self.decided(f, material) for f in material["facts"]]})
         return completion(f"Summary after {material['next_messages'][0]['text']}")
+
+    def decided(self, fact, material):
+        decision = self.decisions.get(fact["text"], ("ADD", None, ""))
+        operation, words, text = decision() if callable(decision) else decision
+        offered = (*material["memories"], *material["facts"][: material["facts"].index(fact)])
+        named = [m["id"] for m in offered if words and words in m["text"]] or [words]
+        return {"fact": fact["id"], "operation": operation, "ids": named, "text": text}
 
 
 @pytest.fixture

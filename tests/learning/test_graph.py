@@ -38,6 +38,22 @@ async def test_conflicting_relation_ends_and_stays(folder, script, mw):
     assert "Sao Travel" in found and "Acme" not in found
 
 
+async def test_relation_with_no_date_claims_no_start_and_outlasts_an_earlier_one(folder, script, mw):
+    await mw.learn(chat(job(script, "Sao Travel")))
+    [link] = (await mw.graph("An", as_of=dt.date(2020, 1, 1))).relations
+    assert (link.since, link.until) == (None, None)
+    await mw.learn(chat(job(script, "Acme", date="2024-03-01")))
+    assert await holding(mw) == [("An", "works_at", "Sao Travel")]
+    await mw.learn(chat(job(script, "Viettel")))
+    assert await holding(mw) == [("An", "works_at", "Viettel")]
+
+
+async def test_relation_ends_with_a_fact_that_the_same_batch_outdates(script, mw):
+    script.decisions = {"An has retired.": ("DELETE", "Acme", "")}
+    await mw.learn(chat(job(script, "Acme", date="2024-03-01"), *script.decisions))
+    assert await holding(mw) == [] and len(await holding(mw, history=True)) == 1
+
+
 async def test_relation_told_late_does_not_end_the_present_one(script, mw):
     await mw.learn(chat(job(script, "Sao Travel", date="2026-01-10"), job(script, "Acme", date="2024-03-01")))
     assert await holding(mw) == [("An", "works_at", "Sao Travel")]

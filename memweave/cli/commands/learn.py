@@ -13,6 +13,7 @@ import click
 
 from memweave.cli import output
 from memweave.cli.app import (
+    DURATION,
     PATH,
     command,
     invocation,
@@ -36,6 +37,9 @@ from memweave.types import Graph, LearnResult, Relation
 @click.option(
     "--conversation", metavar="NAME", help="The conversation's name. Default: a hash of its first messages."
 )
+@click.option("--instructions", metavar="TEXT", help="Tell the model what to keep, and how to word it.")
+@search_options("metadata")
+@click.option("--ttl", type=DURATION, help="Let the new memories expire after this long, such as 7d.")
 @llm_option
 @click.option("--dry-run", is_flag=True, help="Show the diff, and change nothing.")
 @click.option("--pending", is_flag=True, help="Let each change wait for `mem approve`.")

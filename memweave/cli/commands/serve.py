@@ -7,13 +7,15 @@ import contextlib
 import logging
 import os
 import secrets
+import signal
 import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
+from memweave.api.lifecycle import with_store
 from memweave.api.memweave import MemWeave
 from memweave.cli import output, socket_client
 from memweave.cli.app import command, enter_project, invocation, model_option, run
@@ -26,6 +28,7 @@ from memweave.text.display import one_line
 log = logging.getLogger(__name__)
 
 _TOKEN_VARIABLE = "MEMWEAVE_MCP_TOKEN"
+_API_GRACE_SECONDS = 25
 _PORT = click.IntRange(0, 65535)
 
 Job = Callable[[MemWeave], Coroutine[Any, Any, None]]
@@ -150,6 +153,67 @@ def serve(port: int, launch: bool) -> None:
                 await listener.serve(review_app(memory, listener, access))
 
     _serve(work, _warm_up)
+
+
+@command(
+    "mem api",
+    "mem api --host 0.0.0.0 --port 8080",
+    as_json=False,
+    locates=False,
+    cls=click.Group,
+    invoke_without_command=True,
+    subcommand_metavar="[token]",
+)
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1.")
+@click.option("--port", type=_PORT, default=8770, metavar="N", help="Default: 8770; 0 takes a free one.")
+@click.option(
+    "--max-in-flight",
+    type=click.IntRange(1),
+    default=64,
+    metavar="N",
+    help="Refuse requests beyond these. Default: 64.",
+)
+@model_option
+def api(host: str, port: int, max_in_flight: int) -> None:
+    """Serve the HTTP API, with the owner's token in MEMWEAVE_API_TOKEN."""
+    if click.get_current_context().invoked_subcommand:
+        return
+    try:
+        from memweave.service.app import service_app
+        from memweave.service.monitoring import service_log
+    except ImportError:
+        raise ConfigError(
+            'this needs the api extra: in memweave\'s folder, run pip install ".[api]"'
+        ) from None
+    from memweave.service.tokens import owner_token
+    from memweave.web.server import Listener
+
+    async def work(memory: MemWeave) -> None:
+        with service_log():
+            with contextlib.suppress(MemWeaveError):  # /ready reports it
+                await with_store(memory, lambda store: store.relocate())
+                await memory.search("a first search loads the model", max_results=1, all_scopes=True)
+                await memory.start_watching()
+            with Listener(host, port) as listener:
+                click.echo(f"Serving the API at {listener.url}. Ctrl-C stops it.", err=True)
+                if not listener.is_loopback:
+                    click.echo("Tokens and memories travel unencrypted; put a TLS proxy in front.", err=True)
+                # uvicorn raises the signal again once it has stopped, and the index is yet to be closed.
+                signal.signal(signal.SIGTERM, lambda *_: None)
+                await listener.serve(service_app(memory, owner, max_in_flight), _API_GRACE_SECONDS)
+
+    owner, invocation().settings["progress"] = owner_token(), False
+    with contextlib.suppress(KeyboardInterrupt):
+        run(work, lasting=True)
+
+
+@command("mem api token --user an", group=cast(click.Group, api), as_json=False, locates=False)
+@click.option("--user", required=True, metavar="NAME", help="The only user that the token acts as.")
+def token(user: str) -> None:
+    """Print a token for one user, signed with the owner's."""
+    from memweave.service.tokens import owner_token, user_token
+
+    click.echo(user_token(owner_token(), user))
 
 
 @command("mem watch", as_json=False)

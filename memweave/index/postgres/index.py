@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 from psycopg import sql
 
 from memweave.core.concurrency import both, file_lock
@@ -27,6 +28,7 @@ from memweave.index.postgres.reader import PostgresView, Snapshot
 from memweave.index.postgres.schema import TABLES, Connection, rows, stored_version
 from memweave.index.postgres.vectors import store
 from memweave.text.display import one_line, storable
+from memweave.workspace.atomic import contents, write_private
 from memweave.workspace.workspace import Workspace
 
 ABSENT = 0  # no row has this id, so reading it finds nothing
@@ -132,12 +134,10 @@ class PostgresIndex:
         self, workspace: Workspace, server: Server | None = None, claim: Claim | None = None
     ) -> None:
         self._workspace, self._config = workspace, (config := workspace.config)
-        checkout = storable(config.postgres.checkout or f"{socket.gethostname()}:{workspace.boundary.root}")
-        self._claim = claim or Claim(
-            config.workspace_id or _derived_name(workspace.boundary.root, checkout), checkout
-        )
+        self._claim = claim or _claim_of(workspace)
         self._server = server or Server(Address(config.database_url), config.postgres, config.lock_timeout)
         self._is_proven = claim is not None or config.workspace_id is None
+        self._turn = asyncio.Lock()  # tasks queue here, so only processes poll the file
         self._lock_name = "postgres.new.lock" if claim else "postgres.lock"
         self.location = f"{self._server.address.shown} (workspace {self._claim.name})"
 
@@ -176,8 +176,8 @@ class PostgresIndex:
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:
-        # Only one checkout writes, so a local file lock is enough, and it survives a lost connection.
-        async with self._locked(self._lock_name):
+        # Only one checkout writes, so a lock in its folder is enough, and it survives a lost connection.
+        async with self._turn, self._locked(self._lock_name):
             yield
 
     @contextlib.asynccontextmanager
@@ -238,8 +238,10 @@ class PostgresIndex:
     async def backlog(self, space: VectorSpace) -> Backlog:
         return await self._read(vectors.backlog, space)
 
-    async def passages(self, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
-        return await self._read(vectors.passages, space, before, limit)
+    async def passages(
+        self, space: VectorSpace, before: int | None, limit: int, owner: str | None
+    ) -> list[Passage]:
+        return await self._read(vectors.passages, space, before, limit, owner)
 
     async def store_vectors(self, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
         await self._write(store, space, vectors)
@@ -323,6 +325,32 @@ class PostgresIndex:
                 return await work(db, await lock(db, self._claim, claiming=claiming), *arguments)
 
         return await self._server.run(in_transaction)
+
+
+def _claim_of(workspace: Workspace) -> Claim:
+    config, root = workspace.config, workspace.boundary.root
+    checkout = storable(config.postgres.checkout or _checkout_name(workspace))
+    folder = root if config.postgres.checkout else Path(checkout.partition(":")[2])
+    return Claim(config.workspace_id or _derived_name(folder, checkout), checkout)
+
+
+def _checkout_name(workspace: Workspace) -> str:
+    """HOST:FOLDER, as the first machine saw it, so that all which mount this folder are one checkout.
+
+    The name is recorded under the state folder's inode, which a copy of the folder does not have.
+    """
+    host, root = socket.gethostname(), workspace.boundary.root
+    own = f"{host}:{root}"
+    with contextlib.suppress(OSError, StorageError):
+        state = workspace.state_folder()
+        file = state / f"postgres.{state.stat().st_ino}.checkout"
+        with filelock.FileLock(state / "postgres.checkout.lock", workspace.config.lock_timeout, 0o600):
+            first, _, folder = (recorded := os.fsdecode(contents(file) or b"")).partition(":")
+            has_moved = first == host and not (os.path.exists(folder) and os.path.samefile(folder, root))
+            if recorded and not has_moved:
+                return recorded
+            write_private(file, os.fsencode(own))
+    return own
 
 
 def _derived_name(root: Path, checkout: str) -> str:

@@ -21,6 +21,9 @@ _MOST_DIMENSIONS = {"vector": 2_000, "halfvec": 4_000}  # that HNSW can index
 _BUILD_MEMORY = "512MB"  # holds the graph of about 200,000 default vectors; past that a build slows down
 _HAS_VECTOR = """EXISTS (
     SELECT FROM vectors v WHERE (v.workspace, v.space, v.hash) = (c.workspace, %(space)s, c.hash) OFFSET 0)"""
+_OWNER = "coalesce((SELECT user_name FROM facets WHERE (workspace, id) = (c.workspace, c.facet)), '')"
+# A mark that a crash takes back is only made again, so no writer waits for it to reach the disk.
+_UNSYNCED = "set_config('synchronous_commit', 'off', true)"
 _UNCHECKED = "c.workspace = %(workspace)s AND c.id > %(done)s"
 
 
@@ -66,19 +69,24 @@ async def use_space(db: Connection, workspace: int, space: VectorSpace, active: 
 
 
 async def backlog(db: Connection, workspace: int, space: VectorSpace) -> Backlog:
-    query = f"SELECT count(*), count(*) FILTER (WHERE {_HAS_VECTOR}) FROM chunks c WHERE {_UNCHECKED}"
-    [(unchecked, cached)] = await rows(db, query, await _bounds(db, workspace, space))
-    return Backlog(cached, unchecked - cached)
+    query = f"""
+        SELECT {_OWNER}, count(*), count(*) FILTER (WHERE {_HAS_VECTOR})
+        FROM chunks c WHERE {_UNCHECKED} GROUP BY 1"""
+    return Backlog.of(await rows(db, query, await _bounds(db, workspace, space)))
 
 
 async def passages(
-    db: Connection, workspace: int, space: VectorSpace, before: int | None, limit: int
+    db: Connection, workspace: int, space: VectorSpace, before: int | None, limit: int, owner: str | None
 ) -> list[Passage]:
     query = f"""
         SELECT c.id, c.hash, {PASSAGE} FROM chunks c WHERE {_UNCHECKED} AND c.id < %(before)s
-        AND NOT {_HAS_VECTOR}
+        AND NOT {_HAS_VECTOR} AND (%(owner)s::text IS NULL OR %(owner)s = {_OWNER})
         ORDER BY c.id DESC LIMIT %(limit)s"""
-    values = await _bounds(db, workspace, space) | {"before": before or 1 << 62, "limit": limit}
+    values = await _bounds(db, workspace, space) | {
+        "before": before or 1 << 62,
+        "limit": limit,
+        "owner": owner,
+    }
     return [Passage(*row) for row in await rows(db, query, values)]
 
 
@@ -105,7 +113,7 @@ async def mark_embedded(db: Connection, workspace: int, space: VectorSpace) -> b
             (SELECT id - 1 FROM gap), (SELECT max(id) FROM chunks WHERE workspace = %(workspace)s), 0)
         WHERE workspace = %(workspace)s AND key = %(space)s"""
     await db.execute(query.encode(), await _bounds(db, workspace, space))
-    [(chunks,)] = await rows(db, "SELECT chunks FROM workspaces WHERE id = %s", (workspace,))
+    [(chunks, _)] = await rows(db, f"SELECT chunks, {_UNSYNCED} FROM workspaces WHERE id = %s", (workspace,))
     return bool(chunks > EXACT_UP_TO and (await backlog(db, workspace, space)).missing < chunks / 100)
 
 

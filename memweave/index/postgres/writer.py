@@ -73,9 +73,12 @@ async def apply(
     touched: Sequence[FileRecord],
     removed: Sequence[str],
 ) -> None:
-    for update in updates:
-        if update.span:  # a file may have several, and each builds on the one before
-            await _apply(db, workspace, [update], [])
+    patches = [update for update in updates if update.span]
+    known = await files(db, workspace, {patch.file.path for patch in patches}) if patches else []
+    done = {(file.path, file.hash) for file in known}  # by an attempt whose connection broke as it committed
+    for patch in patches:  # a file may have several, and each builds on the one before
+        if (patch.file.path, patch.file.hash) not in done:
+            await _apply(db, workspace, [patch], [])
     if (whole := [update for update in updates if not update.span]) or removed:
         await _apply(db, workspace, whole, removed)
     stamped = [(file.stamp, file.mtime, workspace, file.path) for file in touched]

@@ -28,6 +28,7 @@ _IN_CACHE = 8_192  # sketches that fit the processor's cache
 _PAGE, _NEW_AT_ONCE = 50_000, 2_000
 
 _HAS_VECTOR = "EXISTS (SELECT 1 FROM vectors v WHERE v.space = :space AND v.hash = c.hash)"
+_OWNER = "coalesce((SELECT user_name FROM facets WHERE id = c.facet), '')"
 _EMBEDDED_THROUGH = "coalesce((SELECT embedded_through FROM spaces WHERE key = :space), 0)"
 
 
@@ -199,18 +200,20 @@ def use_space(db: apsw.Connection, space: VectorSpace, active: bool = True) -> N
 
 def backlog(db: apsw.Connection, space: VectorSpace) -> Backlog:
     query = f"""
-        SELECT count(*), coalesce(sum({_HAS_VECTOR}), 0)
-        FROM chunks c WHERE c.id > {_EMBEDDED_THROUGH}"""
-    unchecked, cached = rows(db, query, {"space": space.key})[0]
-    return Backlog(cached, unchecked - cached)
+        SELECT {_OWNER}, count(*), sum({_HAS_VECTOR})
+        FROM chunks c WHERE c.id > {_EMBEDDED_THROUGH} GROUP BY 1"""
+    return Backlog.of(rows(db, query, {"space": space.key}))
 
 
-def passages(db: apsw.Connection, space: VectorSpace, before: int | None, limit: int) -> list[Passage]:
+def passages(
+    db: apsw.Connection, space: VectorSpace, before: int | None, limit: int, owner: str | None
+) -> list[Passage]:
     query = f"""
         SELECT c.id, c.hash, {PASSAGE} FROM chunks c
         WHERE c.id > {_EMBEDDED_THROUGH} AND c.id < coalesce(:before, 1 << 62) AND NOT {_HAS_VECTOR}
-        ORDER BY c.id DESC LIMIT :limit"""
-    return [Passage(*row) for row in rows(db, query, {"space": space.key, "before": before, "limit": limit})]
+        AND (:owner IS NULL OR :owner = {_OWNER}) ORDER BY c.id DESC LIMIT :limit"""
+    values = {"space": space.key, "before": before, "limit": limit, "owner": owner}
+    return [Passage(*row) for row in rows(db, query, values)]
 
 
 def store(db: apsw.Connection, space: VectorSpace, vectors: Mapping[Passage, bytes]) -> None:
