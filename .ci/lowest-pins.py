@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-EXTRAS = ("langgraph", "postgres")
+EXTRAS = ("api", "langgraph", "postgres")
 
 project = tomllib.loads(Path(__file__).parent.parent.joinpath("pyproject.toml").read_text("utf-8"))["project"]
 requirements = project["dependencies"] + [

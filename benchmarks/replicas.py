@@ -9,7 +9,6 @@ import argparse
 import asyncio
 import contextlib
 import itertools
-import json
 import os
 import random
 import socket
@@ -261,7 +260,8 @@ async def search(root: Path, server: PostgresServer) -> None:
             times = await in_turns(
                 jobs, [{"query": sentence(chance), "user": f"u{n % 100}"} for n in range(200)]
             )
-            assert json.loads((await jobs["http"]({"query": "parcel", "user": "u1"})).text)["results"]
+            asked = {"query": (await memory.show("m1x1", user="u1")).text, "user": "u1"}
+            assert (await jobs["http"](asked)).json()["results"][0]["id"] == "m1x1"
     timed_row("a search over HTTP, to one in process", times["http"].p50, times["process"].p50)
 
 

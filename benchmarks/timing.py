@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 CHECKOUT = Path(__file__).parent.parent
+VERSION_1_1 = "8b8c4f7"
 
 
 class Times(list[float]):

@@ -29,7 +29,7 @@ Heard = dict[str, list[tuple[str, str]]]  # the speakers and texts of exchanges,
 RECENT_MESSAGES = 10
 
 _RECENT_CHARS = 1500
-_LEFT_MESSAGES = 10  # the summary waits until this many have left the window
+_LEFT_MESSAGES = 16  # the summary waits until this many have left the window
 _MOST_LEFT = 20  # exchanges in one request
 _SUMMARY_CHARS = 4000
 _INSTRUCTIONS = """\

@@ -49,7 +49,7 @@ async def test_fact_that_an_older_version_left_without_relations_gets_them(folde
 
 
 async def test_purge_takes_the_relations_entities_and_summary_of_a_fact(folder, mw):
-    [operation, *_] = (await mw.learn(chat(SAID, *"abcdefghi"), user="an", conversation="c")).operations
+    [operation, *_] = (await mw.learn(chat(SAID, *"abcdefghijkl"), user="an", conversation="c")).operations
     await mw.close()
     assert sum(b"Zeppelin" in data for data in folder.snapshot().values()) == 4
     await mw.purge(operation.id, user="an")

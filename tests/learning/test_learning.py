@@ -59,12 +59,12 @@ async def test_same_transcript_again_changes_nothing_and_a_longer_one_goes_on(fo
 async def test_named_conversation_goes_on_after_a_restart_with_its_window_and_summary(
     folder, server, script, open_memory
 ):
-    for number in range(13):
+    for number in range(15):
         mw = await open_memory()
         await mw.learn(chat(f"I own {number} boats.", at="2024-05-08T10:00"), user="an", conversation="c")
         await mw.close()
     last = script.extractions[-1]
-    assert [m["text"] for m in last["earlier_messages"]][::2] == [f"I own {n} boats." for n in range(7, 12)]
+    assert [m["text"] for m in last["earlier_messages"]][::2] == [f"I own {n} boats." for n in range(9, 14)]
     assert (last["summary"], last["new_messages"][0]["date"]) == (
         "Summary after I own 0 boats.",
         "2024-05-08, Wednesday",
@@ -73,7 +73,7 @@ async def test_named_conversation_goes_on_after_a_restart_with_its_window_and_su
     [summarised] = [
         text for r in server.requests if "next_messages" in (text := r["messages"][-1]["content"])
     ]
-    assert "4 boats" in summarised and "5 boats" not in summarised
+    assert "7 boats" in summarised and "8 boats" not in summarised
     assert "Summary" not in str(await mw.search("summary after", user="an", min_score=0))
     await mw.purge(conversation="c", user="an")
     assert [p for p in folder.root.rglob("*") if p.is_file() and b"boats" in p.read_bytes()] == []
