@@ -75,7 +75,7 @@ def test_keyword_search_of_unchanged_files_loads_no_parser_model_or_server(folde
     )
     loaded = {line.rpartition("| ")[2].strip() for line in imports.splitlines()}
     assert "apsw" in loaded and loaded.isdisjoint(
-        {"memweave.markdown.note", "chardet", "numpy", "mcp", "pydantic", "git", "rich"}
+        {"memweave.markdown.note", "chardet", "onnxruntime", "mcp", "pydantic", "git", "rich"}
     )
 
 

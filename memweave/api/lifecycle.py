@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import abandon
+from memweave.core.concurrency import abandon, in_thread_if
 from memweave.core.filters import is_chat, require_user
 from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
 from memweave.core.request_context import DeclinedError, caveat, collected_caveats, remote
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_SHORT_QUERY_CHARS = 500
 
 
 class Extensions(NamedTuple):
@@ -117,7 +119,8 @@ class Runtime:
         return self._learner
 
     async def search(self, text: str, keywords: Mapping[str, Any]) -> SearchResults:
-        query = await asyncio.to_thread(make_query, text, keywords, self.config)
+        is_long = not isinstance(text, str) or len(text) > _SHORT_QUERY_CHARS
+        query = await in_thread_if(is_long, lambda: make_query(text, keywords, self.config))
         require_user(self.config.require_user, query.filters)
         with collected_caveats() as caveats:
             found = await self.in_each(lambda runtime: runtime._search_here(query), query.options.also)

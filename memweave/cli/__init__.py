@@ -1,12 +1,11 @@
 """The `mem` command. Each subcommand is a thin call into `MemWeave`."""
 
-from __future__ import annotations
-
 import gc
 import io
+import os
 import sys
 
-from memweave.cli import commands, socket_client
+from memweave.cli import socket_client
 
 
 def main() -> None:
@@ -16,8 +15,10 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="replace")
     command = socket_client.served_command(sys.argv[1:])
     if command and socket_client.ask(command, sys.argv[1:]):
-        sys.exit(0)
+        os._exit(0)  # all is printed, and an ordinary exit takes a fifth of the time
     gc.disable()  # imported objects live until exit, so the garbage collector can skip them
+    from memweave.cli import commands
+
     cli = commands.load(socket_client.SERVED.get(command or ""))
     if command:
         from memweave.embeddings.tokenizer import keep_until_exit

@@ -1,18 +1,18 @@
 """Have a running `mem mcp`, `serve` or `watch` answer a command. This must import almost nothing.
 
-The server sends a pulse when it is ready, and again while it works. The client sends one line of JSON, and
-gets one back: what to print, or null if it must do the work itself.
+The server sends a pulse when it is ready, and again while it works. The client sends its request, and gets
+back what to print, or None if it must do the work itself. Both go as `marshal` writes them, because
+importing `json` or `socket` takes longer than a server's answer.
 """
 
-from __future__ import annotations
-
+import _socket
 import io
+import marshal
 import os
 import stat
 import sys
 import time
 import zlib
-from collections.abc import Mapping
 
 from memweave import __version__
 from memweave.core.switches import is_on
@@ -70,13 +70,13 @@ def ask(command: str, arguments: list[str]) -> bool:
     try:
         if not (addresses := _addresses(command, arguments)):
             return False
-        request = {
+        request: dict[str, object] = {
             "identity": identity(),
             "arguments": arguments,
             "folder": os.getcwd(),
             "variables": sent_variables(),
             "terminals": [sys.stdout.isatty(), sys.stderr.isatty()],
-            "input": _take_input().decode("latin-1") if command == "hook" else "",
+            "input": _take_input() if command == "hook" else b"",
         }
     except (OSError, ValueError, AttributeError):  # a standard stream may be closed, or None
         return False
@@ -129,24 +129,29 @@ def _take_input() -> bytes:
     return data
 
 
-def _first_answer(addresses: list[str], request: Mapping[str, object]) -> list[tuple[bool, str]] | None:
-    import json
-    import socket
-
+def _first_answer(addresses: list[str], request: dict[str, object]) -> list[tuple[bool, str]] | None:
     silent = 0
     for address in addresses:
+        server = None
         try:
-            with socket.socket(socket.AF_UNIX) as server, server.makefile("rb") as replies:
-                server.settimeout(_SILENCE_SECONDS)
-                server.connect(address)
-                # A stopped server would otherwise carry out the request when it is resumed.
-                if replies.read(1) == PULSE:
-                    server.sendall(json.dumps(request).encode() + b"\n")
-                    if (answer := json.loads(replies.readline())) is not None:
-                        return [(is_error, text) for is_error, text in answer]
+            server = _socket.socket(_socket.AF_UNIX)
+            server.settimeout(_SILENCE_SECONDS)
+            server.connect(address)
+            # A stopped server would otherwise carry out the request when it is resumed.
+            if server.recv(1) == PULSE:
+                server.sendall(marshal.dumps(request))
+                server.shutdown(_socket.SHUT_WR)
+                pieces = []
+                while piece := server.recv(1 << 16):
+                    pieces.append(piece)
+                if (answer := marshal.loads(b"".join(pieces).lstrip(PULSE))) is not None:
+                    return [(is_error, text) for is_error, text in answer]
         except TimeoutError:
             if (silent := silent + 1) == _MOST_SILENT:
                 break
-        except (OSError, ValueError, TypeError):
+        except (OSError, EOFError, ValueError, TypeError):
             continue
+        finally:
+            if server:
+                server.close()
     return None

@@ -1,4 +1,4 @@
-"""Answer `mem search`, `mem context` and `mem hook` for other processes of this user; see client.py.
+"""Answer `mem search`, `mem context` and `mem hook` for other processes of this user; see socket_client.py.
 
 Each command runs as it would alone, and opens the workspace afresh. It is spared the imports and the
 model's load.
@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import json
 import logging
+import marshal
 import os
 import socket
 import socketserver
@@ -28,7 +28,7 @@ from memweave.embeddings.base import keeping_models
 log = logging.getLogger(__name__)
 
 _REQUEST_SECONDS = 2.0
-_MOST_REQUEST_BYTES = 8 * socket_client.MOST_INPUT_BYTES  # JSON takes up to six bytes for one
+_MOST_REQUEST_BYTES = 2 * socket_client.MOST_INPUT_BYTES
 # Any other setting may name a model, a server or code, which a request must not make this process use.
 _CALLERS_OWN = ("MEMWEAVE_QUERY_", "MEMWEAVE_WORKSPACE=", "MEMWEAVE_MCP_TOKEN=", "MEMWEAVE_NO_", "NO_COLOR=")
 _NOT_CALLERS_OWN = "MEMWEAVE_QUERY_RERANK_MODEL="
@@ -94,16 +94,16 @@ class _Server(socketserver.ThreadingUnixStreamServer):
     def handle_error(self, request: object, client_address: object) -> None:
         log.debug("a request on the socket failed", exc_info=True)
 
-    def answer(self, line: bytes) -> list[tuple[bool, str]] | None:
+    def answer(self, sent: bytes) -> list[tuple[bool, str]] | None:
         """Any failure gives None: the client then runs the command itself, and meets the same error."""
         try:
-            request = json.loads(line)
+            request = marshal.loads(sent)
             arguments, variables = request["arguments"], request["variables"]
             is_alike = request["identity"] == self._identity and self._fixed(variables) == self._variables
             if not (is_alike and socket_client.served_command(arguments)):
                 return None
             out, error = request["terminals"]
-            given = request["input"].encode("latin-1")
+            given = request["input"]
             remote.set(caller := Caller(Path(request["folder"]), variables, (out, error), given, self._root))
             steering = Invocation(server_flags=self._flags)
             with cli.make_context("mem", arguments, obj=steering, help_option_names=[]) as context:
@@ -126,12 +126,12 @@ class _Request(socketserver.StreamRequestHandler):
 
     def handle(self) -> None:
         self.wfile.write(socket_client.PULSE)
-        if not (line := self.rfile.readline(_MOST_REQUEST_BYTES)):
+        if not (sent := self.rfile.read(_MOST_REQUEST_BYTES)):
             return
         answers: list[object] = []
-        worker = threading.Thread(target=lambda: answers.append(self.server.answer(line)), daemon=True)
+        worker = threading.Thread(target=lambda: answers.append(self.server.answer(sent)), daemon=True)
         worker.start()
         while worker.is_alive():
             self.wfile.write(socket_client.PULSE)
             worker.join(socket_client.PULSE_SECONDS)
-        self.wfile.write(json.dumps(answers[0]).encode() + b"\n")
+        self.wfile.write(marshal.dumps(answers[0]))

@@ -143,6 +143,11 @@ def _blocked_for(path: Path) -> float:
     return now - first
 
 
+async def in_thread_if(is_long: bool, work: Callable[[], A]) -> A:
+    """For work that is usually done sooner than it could be handed to a thread and back."""
+    return await asyncio.to_thread(work) if is_long else work()
+
+
 async def to_thread_whole(work: Callable[[], A], stop: threading.Event | None = None) -> A:
     """Run `work` in a thread, and wait for it even if cancelled, so that locks are held until it ends.
 

@@ -7,11 +7,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, TypeVar
 
 from memweave.core import validation
 from memweave.core.filters import FilterAttributes
 from memweave.types import DEFAULT_IMPORTANCE, EPISODIC, Memory, Relation, Status, Task, Via
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 # A bullet is a "memory". A paragraph with no mark is "prose", which can be updated but is not listed.
 # A "mention" is a link that is no relation, and a "name" is a title or an alias from a note's front matter.
@@ -251,6 +254,7 @@ class VectorSpace:
         return len(self.probe) // 4
 
 
+Cosine = TypeVar("Cosine", float, "NDArray[Any]")
 ANSWER_SIMILARITY = 0.35  # it fixes the unit of similarity, in which the ranking's numbers are given
 
 
@@ -267,11 +271,12 @@ class Scale(NamedTuple):
         """The similarity that one unit of cosine is worth, up to an answer's level."""
         return ANSWER_SIMILARITY / (self.answering - self.unrelated)
 
-    def similarity(self, cosine: float) -> float:
+    def similarity(self, cosine: Cosine) -> Cosine:
         """0 for unrelated texts, `ANSWER_SIMILARITY` for an answer, and 1 for the same text."""
-        if cosine <= self.answering:
-            return self.slope * (cosine - self.unrelated)
-        return 1 - (1 - ANSWER_SIMILARITY) * (1 - cosine) / (1 - self.answering)
+        beyond = (cosine - self.answering + abs(cosine - self.answering)) / 2
+        further_slope = (1 - ANSWER_SIMILARITY) / (1 - self.answering)
+        found: Cosine = self.slope * (cosine - beyond - self.unrelated) + further_slope * beyond
+        return found
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,14 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from memweave.core.concurrency import PerProcess, at_fork
 from memweave.exceptions import EmbeddingError, MemWeaveError, ModelUnavailableError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Loaded = TypeVar("Loaded")
 
@@ -24,6 +28,7 @@ class _Slot:
     def __init__(self) -> None:
         self.loading = threading.Lock()
         self.model: Any = None
+        self.probes: dict[str, bytes] = {}
 
 
 _slots: weakref.WeakValueDictionary[Hashable, _Slot] = weakref.WeakValueDictionary()
@@ -57,12 +62,7 @@ class LazyModel(ABC, Generic[Loaded]):
         self._slot: _Slot | None = None
 
     def loaded(self) -> Loaded:
-        if (slot := self._slot) is None:
-            key = (type(self), self.name, self._version())
-            with _finding_slot.get():
-                slot = self._slot = _slots.setdefault(key, _Slot())
-            for kept in _keepers:
-                kept.add(slot)
+        slot = self._own_slot()
         with slot.loading:
             if slot.model is None:
                 try:
@@ -74,8 +74,22 @@ class LazyModel(ABC, Generic[Loaded]):
                     raise ModelUnavailableError(f"cannot load the model {self.name} ({cause})") from error
             return cast(Loaded, slot.model)
 
+    @property
+    def probes(self) -> dict[str, bytes]:
+        """Vectors by which the loaded model is recognised."""
+        return self._own_slot().probes
+
     def close(self) -> None:
         self._slot = None
+
+    def _own_slot(self) -> _Slot:
+        if (slot := self._slot) is None:
+            key = (type(self), self.name, self._version())
+            with _finding_slot.get():
+                slot = self._slot = _slots.setdefault(key, _Slot())
+            for kept in _keepers:
+                kept.add(slot)
+        return slot
 
     def _version(self) -> Hashable:
         """What tells two models of one name apart."""
@@ -130,17 +144,28 @@ def unpack(vector: bytes) -> list[float]:
     return array.array("f", vector).tolist()
 
 
-def cosine(first: bytes, second: bytes) -> float:
-    return (cosines(first, [second])[0] or 0.0) if len(first) == len(second) else 0.0
+def as_rows(vectors: Sequence[bytes | None], size: int) -> Any:
+    """A matrix of vectors that have `size` bytes, with NaN for each that is missing."""
+    import numpy as np
+
+    blank = b"\xff" * size
+    return np.frombuffer(b"".join([vector or blank for vector in vectors]), np.float32).reshape(-1, size // 4)
 
 
-def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
+def dot_products(one: bytes, others: Sequence[bytes | None]) -> NDArray[np.float64]:
     import numpy as np
 
     vector = np.frombuffer(one, np.float32).astype(np.float64)
-    matrix = np.frombuffer(b"".join(filter(None, others)), np.float32).reshape(-1, len(vector))
-    found = iter(np.einsum("ij,j->i", matrix, vector).tolist())  # no BLAS: its threads cost more than this
-    return [next(found) if other else None for other in others]
+    # No BLAS: its threads cost more than this.
+    return np.einsum("ij,j->i", as_rows(others, len(one)), vector)  # type: ignore[no-any-return]
+
+
+def cosine(first: bytes, second: bytes) -> float:
+    return float(dot_products(first, [second])[0]) if len(first) == len(second) else 0.0
+
+
+def cosines(one: bytes, others: Sequence[bytes | None]) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in dot_products(one, others).tolist()]
 
 
 def centered_cosines(
@@ -156,12 +181,8 @@ def centered_table(
     """The same for each of `rows`, with NaN where a vector is missing."""
     import numpy as np
 
-    def matrix(vectors: Sequence[bytes | None]) -> Any:
-        blank = b"\xff" * len(usual[0])
-        return np.frombuffer(b"".join(v or blank for v in vectors), np.float32).reshape(-1, len(blank) // 4)
-
-    centre = matrix(usual).mean(axis=0)
-    sides = [side - centre for side in (matrix(rows), matrix(columns))]
+    centre = as_rows(usual, len(usual[0])).mean(axis=0)
+    sides = [as_rows(side, len(usual[0])) - centre for side in (rows, columns)]
     left, right = (side / (np.linalg.norm(side, axis=1, keepdims=True) + 1e-6) for side in sides)
     return list(np.einsum("ik,jk->ij", left, right).tolist())
 

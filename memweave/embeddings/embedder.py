@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
+from memweave.core.concurrency import in_thread_if
 from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL, choose_model
 from memweave.core.protocols import EmbeddingProvider
 from memweave.core.records import Scale, VectorSpace
@@ -27,6 +28,7 @@ _PROBE = "The harbour lights came on before the last ferry left."  # its vector 
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
 _SAME_QUANTISED_COSINE = 0.98  # its rounding differs between processors, and from the original weights
 _ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
+_FEW_TEXTS = 16
 _SHORTEST_HALF = 16
 _LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
@@ -60,7 +62,7 @@ class Embedder:
 
     async def identify(self, known: Sequence[VectorSpace]) -> VectorSpace:
         """The space that this model's vectors belong to: one of `known`, or a new one."""
-        probe = self._probe = self._probe or await self.query(_PROBE)
+        probe = self._probe = self._probe or await self._probed()
         least = _SAME_QUANTISED_COSINE if self._is_quantised else _SAME_MODEL_COSINE
         for space in known:
             alike = space.probe == probe or base.cosine(space.probe, probe) > least
@@ -68,6 +70,13 @@ class Embedder:
                 return space
         key = hashlib.blake2b(self.name.encode() + probe, digest_size=6).hexdigest()
         return VectorSpace(key, self.name, probe)
+
+    async def _probed(self) -> bytes:
+        """A model that is loaded here cannot change, so it is asked once for all workspaces."""
+        probes = self._builtin.probes if self._builtin and self.kind in _LOCAL else {}
+        if self._query_prefix not in probes:
+            probes[self._query_prefix] = await self.query(_PROBE)
+        return probes[self._query_prefix]
 
     async def scale(self, space: VectorSpace) -> Scale:
         """It is measured once on each machine."""
@@ -169,7 +178,9 @@ class Embedder:
         except Exception as error:  # a user's provider may raise anything
             raise EmbeddingError(f"the model {self.name} failed ({type(error).__name__}: {error})") from error
         size = len(self._probe) if self._probe else None
-        return await asyncio.to_thread(base.pack, raw, len(texts), size, self.name)
+        return await in_thread_if(
+            len(texts) > _FEW_TEXTS, lambda: base.pack(raw, len(texts), size, self.name)
+        )
 
 
 def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:

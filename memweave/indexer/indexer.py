@@ -55,6 +55,7 @@ _TEMPORARY_FILES = ".????????.memweave-tmp"
 class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index = workspace, index
+        self._settled: tuple[int, VectorSpace] | None = None  # a generation in which no vector was missing
         self._agreeing: tuple[str, int] | None = None  # the last scan and index that were found alike
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
@@ -152,10 +153,17 @@ class Indexer:
         if not vectors or (models := self.models) is None:
             await self.sync()
             return None
-        current, space = await both(self.sync(), _unless_down(models.space()))
-        if space and current:
-            await _unless_down(self._embed_backlog(models.maker_of(space), space, user))
-        return space
+        if self._settled:
+            current = await self.sync()
+            generation, space = self._settled
+            if generation == (await self._index.state()).generation:
+                return space
+            found = await _unless_down(models.space())
+        else:
+            current, found = await both(self.sync(), _unless_down(models.space()))
+        if found and current:
+            await _unless_down(self._embed_backlog(models.maker_of(found), found, user))
+        return found
 
     async def query_vector(self, space: VectorSpace | None, text: str) -> QueryVector | None:
         return (
@@ -184,8 +192,9 @@ class Indexer:
         self, vectors: VectorIndexer, space: VectorSpace, user: str | None, *, all_of_it: bool = False
     ) -> None:
         """With a `user`, other users' chunks are left to their own calls."""
-        backlog = await self._index.backlog(space)
+        generation, backlog = (await self._index.state()).generation, await self._index.backlog(space)
         if not backlog.missing and not backlog.cached:
+            self._settled = (generation, space) if (await self._index.spaces())[:1] == [space] else None
             return
         seen = {owner: number for owner, number in backlog.owners.items() if not user or owner in ("", user)}
         counts = VectorCounts(pending=sum(seen.values()))

@@ -74,7 +74,7 @@ class VectorIndexer:
         vector, scale = await self.embedder.query(text), await self.embedder.scale(space)
         with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
             await self.record_tokens()
-        readable = await asyncio.to_thread(self.embedder.readable_share, text)
+        readable = self.embedder.readable_share(text)
         return QueryVector(space, vector, scale, readable is not None, 1.0 if readable is None else readable)
 
     async def pending(self) -> int:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
-import heapq
+import math
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from memweave.core.concurrency import both
+from memweave.core.concurrency import both, in_thread_if
 from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, QueryVector, Record, Selection
+from memweave.core.validation import FEW_CHUNKS
 from memweave.markdown.wikilinks import name_key
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
 from memweave.search.ranking.bm25 import KeywordScorer
-from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted, with_feedback
-from memweave.search.ranking.score import Hit, Match, best_first, fuse, noise_level, one_for_each_place
+from memweave.search.ranking.boosts import has_assistant, has_ended, in_context, is_wanted
+from memweave.search.ranking.fusion import fuse, noise_level
+from memweave.search.ranking.score import Ranking, best_of_each_place, column
 from memweave.search.ranking.similarity import topic_vector
 from memweave.types import Memory, Relation
 
@@ -121,23 +122,25 @@ async def successions(view: IndexView, replaced: Collection[str]) -> dict[str, S
     return result
 
 
-def with_successors(hits: Sequence[Hit], chains: Mapping[str, Succession], *, history: bool) -> list[Hit]:
+def with_successors(ranking: Ranking, chains: Mapping[str, Succession], *, history: bool) -> Ranking:
     """Give each successor the score of its best predecessor. The predecessors stay only with `history`."""
-    best: dict[str | None, Hit] = {}
-    kept = []
-    for hit in sorted(hits, key=lambda hit: hit.score):
-        if hit.chunk.facet.replaced and (chain := chains.get(hit.chunk.memory or "")):
-            best |= {chain.last: hit} if chain.last else {}
-            kept += [replace(hit, replaced_by=chain.next)] if history else []
-    for hit in hits:
-        if not hit.chunk.facet.replaced:
-            old = best.get(hit.chunk.memory)
-            if old and old.score > hit.score:
-                hit = replace(
-                    hit, score=old.score, coverage=old.coverage, parts={**old.parts, "successor": 1.0}
-                )
-            kept.append(hit)
-    return kept
+    is_replaced = column((chunk.facet.replaced for chunk in ranking.chunks), bool)
+    best: dict[str | None, int] = {}
+    for row in sorted(is_replaced.nonzero()[0].tolist(), key=ranking.score.__getitem__):
+        if chain := chains.get(name := ranking.chunks[row].memory or ""):
+            best |= {chain.last: row} if chain.last else {}
+            ranking.replaced_by |= {name: chain.next} if history else {}
+    for row, chunk in enumerate(ranking.chunks if best else ()):
+        if (
+            not chunk.facet.replaced
+            and ranking.score[old := best.get(chunk.memory, row)] > ranking.score[row]
+        ):
+            for values in (ranking.score, ranking.coverage, *ranking.parts.values()):
+                values[row] = values[old]
+            ranking.parts.setdefault("successor", ranking.score * math.nan)[row] = 1
+    return ranking.where(
+        ~is_replaced | column((chunk.memory in ranking.replaced_by for chunk in ranking.chunks), bool)
+    )
 
 
 def _is_replaced(memory: Memory) -> bool:
@@ -146,7 +149,7 @@ def _is_replaced(memory: Memory) -> bool:
 
 async def find(
     view: IndexView, query: Query, embed: Callable[[str], Awaitable[QueryVector | None]]
-) -> tuple[list[Hit], QueryVector | None]:
+) -> tuple[Ranking, QueryVector | None]:
     question, limit = query.question, max(query.candidates, params.MIN_CANDIDATES)
     statistics = await view.statistics(question.terms())
     speakers = question.speakers(statistics.frequency)
@@ -177,31 +180,30 @@ async def find(
     if period and not question.has_topic:
         ids.update(await views[1].newest(limit))
 
-    async def scored(ids: set[int]) -> list[Match]:
+    async def scored(ids: set[int]) -> Ranking:
         chunks = await view.load(ids, vector.space if vector else None)
-        return await asyncio.to_thread(
-            fuse, chunks, scorer, vector, query.settings.hybrid.vector_weight, question
+        share = query.settings.hybrid.vector_weight
+        return await in_thread_if(
+            len(ids) > FEW_CHUNKS, lambda: fuse(chunks, scorer, vector, share, question)
         )
 
-    matches = await scored(ids)
-    best = heapq.nlargest(
-        max(query.options.max_results, params.MIN_EXPANDED), matches, key=lambda match: match.strength
-    )
-    matches += await scored(
-        {*await view.neighbours([int(m.chunk.id) for m in best], max(params.NEARBY))} - ids
-    )
-    chains = await successions(
-        view, {m.chunk.memory for m in matches if m.chunk.facet.replaced and m.chunk.memory}
-    )
+    ranking = await scored(ids)
+    rows = (-ranking.score).argsort(kind="stable")[: max(query.options.max_results, params.MIN_EXPANDED)]
+    best = [ranking.chunks[row] for row in rows]
+    if near := {*await view.neighbours([int(chunk.id) for chunk in best], max(params.NEARBY))} - ids:
+        ranking = ranking.joined(await scored(near))
+    chains = await successions(view, {c.memory for c in ranking.chunks if c.facet.replaced and c.memory})
     if holders := {chain.last for chain in chains.values() if chain.last}:
-        matches += await scored({*await view.chunks_of(holders)} - {int(match.chunk.id) for match in matches})
-    ended = {match.chunk.memory for match in matches if match.chunk.memory and has_ended(match.chunk, query)}
-    steps |= dict.fromkeys(await named_among(view, question, ended), 1)
-    matches = [match for match in matches if is_wanted(match.chunk, query, steps)]
-    if vector and question.about == "user":
-        matches = with_feedback(matches, question, speakers, vector)
-    noise = noise_level(statistics.chunks, question, best)
-    hits = await asyncio.to_thread(in_context, matches, question, speakers, steps, noise)
-    hits = [replace(hit, ended=True) if hit.chunk.memory in ended else hit for hit in hits]
-    hits = with_successors(hits, chains, history=query.wants_history)
-    return one_for_each_place(best_first(hits)), vector
+        ranking = ranking.joined(await scored({*await view.chunks_of(holders)} - ids - near))
+    if relations := [chunk for chunk in ranking.chunks if chunk.facet.type == "relation"]:
+        ended = {chunk.memory for chunk in relations if chunk.memory and has_ended(chunk, query)}
+        steps |= dict.fromkeys(await named_among(view, question, ended), 1)
+        ranking = ranking.where(column((is_wanted(chunk, query, steps) for chunk in ranking.chunks), bool))
+        ranking.ended.update(ended)
+    ranking.noise = noise_level(statistics.chunks, question, best[0] if best else None)
+
+    def ranked() -> Ranking:
+        in_context(ranking, question, speakers, steps, vector)
+        return best_of_each_place(with_successors(ranking, chains, history=query.wants_history))
+
+    return await in_thread_if(len(ranking.chunks) > FEW_CHUNKS, ranked), vector

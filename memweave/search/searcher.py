@@ -8,15 +8,16 @@ import heapq
 import itertools
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from memweave.core.concurrency import in_thread_if
 from memweave.core.filters import FilterAttributes, Filters, is_chat
 from memweave.core.protocols import Index, IndexView, PostProcessor
 from memweave.core.records import Candidate, QueryVector, Selection
-from memweave.core.validation import suggestion
+from memweave.core.validation import FEW_CHUNKS, suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
 from memweave.indexer.indexer import Indexer
@@ -25,7 +26,7 @@ from memweave.search.ranking import params
 from memweave.search.ranking.boosts import weigh_by_age, weigh_by_importance, weigh_by_status
 from memweave.search.ranking.evidence import BACKGROUND_SENTENCES, Corpus
 from memweave.search.ranking.rerank import diversify, rerank, without_repeats
-from memweave.search.ranking.score import DIGITS, Hit, calibrated
+from memweave.search.ranking.score import DIGITS, Hit, Ranking, calibrate
 from memweave.search.retrieval import find
 from memweave.search.versions import Updates, in_order_asked, with_later_notes
 from memweave.text.tokenizer import located_words
@@ -153,20 +154,18 @@ class Searcher:
         _check(query, self._postprocessors)
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
-        async with self.candidates(query) as (view, found, vector):
+        async with self._ranking(query) as (view, ranking, vector):
             if query.options.rerank:
-                found = await asyncio.to_thread(rerank, found, query.text, self._reranker)
-            found = calibrated(found)
-            most = len(found) if self._postprocessors else query.options.max_results
-            hits = await asyncio.to_thread(_rank, found, query, vector, most)
+                ranking = await asyncio.to_thread(rerank, ranking, query.text, self._reranker)
+            most = len(ranking.chunks) if self._postprocessors else query.options.max_results
+            is_long = len(ranking.chunks) > FEW_CHUNKS or query.options.mmr_lambda is not None
+            found, hits = await in_thread_if(is_long, lambda: _rank(ranking, query, vector, most))
             updates = Updates(view, found, query, vector, self._indexer.embed)
             hits = await with_later_notes(await in_order_asked(hits, updates, query), updates, query)
             exchanges = await _exchanges(view, hits[: min(query.options.max_results, params.PAIRED_HITS)])
         if self._postprocessors:
             hits = await _postprocess(hits, query, self._postprocessors)
-        results = await asyncio.to_thread(
-            lambda: [_present(hit, query, self.root) for hit in hits[: query.options.max_results]]
-        )
+        results = await self._results(hits[: query.options.max_results], query)
         results = [_paired(hit, exchanges.get(hit.id), query.settings.snippet_max_chars) for hit in results]
         best = round(max((hit.score for hit in found), default=0.0), DIGITS)
         log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
@@ -182,6 +181,11 @@ class Searcher:
         self, query: Query
     ) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
         """Every candidate with its relevance, and the snapshot that they come from."""
+        async with self._ranking(query) as (view, ranking, vector):
+            yield view, list(ranking.hits(range(len(ranking.chunks)))), vector
+
+    @asynccontextmanager
+    async def _ranking(self, query: Query) -> AsyncIterator[tuple[IndexView, Ranking, QueryVector | None]]:
         if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
         user = None if query.filters.all_scopes else query.filters.user
@@ -215,7 +219,12 @@ class Searcher:
         """Results for some of the candidates in `pool`, each with the later notes that surely update it."""
         updates = Updates(view, pool, query, vector, self._indexer.embed)
         hits = await with_later_notes(hits, updates, query, may_guess=False)
-        return await asyncio.to_thread(lambda: [_present(hit, query, self.root) for hit in hits])
+        return await self._results(hits, query)
+
+    async def _results(self, hits: Sequence[Hit], query: Query) -> list[SearchResult]:
+        reads_code = any(note.chunk.facet.cite for hit in hits for note in (hit, *hit.later))
+        is_long = reads_code or len(hits) > params.PAIRED_HITS
+        return await in_thread_if(is_long, lambda: [_present(hit, query, self.root) for hit in hits])
 
     def result_of(self, chunk: Candidate) -> SearchResult:
         return _present(Hit(chunk, 0.0), make_query("", {}, self._indexer.workspace.config), self.root)
@@ -228,13 +237,18 @@ def merged(found: list[SearchResults], limit: int) -> SearchResults:
     return SearchResults(itertools.islice(hits, limit), best_score=best, min_score=found[0].min_score)
 
 
-def _rank(found: list[Hit], query: Query, vector: QueryVector | None, most: int) -> list[Hit]:
-    """The threshold comes first, so the steps after it reorder and never hide."""
-    hits = [hit for hit in found if hit.score >= query.options.min_score]
-    hits = weigh_by_importance(weigh_by_age(weigh_by_status(hits, query), query), query)
+def _rank(
+    ranking: Ranking, query: Query, vector: QueryVector | None, most: int
+) -> tuple[list[Hit], list[Hit]]:
+    """All candidates, and the best hits. The threshold comes first, so later steps reorder and never hide."""
+    calibrate(ranking)
+    passing = ranking.take((ranking.score >= query.options.min_score).nonzero()[0].tolist())
+    for weigh in (weigh_by_status, weigh_by_age, weigh_by_importance):
+        weigh(passing, query)
+    hits: Iterable[Hit] = passing.hits(passing.order())
     if query.options.mmr_lambda is not None:
-        hits = diversify(hits, query.options.mmr_lambda, query.options.max_results, vector)
-    return without_repeats(hits, most)
+        hits = diversify(list(hits), query.options.mmr_lambda, query.options.max_results, vector)
+    return list(ranking.hits(range(len(ranking.chunks)))), without_repeats(hits, most)
 
 
 async def _exchanges(view: IndexView, hits: Sequence[Hit]) -> dict[str | None, ChatExchange]:

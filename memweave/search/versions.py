@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import datetime as dt
 import heapq
 import itertools
@@ -10,9 +9,11 @@ from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
+from memweave.core.concurrency import both, in_thread_if
 from memweave.core.filters import share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Candidate, QueryVector, Selection, VectorSpace, pair_key
+from memweave.core.validation import FEW_CHUNKS
 from memweave.markdown.inline import plain_text
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
@@ -135,16 +136,21 @@ class Updates:
         """Add the hit's nearest notes of these days, since a version may share nothing with the query."""
         model, view = self._model, self._view.between(since, until)
         terms = sorted(content_terms(hit.chunk.text))[: params.MAX_QUERY_TERMS]
-        vector, near = believable(hit.chunk, model) if model else None, []
-        if model and vector:
-            near += await view.by_vector(replace(model, vector=vector), limit)
-        near += await view.by_keyword(terms, limit)
-        chunks = await self._view.load({*near} - self._pool.keys(), model.space if model else None)
+        if model and (vector := believable(hit.chunk, model)):
+            near, matching = await both(
+                view.by_vector(replace(model, vector=vector), limit), view.by_keyword(terms, limit)
+            )
+        else:
+            near, matching = [], await view.by_keyword(terms, limit)
+        chunks = await self._view.load({*near, *matching} - self._pool.keys(), model.space if model else None)
         self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
 
     async def versions(self, hit: Hit, notes: Sequence[Hit], most: int, least: float) -> list[Version]:
         """Weigh the `most` likely of `notes`. Return those that reach the `least` evidence, best first."""
-        found = await asyncio.to_thread(self._shortlist, hit, notes, most, least)
+        if not notes:
+            return []
+        is_long = self._query.question.timing.asks is not None or len(self._pool) > FEW_CHUNKS
+        found = await in_thread_if(is_long, lambda: self._shortlist(hit, notes, most, least))
         found = await self._undecided(hit, found)
         pairs = [predicates(version.note.chunk, hit.chunk, self._query.question) for version in found]
         await self._read([chunk.text for pair in pairs for chunk in pair])
@@ -159,7 +165,7 @@ class Updates:
         ]
         beyond_doubt = params.SAME_FACT + params.UPDATE_RIVAL_MOST
         sure = [hit, *(v.note for v in found if v.restates or v.evidence >= beyond_doubt)]
-        found = await asyncio.to_thread(lambda: [self._less_rivalry(version, sure) for version in found])
+        found = await in_thread_if(is_long, lambda: [self._less_rivalry(version, sure) for version in found])
         found.sort(key=lambda v: (-round(v.evidence, DIGITS), v.note.chunk.path, v.note.chunk.position))
         return [version for version in found if version.evidence >= least or version.restates]
 

@@ -59,6 +59,7 @@ class Language:
         self._data = data
         self.months, self.numbers = (_numbered(data.get(key, ()), 1) for key in ("months", "numbers"))
         self.weekdays = _numbered(data["weekdays"], 0)
+        self._is_latin = min(self.weekdays).isascii()
         self.units = {
             word: unit for unit, words in data["units"].items() for word in _folded(words).split("|")
         }
@@ -70,15 +71,19 @@ class Language:
 
     def applies_to(self, text: str) -> bool:
         is_excluded = "unless" in self._data and re.search(self._data["unless"], text)
-        return not is_excluded and (min(self.weekdays).isascii() or not text.isascii())
+        return not is_excluded and (self._is_latin or not text.isascii())
 
     def has_word(self, text: str) -> bool:
         """Whether the folded `text` has a month, a weekday, a unit of time or a phrase for a period."""
-        spaced = f" {re.sub('[^a-z]', ' ', text)} "
-        return any(
-            word in text and (not word.isalpha() or not word.isascii() or f" {word} " in spaced)
-            for word in (*self.months, *self.weekdays, *self.units, *self.phrases)
-        )
+        whole, others = self._words
+        return not whole.isdisjoint(re.findall("[a-z]+", text)) or any(map(text.__contains__, others))
+
+    @functools.cached_property
+    def _words(self) -> tuple[set[str], set[str]]:
+        """Those that count only as whole words, and the others."""
+        every = {*self.months, *self.weekdays, *self.units, *self.phrases}
+        whole = {word for word in every if word.isalpha() and word.isascii()}
+        return whole, every - whole
 
     def periods(self, query: str, text: str, today: dt.date) -> Iterator[Timing]:
         """`text` is the folded query. Most have no word of time, and are spared compiling the rules."""

@@ -32,7 +32,13 @@ def is_vietnamese(text: str) -> bool:
 
 def alphabet(text: str) -> str:
     """A rough sign of a text's language, which is enough to tell that two texts share no ordinary word."""
-    return "latin" if english_share(text) > 0.5 else "vietnamese" if is_vietnamese(text) else "other"
+    return (
+        "latin"
+        if text.isascii() or english_share(text) > 0.5
+        else "vietnamese"
+        if is_vietnamese(text)
+        else "other"
+    )
 
 
 def readable_share(query: str, in_vocabulary: Callable[[str], bool]) -> float:

@@ -262,7 +262,8 @@ def scan(
         else:
             walk.result.problems.append(f"{extra}: listed in extra_paths, but does not exist")
     for name in (*root_notes(root), *config.bootstrap_files, MEMSEARCH):
-        walk.visit(shown_path(root, name), "memory", NEVER_NOTES, named=True)
+        if os.path.lexists(os.path.join(root, os.path.expanduser(name))):
+            walk.visit(shown_path(root, name), "memory", NEVER_NOTES, named=True)
     if main_folder and is_whole_tree(config):
         walk.visit(".", None, VENDORED)
     walk.follow_links()

@@ -9,6 +9,7 @@ import contextlib
 import os
 import re
 import signal
+import stat
 import subprocess
 import sys
 import tempfile
@@ -268,14 +269,24 @@ def checkout_of(folder: Path) -> Checkout | None:
 
     As git does, this stays on one file system and passes over another account's repository.
     """
-    present = [place for place in (folder, *folder.parents) if os.path.isdir(place)]
+    top, own = str(folder), None  # not pathlib, which takes longer than the disk: every search does this
     with contextlib.suppress(OSError):
-        own = present[0].stat()
-        for top in present:
-            if top.stat().st_dev != own.st_dev:
+        while True:
+            if status := _folder_status(top):
+                own = own or status
+                if status.st_dev != own.st_dev:
+                    break
+                found = os.access(f"{top}/.git", os.F_OK) and _checkout_at(Path(top))
+                if found and _is_ours(found.common, own.st_uid):
+                    return found
+            if top == (top := os.path.dirname(top)):
                 break
-            if (found := _checkout_at(top)) and _is_ours(found.common, own.st_uid):
-                return found
+    return None
+
+
+def _folder_status(folder: str) -> os.stat_result | None:
+    with contextlib.suppress(OSError, ValueError):
+        return status if stat.S_ISDIR((status := os.stat(folder)).st_mode) else None
     return None
 
 

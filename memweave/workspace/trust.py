@@ -14,6 +14,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from memweave.workspace.atomic import Save, make_private_folder, save, write_pri
 from memweave.workspace.git import Checkout, checkout_of
 
 _ID = ".id"
+_PLAIN_NAME = re.compile(r"(?!\.git$)\.?\w[\w.]*")
 
 _RECORDS = "trusted"
 _MOST_NAMED = 5
@@ -107,6 +109,9 @@ class Boundary:
 
         `listed` says that a file of the workspace names the path, and not the user.
         """
+        is_plain = os.name == "posix" and isinstance(path, str) and _PLAIN_NAME.fullmatch(path)
+        if is_plain and not os.path.islink(f"{self.root}/{path}"):
+            return None  # every search asks about several of these
         location = self.root / os.path.expanduser(path) if listed else self.location(path)
         target = Path(os.path.realpath(location))
         if target.is_relative_to(self.root) and ".git" not in target.relative_to(self.root).parts:
@@ -134,7 +139,7 @@ class Boundary:
 
     def contents(self, name: str) -> bytes | None:
         """Read a settings file of the workspace. One that is missing or blocked counts as absent."""
-        usable = os.path.isfile(self.root / name) and not self.blocked(name)
+        usable = os.path.isfile(f"{self.root}/{name}") and not self.blocked(name)
         return (self.root / name).read_bytes() if usable else None
 
     def advice(self, requests: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""What a lasting process keeps in memory for a large index: common terms' postings, and the sketches."""
+"""What a lasting process keeps in memory for an index: common terms' postings, and its vectors."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, Any
 import apsw
 
 from memweave.core.concurrency import PerProcess
-from memweave.core.records import TermStatistics
+from memweave.core.records import QueryVector, TermStatistics
 from memweave.index.bm25 import CONTEXT_WEIGHT, K1, B, idf
+from memweave.index.quantization import as_matrix
 from memweave.index.sqlite.schema import count_of
-from memweave.index.sqlite.vectors import Sketches
+from memweave.index.sqlite.vectors import EXACT_UP_TO, Sketches, are_visible
 from memweave.index.sqlite.writer import rows
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ _SEARCHES_FIRST = 4  # a single command makes fewer, and would not gain from loa
 _MOST_KEPT = 2_000_000  # postings, of 16 bytes each
 _MOST_STALE, _MOST_NEW = 2_000, 5_000  # chunks; past either, starting again is quicker
 _OCCURRENCES = "SELECT group_concat(2 * doc + (col = 'terms'), ' ') FROM occurrences WHERE term = ?"
+_VECTORS = (
+    "SELECT c.id, c.facet, v.vector FROM chunks c CROSS JOIN vectors v ON v.space = ? AND v.hash = c.hash"
+)
 _LENGTHS = f"""
     SELECT group_concat(id, ' '), group_concat({count_of("terms")} + {count_of("context")}, ' ')
     FROM (SELECT id, terms, context FROM chunks ORDER BY id)"""
@@ -118,7 +122,7 @@ def _best_first(ids: NDArray[Any], scores: NDArray[Any], most: int) -> Iterator[
     import numpy as np
 
     while True:
-        best = np.flatnonzero(scores <= (np.partition(scores, most)[most] if most < len(ids) else 0))
+        best = np.flatnonzero(scores <= (np.partition(scores, most)[most] if most < len(ids) else np.inf))
         best = best[np.argsort(scores[best])]
         yield list(zip(ids[best].tolist(), scores[best].tolist(), strict=True))
         if len(best) == len(ids):
@@ -126,8 +130,43 @@ def _best_first(ids: NDArray[Any], scores: NDArray[Any], most: int) -> Iterator[
         most = 8 * len(best)
 
 
+class SmallMatrix:
+    """All vectors of an index that is too small for sketches. They are read again after any write."""
+
+    def __init__(self) -> None:
+        self._asked: tuple[object, int] = (None, 0)  # a state of the index, and the searches in it
+        self._loaded: tuple[object, Any, Any, Any] | None = None
+
+    def nearest(
+        self, db: apsw.Connection, query: QueryVector, limit: int, visible: str, values: dict[str, Any]
+    ) -> list[tuple[int, float]] | None:
+        """The nearest chunks with their distances, or None if sqlite-vec should be asked."""
+        [(generation, chunks)] = rows(db, "SELECT generation, chunks FROM state")
+        state = generation, query.space.key
+        self._asked = state, self._asked[1] + 1 if self._asked[0] == state else 1
+        if chunks > EXACT_UP_TO or self._asked[1] <= _SEARCHES_FIRST:
+            return None
+        import numpy as np
+
+        if (loaded := self._loaded) is None or loaded[0] != state:
+            if not (found := rows(db, _VECTORS, (query.space.key,))):
+                return None
+            *keys, vectors = zip(*found, strict=True)
+            loaded = self._loaded = (
+                state,
+                np.array(keys[0]),
+                np.array(keys[1]),
+                as_matrix(vectors, query.space.dimensions),
+            )
+        _, ids, facets, matrix = loaded
+        passes = are_visible(db, facets, visible, values)
+        distances = 1 - np.einsum("ij,j->i", matrix, np.frombuffer(query.vector, np.float32))
+        return next(_best_first(ids[passes], distances[passes], limit))
+
+
 @dataclass(frozen=True)
 class IndexCache:
+    matrix: SmallMatrix = field(default_factory=SmallMatrix)
     sketches: Sketches = field(default_factory=Sketches)
     postings: Postings = field(default_factory=Postings)
 

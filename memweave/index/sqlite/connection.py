@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -56,6 +56,18 @@ class SerialExecutor:
                 self._is_running = True
         return future
 
+    @contextlib.contextmanager
+    def if_idle(self) -> Iterator[bool]:
+        """Whether the caller may do a job on its own thread, since no other runs or waits."""
+        with self._queueing:
+            is_idle = not self._jobs and self.working.acquire(blocking=False)
+        try:
+            yield is_idle
+        finally:
+            if is_idle:
+                self.last_used = time.monotonic()
+                self.working.release()
+
     def opening(self) -> None:
         """Call this inside a job, before it opens the connection."""
         _shared.get().admit(self)
@@ -69,15 +81,17 @@ class SerialExecutor:
                 if not self._jobs:
                     self._is_running = False
                     return
-                future, job = self._jobs.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    with self.working:
-                        result = job()
-                        self.last_used = time.monotonic()
+                future, job = self._jobs[0]
+            is_wanted = future.set_running_or_notify_cancel()
+            try:
+                with self.working:
+                    self._jobs.popleft()
+                    result = job() if is_wanted else None
+                    self.last_used = time.monotonic()
+                if is_wanted:
                     future.set_result(result)
-                except BaseException as error:
-                    future.set_exception(error)
+            except BaseException as error:
+                future.set_exception(error)
 
 
 class _Shared:
@@ -145,7 +159,7 @@ class Connection:
     def __init__(self, path: Path, config: MemoryConfig, *, maps: bool = False) -> None:
         """With `maps`, a file that outgrows the cache is mapped into memory."""
         self._maps, self._mapped = maps, 0
-        self._path, self._timeout = path, config.lock_timeout
+        self._path, self._busy_ms = path, min(round(1000 * config.lock_timeout), 2**31 - 1)
         self._lane = SerialExecutor(self._let_go)
         self._db: apsw.Connection | None = None
         self._inode: int | None = None
@@ -157,8 +171,30 @@ class Connection:
         future = self._lane.submit(lambda: self._call(job, *args, **kwargs))
         return await asyncio.wrap_future(future)
 
+    async def look(
+        self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Like `run`, for a read that takes less time than a hand-off to a thread. It never waits here."""
+        with self._lane.if_idle() as is_idle:
+            if is_idle and (db := self._db):
+                if db.in_transaction:
+                    return self._call(job, *args, **kwargs)
+                db.set_busy_timeout(0)
+                try:
+                    with contextlib.suppress(LockTimeoutError):
+                        if self._is_current():
+                            return self._call(job, *args, **kwargs)
+                finally:
+                    if self._db is db:
+                        db.set_busy_timeout(self._busy_ms)
+        return await self.run(job, *args, **kwargs)
+
     def end_reading(self) -> None:
+        with self._lane.if_idle() as is_idle:
+            if is_idle:
+                return self._rollback()
         self._lane.submit(self._rollback)
+        return None
 
     async def disconnect(self) -> None:
         await asyncio.wrap_future(self._lane.submit(self._disconnect))
@@ -185,9 +221,12 @@ class Connection:
             kind = LockTimeoutError if isinstance(error, apsw.BusyError) else IndexUnavailableError
             raise kind(f"the index {self._path} cannot be used: {cause}") from error
 
+    def _is_current(self) -> bool:
+        """The file may have been deleted or replaced since; the old one would never change again."""
+        return not self._degraded and self._inode == _inode(self._path)
+
     def _connected(self) -> apsw.Connection:
-        # The file may have been deleted or replaced since; the old one would never change again.
-        if self._db and not self._db.in_transaction and (self._degraded or self._inode != _inode(self._path)):
+        if self._db and not self._db.in_transaction and not self._is_current():
             self._disconnect()
         if self._db is None:
             is_link = self._path.parent.name == STATE_FOLDER and self._path.is_symlink()
@@ -223,7 +262,7 @@ class Connection:
         return db
 
     def _configure(self, db: apsw.Connection) -> None:
-        db.set_busy_timeout(min(round(1000 * self._timeout), 2**31 - 1))
+        db.set_busy_timeout(self._busy_ms)
         db.pragma("synchronous", "normal")
         db.pragma("secure_delete", True)  # so that a purge need not rewrite a large index
         db.pragma("cache_size", -_CACHE_KILOBYTES)

@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import STATE_FOLDER, MemoryConfig
-from memweave.core.concurrency import both, file_lock, of_this_loop
+from memweave.core.concurrency import file_lock, of_this_loop
 from memweave.core.filters import Filters
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import schema, vectors, writer
@@ -102,6 +102,10 @@ def _reads(sql: _Sql[P, T]) -> _Method[P, T]:
     return lambda index, /, *args, **kwargs: index._reader.run(sql, *args, **kwargs)
 
 
+def _looks(sql: _Sql[P, T]) -> _Method[P, T]:
+    return lambda index, /, *args, **kwargs: index._reader.look(sql, *args, **kwargs)
+
+
 def _writes(sql: _Sql[P, T]) -> _Method[P, T]:
     return lambda index, /, *args, **kwargs: index._writer.run(sql, *args, **kwargs)
 
@@ -133,7 +137,7 @@ class SqliteIndex:
         async with self._searches, of_this_loop(SqliteView, lambda: asyncio.Semaphore(_SEARCHES_IN_ALL)):
             pair = self._idle.pop() if self._idle else (self._connection(), self._connection())
             try:
-                while len(set(await both(pair[0].run(_begin_reading), pair[1].run(_begin_reading)))) > 1:
+                while await pair[0].look(_begin_reading) != await pair[1].look(_begin_reading):
                     pass  # a write came between the two
                 yield await SqliteView(*pair, self._kept, filters).with_conditions()
             finally:
@@ -176,14 +180,14 @@ class SqliteIndex:
             return [str(error)]
 
     stamps = _reads(writer.stamps)
-    state = _reads(writer.state)
+    state = _looks(writer.state)
     files = _reads(writer.files)
     repeated_ids = _reads(writer.repeated_ids)
     totals = _reads(writer.totals)
     note_scan = _writes(writer.note_scan)
     apply = _writes(writer.apply)
     count_tokens = _writes(writer.count_tokens)
-    spaces = _reads(vectors.spaces)
+    spaces = _looks(vectors.spaces)
     backlog = _reads(vectors.backlog)
     passages = _reads(vectors.passages)
     use_space = _writes(vectors.use_space)
@@ -200,4 +204,8 @@ class SqliteIndex:
 
 def _begin_reading(db: apsw.Connection) -> int:
     db.execute("ROLLBACK; BEGIN" if db.in_transaction else "BEGIN")
-    return schema.generation(db)
+    try:
+        return schema.generation(db)
+    except apsw.BusyError:
+        db.execute("ROLLBACK")
+        raise

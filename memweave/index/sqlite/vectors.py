@@ -107,11 +107,7 @@ class Sketches:
         asked, mean = (np.frombuffer(vector, np.float32) for vector in (query.vector, centre))
         asked = asked - mean * (asked @ mean) / max(mean @ mean, 1e-9)
         loaded = self._current(db, query.space, epoch, dropped, len(asked) // 8)
-        listed = db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get
-        allowed = np.fromstring(listed or "", np.int64, sep=" ")
-        is_allowed = np.zeros(allowed.max(initial=0) + 2, bool)
-        is_allowed[allowed] = True
-        passes = is_allowed.take(loaded.facets, mode="clip")
+        passes = are_visible(db, loaded.facets, visible, values)
 
         # Sketches of dropped chunks stay here for a while, and must not take others' places.
         wanted = _BY_NUMBERS * limit + max(dropped - loaded.dropped, 0)
@@ -149,6 +145,18 @@ class Sketches:
                 joined = (np.concatenate(parts, axis=-1) for parts in zip(*pages, strict=True))
                 old = self._loaded = _Loaded(epoch, old.dropped, *joined)
             return old
+
+
+def are_visible(
+    db: apsw.Connection, facets: NDArray[Any], visible: str, values: dict[str, Any]
+) -> NDArray[Any]:
+    import numpy as np
+
+    listed = db.execute(f"SELECT group_concat(id, ' ') FROM facets x WHERE {visible}", values).get
+    allowed = np.fromstring(listed or "", np.int64, sep=" ")
+    is_allowed = np.zeros(allowed.max(initial=0) + 2, bool)
+    is_allowed[allowed] = True
+    return is_allowed.take(facets, mode="clip")
 
 
 def _words(packed: NDArray[Any]) -> NDArray[Any]:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from memweave.core.records import Candidate, TermStatistics
 from memweave.search.query import QueryWord, all_terms
 from memweave.search.ranking import params
+from memweave.search.ranking.score import Column, column
 from memweave.text.tokenizer import Word
 
 
@@ -29,15 +30,12 @@ class KeywordScorer:
         rarest = max((self._word_idf(item.word) for item in self._words if item.is_content), default=0)
         scale = math.sqrt(total * rarest) or 1.0
         self._idf = {term: idf / scale for term, idf in self._idf.items()}
-        self._terms = frozenset(self._idf)
-        self._exact = [
-            (w.word.exact, w.weight, idf / scale) for w, idf in zip(self._words, idfs, strict=True)
-        ]
-        self._loose = [(n, w.weight, w.word.loose) for n, w in enumerate(self._words) if w.word.loose]
-        self._shares = [weight * idf * (weight > params.TIME_WORD) for _, weight, idf in self._exact]
-        self._total = sum(self._shares)
+        self._columns = {term: number for number, term in enumerate(self._idf)}
+        self._exact = [self._columns[w.word.exact] for w in self._words]
+        self._worth = column(w.weight * idf / scale for w, idf in zip(self._words, idfs, strict=True))
+        self._shares = self._worth * column(w.weight > params.TIME_WORD for w in self._words)
         self._phrases = {
-            f" {one.word.exact} {two.word.exact} ": params.PHRASE
+            (self._columns[one.word.exact], self._columns[two.word.exact]): params.PHRASE
             * min(self._word_idf(one.word), self._word_idf(two.word))
             for one, two in itertools.pairwise(asked)
             if one.is_content and two.is_content and two.start >= one.end
@@ -49,28 +47,46 @@ class KeywordScorer:
         terms = all_terms([item for item in self._words if item.is_content]) & frequency.keys()
         return sorted(terms, key=lambda term: (frequency[term], term))[: params.MAX_QUERY_TERMS]
 
-    def term_scores(self, chunk: Candidate) -> list[float]:
-        """What each word of the query earns in this chunk, and last what its phrases earn."""
-        own, idf = chunk.terms.split(), self._idf
-        context = self._terms.intersection(chunk.context.split())
-        length = 1 - params.BM25_B + params.BM25_B * len(own) / self._statistics.average_length
-        presence = {}
-        for term in context.union(self._terms.intersection(own)):
-            frequency = own.count(term) / length + params.CONTEXT_TERM * (term in context)
-            presence[term] = frequency * (params.BM25_K1 + 1) / (frequency + params.BM25_K1)
-        term_scores = [
-            weight * (presence[term] * idf) if term in presence else 0.0 for term, weight, idf in self._exact
-        ]
-        for number, weight, loose in self._loose:
-            if not term_scores[number]:
-                held = sum(presence[term] * idf[term] for term in loose if term in presence)
-                term_scores[number] = weight * (params.LOOSE_MATCH * held / len(loose))
-        line = f" {chunk.terms} " if presence else ""
-        return [*term_scores, sum([idf for phrase, idf in self._phrases.items() if phrase in line])]
+    def term_scores(self, chunks: Sequence[Candidate]) -> Column:
+        """For each chunk, what each word of the query earns in it, and last what the query's phrases earn."""
+        import numpy as np
 
-    def coverage(self, term_scores: Sequence[float]) -> float:
-        """The share of the query's content words, weighed by IDF, that earned something in a chunk."""
-        return sum(itertools.compress(self._shares, term_scores)) / self._total if self._total else 1.0
+        own, lengths, phrases = self._counts([chunk.terms for chunk in chunks])
+        context = self._counts([chunk.context for chunk in chunks])[0] > 0
+        length = 1 - params.BM25_B + params.BM25_B * lengths / self._statistics.average_length
+        frequency = own / length[:, None] + params.CONTEXT_TERM * context
+        presence = frequency * (params.BM25_K1 + 1) / (frequency + params.BM25_K1)
+        scores = presence[:, self._exact] * self._worth
+        for number, item in enumerate(self._words):
+            if loose := item.word.loose:  # these count where the word itself is missing
+                held = sum(presence[:, self._columns[term]] * self._idf[term] for term in loose)
+                scores[:, number] += (
+                    (scores[:, number] == 0) * item.weight * params.LOOSE_MATCH * held / len(loose)
+                )
+        return np.column_stack([scores, phrases])
+
+    def coverage(self, term_scores: Column) -> Column:
+        """The share of the query's content words, weighed by IDF, that earned something in each chunk."""
+        earned: Column = ((term_scores[:, :-1] != 0) * self._shares).sum(axis=1)
+        return earned / total if (total := self._shares.sum()) else earned + 1
+
+    def _counts(self, texts: Sequence[str]) -> tuple[Column, Column, Column]:
+        """For each list of terms: its counts of the query's, its length, and what its phrases earn."""
+        import numpy as np
+
+        split, width = [text.split() for text in texts], len(self._columns)
+        lengths = column(map(len, split), int)
+        found = column(map(self._columns.get, itertools.chain(*split), itertools.repeat(-1)), int)
+        places = (found >= 0).nonzero()[0]
+        rows, terms = np.arange(len(texts)).repeat(lengths)[places], found[places]
+        counts = np.bincount(rows * width + terms, minlength=len(texts) * width).reshape(len(texts), width)
+        firsts = ((places[1:] == places[:-1] + 1) & (rows[1:] == rows[:-1])).nonzero()[0]
+        phrases = np.zeros(len(texts))
+        for row, *pair in sorted(
+            {*zip(*(a.tolist() for a in (rows[firsts], terms[firsts], terms[firsts + 1])), strict=True)}
+        ):
+            phrases[row] += self._phrases.get((pair[0], pair[1]), 0)
+        return counts, lengths, phrases
 
     def _word_idf(self, word: Word) -> float:
         if word.loose and word.exact not in self._statistics.frequency:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import datetime as dt
-import math
+import itertools
 import re
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Hashable, Iterable, Mapping, Set
 
 from memweave.core.filters import is_chat
 from memweave.core.records import SPEAKER_MARK, Candidate, QueryVector
 from memweave.markdown.wikilinks import read_period
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
-from memweave.search.ranking.score import Hit, Match, best_first, ramp, score_of
+from memweave.search.ranking.score import Column, Ranking, column, ramp, ramps, score_of
 from memweave.search.ranking.similarity import feedback
 from memweave.text.date_ranges import Period, tells_time
 from memweave.text.intent import asks_when
@@ -56,9 +56,8 @@ def has_assistant(indexed: Collection[str]) -> bool:
     )
 
 
-def weight_of_speaker(chunk: Candidate, question: ParsedQuery, named: Collection[str]) -> float:
+def weight_of_speaker(chunk: Candidate, role: str, question: ParsedQuery, named: Collection[str]) -> float:
     """The factor on a line's strength. An assistant's long replies would otherwise crowd out all else."""
-    role = role_of(chunk)
     if role == "assistant":
         is_asked = question.about == role or any(name in named for name in chunk.speaker.split())
         return 1.0 if is_asked else params.ASSISTANT_ON_REQUEST if question.about else params.ASSISTANT
@@ -67,19 +66,14 @@ def weight_of_speaker(chunk: Candidate, question: ParsedQuery, named: Collection
     return params.USER_STATING if role == "user" else 1.0
 
 
-def with_feedback(
-    matches: Sequence[Match], question: ParsedQuery, speakers: Set[str], model: QueryVector
-) -> list[Match]:
+def add_feedback(ranking: Ranking, by_speaker: Column, model: QueryVector) -> None:
     """What bears on a request is vague, and the lines that resemble its best matches are likelier to."""
-    read = [(match, match.chunk.vector) for match in matches if match.chunk.vector and match.by_meaning]
-    if len(read) <= params.FEEDBACK_LINES:
-        return list(matches)
-    read.sort(key=lambda pair: -pair[0].strength * weight_of_speaker(pair[0].chunk, question, speakers))
-    changed = {
-        match.chunk.id: match._replace(by_meaning=match.by_meaning + gain, strength=match.strength + gain)
-        for (match, _), gain in zip(read, feedback([vector for _, vector in read], model), strict=True)
-    }
-    return [changed.get(match.chunk.id, match) for match in matches]
+    read = ranking.parts["meaning"].nonzero()[0]
+    if len(read) > params.FEEDBACK_LINES:
+        read = read[(-ranking.score * by_speaker)[read].argsort(kind="stable")]
+        gains = feedback([ranking.chunks[row].vector or b"" for row in read], model)
+        ranking.parts["meaning"][read] += gains
+        ranking.score[read] += gains
 
 
 def has_ended(chunk: Candidate, query: Query) -> bool:
@@ -105,12 +99,12 @@ def held_in(chunk: Candidate, period: Period) -> bool:
     )
 
 
-def weigh_by_status(hits: Sequence[Hit], query: Query) -> list[Hit]:
+def weigh_by_status(ranking: Ranking, query: Query) -> None:
     """What holds now goes first, unless the query names a time or asks about earlier ones."""
-    if query.question.timing.period:
-        return list(hits)
-    factor = params.OUTDATED_ASKED if query.question.timing.earlier else params.OUTDATED
-    return [hit.strengthened("outdated", factor) if hit.ended or hit.replaced_by else hit for hit in hits]
+    if (ranking.ended or ranking.replaced_by) and not query.question.timing.period:
+        factor = params.OUTDATED_ASKED if query.question.timing.earlier else params.OUTDATED
+        is_outdated = (chunk.memory in ranking.ended or chunk.facet.replaced for chunk in ranking.chunks)
+        ranking.strengthen("outdated", column(factor if holds else 1 for holds in is_outdated))
 
 
 def _dates(chunk: Candidate) -> tuple[dt.date | None, dt.date | None]:
@@ -120,91 +114,83 @@ def _dates(chunk: Candidate) -> tuple[dt.date | None, dt.date | None]:
 
 
 def in_context(
-    matches: Sequence[Match],
+    ranking: Ranking,
     question: ParsedQuery,
     speakers: Set[str],
     steps: Mapping[str, int],
-    noise: float,
-) -> list[Hit]:
-    """Turn matches into scored hits. Only `matches` lend strength, since they have passed the filters."""
-    places = {(match.chunk.path, match.chunk.position): match for match in matches}
-    file_best: dict[str, float] = {}
-    for match in matches:
-        file_best[match.chunk.path] = max(match.strength, file_best.get(match.chunk.path, 0))
+    model: QueryVector | None,
+) -> None:
+    """Turn own strengths into scores. Only candidates lend strength, since they have passed the filters."""
+    import numpy as np
+
+    chunks, parts, noise, period = ranking.chunks, ranking.parts, ranking.noise, question.timing.period
+    roles = list(map(role_of, chunks))
+    by_speaker = column(
+        weight_of_speaker(*pair, question, speakers) for pair in zip(chunks, roles, strict=True)
+    )
+    if model and question.about == "user":
+        add_feedback(ranking, by_speaker, model)
+    own, files = ranking.score, _numbered(chunk.path for chunk in chunks)
+    np.maximum.at(file_best := np.zeros(len(chunks)), files, own)
     # If no line is stronger than chance, its surroundings must not make one look like an answer.
-    answerable = ramp(max(file_best.values(), default=0), *(share * noise for share in params.ANSWERABLE))
-    period, browsing = question.timing.period, not question.has_topic
+    answerable = ramp(own.max(initial=0), *(share * noise for share in params.ANSWERABLE))
+    in_talk = column((chunk.is_turn and not role for chunk, role in zip(chunks, roles, strict=True)), bool)
+    needed = np.where(in_talk, params.OWN_EVIDENCE_IN_TALK, params.OWN_EVIDENCE)
+    earned, pull = answerable * ramps(own / needed, 0, noise), params.FILE_BEST * in_talk
+    share = earned / (1 + pull)
 
-    hits, codes, wants_time = [], codes_in(question), asks_when(question.text)
-    for match in matches:
-        chunk = match.chunk
-        in_talk = chunk.is_turn and not role_of(chunk)
-        needed = params.OWN_EVIDENCE_IN_TALK if in_talk else params.OWN_EVIDENCE
-        earned = answerable * ramp(match.strength, 0, needed * noise)
-        kinship, pull = (1.0, params.FILE_BEST) if in_talk else (params.UNRELATED_LINES, 0.0)
-        nearby = {
-            step: near
-            for step in params.NEARBY
-            if (near := places.get((chunk.path, chunk.position + step)))
-            and near.chunk.heading == chunk.heading
-        }
-        is_named = bool(speakers) and not speakers.isdisjoint(label(chunk.text))
-        parts = {
-            "keyword": match.by_keyword,
-            "meaning": match.by_meaning,
-            "neighbours": earned * (kinship * _from_neighbours(match, nearby, noise)) / (1 + pull),
-            "file": earned * (pull * (file_best[chunk.path] - match.strength)) / (1 + pull),
-            "label": earned * (params.SPEAKER * is_named) / (1 + pull),
-        }
-        if wants_time and earned and tells_time(chunk.text):
-            parts["time"] = earned * params.TELLS_TIME / (1 + pull)
-        if question.about == "user":
-            parts["request"] = max(earned, answerable * params.REQUEST_LEAST) * params.REQUEST / (1 + pull)
-        if step := steps.get(chunk.memory or ""):
-            lacking = params.NAMED_RELATION * noise - sum(parts.values()) if step == 1 else 0
-            parts["graph"] = earned * params.LINKED + max(lacking, 0)
-        if period:
-            parts["period"] = (1 if browsing else earned) * _from_period(chunk, period, browsing) / (1 + pull)
-        strength = sum(parts.values())
-        factors = {
-            "speaker": weight_of_speaker(chunk, question, speakers),
-            "other_code": weight_of_codes(chunk, question, codes),
-        }
-        for name, factor in factors.items():
-            if factor != 1:
-                parts[name], strength = strength * (factor - 1), strength * factor
-        score = score_of(strength, noise)
-        text_score = None if match.term_scores is None else math.tanh(sum(match.term_scores))
-        vector_score = None if match.cosine is None else min(max(match.cosine, 0), 1)
-        prompt = nearby[-1].chunk.text if chunk.is_turn and -1 in nearby else ""
-        hits.append(
-            Hit(
-                chunk,
-                score,
-                vector_score,
-                text_score,
-                parts | {"relevance": score},
-                prompt,
-                match.coverage,
-                noise,
-            )
-        )
-    return hits
+    parts["neighbours"] = share * np.where(in_talk, 1, params.UNRELATED_LINES) * _from_neighbours(ranking)
+    parts["file"] = share * pull * (file_best[files] - own)
+    is_named = column(bool(speakers) and not speakers.isdisjoint(label(chunk.text)) for chunk in chunks)
+    parts["label"] = share * params.SPEAKER * is_named
+    if asks_when(question.text):
+        is_told = column((tells_time(chunk.text) for chunk in chunks), bool) & (earned > 0)
+        parts["time"] = np.where(is_told, share * params.TELLS_TIME, np.nan)
+    if question.about == "user":
+        parts["request"] = earned.clip(answerable * params.REQUEST_LEAST) * params.REQUEST / (1 + pull)
+    if steps:
+        step = column(steps.get(chunk.memory or "", 0) for chunk in chunks)
+        lacking = (step == 1) * (params.NAMED_RELATION * noise - np.nansum([*parts.values()], axis=0)).clip(0)
+        parts["graph"] = np.where(step, earned * params.LINKED + lacking, np.nan)
+    if period:
+        browsing = not question.has_topic
+        fits = column(_from_period(chunk, period, browsing) for chunk in chunks)
+        parts["period"] = fits / (1 + pull) if browsing else fits * share
+    strength, codes = np.nansum([*parts.values()], axis=0), codes_in(question)
+    by_code = column(weight_of_codes(chunk, question, codes) for chunk in chunks)
+    for name, factor in (("speaker", by_speaker), ("other_code", by_code)):
+        parts[name], strength = np.where(factor == 1, np.nan, strength * (factor - 1)), strength * factor
+    ranking.score = score_of(strength, noise)
+    parts["relevance"] = ranking.score.copy()
 
 
-def _from_neighbours(match: Match, nearby: dict[int, Match], noise: float) -> float:
-    bonus = -params.IS_QUESTION if match.chunk.is_question else 0.0
-    if (before := nearby.get(-1)) and ("?" in before.chunk.text or "？" in before.chunk.text):
-        bonus += params.AFTER_QUESTION * max(before.strength - noise / 2, 0)
-    if match.chunk.is_turn and (after := nearby.get(1)):
-        bonus += params.NEXT_LINE * after.by_meaning
-    if match.term_scores and nearby:
-        best = list(match.term_scores)
-        for step, near in nearby.items():
-            for word, gain in enumerate(near.term_scores or ()):
-                if gain and (lent := params.NEARBY[step] * gain) > best[word]:
-                    best[word] = lent
-        bonus += params.NEARBY_WORDS * (sum(best) - sum(match.term_scores))
+def _numbered(keys: Iterable[Hashable]) -> Column:
+    """Equal keys get the same number."""
+    return column(map(dict[Hashable, int]().setdefault, keys, itertools.count()), int)
+
+
+def _from_neighbours(ranking: Ranking) -> Column:
+    import numpy as np
+
+    chunks = ranking.chunks
+    sections = _numbered((chunk.path, chunk.heading) for chunk in chunks)
+    places = (sections << 32) + column((chunk.position for chunk in chunks), int)
+    order, wanted = places.argsort(), places + column(params.NEARBY, int)[:, None]
+    rows = order.take(places[order].searchsorted(wanted), mode="clip")
+    nearby = dict(zip(params.NEARBY, zip(rows, places[rows] == wanted, strict=True), strict=True))
+
+    def of(step: int, values: Column) -> Column:
+        """The values of each line's neighbour under the same heading, or 0 if that is no candidate."""
+        neighbours, is_there = nearby[step]
+        return (values[neighbours].T * is_there).T  # type: ignore[no-any-return]
+
+    asks = column("?" in chunk.text or "？" in chunk.text for chunk in chunks)
+    bonus = params.AFTER_QUESTION * of(-1, asks * (ranking.score - ranking.noise / 2).clip(0))
+    bonus -= params.IS_QUESTION * column(chunk.is_question for chunk in chunks)
+    bonus += params.NEXT_LINE * column(chunk.is_turn for chunk in chunks) * of(1, ranking.parts["meaning"])
+    if (own := ranking.term_scores) is not None:
+        best = np.max([own, *(share * of(step, own) for step, share in params.NEARBY.items())], axis=0)
+        bonus += params.NEARBY_WORDS * (best - own).sum(axis=1)
     return bonus
 
 
@@ -215,27 +201,23 @@ def _from_period(chunk: Candidate, period: Period, strictly: bool) -> float:
     return float(params.PERIOD * params.AFTER_PERIOD * 0.5 ** (days / params.AFTER_PERIOD_DAYS))
 
 
-def weigh_by_age(hits: Sequence[Hit], query: Query) -> list[Hit]:
+def weigh_by_age(ranking: Ranking, query: Query) -> None:
     if not query.options.decay:
-        return best_first(hits)
+        return
     if half_life := query.options.decay_half_life_days:
-        return best_first(
-            hit.rescored("age", hit.score * 0.5 ** (_age(hit, query.today, hit.chunk.fades) / half_life))
-            for hit in hits
-        )
-    # This bounded fading also orders the facts of an evergreen file, if each was recorded with its time.
-    ages = [_age(hit, query.today, hit.chunk.fades or hit.chunk.at is not None) for hit in hits]
-    return best_first(hit.strengthened("age", _faded(age)) for hit, age in zip(hits, ages, strict=True))
+        ages = column(_age(chunk, query.today, chunk.fades) for chunk in ranking.chunks)
+        ranking.rescore("age", ranking.score * 0.5 ** (ages / half_life))
+        return
+    # Unlike a half-life, this bounded fading still tells one year from two. It also orders the facts of an
+    # evergreen file, if each was recorded with its time.
+    ages = column(_age(chunk, query.today, chunk.fades or chunk.at is not None) for chunk in ranking.chunks)
+    ranking.rescore(
+        "age", score_of(ranking.strength * (1 - params.FADE * ages / (ages + params.FADE_DAYS)), 1)
+    )
 
 
-def _age(hit: Hit, today: dt.date, counts: bool) -> int:
-    date = hit.chunk.date
-    return max((today - date).days, 0) if date and counts else 0
-
-
-def _faded(age: int) -> float:
-    # Unlike a half-life, this still tells one year from two.
-    return 1 - params.FADE * age / (age + params.FADE_DAYS)
+def _age(chunk: Candidate, today: dt.date, counts: bool) -> int:
+    return max((today - chunk.date).days, 0) if chunk.date and counts else 0
 
 
 def is_later(new: Candidate, old: Candidate) -> bool:
@@ -259,18 +241,14 @@ def importance_on(today: dt.date, importance: float, memory_type: str, date: dt.
     return float(importance * 0.5 ** (days / params.EPISODE_HALF_LIFE_DAYS))
 
 
-def weigh_by_importance(hits: Sequence[Hit], query: Query) -> list[Hit]:
+def weigh_by_importance(ranking: Ranking, query: Query) -> None:
     # A query with a period or a half-life has its own rule for age.
     wears = (
         query.options.decay and not query.options.decay_half_life_days and not query.question.timing.period
     )
-    weighed = []
-    for hit in hits:
-        chunk = hit.chunk
-        importance = importance_on(
-            query.today, chunk.importance, chunk.facet.type, chunk.date if wears else None
-        )
-        factor = 1 + params.IMPORTANCE * (importance - DEFAULT_IMPORTANCE)
-        hit = hit if factor == 1 else hit.strengthened("importance", factor)
-        weighed.append(hit.strengthened("chat", params.CHAT) if is_chat(chunk.facet) else hit)
-    return best_first(weighed)
+    importance = column(
+        importance_on(query.today, chunk.importance, chunk.facet.type, chunk.date if wears else None)
+        for chunk in ranking.chunks
+    )
+    ranking.strengthen("importance", 1 + params.IMPORTANCE * (importance - DEFAULT_IMPORTANCE))
+    ranking.strengthen("chat", column(params.CHAT if is_chat(chunk.facet) else 1 for chunk in ranking.chunks))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import EmbeddingError
 from memweave.markdown.inline import plain_text
 from memweave.search.ranking import params
-from memweave.search.ranking.score import Hit, best_first, score_of
+from memweave.search.ranking.score import Hit, Ranking, column, score_of
 from memweave.search.ranking.similarity import similarities_to
 from memweave.text.fingerprint import fact_key
 from memweave.text.language import english_share
@@ -51,28 +52,27 @@ def diversify(hits: Sequence[Hit], relevance: float, wanted: int, model: QueryVe
     return [*chosen, *(hit for hit, _ in waiting)]
 
 
-def rerank(hits: Sequence[Hit], query: str, model: Reranker) -> list[Hit]:
+def rerank(ranking: Ranking, query: str, model: Reranker) -> Ranking:
     """Add the model's score to each strength instead of replacing it, since it knows no dates or speakers."""
     if model.english_only and english_share(query) < 1:
         log.warning("the reranker %s reads only English; the order is left as it is", model.name)
-        return list(hits)
-    hits = best_first(hits)
-    head, tail = hits[: params.RERANKED], hits[params.RERANKED :]
+        return ranking
+    texts = {(chunk.path, chunk.heading, chunk.position + 1): chunk.text for chunk in ranking.chunks}
+    head = ranking.chunks[: params.RERANKED]
     try:
-        logits = model.logits(query, [_passage(hit) for hit in head])
+        logits = model.logits(
+            query, [_passage(c, texts.get((c.path, c.heading, c.position), "")) for c in head]
+        )
     except EmbeddingError as error:
         log.warning("%s; the results are not reranked", error)
-        return hits
-    gains = (params.RERANK_WEIGHT * max(logit - params.RERANK_FLOOR, 0) for logit in logits)
-    read = [
-        hit.rescored("rerank", score_of(hit.strength + gain, 1))
-        for hit, gain in zip(head, gains, strict=True)
-    ]
-    return best_first([*read, *tail])
+        return ranking
+    read = column([*logits, *[math.nan] * (len(ranking.chunks) - len(head))])
+    gains = params.RERANK_WEIGHT * (read - params.RERANK_FLOOR).clip(0)
+    ranking.rescore("rerank", score_of(ranking.strength + gains, 1))
+    return ranking.take(ranking.order())
 
 
-def _passage(hit: Hit) -> str:
-    chunk = hit.chunk
-    topic = "" if chunk.is_turn else chunk.heading.rpartition(" > ")[2]
-    lead = plain_text(hit.previous_turn)[-params.RERANK_PREVIOUS_CHARS :] or (topic and f"{topic}:")
+def _passage(chunk: Candidate, previous: str) -> str:
+    topic = chunk.heading.rpartition(" > ")[2]
+    lead = plain_text(previous)[-params.RERANK_PREVIOUS_CHARS :] if chunk.is_turn else topic and f"{topic}:"
     return f"{lead} {plain_text(chunk.text)}".strip()

@@ -1,72 +1,45 @@
-"""Fuse a line's keyword score and cosine into a strength, and calibrate that into a hit's score."""
+"""The candidates of a search as a table of arrays, the hits that it yields, and the scale of their scores."""
 
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from memweave.core.records import Candidate, QueryVector
-from memweave.embeddings.base import cosines
-from memweave.search.query import ParsedQuery
+from memweave.core.records import Candidate
 from memweave.search.ranking import params
-from memweave.search.ranking.bm25 import KeywordScorer
-from memweave.search.ranking.similarity import legibility, relevances
-from memweave.text.language import alphabet, is_vietnamese
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 DIGITS = 6  # finer differences are rounding noise
 
+Column: TypeAlias = "NDArray[Any]"  # a value for each candidate; NaN where it has none
 
-class Match(NamedTuple):
-    chunk: Candidate
-    term_scores: list[float] | None  # by query word
-    cosine: float | None
-    by_keyword: float
-    by_meaning: float
-    coverage: float
-    strength: float
+_ODDS_AT_NOISE = params.SCORE_AT_NOISE / (1 - params.SCORE_AT_NOISE)
 
 
-def noise_level(chunks: int, question: ParsedQuery, best: Sequence[Match]) -> float:
-    """Return the strength that the best unrelated line reaches by chance. It grows with their number."""
-    growth = params.NOISE_GROWTH * math.sqrt(math.log(max(chunks, params.FEWEST_LINES)))
-    if best and is_vietnamese(question.text) and is_vietnamese(best[0].chunk.text):
-        growth *= params.VIETNAMESE_GROWTH
-    return (params.NOISE + growth) * (params.REQUEST_NOISE if question.about == "user" else 1)
+def column(values: Iterable[Any], kind: type = float) -> Column:
+    import numpy as np
+
+    return np.fromiter(values, kind)
 
 
-def fuse(
-    chunks: Sequence[Candidate],
-    keywords: KeywordScorer | None,
-    vector: QueryVector | None,
-    vector_share: float,
-    question: ParsedQuery,
-) -> list[Match]:
-    vectors = [chunk.vector for chunk in chunks]
-    found = cosines(vector.vector, vectors) if vector else [None for _ in chunks]
-    # "What happened yesterday?" resembles any note.
-    is_browsing = question.timing.period and not question.has_topic
-    alike = (
-        relevances(vector, question, found, vectors) if vector and not is_browsing else [0.0] * len(chunks)
-    )
-    matches, asked_in = [], alphabet(question.text)
-    for chunk, cosine, similarity in zip(chunks, found, alike, strict=True):
-        trust = meaning = 0.0
-        if vector and cosine is not None:
-            legible = min(vector.readable, legibility(chunk.text, vector))
-            trust = legible * min(1, 2 * vector_share) if keywords else 1.0
-            is_across = alphabet(chunk.text) != asked_in
-            meaning = trust * max(similarity + params.ACROSS_LANGUAGES * is_across, 0)
-        term_scores = keywords.term_scores(chunk) if keywords else None
-        words = sum(term_scores or ())
-        weight, alone = min(1, 2 - 2 * vector_share), params.KEYWORDS_ALONE * words**1.5
-        beside_cosine = weight * params.KEYWORD_WEIGHT * words**4 / (words**3 + params.KEYWORD_KNEE**3)
-        by_keyword = trust * beside_cosine + (1 - trust) * alone
-        coverage = keywords.coverage(term_scores) if keywords and term_scores else 0.0
-        matches.append(Match(chunk, term_scores, cosine, by_keyword, meaning, coverage, by_keyword + meaning))
-    return matches
+def score_of(strength: Column, noise: float) -> Column:
+    """Map strengths to scores from 0 to 1. The noise level maps to the default `min_score`."""
+    odds = _ODDS_AT_NOISE * (strength.clip(0) / noise) ** 2
+    scores: Column = odds / (1 + odds)
+    return scores
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high`, and a straight line between them."""
+    return 0.0 if value <= low else 1.0 if value >= high else (value - low) / (high - low)
+
+
+def ramps(values: Column, low: float, high: float) -> Column:
+    return ((values - low) / (high - low)).clip(0, 1)
 
 
 @dataclass(slots=True)  # never changed, but a frozen one takes three times as long to make
@@ -76,7 +49,6 @@ class Hit:
     vector_score: float | None = None
     text_score: float | None = None
     parts: Mapping[str, float] = field(default_factory=dict)  # what --explain shows
-    previous_turn: str = ""
     coverage: float = 0.0  # the share of the query's words that the line holds, weighed by their IDF
     noise: float = 1.0  # the strength that chance gives in its workspace
     ended: bool = False  # a relation that no longer holds
@@ -84,68 +56,141 @@ class Hit:
     past: bool = False  # a later note seems to have changed it, though nobody has said so
     later: Sequence[Hit] = ()
 
-    @property
-    def strength(self) -> float:
-        """The inverse of `score_of`, in multiples of the noise level.
-
-        Unlike scores, strengths do not bunch up near 1.
-        """
-        score = min(max(self.score, 0), 1 - 1e-9)
-        return math.sqrt(score / (1 - score) / _ODDS_AT_NOISE)
-
     def rescored(self, cause: str, score: float) -> Hit:
         factor = score / self.score if self.score else 1.0
-        hit = Hit(*_fields_of(self))
-        hit.score, hit.parts = score, {**self.parts, cause: factor * self.parts.get(cause, 1)}
-        return hit
-
-    def strengthened(self, cause: str, factor: float) -> Hit:
-        return self.rescored(cause, self.score if factor == 1 else score_of(self.strength * factor, 1))
+        return replace(self, score=score, parts={**self.parts, cause: factor * self.parts.get(cause, 1)})
 
 
-_fields_of = operator.attrgetter(*(item.name for item in fields(Hit)))
-_ODDS_AT_NOISE = params.SCORE_AT_NOISE / (1 - params.SCORE_AT_NOISE)
+@dataclass(slots=True)
+class Ranking:
+    """The candidates of one search. Each step of the ranking changes whole columns."""
+
+    chunks: list[Candidate]
+    term_scores: Column | None  # a row for each candidate, with a value for each word of the query
+    cosine: Column
+    coverage: Column
+    parts: dict[str, Column]
+    score: Column  # the own strength, until `in_context` has weighed it against the noise
+    noise: float = 1.0
+    ended: set[str | None] = field(default_factory=set)  # the ids of relations that no longer hold
+    replaced_by: dict[str | None, str] = field(default_factory=dict)
+
+    def take(self, rows: Sequence[int]) -> Ranking:
+        places = column(rows, int)
+        return replace(
+            self,
+            chunks=[self.chunks[row] for row in rows],
+            term_scores=None if self.term_scores is None else self.term_scores[places],
+            cosine=self.cosine[places],
+            coverage=self.coverage[places],
+            parts={name: values[places] for name, values in self.parts.items()},
+            score=self.score[places],
+        )
+
+    def where(self, is_kept: Column) -> Ranking:
+        return self if is_kept.all() else self.take(is_kept.nonzero()[0].tolist())
+
+    def joined(self, other: Ranking) -> Ranking:
+        from numpy import concatenate
+
+        own, others = self.term_scores, other.term_scores
+        return Ranking(
+            self.chunks + other.chunks,
+            None if own is None or others is None else concatenate([own, others]),
+            concatenate([self.cosine, other.cosine]),
+            concatenate([self.coverage, other.coverage]),
+            {name: concatenate([values, other.parts[name]]) for name, values in self.parts.items()},
+            concatenate([self.score, other.score]),
+        )
+
+    def order(self) -> list[int]:
+        """The rows, best first. Ties go by path and position, so that a rebuilt index answers alike."""
+        keys = [
+            (score, chunk.path, chunk.position)
+            for score, chunk in zip((-self.score).round(DIGITS).tolist(), self.chunks, strict=True)
+        ]
+        return sorted(range(len(keys)), key=keys.__getitem__)
+
+    @property
+    def strength(self) -> Column:
+        """The inverse of `score_of`, in multiples of the noise level. It does not bunch up near 1."""
+        score = self.score.clip(0, 1 - 1e-9)
+        strength: Column = (score / (1 - score) / _ODDS_AT_NOISE) ** 0.5
+        return strength
+
+    def rescore(self, cause: str, score: Column) -> None:
+        """Note the factor as a part. A candidate whose new score is NaN stays as it is."""
+        import numpy as np
+
+        self.parts[cause] = np.divide(score, self.score, out=score * 0 + 1, where=self.score != 0)
+        self.score = np.where(np.isnan(score), self.score, score)
+
+    def strengthen(self, cause: str, factors: Column) -> None:
+        import numpy as np
+
+        if (factors != 1).any():
+            self.rescore(cause, np.where(factors == 1, np.nan, score_of(self.strength * factors, 1)))
+
+    def hits(self, rows: Iterable[int]) -> Iterator[Hit]:
+        scores, cosines, coverage = (
+            self.score.tolist(),
+            self.cosine.clip(0, 1).tolist(),
+            self.coverage.tolist(),
+        )
+        words = None if self.term_scores is None else self.term_scores.sum(axis=1).tolist()
+        for row in rows:
+            chunk = self.chunks[row]
+            yield Hit(
+                chunk,
+                scores[row],
+                None if math.isnan(cosines[row]) else cosines[row],
+                None if words is None else math.tanh(words[row]),
+                _Parts(self.parts, row),
+                coverage[row],
+                self.noise,
+                chunk.memory in self.ended,
+                self.replaced_by.get(chunk.memory) if chunk.facet.replaced else None,
+            )
 
 
-def score_of(strength: float, noise: float) -> float:
-    """Map a strength to a score from 0 to 1. The noise level maps to the default `min_score`."""
-    odds = _ODDS_AT_NOISE * (max(strength, 0) / noise) ** 2
-    return odds / (1 + odds)
+class _Parts(Mapping[str, float]):
+    """One candidate's parts. Few are ever read, so they stay in their columns."""
+
+    def __init__(self, columns: Mapping[str, Column], row: int) -> None:
+        self._columns, self._row = columns, row
+
+    def __getitem__(self, name: str) -> float:
+        if math.isnan(value := self._columns[name][self._row]):
+            raise KeyError(name)
+        return float(value)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._columns if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-def best_first(hits: Iterable[Hit]) -> list[Hit]:
-    return sorted(hits, key=lambda hit: (-round(hit.score, DIGITS), hit.chunk.path, hit.chunk.position))
+def best_of_each_place(ranking: Ranking) -> Ranking:
+    """Sort it. If a long line was cut into several chunks, only the best of them stays."""
+    places: dict[tuple[str, int, int], int] = {}
+    for row in ranking.order():
+        chunk = ranking.chunks[row]
+        places.setdefault((chunk.path, chunk.start_line, chunk.end_line), row)
+    return ranking.take(list(places.values()))
 
 
-def one_for_each_place(hits: Iterable[Hit]) -> list[Hit]:
-    """If a long line was cut into several chunks, keep only the first hit among them."""
-    places: dict[tuple[str, int, int], Hit] = {}
-    for hit in hits:
-        places.setdefault((hit.chunk.path, hit.chunk.start_line, hit.chunk.end_line), hit)
-    return list(places.values())
-
-
-def ramp(value: float, low: float, high: float) -> float:
-    """0 up to `low`, 1 from `high`, and a straight line between them."""
-    return 0.0 if value <= low else 1.0 if value >= high else (value - low) / (high - low)
-
-
-def calibrated(hits: Sequence[Hit]) -> list[Hit]:
+def calibrate(ranking: Ranking) -> None:
     """Pull toward the default threshold the scores of lines that match only a part of the query.
 
-    `hits` come best first. Their order stays, and so does the side of the threshold on which each lies.
+    The lines come best first. Their order stays, and so does the side of the threshold on which each lies.
     """
-    result, certainty = [], 0.0
-    for hit in reversed(hits):
-        certainty = max(certainty, _certainty(hit))  # never less than that of a weaker hit
-        excess = max(hit.score - params.SCORE_AT_NOISE, 0)
-        result.append(hit.rescored("certainty", hit.score - (1 - certainty) * excess))
-    return result[::-1]
+    import numpy as np
 
-
-def _certainty(hit: Hit) -> float:
-    """Either sign is enough: a very close meaning, or nearly all of the query's words."""
-    if min(hit.parts.get("speaker", 0), hit.parts.get("other_code", 0)) < 0:
-        return params.ON_TOPIC
-    close = ramp(hit.parts.get("meaning", 0), *params.ANSWERING_MEANING)
-    return params.ON_TOPIC + (1 - params.ON_TOPIC) * max(close, ramp(hit.coverage, *params.ANSWERING_WORDS))
+    # Either sign is enough: a very close meaning, or nearly all of the query's words.
+    close = ramps(ranking.parts["meaning"], *params.ANSWERING_MEANING)
+    sign = np.maximum(close, ramps(ranking.coverage, *params.ANSWERING_WORDS))
+    sign[(ranking.parts["speaker"] < 0) | (ranking.parts["other_code"] < 0)] = 0
+    sign = np.maximum.accumulate(sign[::-1])[::-1]  # never less than that of a weaker line
+    excess = (ranking.score - params.SCORE_AT_NOISE).clip(0)
+    ranking.rescore("certainty", ranking.score - (1 - params.ON_TOPIC) * (1 - sign) * excess)

@@ -4,58 +4,60 @@ from __future__ import annotations
 
 import functools
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
 from memweave.core.records import Candidate, QueryVector
-from memweave.embeddings.base import cosine, cosines, mean, pack, unpack
+from memweave.embeddings.base import as_rows, cosine, dot_products, mean, pack
 from memweave.markdown.inline import plain_text
 from memweave.search.query import ParsedQuery
 from memweave.search.ranking import params
+from memweave.search.ranking.score import Column
 from memweave.text.language import english_share
 from memweave.text.tokenizer import is_function_word, words
 
 
 def similarities(one: bytes, others: Sequence[bytes | None], model: QueryVector) -> list[float | None]:
     """How alike `one` is to each of `others`: about 0 if unrelated, and at most 1."""
-    return [None if found is None else model.scale.similarity(found) for found in cosines(one, others)]
+    return [
+        None if math.isnan(found) else found
+        for found in model.scale.similarity(dot_products(one, others)).tolist()
+    ]
 
 
 def topic_vector(query: QueryVector, question: ParsedQuery) -> QueryVector:
     """The query without a part of what all questions share, so that it finds its topic and not their like."""
     if not (share := _asking_share(query, question)):
         return query
-    rest = [x - share * y for x, y in zip(unpack(query.vector), unpack(query.scale.asking), strict=True)]
-    return replace(query, vector=pack([rest], 1, None, "")[0])
+    whole, asking = as_rows([query.vector, query.scale.asking], len(query.vector)).astype(float)
+    return replace(query, vector=pack([whole - share * asking], 1, None, "")[0])
 
 
 def relevances(
-    query: QueryVector, question: ParsedQuery, found: Sequence[float | None], others: Sequence[bytes | None]
-) -> list[float]:
-    """Turn the cosines `found` between the query and `others` into similarities of their topics.
+    query: QueryVector, question: ParsedQuery, others: Sequence[bytes | None]
+) -> tuple[Column, Column]:
+    """The query's cosines with `others`, and the similarities of their topics.
 
     Much of a vector says only that its text asks or chats, and small talk would be near to every query. So
     that part is discounted on both sides, and a text that has little else is compared by that little.
     """
     scale, share = query.scale, _asking_share(query, question)
+    whole = dot_products(query.vector, others)
     if not scale.asking:
-        return [scale.similarity(whole or 0) for whole in found]
+        return whole, scale.similarity(whole)
+    asking = dot_products(scale.asking, others)
     lift = params.VAGUENESS * (cosine(query.vector, scale.asking) - scale.usual_asking)
-    return [
-        scale.similarity((whole or 0) - share * (asking - scale.usual_asking) + lift)
-        * math.sqrt((1 - scale.usual_asking**2) / max(1 - asking**2, params.LEAST_TOPIC))
-        for whole, asking in zip(found, (value or 0 for value in cosines(scale.asking, others)), strict=True)
-    ]
+    topic = (1 - scale.usual_asking**2) / (1 - asking**2).clip(params.LEAST_TOPIC)
+    return whole, scale.similarity(whole - share * (asking - scale.usual_asking) + lift) * topic**0.5
 
 
-def feedback(vectors: Sequence[bytes], model: QueryVector) -> list[float]:
+def feedback(vectors: Sequence[bytes], model: QueryVector) -> Column:
     """Pseudo-relevance feedback. `vectors` come best first, and each loses by being unlike the first few."""
-    best, usual = mean(vectors[: params.FEEDBACK_LINES]), mean(vectors)
-    pairs = zip(cosines(best, vectors), cosines(usual, vectors), strict=True)
-    leans = [(near or 0) - (common or 0) for near, common in pairs]
-    level = statistics.fmean(leans[: params.FEEDBACK_LINES])
-    return [params.FEEDBACK * model.scale.slope * (lean - level) for lean in leans]
+    leans = dot_products(mean(vectors[: params.FEEDBACK_LINES]), vectors) - dot_products(
+        mean(vectors), vectors
+    )
+    gains: Column = params.FEEDBACK * model.scale.slope * (leans - leans[: params.FEEDBACK_LINES].mean())
+    return gains
 
 
 def _asking_share(query: QueryVector, question: ParsedQuery) -> float:
