@@ -17,7 +17,7 @@ from pgvector.psycopg import register_vector
 
 from benchmarks import corpus
 from benchmarks.postgres_server import PostgresServer
-from benchmarks.speed_warm import SCOPES, agreement, chat_workspace, remember_topics
+from benchmarks.speed_warm import SCOPES, agreement, chat_workspace, remember_texts
 from benchmarks.timing import in_turns, row, shown, timed_row
 from memweave import MemoryConfig, MemWeave, PostgresConfig
 from memweave.core.filters import Filters
@@ -40,7 +40,7 @@ async def measure(server: PostgresServer, root: Path, queries: list[str]) -> Non
         size = (await memory.status()).index_bytes / 1e6
         row("loading 100,000 chunks and building HNSW", f"{shown(seconds)}, {size:.0f} MB")
         await memory.start_watching()
-        await remember_topics(memory, model, queries)
+        await remember_texts(memory, queries)
         jobs = _bare_queries(server, dict(zip(queries, vectors, strict=True)))
         jobs |= {
             name: lambda query, scope=scope: memory.search(query, **scope) for name, scope in SCOPES.items()

@@ -12,10 +12,17 @@ from pathlib import Path
 
 from benchmarks.speed_cold import cold
 from benchmarks.speed_indexing import first_index, keywords_ready, scale
-from benchmarks.speed_warm import unwatched, warm
+from benchmarks.speed_warm import small, unwatched, warm
 from benchmarks.speed_writing import history, writes
 
-PARTS = {"cold": cold, "warm": warm, "writes": writes, "history": history, "first-index": first_index}
+PARTS = {
+    "cold": cold,
+    "warm": warm,
+    "small": small,
+    "writes": writes,
+    "history": history,
+    "first-index": first_index,
+}
 PARTS |= {"keywords": keywords_ready, "unwatched": unwatched, "scale": scale}
 
 

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import datetime as dt
+import itertools
 import os
 import statistics
+import subprocess
+import sys
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -16,15 +19,17 @@ import numpy as np
 import sqlite_vec
 
 from benchmarks import corpus
-from benchmarks.timing import in_turns, row, timed_row
+from benchmarks.timing import CHECKOUT, VERSION_1_1, Times, in_turns, release, row, timed_row
 from memweave import MemoryConfig, MemWeave, SyncConfig
 from memweave.core.filters import Filters
 from memweave.core.names import DEFAULT_MODEL
 from memweave.core.records import QueryVector, Scale
 from memweave.embeddings.download import QUIETLY
 from memweave.embeddings.onnx import OnnxEmbeddings
+from memweave.index.sqlite.cache import IndexCache
 from memweave.markdown.inline import plain_text
-from memweave.search.query import read_question
+from memweave.search.ranking.similarity import content_terms
+from memweave.text.statements import statement
 from memweave.text.tokenizer import normalize
 
 CHUNKS = 100_000
@@ -57,7 +62,7 @@ async def warm(arguments: argparse.Namespace) -> None:
         plain = _plain_table(arguments.work / "plain.sqlite", vectors)
         async with opened(root, watch=True) as memory:
             await memory.index()
-            await remember_topics(memory, model, queries)
+            await remember_texts(memory, queries)
             scan = "SELECT rowid FROM plain WHERE vector MATCH ? AND k = 50"
             jobs = {"baseline": lambda query: plain.execute(scan, (asked[query].tobytes(),)).fetchall()}
             jobs |= {
@@ -76,12 +81,40 @@ async def warm(arguments: argparse.Namespace) -> None:
             )
 
 
-async def remember_topics(memory: MemWeave, model: OnnxEmbeddings, queries: list[str]) -> None:
-    """Embed what a search embeds of each question, without warming anything else that it would use."""
-    questions = [read_question(query, dt.date.today()) for query in queries]
-    async with (await memory._opened()).index.view(Filters()) as view:
-        known = (await view.statistics({term for asked in questions for term in asked.terms()})).frequency
-    model.embed([asked.topic(asked.speakers(known)) for asked in questions], query=True)
+async def small(arguments: argparse.Namespace) -> None:
+    """Two processes that stay, this version and 1.1, search 1,000 lines in turns."""
+    lines, queries = corpus.chat(arguments.data, 1000)
+    program = (
+        f"import runpy; runpy.run_path({str(CHECKOUT / 'benchmarks/search_process.py')!r}, None, '__main__')"
+    )
+    sources, times = {"now": CHECKOUT, "1.1": release(VERSION_1_1, arguments.work)}, defaultdict(Times)
+    with contextlib.ExitStack() as stack:
+        running = {}
+        for name, source in sources.items():
+            root = corpus.write_workspace(arguments.work / f"small-{name}", 1000, texts=lines)
+            start = {
+                "args": [sys.executable, "-c", program, root],
+                "cwd": source,
+                "text": True,
+                "stdout": subprocess.PIPE,
+            }
+            if not (root / "vectors.pickle").exists():
+                subprocess.run(**start, input="\n".join(queries), check=True)
+            running[name] = stack.enter_context(subprocess.Popen(**start, stdin=subprocess.PIPE))
+        for query in queries:
+            for name, process in running.items():
+                print(query, file=process.stdin, flush=True)
+                times[name].append(float(process.stdout.readline()))
+    timed_row("warm search of 1,000 lines, to version 1.1", times["now"].p50, times["1.1"].p50)
+
+
+async def remember_texts(memory: MemWeave, queries: list[str]) -> None:
+    """Embed all that the searches will embed, and then empty the other caches that this has filled."""
+    for query, scope in itertools.product(queries, SCOPES.values()):
+        await memory.search(query, **scope)
+    for cached in (statement, content_terms):
+        cached.cache_clear()
+    (await memory._opened()).index.__dict__.get("_kept", IndexCache()).postings._terms.clear()
 
 
 async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> float:

@@ -61,7 +61,7 @@ async def handle(
     `say` gets each piece of context as soon as it is ready, since time may run out afterwards. `tell` gets
     what the user must hear of.
     """
-    config = await asyncio.to_thread(hook_config, place)
+    config = hook_config(place)  # the event loop is this hook's own, so nothing else waits for the disk
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback((memory := Openable(config)).close)
         if event.kind == "subagent":
@@ -69,14 +69,14 @@ async def handle(
             return
         talk = SessionState(Path(), adapter.name, event.conversation)
         with _told(tell):
-            states = await asyncio.to_thread(lambda: sessions_folder(Workspace(config)))
+            states = sessions_folder(Workspace(config))
             file = file_of(states, adapter.name, event.conversation, place.namespace)
             talk = await stack.enter_async_context(locked(file, config.lock_timeout))
         talk.agent, talk.id, talk.namespace = adapter.name, event.conversation, place.namespace
         talk.folder = str(folder)
-        is_captured = await asyncio.to_thread(_is_captured, config, folder, absolute(event.folder))
-        heard = await asyncio.to_thread(Listener, adapter, event, talk, config)
-        await asyncio.to_thread(heard.listen, is_captured)
+        is_captured = _is_captured(config, folder, absolute(event.folder))
+        heard = Listener(adapter, event, talk, config)
+        heard.listen(is_captured)
         talk.corrected |= heard.was_refused or bool(corrections(heard.prompt))
 
         def save() -> None:
@@ -111,7 +111,8 @@ async def handle(
         elif event.kind == "tool":
             if config.recall.tools or (heard.errors and config.recall.reminders):
                 block, reminder = await with_runtime(memory, _for_tool, event.call.command, heard, talk)
-                show(block)
+                if block.text or heard.errors:  # otherwise the state is as it was saved
+                    show(block)
                 remind(reminder)
             remind(_reminder(event, talk))
         elif talk.waiting and event.kind != "compact" and talk.file.name:

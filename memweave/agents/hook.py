@@ -23,9 +23,8 @@ from memweave.core.request_context import DeclinedError, absolute, for_this_call
 from memweave.core.switches import is_on
 from memweave.exceptions import ConfigError, MemWeaveError, StorageError
 from memweave.text.redaction import redact
-from memweave.workspace.atomic import make_private_folder, write_private
+from memweave.workspace.atomic import make_private_folder, write_private, write_state
 from memweave.workspace.git import in_main_worktree
-from memweave.workspace.trust import save_record
 
 _KEPT = 50
 _MESSAGE_CHARS = 500
@@ -90,7 +89,7 @@ def starting_folder(agent: str, event: Event) -> Path:
         raise StorageError(f"the agent's folder {folder} does not exist")
     with contextlib.suppress(OSError, StorageError):
         make_private_folder(log_file().parent)
-        save_record(record, [str(folder), str(in_main_worktree(folder))])
+        write_state(record, json.dumps([str(folder), str(in_main_worktree(folder))]).encode())
     return folder
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import abandon, in_thread_if
+from memweave.core.concurrency import abandon
 from memweave.core.filters import is_chat, require_user
 from memweave.core.protocols import EmbeddingProvider, LanguageModel, PostProcessor
 from memweave.core.request_context import DeclinedError, caveat, collected_caveats, remote
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_SHORT_QUERY_CHARS = 500
+_SHORT_QUERY_CHARS = 200  # is parsed sooner than it is handed to a thread, once the word lists are loaded
 
 
 class Extensions(NamedTuple):
@@ -64,6 +64,7 @@ class Runtime:
         self._store: Store | None = None
         self.watcher = Watcher(self.index, self.indexer)
         self._learner: Learner | None = None
+        self._has_searched = False
         self._others: dict[Path, Runtime] = {}
         self._opening_other = asyncio.Lock()
 
@@ -119,8 +120,9 @@ class Runtime:
         return self._learner
 
     async def search(self, text: str, keywords: Mapping[str, Any]) -> SearchResults:
-        is_long = not isinstance(text, str) or len(text) > _SHORT_QUERY_CHARS
-        query = await in_thread_if(is_long, lambda: make_query(text, keywords, self.config))
+        parse = functools.partial(make_query, text, keywords, self.config)
+        is_short = isinstance(text, str) and len(text) <= _SHORT_QUERY_CHARS and self._has_searched
+        query, self._has_searched = parse() if is_short else await asyncio.to_thread(parse), True
         require_user(self.config.require_user, query.filters)
         with collected_caveats() as caveats:
             found = await self.in_each(lambda runtime: runtime._search_here(query), query.options.also)

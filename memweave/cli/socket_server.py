@@ -128,7 +128,7 @@ class _Request(socketserver.StreamRequestHandler):
         self.wfile.write(socket_client.PULSE)
         if not (sent := self.rfile.read(_MOST_REQUEST_BYTES)):
             return
-        answers: list[object] = []
+        answers: list[list[tuple[bool, str]] | None] = []
         worker = threading.Thread(target=lambda: answers.append(self.server.answer(sent)), daemon=True)
         worker.start()
         while worker.is_alive():

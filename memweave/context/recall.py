@@ -142,7 +142,8 @@ async def for_tool(
     situation: Situation,
 ) -> Recalled:
     """It goes by words and paths alone, so that no tool call waits for the model."""
-    async with searcher.view(replace(filters, chats=False)) as view:
+
+    async def look(view: IndexView) -> Recalled:
         corpus, covered = Corpus(view), set()
         await corpus.read([])
         found = await _on_files(view, corpus, filters, files, situation)
@@ -152,8 +153,10 @@ async def for_tool(
             about = await _on_error(view, corpus, error)
             covered |= {error} if about else set()
             found += about[:1]
-    lines = [(evidence, _line(searcher.result_of(chunk), searcher)) for evidence, chunk in found]
-    return Recalled(lines, covered=frozenset(covered))
+        lines = [(evidence, _line(searcher.result_of(chunk), searcher)) for evidence, chunk in found]
+        return Recalled(lines, covered=frozenset(covered))
+
+    return await searcher.with_view(replace(filters, chats=False), look)
 
 
 async def _on_files(

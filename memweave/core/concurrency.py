@@ -8,13 +8,15 @@ import logging
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import asynccontextmanager, closing
+from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Generic, TypeVar, cast
+from types import ModuleType, coroutine
+from typing import Any, Generic, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from memweave.exceptions import IndexUnavailableError, LockTimeoutError
@@ -34,6 +36,7 @@ _blocked: dict[Path, tuple[float, float]] = {}  # when each lock was first and l
 T = TypeVar("T")
 
 _imported: dict[str, ModuleType] = {}
+_thread = threading.local()
 _inherited: list[object] = []
 
 
@@ -48,7 +51,19 @@ def of_this_loop(key: Hashable, make: Callable[[], A]) -> A:
 
 
 async def both(first: Awaitable[A], second: Awaitable[B]) -> tuple[A, B]:
-    """Await two things at once. If one fails, the other is cancelled before the error is raised."""
+    """Await two things at once. If one fails, the other is cancelled before the error is raised.
+
+    Inside `in_one_go`, the first is a coroutine that needs no event loop, and runs on a second thread.
+    """
+    if is_going():
+        beside = _helpers.get().submit(
+            copy_context().run, _advance, cast(Coroutine[Any, Any, A], first), None
+        )
+        try:
+            two = await second
+        finally:
+            wait([beside])
+        return beside.result()[1], two
     tasks = asyncio.ensure_future(first), asyncio.ensure_future(second)
     try:
         one, two = await asyncio.gather(*tasks)
@@ -143,9 +158,51 @@ def _blocked_for(path: Path) -> float:
     return now - first
 
 
-async def in_thread_if(is_long: bool, work: Callable[[], A]) -> A:
-    """For work that is usually done sooner than it could be handed to a thread and back."""
-    return await asyncio.to_thread(work) if is_long else work()
+async def in_one_go(work: Coroutine[Any, Any, A]) -> A:
+    """Run a coroutine of many short blocking steps on a thread, with no hand-off between them.
+
+    It may wait only for `off_loop`, which then runs at once, and for `on_loop`, which leaves the thread.
+    """
+    outcome: Future[Any] | None = None
+    with closing(work):
+        while True:
+            is_done, value = await to_thread_whole(partial(_advance, work, outcome))
+            if is_done:
+                return cast(A, value)
+            outcome = Future()
+            try:
+                outcome.set_result(await value())
+            except Exception as error:
+                outcome.set_exception(error)
+
+
+def _advance(work: Coroutine[Any, Any, Any], outcome: Future[Any] | None) -> tuple[bool, Any]:
+    """Whether it has ended, and its result or what it wants done on the event loop."""
+    _thread.is_going = True
+    try:
+        return False, work.send(outcome)
+    except StopIteration as end:
+        return True, end.value
+    finally:
+        _thread.is_going = False
+
+
+def is_going() -> bool:
+    """Whether this code runs inside `in_one_go`, and so may block."""
+    return getattr(_thread, "is_going", False)
+
+
+async def off_loop(work: Callable[[], A]) -> A:
+    return work() if is_going() else await asyncio.to_thread(work)
+
+
+async def on_loop(work: Callable[[], Awaitable[A]]) -> A:
+    return cast(A, (await _to_loop(work)).result()) if is_going() else await work()
+
+
+@coroutine
+def _to_loop(work: object) -> Generator[object, Future[Any], Future[Any]]:
+    return (yield work)
 
 
 async def to_thread_whole(work: Callable[[], A], stop: threading.Event | None = None) -> A:
@@ -153,7 +210,7 @@ async def to_thread_whole(work: Callable[[], A], stop: threading.Event | None = 
 
     Cancelling sets `stop`, for work that can end early.
     """
-    running = asyncio.ensure_future(asyncio.to_thread(work))
+    running = asyncio.get_running_loop().run_in_executor(None, copy_context().run, work)
     try:
         return await asyncio.shield(running)
     except asyncio.CancelledError:
@@ -205,3 +262,6 @@ def abandon(value: object) -> None:
 def at_fork(**hooks: Callable[[], object]) -> None:
     if hasattr(os, "register_at_fork"):  # Windows cannot fork
         os.register_at_fork(**hooks)
+
+
+_helpers = PerProcess(lambda: ThreadPoolExecutor(8, "memweave-beside"))

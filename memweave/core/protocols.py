@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from memweave.core.filters import Filters
 from memweave.core.records import (
@@ -23,6 +23,8 @@ from memweave.core.records import (
     VectorSpace,
 )
 from memweave.types import ModelReply, RawSearchRow
+
+T = TypeVar("T")
 
 
 @runtime_checkable
@@ -104,6 +106,12 @@ class Index(Protocol):
     async def close(self) -> None: ...
 
     def view(self, filters: Filters) -> AbstractAsyncContextManager[IndexView]: ...
+
+    async def with_view(self, filters: Filters, work: Callable[[IndexView], Awaitable[T]]) -> T:
+        """Take a snapshot and do `work` on it, as `in_one_go` does."""
+
+    async def in_one_go(self, work: Coroutine[Any, Any, T]) -> T:
+        """Run queries and the work between them with the fewest hand-offs; see `concurrency.in_one_go`."""
 
     def writing(self) -> AbstractAsyncContextManager[None]:
         """Lock out other indexers, so that an older version of a file cannot overwrite a newer one."""

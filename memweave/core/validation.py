@@ -14,7 +14,6 @@ from memweave.exceptions import ConfigError
 MAX_FILE_BYTES = 32 * 1024 * 1024
 MAX_FRONT_MATTER_CHARS = 64 * 1024
 MAX_QUERY_CHARS = 10_000
-FEW_CHUNKS = 500  # these are read or ranked in a few milliseconds, and so without a thread
 MAX_RESULTS = 10_000
 MAX_MEMORY_CHARS = 100_000
 MAX_METADATA_CHARS = 10_000

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import hashlib
 import re
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import in_thread_if
+from memweave.core.concurrency import is_going, off_loop, on_loop
 from memweave.core.names import DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL, choose_model
 from memweave.core.protocols import EmbeddingProvider
 from memweave.core.records import Scale, VectorSpace
@@ -28,7 +29,6 @@ _PROBE = "The harbour lights came on before the last ferry left."  # its vector 
 _SAME_MODEL_COSINE = 0.999  # servers do not repeat a vector exactly
 _SAME_QUANTISED_COSINE = 0.98  # its rounding differs between processors, and from the original weights
 _ONNX_BATCHES = 8  # times the batch size: ONNX groups texts by length, and needs many to fill each group
-_FEW_TEXTS = 16
 _SHORTEST_HALF = 16
 _LOCAL = ("onnx", "sentence-transformers")  # any other provider may send text away
 _E5 = re.compile(r"(^|[/-])e5-(small|base|large)(?!-instruct)")
@@ -40,6 +40,7 @@ class Embedder:
         self._is_quantised = name in (DEFAULT_MODEL, MULTILINGUAL_MINILM_MODEL)
         settings = config.embedding
         self.batch_size = settings.batch_size * (_ONNX_BATCHES if kind == "onnx" else 1)
+        self.batches_at_once = 2 if kind == "onnx" else 1  # the cores then work on while one is stored
         query, document = ("query: ", "passage: ") if _E5.search(settings.model) else ("", "")
         self._query_prefix = query if settings.query_prefix is None else settings.query_prefix
         self._document_prefix = document if settings.document_prefix is None else settings.document_prefix
@@ -81,13 +82,13 @@ class Embedder:
     async def scale(self, space: VectorSpace) -> Scale:
         """It is measured once on each machine."""
         key = hashlib.sha256(ascii([space.key, self._query_prefix]).encode()).hexdigest()[:16]
-        if not (scale := self._scales.get(key) or await asyncio.to_thread(calibration.cached, key)):
+        if not (scale := self._scales.get(key) or await off_loop(lambda: calibration.cached(key))):
             scale = calibration.measure(
                 await self._all(calibration.QUESTIONS, query=True),
                 await self._all(calibration.NOTES, query=False),
                 await self._all(calibration.REQUESTS, query=True),
             )
-            await asyncio.to_thread(calibration.cache, key, scale)
+            await off_loop(functools.partial(calibration.cache, key, scale))
         return self._scales.setdefault(key, scale)
 
     async def query(self, text: str) -> bytes:
@@ -108,6 +109,11 @@ class Embedder:
         """Download and load a built-in model now. This blocks."""
         if self._builtin:
             self._builtin.loaded()
+
+    @property
+    def reads_only_english(self) -> bool:
+        """Ask once the model is loaded."""
+        return bool(self._builtin and self._builtin.reads_only_english())
 
     def readable_share(self, text: str) -> float | None:
         """For an English-only model, return the share of `text` that it can read. For others, None."""
@@ -164,12 +170,21 @@ class Embedder:
         return [base.mean(embedded) if embedded else error]
 
     async def _embed(self, texts: list[str], *, query: bool) -> list[bytes]:
+        if (
+            self.kind not in _LOCAL and is_going()
+        ):  # waiting for a server must not hold a thread or a cancelled call
+            return await on_loop(lambda: self._embed(texts, query=query))
         if self.kind not in _LOCAL:
             texts = await asyncio.to_thread(lambda: [redact(text)[0] for text in texts])
+        builtin, size = self._builtin, len(self._probe) if self._probe else None
+
+        def packed(raw: Any) -> list[bytes]:
+            return base.pack(raw, len(texts), size, self.name)
+
         try:
-            if self._builtin:
-                raw = await asyncio.to_thread(self._builtin.embed, texts, query=query)
-            elif query:
+            if builtin:
+                return await off_loop(lambda: packed(builtin.embed(texts, query=query)))
+            if query:
                 raw = [await self.provider.embed_query(text) for text in texts]
             else:
                 raw = await self.provider.embed_batch(texts)
@@ -177,10 +192,7 @@ class Embedder:
             raise
         except Exception as error:  # a user's provider may raise anything
             raise EmbeddingError(f"the model {self.name} failed ({type(error).__name__}: {error})") from error
-        size = len(self._probe) if self._probe else None
-        return await in_thread_if(
-            len(texts) > _FEW_TEXTS, lambda: base.pack(raw, len(texts), size, self.name)
-        )
+        return await asyncio.to_thread(packed, raw)
 
 
 def make_embedder(config: MemoryConfig, own: EmbeddingProvider | None) -> Embedder | None:

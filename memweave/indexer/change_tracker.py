@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from memweave.config import SETTINGS_FILE, STATE_FOLDER
-from memweave.core.concurrency import PerProcess, to_thread_whole
+from memweave.core.concurrency import PerProcess, off_loop, to_thread_whole
 from memweave.core.protocols import Index
+from memweave.core.records import IndexState
 from memweave.exceptions import MemWeaveError
 from memweave.indexer.files import FileCounts, FileIndexer
 from memweave.workspace.atomic import is_temporary
@@ -187,15 +188,21 @@ class ChangeTracker:
             return counts
         async with self._checking:
             epoch, self._epoch = self._epoch, None
-            touched = await asyncio.to_thread(self.events.take_changes) if self.events else None
-            state, found = await self._index.state(), None
+            (touched, state), found = await self._index.in_one_go(self._look()), None
             is_recent = time.monotonic() - self._scanned_at < 2 * DISTRUST_SECONDS
             if touched is not None and is_recent and epoch == state.epoch and not (scan or state.read_only):
-                found = await self._files.update_at(touched)
+                found = (
+                    await self._files.update_at(touched)
+                    if touched
+                    else FileCounts(generation=state.generation)
+                )
             if found is None:
                 found, self._scanned_at = await self._files.refresh(), time.monotonic()
             self._epoch = state.epoch
             return found
+
+    async def _look(self) -> tuple[set[str] | None, IndexState]:
+        return await off_loop(self.events.take_changes) if self.events else None, await self._index.state()
 
     async def follow(self, on_change: Callable[[], object] | None = None) -> Events:
         """`on_change` is called from another thread."""

@@ -13,10 +13,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from memweave.core.concurrency import Batcher, to_thread_whole
+from memweave.core.concurrency import Batcher, off_loop, to_thread_whole
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
-from memweave.core.records import FileRecord, FileRows
+from memweave.core.records import FileRecord, FileRows, IndexState
 from memweave.exceptions import ReadOnlyError, StorageError
 from memweave.markdown.version import READER_VERSION, ChunkSize
 from memweave.workspace.discovery import FoundFile, Scan
@@ -38,6 +38,7 @@ class FileCounts:
     deleted: int = 0
     failed: int = 0
     chunks: int = 0
+    generation: int | None = None  # of the index, if there was nothing to do
 
 
 @dataclass(slots=True)
@@ -83,15 +84,19 @@ class FileIndexer:
 
         `announce` prints the job's name, and repeats warnings that were given before.
         """
-        if (state := await self._index.state()).read_only:
-            raise ReadOnlyError(state.read_only)
-        scan, fingerprint, started = await asyncio.to_thread(self._scan)
+
+        async def look() -> tuple[IndexState, Scan, str, int]:
+            if (state := await self._index.state()).read_only:
+                raise ReadOnlyError(state.read_only)
+            return state, *await off_loop(self._scan)
+
+        state, scan, fingerprint, started = await self._index.in_one_go(look())
         if announce:
             self._reported.clear()
         self._report(scan.problems)
         if state.scan == fingerprint and not (force or announce):
             self.unreadable = len(scan.problems)
-            return FileCounts()
+            return FileCounts(generation=state.generation)
         stamps = await self._index.stamps()
         changed, gone = await asyncio.to_thread(lambda: self._differences(scan.files, stamps))
         if gone and state.generation != (await self._index.state()).generation:

@@ -56,6 +56,7 @@ class Indexer:
     def __init__(self, workspace: Workspace, index: Index, embedder: Embedder | None) -> None:
         self.workspace, self._index = workspace, index
         self._settled: tuple[int, VectorSpace] | None = None  # a generation in which no vector was missing
+        self._generation: int | None = None  # of the index, if the last sync found nothing to do
         self._agreeing: tuple[str, int] | None = None  # the last scan and index that were found alike
         self._config = config = workspace.config
         size = ChunkSize(config.chunking.tokens, config.chunking.overlap)
@@ -110,7 +111,7 @@ class Indexer:
         if not (always or self._config.sync.on_search):
             return False
         try:
-            await self._refresh()
+            self._generation = (await self._refresh()).generation
         except ReadOnlyError as error:
             if always:
                 raise
@@ -156,7 +157,7 @@ class Indexer:
         if self._settled:
             current = await self.sync()
             generation, space = self._settled
-            if generation == (await self._index.state()).generation:
+            if current and generation == self._generation:
                 return space
             found = await _unless_down(models.space())
         else:

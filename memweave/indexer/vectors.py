@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from memweave.config import MemoryConfig
-from memweave.core.concurrency import Batcher, NamedLocks, in_daemon_thread
+from memweave.core.concurrency import Batcher, NamedLocks, in_daemon_thread, off_loop, on_loop
 from memweave.core.names import DEFAULT_MODEL, EARLIER_DEFAULTS
 from memweave.core.progress import Progress
 from memweave.core.protocols import Index
@@ -74,7 +74,11 @@ class VectorIndexer:
         vector, scale = await self.embedder.query(text), await self.embedder.scale(space)
         with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
             await self.record_tokens()
-        readable = self.embedder.readable_share(text)
+        readable = (
+            await off_loop(lambda: self.embedder.readable_share(text))
+            if self.embedder.reads_only_english
+            else None
+        )
         return QueryVector(space, vector, scale, readable is not None, 1.0 if readable is None else readable)
 
     async def pending(self) -> int:
@@ -121,7 +125,7 @@ class VectorIndexer:
 
     async def record_tokens(self) -> None:
         if tokens := self.embedder.take_tokens_used():
-            await self._index.count_tokens(tokens)
+            await on_loop(lambda: self._index.count_tokens(tokens))
 
     async def _embed_missing(
         self,
@@ -134,15 +138,28 @@ class VectorIndexer:
         embedder = self.embedder
         refusals: list[EmbeddingError] = []
         before, tried = None, 0
-        while most is None or tried < most:
-            size = min(embedder.batch_size, most - tried if most else embedder.batch_size)
-            if not (passages := await self._index.passages(space, before, size, owner)):
-                break
-            before, tried = passages[-1].chunk_id, tried + len(passages)
-            refusals += await self._embed(space, passages, counts)
+        running: set[asyncio.Task[None]] = set()
+
+        async def work(passages: list[Passage]) -> None:
+            refusals.extend(await self._embed(space, passages, counts))
             advance(len(passages))
-            if len(passages) < size:
-                break
+
+        try:
+            while most is None or tried < most:
+                size = min(embedder.batch_size, most - tried if most else embedder.batch_size)
+                if passages := await self._index.passages(space, before, size, owner):
+                    before, tried = passages[-1].chunk_id, tried + len(passages)
+                    running.add(asyncio.create_task(work(passages)))
+                if len(passages) < size:
+                    break
+                if len(running) == embedder.batches_at_once:
+                    done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                    await asyncio.gather(*done)
+            await asyncio.gather(*running)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
         if refusals:
             log.warning("%s can be found by keyword only: %s", count(len(refusals), "chunk"), refusals[0])
 

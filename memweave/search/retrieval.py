@@ -7,10 +7,9 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from memweave.core.concurrency import both, in_thread_if
+from memweave.core.concurrency import both, off_loop
 from memweave.core.protocols import IndexView
 from memweave.core.records import ANY_STATUS, EDITABLE, QueryVector, Record, Selection
-from memweave.core.validation import FEW_CHUNKS
 from memweave.markdown.wikilinks import name_key
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
@@ -20,6 +19,8 @@ from memweave.search.ranking.fusion import fuse, noise_level
 from memweave.search.ranking.score import Ranking, best_of_each_place, column
 from memweave.search.ranking.similarity import topic_vector
 from memweave.types import Memory, Relation
+
+EmbedQuery = Callable[[str], Awaitable[QueryVector | None]]
 
 _LINKED = Selection(("relation", "memory"))
 _MENTIONS = Selection(("mention",))
@@ -147,9 +148,7 @@ def _is_replaced(memory: Memory) -> bool:
     return memory.status == "forgotten" and bool(memory.replaced_by)
 
 
-async def find(
-    view: IndexView, query: Query, embed: Callable[[str], Awaitable[QueryVector | None]]
-) -> tuple[Ranking, QueryVector | None]:
+async def find(view: IndexView, query: Query, embed: EmbedQuery) -> tuple[Ranking, QueryVector | None]:
     question, limit = query.question, max(query.candidates, params.MIN_CANDIDATES)
     statistics = await view.statistics(question.terms())
     speakers = question.speakers(statistics.frequency)
@@ -183,9 +182,7 @@ async def find(
     async def scored(ids: set[int]) -> Ranking:
         chunks = await view.load(ids, vector.space if vector else None)
         share = query.settings.hybrid.vector_weight
-        return await in_thread_if(
-            len(ids) > FEW_CHUNKS, lambda: fuse(chunks, scorer, vector, share, question)
-        )
+        return await off_loop(lambda: fuse(chunks, scorer, vector, share, question))
 
     ranking = await scored(ids)
     rows = (-ranking.score).argsort(kind="stable")[: max(query.options.max_results, params.MIN_EXPANDED)]
@@ -206,4 +203,4 @@ async def find(
         in_context(ranking, question, speakers, steps, vector)
         return best_of_each_place(with_successors(ranking, chains, history=query.wants_history))
 
-    return await in_thread_if(len(ranking.chunks) > FEW_CHUNKS, ranked), vector
+    return await off_loop(ranked), vector

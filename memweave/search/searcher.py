@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
 import heapq
 import itertools
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
-from memweave.core.concurrency import in_thread_if
+from memweave.core.concurrency import off_loop
 from memweave.core.filters import FilterAttributes, Filters, is_chat
 from memweave.core.protocols import Index, IndexView, PostProcessor
 from memweave.core.records import Candidate, QueryVector, Selection
-from memweave.core.validation import FEW_CHUNKS, suggestion
+from memweave.core.validation import suggestion
 from memweave.embeddings.cross_encoder import Reranker
 from memweave.exceptions import SearchError, StrategyError
 from memweave.indexer.indexer import Indexer
@@ -27,12 +27,14 @@ from memweave.search.ranking.boosts import weigh_by_age, weigh_by_importance, we
 from memweave.search.ranking.evidence import BACKGROUND_SENTENCES, Corpus
 from memweave.search.ranking.rerank import diversify, rerank, without_repeats
 from memweave.search.ranking.score import DIGITS, Hit, Ranking, calibrate
-from memweave.search.retrieval import find
+from memweave.search.retrieval import EmbedQuery, find
 from memweave.search.versions import Updates, in_order_asked, with_later_notes
 from memweave.text.tokenizer import located_words
 from memweave.transcripts.turns import ANSWER, PROMPT, ChatExchange, by_session
 from memweave.types import EPISODIC, RawSearchRow, SearchResult, SearchResults
 from memweave.workspace.citations import is_stale
+
+T = TypeVar("T")
 
 _GAP = "…"
 
@@ -143,6 +145,12 @@ def _merged(row: RawSearchRow, place: int, before: Hit | None) -> Hit:
     )
 
 
+class _Found(NamedTuple):
+    hits: list[Hit]
+    exchanges: dict[str | None, ChatExchange]
+    best_score: float
+
+
 class Searcher:
     def __init__(
         self, index: Index, indexer: Indexer, postprocessors: Sequence[PostProcessor], reranker: Reranker
@@ -154,22 +162,33 @@ class Searcher:
         _check(query, self._postprocessors)
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
-        async with self._ranking(query) as (view, ranking, vector):
-            if query.options.rerank:
-                ranking = await asyncio.to_thread(rerank, ranking, query.text, self._reranker)
-            most = len(ranking.chunks) if self._postprocessors else query.options.max_results
-            is_long = len(ranking.chunks) > FEW_CHUNKS or query.options.mmr_lambda is not None
-            found, hits = await in_thread_if(is_long, lambda: _rank(ranking, query, vector, most))
-            updates = Updates(view, found, query, vector, self._indexer.embed)
-            hits = await with_later_notes(await in_order_asked(hits, updates, query), updates, query)
-            exchanges = await _exchanges(view, hits[: min(query.options.max_results, params.PAIRED_HITS)])
-        if self._postprocessors:
-            hits = await _postprocess(hits, query, self._postprocessors)
-        results = await self._results(hits[: query.options.max_results], query)
-        results = [_paired(hit, exchanges.get(hit.id), query.settings.snippet_max_chars) for hit in results]
-        best = round(max((hit.score for hit in found), default=0.0), DIGITS)
-        log.debug("search: %d candidates, best %.3f, %d results", len(found), best, len(results))
-        return SearchResults(results, best_score=best, min_score=query.options.min_score)
+        filters, embed = await self._prepare(query)
+        found = await self._index.with_view(filters, lambda view: self._search(view, query, embed))
+        if isinstance(found, SearchResults):
+            return found
+        hits = await _postprocess(found.hits, query, self._postprocessors)
+        return await off_loop(lambda: self._results(found._replace(hits=hits), query))
+
+    async def _search(self, view: IndexView, query: Query, embed: EmbedQuery) -> SearchResults | _Found:
+        """Post-processors may search too, so they get their hits once the snapshot is released."""
+        ranking, vector = await find(view, query, embed)
+        if query.options.rerank:
+            ranking = await off_loop(lambda: rerank(ranking, query.text, self._reranker))
+        most = len(ranking.chunks) if self._postprocessors else query.options.max_results
+        found, hits = await off_loop(lambda: _rank(ranking, query, vector, most))
+        updates = Updates(view, found, query, vector, self._indexer.embed)
+        hits = await with_later_notes(await in_order_asked(hits, updates, query), updates, query)
+        exchanges = await _exchanges(view, hits[: min(query.options.max_results, params.PAIRED_HITS)])
+        final = _Found(hits, exchanges, round(max((hit.score for hit in found), default=0.0), DIGITS))
+        log.debug("search: %d candidates, best %.3f, %d hits", len(found), final.best_score, len(hits))
+        return final if self._postprocessors else await off_loop(lambda: self._results(final, query))
+
+    def _results(self, found: _Found, query: Query) -> SearchResults:
+        results = (_present(hit, query, self.root) for hit in found.hits[: query.options.max_results])
+        paired = (
+            _paired(hit, found.exchanges.get(hit.id), query.settings.snippet_max_chars) for hit in results
+        )
+        return SearchResults(paired, best_score=found.best_score, min_score=query.options.min_score)
 
     async def ranked(self, query: Query) -> list[Hit]:
         """Every candidate that passes the threshold, by relevance alone, for memweave's own look-ups."""
@@ -181,18 +200,18 @@ class Searcher:
         self, query: Query
     ) -> AsyncIterator[tuple[IndexView, list[Hit], QueryVector | None]]:
         """Every candidate with its relevance, and the snapshot that they come from."""
-        async with self._ranking(query) as (view, ranking, vector):
+        filters, embed = await self._prepare(query)
+        async with self._index.view(filters) as view:
+            ranking, vector = await self._index.in_one_go(find(view, query, embed))
             yield view, list(ranking.hits(range(len(ranking.chunks)))), vector
 
-    @asynccontextmanager
-    async def _ranking(self, query: Query) -> AsyncIterator[tuple[IndexView, Ranking, QueryVector | None]]:
+    async def _prepare(self, query: Query) -> tuple[Filters, EmbedQuery]:
+        """Bring the index up to date."""
         if query.options.strategy == "vector" and self._indexer.model is None:
             log.warning("no embedding model is set; searching by keyword")
         user = None if query.filters.all_scopes else query.filters.user
         space = await self._indexer.prepare_search(user, vectors=query.options.strategy != "keyword")
-        embed = functools.partial(self._indexer.query_vector, space)
-        async with self._index.view(replace(query.filters, replaced_too=True)) as view:
-            yield view, *await find(view, query, embed)
+        return replace(query.filters, replaced_too=True), functools.partial(self._indexer.query_vector, space)
 
     @asynccontextmanager
     async def view(self, filters: Filters) -> AsyncIterator[IndexView]:
@@ -200,6 +219,11 @@ class Searcher:
         await self._indexer.sync()
         async with self._index.view(filters) as view:
             yield view
+
+    async def with_view(self, filters: Filters, work: Callable[[IndexView], Awaitable[T]]) -> T:
+        """Like `view`, with the fewest hand-offs."""
+        await self._indexer.sync()
+        return await self._index.with_view(filters, work)
 
     async def corpus(self, view: IndexView, vector: QueryVector | None) -> Corpus:
         if vector is None:
@@ -218,13 +242,8 @@ class Searcher:
     ) -> list[SearchResult]:
         """Results for some of the candidates in `pool`, each with the later notes that surely update it."""
         updates = Updates(view, pool, query, vector, self._indexer.embed)
-        hits = await with_later_notes(hits, updates, query, may_guess=False)
-        return await self._results(hits, query)
-
-    async def _results(self, hits: Sequence[Hit], query: Query) -> list[SearchResult]:
-        reads_code = any(note.chunk.facet.cite for hit in hits for note in (hit, *hit.later))
-        is_long = reads_code or len(hits) > params.PAIRED_HITS
-        return await in_thread_if(is_long, lambda: [_present(hit, query, self.root) for hit in hits])
+        hits = await self._index.in_one_go(with_later_notes(hits, updates, query, may_guess=False))
+        return await off_loop(lambda: [_present(hit, query, self.root) for hit in hits])
 
     def result_of(self, chunk: Candidate) -> SearchResult:
         return _present(Hit(chunk, 0.0), make_query("", {}, self._indexer.workspace.config), self.root)

@@ -9,11 +9,10 @@ from collections.abc import Awaitable, Callable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from memweave.core.concurrency import both, in_thread_if
+from memweave.core.concurrency import off_loop
 from memweave.core.filters import share_a_reader
 from memweave.core.protocols import IndexView
 from memweave.core.records import Candidate, QueryVector, Selection, VectorSpace, pair_key
-from memweave.core.validation import FEW_CHUNKS
 from memweave.markdown.inline import plain_text
 from memweave.search.query import ParsedQuery, Query
 from memweave.search.ranking import params
@@ -136,12 +135,9 @@ class Updates:
         """Add the hit's nearest notes of these days, since a version may share nothing with the query."""
         model, view = self._model, self._view.between(since, until)
         terms = sorted(content_terms(hit.chunk.text))[: params.MAX_QUERY_TERMS]
-        if model and (vector := believable(hit.chunk, model)):
-            near, matching = await both(
-                view.by_vector(replace(model, vector=vector), limit), view.by_keyword(terms, limit)
-            )
-        else:
-            near, matching = [], await view.by_keyword(terms, limit)
+        vector = believable(hit.chunk, model) if model else None
+        near = await view.by_vector(replace(model, vector=vector), limit) if model and vector else []
+        matching = await view.by_keyword(terms, limit)
         chunks = await self._view.load({*near, *matching} - self._pool.keys(), model.space if model else None)
         self._pool |= {chunk.id: Hit(chunk, 0.0) for chunk in chunks}
 
@@ -149,8 +145,7 @@ class Updates:
         """Weigh the `most` likely of `notes`. Return those that reach the `least` evidence, best first."""
         if not notes:
             return []
-        is_long = self._query.question.timing.asks is not None or len(self._pool) > FEW_CHUNKS
-        found = await in_thread_if(is_long, lambda: self._shortlist(hit, notes, most, least))
+        found = await off_loop(lambda: self._shortlist(hit, notes, most, least))
         found = await self._undecided(hit, found)
         pairs = [predicates(version.note.chunk, hit.chunk, self._query.question) for version in found]
         await self._read([chunk.text for pair in pairs for chunk in pair])
@@ -165,7 +160,7 @@ class Updates:
         ]
         beyond_doubt = params.SAME_FACT + params.UPDATE_RIVAL_MOST
         sure = [hit, *(v.note for v in found if v.restates or v.evidence >= beyond_doubt)]
-        found = await in_thread_if(is_long, lambda: [self._less_rivalry(version, sure) for version in found])
+        found = await off_loop(lambda: [self._less_rivalry(version, sure) for version in found])
         found.sort(key=lambda v: (-round(v.evidence, DIGITS), v.note.chunk.path, v.note.chunk.position))
         return [version for version in found if version.evidence >= least or version.restates]
 
@@ -207,8 +202,8 @@ class Updates:
 
     async def _read(self, texts: Sequence[str]) -> None:
         unread = sorted({text for text in texts if text} - self._vectors.keys())
-        if unread and self._model:
-            self._vectors.update(zip(unread, await self._embed(self._model.space, unread), strict=True))
+        if unread and (model := self._model):
+            self._vectors.update(zip(unread, await self._embed(model.space, unread), strict=True))
 
     def _likeness(self, *pair: Candidate) -> float:
         one, other = (replace(chunk, vector=self._vectors.get(chunk.text)) for chunk in pair)
@@ -244,7 +239,10 @@ async def with_later_notes(
         if states_a_fact(hit):
             least = params.LATER_EVIDENCE if place == 0 and may_guess else params.SAME_FACT
             versions = await updates.versions(
-                hit, later_than(hit, updates.pool), params.UPDATES_WEIGHED, least
+                hit,
+                later_than(hit, updates.pool),
+                params.UPDATES_WEIGHED if place == 0 else params.LOWER_WEIGHED,
+                least,
             )
             # Lines of one day are seldom each other's updates, least of all once the latest has been sought.
             versions = [

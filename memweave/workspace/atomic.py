@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
@@ -83,6 +83,21 @@ def write_private(location: Path, data: bytes | None) -> None:
         save([Save(location, old, data, private=True)])
 
 
+def write_state(location: Path, data: bytes) -> None:
+    """Like `write_private`, with no wait for the disk. The file outlasts a kill, but perhaps no power cut."""
+    temporary = _temporary(location)
+    try:
+        location.parent.mkdir(0o700, exist_ok=True)
+        temporary.unlink(missing_ok=True)
+        with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(data)
+        _retrying(lambda: os.replace(temporary, location))
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise StorageError(f"cannot write {location}: {error.strerror}; nothing was changed") from error
+
+
 def contents(location: Path) -> bytes | None:
     try:
         return location.read_bytes()
@@ -132,13 +147,16 @@ def _prepare(item: Save) -> None:
 
 
 def _publish(item: Save) -> None:
-    publish = _append if item.appended else _replace
+    _retrying(lambda: (_append if item.appended else _replace)(item))
+
+
+def _retrying(publish: Callable[[], None]) -> None:
     for pause in _RETRY_SECONDS if _FILES_CAN_BE_HELD else ():
         with contextlib.suppress(PermissionError):
-            return publish(item)
+            return publish()
         time.sleep(pause)
     try:
-        return publish(item)
+        return publish()
     except PermissionError as error:
         if not _FILES_CAN_BE_HELD:
             raise

@@ -17,7 +17,7 @@ from memweave.core.concurrency import file_lock
 from memweave.core.paths import PERSONAL
 from memweave.core.records import Work
 from memweave.exceptions import StorageError
-from memweave.workspace.atomic import close_to_others, make_private_folder, write_private
+from memweave.workspace.atomic import close_to_others, make_private_folder, write_private, write_state
 from memweave.workspace.workspace import Workspace
 
 _KEPT_SECONDS = 30 * 86_400
@@ -126,8 +126,8 @@ class SessionState:
 
     def save(self) -> None:
         self.saved = time.time()
-        values = {name: value for name, value in dataclasses.asdict(self).items() if name != "file"}
-        write_private(self.file, json.dumps(values).encode())
+        values = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)[1:]}
+        write_state(self.file, json.dumps(values).encode())
 
     def delete(self) -> None:
         with contextlib.suppress(OSError, StorageError):

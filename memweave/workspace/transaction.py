@@ -23,7 +23,7 @@ from memweave.markdown.entry import Entry
 from memweave.markdown.note import Note, Owner, Part, short_id
 from memweave.markdown.partial_parse import Folded, fold
 from memweave.types import Memory
-from memweave.workspace.atomic import Save, contents, save, write_private
+from memweave.workspace.atomic import Save, contents, save, write_private, write_state
 from memweave.workspace.discovery import IGNORE_FILE, is_markdown, membership
 from memweave.workspace.git import checkout_of
 from memweave.workspace.init import keep_whole_tree, prepare_for_chats
@@ -87,19 +87,18 @@ class BranchFiles:
         import filelock
 
         # The memory is saved, and this only avoids a conflict, so it need not reach the disk at once.
-        with contextlib.suppress(OSError), filelock.FileLock(f"{self._file}.lock", _TAILS_SECONDS, 0o600):
+        with (
+            contextlib.suppress(OSError, StorageError),
+            filelock.FileLock(f"{self._file}.lock", _TAILS_SECONDS, 0o600),
+        ):
             self._load()  # other users' writes run beside this one
             for note in notes:
                 self._tails.pop(note.path, None)
                 if last := next((p for p in reversed(note.parts) if "id" in p.entry.fields), None):
                     self._tails[note.path] = [last.memory.id, self._branch]
             tails = dict(list(self._tails.items())[-_FILES_KEPT:])
-            draft = self._file.with_suffix(".new")
-            draft.touch(0o600)
-            draft.write_text(
-                json.dumps({"checkout": self._checkout, "alone": self._is_alone, "tails": tails})
-            )
-            draft.replace(self._file)
+            kept = {"checkout": self._checkout, "alone": self._is_alone, "tails": tails}
+            write_state(self._file, json.dumps(kept).encode())
 
 
 def journal_of(workspace: Workspace, user: str | None = None) -> Path:

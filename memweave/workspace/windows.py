@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from memweave.exceptions import StorageError
-from memweave.workspace.atomic import make_private_folder, write_private
+from memweave.workspace.atomic import make_private_folder, write_state
 from memweave.workspace.locks import user_key
 from memweave.workspace.workspace import Workspace
 
@@ -32,7 +32,7 @@ def save_window(workspace: Workspace, user: str | None, path: str, value: Any) -
     """The caller holds a write lock. A window only helps the model, so a failure stops nothing."""
     with contextlib.suppress(OSError, StorageError):
         make_private_folder((file := _file(workspace, user, path)).parent)
-        write_private(file, json.dumps(value).encode())
+        write_state(file, json.dumps(value).encode())
 
 
 def erase_windows(workspace: Workspace, user: str | None, *, only_old: bool = False) -> None:

@@ -8,7 +8,7 @@ import functools
 import hashlib
 import os
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -173,6 +173,14 @@ class PostgresIndex:
             snapshot, connections = await self._server.retrying(begin)
             async with connections:
                 yield await PostgresView(snapshot, filters).with_conditions()
+
+    async def with_view(self, filters: Filters, work: Callable[[PostgresView], Awaitable[T]]) -> T:
+        async with self.view(filters) as view:
+            return await work(view)
+
+    async def in_one_go(self, work: Coroutine[Any, Any, T]) -> T:
+        """Queries wait on the event loop here, so there is no hand-off to save."""
+        return await work
 
     @contextlib.asynccontextmanager
     async def writing(self) -> AsyncIterator[None]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import importlib.util
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -17,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import STATE_FOLDER, MemoryConfig
-from memweave.core.concurrency import PerProcess, at_fork
+from memweave.core.concurrency import PerProcess, at_fork, is_going
 from memweave.exceptions import ConfigError, CorruptIndexError, IndexUnavailableError, LockTimeoutError
 from memweave.index.quantization import coarse_distance
 from memweave.workspace.atomic import close_to_others
@@ -56,17 +57,13 @@ class SerialExecutor:
                 self._is_running = True
         return future
 
-    @contextlib.contextmanager
-    def if_idle(self) -> Iterator[bool]:
-        """Whether the caller may do a job on its own thread, since no other runs or waits."""
-        with self._queueing:
-            is_idle = not self._jobs and self.working.acquire(blocking=False)
-        try:
-            yield is_idle
-        finally:
-            if is_idle:
-                self.last_used = time.monotonic()
-                self.working.release()
+    def here(self, job: Callable[[], T]) -> T:
+        """Do a job on the caller's thread, after those that wait."""
+        if self._jobs:
+            return self.submit(job).result()
+        with self.working:
+            self.last_used = time.monotonic()
+            return job()
 
     def opening(self) -> None:
         """Call this inside a job, before it opens the connection."""
@@ -168,33 +165,11 @@ class Connection:
     async def run(
         self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        future = self._lane.submit(lambda: self._call(job, *args, **kwargs))
-        return await asyncio.wrap_future(future)
-
-    async def look(
-        self, job: Callable[Concatenate[apsw.Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """Like `run`, for a read that takes less time than a hand-off to a thread. It never waits here."""
-        with self._lane.if_idle() as is_idle:
-            if is_idle and (db := self._db):
-                if db.in_transaction:
-                    return self._call(job, *args, **kwargs)
-                db.set_busy_timeout(0)
-                try:
-                    with contextlib.suppress(LockTimeoutError):
-                        if self._is_current():
-                            return self._call(job, *args, **kwargs)
-                finally:
-                    if self._db is db:
-                        db.set_busy_timeout(self._busy_ms)
-        return await self.run(job, *args, **kwargs)
+        call = functools.partial(self._call, job, *args, **kwargs)
+        return self._lane.here(call) if is_going() else await asyncio.wrap_future(self._lane.submit(call))
 
     def end_reading(self) -> None:
-        with self._lane.if_idle() as is_idle:
-            if is_idle:
-                return self._rollback()
-        self._lane.submit(self._rollback)
-        return None
+        (self._lane.here if is_going() else self._lane.submit)(self._rollback)
 
     async def disconnect(self) -> None:
         await asyncio.wrap_future(self._lane.submit(self._disconnect))

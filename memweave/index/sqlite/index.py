@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import glob
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 
 from memweave.config import STATE_FOLDER, MemoryConfig
-from memweave.core.concurrency import file_lock, of_this_loop
+from memweave.core.concurrency import file_lock, in_one_go, of_this_loop
 from memweave.core.filters import Filters
 from memweave.exceptions import CorruptIndexError, StorageError
 from memweave.index.sqlite import schema, vectors, writer
@@ -30,6 +30,7 @@ _SEARCHES_IN_ALL = 32  # in all workspaces; each holds two connections
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Pair = tuple[Connection, Connection]
 _Sql = Callable[Concatenate[apsw.Connection, P], T]
 _Method = Callable[Concatenate["SqliteIndex", P], Coroutine[Any, Any, T]]
 
@@ -102,10 +103,6 @@ def _reads(sql: _Sql[P, T]) -> _Method[P, T]:
     return lambda index, /, *args, **kwargs: index._reader.run(sql, *args, **kwargs)
 
 
-def _looks(sql: _Sql[P, T]) -> _Method[P, T]:
-    return lambda index, /, *args, **kwargs: index._reader.look(sql, *args, **kwargs)
-
-
 def _writes(sql: _Sql[P, T]) -> _Method[P, T]:
     return lambda index, /, *args, **kwargs: index._writer.run(sql, *args, **kwargs)
 
@@ -117,7 +114,7 @@ class SqliteIndex:
         self._writer = Connection(path, config)
         self._reader = Connection(path, config)  # for look-ups, which must not queue behind a write
         self._kept = kept_for(path)
-        self._idle: list[tuple[Connection, Connection]] = []
+        self._idle: list[Pair] = []
         self._searches = asyncio.Semaphore(_SEARCHES_AT_ONCE)
 
     async def open(self) -> None:
@@ -134,16 +131,37 @@ class SqliteIndex:
 
     @asynccontextmanager
     async def view(self, filters: Filters) -> AsyncIterator[SqliteView]:
-        async with self._searches, of_this_loop(SqliteView, lambda: asyncio.Semaphore(_SEARCHES_IN_ALL)):
-            pair = self._idle.pop() if self._idle else (self._connection(), self._connection())
+        async with self._pair() as pair:
             try:
-                while await pair[0].look(_begin_reading) != await pair[1].look(_begin_reading):
-                    pass  # a write came between the two
-                yield await SqliteView(*pair, self._kept, filters).with_conditions()
+                yield await in_one_go(self._begun(pair, filters))
             finally:
                 for connection in pair:
                     connection.end_reading()
+
+    async def with_view(self, filters: Filters, work: Callable[[SqliteView], Awaitable[T]]) -> T:
+        async def whole(pair: Pair) -> T:
+            try:
+                return await work(await self._begun(pair, filters))
+            finally:
+                for connection in pair:
+                    connection.end_reading()
+
+        async with self._pair() as pair:
+            return await in_one_go(whole(pair))
+
+    @asynccontextmanager
+    async def _pair(self) -> AsyncIterator[Pair]:
+        async with self._searches, of_this_loop(SqliteView, lambda: asyncio.Semaphore(_SEARCHES_IN_ALL)):
+            pair = self._idle.pop() if self._idle else (self._connection(), self._connection())
+            try:
+                yield pair
+            finally:
                 self._idle.append(pair)
+
+    async def _begun(self, pair: Pair, filters: Filters) -> SqliteView:
+        while await pair[0].run(_begin_reading) != await pair[1].run(_begin_reading):
+            pass  # a write came between the two
+        return await SqliteView(*pair, self._kept, filters).with_conditions()
 
     def writing(self) -> AbstractAsyncContextManager[None]:
         return file_lock(Path(f"{self._path}.lock"), self._timeout)
@@ -179,15 +197,16 @@ class SqliteIndex:
         except CorruptIndexError as error:
             return [str(error)]
 
+    in_one_go = staticmethod(in_one_go)
     stamps = _reads(writer.stamps)
-    state = _looks(writer.state)
+    state = _reads(writer.state)
     files = _reads(writer.files)
     repeated_ids = _reads(writer.repeated_ids)
     totals = _reads(writer.totals)
     note_scan = _writes(writer.note_scan)
     apply = _writes(writer.apply)
     count_tokens = _writes(writer.count_tokens)
-    spaces = _looks(vectors.spaces)
+    spaces = _reads(vectors.spaces)
     backlog = _reads(vectors.backlog)
     passages = _reads(vectors.passages)
     use_space = _writes(vectors.use_space)
@@ -204,8 +223,4 @@ class SqliteIndex:
 
 def _begin_reading(db: apsw.Connection) -> int:
     db.execute("ROLLBACK; BEGIN" if db.in_transaction else "BEGIN")
-    try:
-        return schema.generation(db)
-    except apsw.BusyError:
-        db.execute("ROLLBACK")
-        raise
+    return schema.generation(db)

@@ -5,14 +5,14 @@ from __future__ import annotations
 import datetime as dt
 import json
 import operator
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import apsw
 
 from memweave.core.filters import Filters
 from memweave.core.records import Candidate, QueryVector, Record, Selection, TermStatistics, VectorSpace
-from memweave.core.validation import FEW_CHUNKS, SMALL_INDEX_CHUNKS, SMALL_SCOPE_CHUNKS
+from memweave.core.validation import SMALL_INDEX_CHUNKS, SMALL_SCOPE_CHUNKS
 from memweave.index.bm25 import CONTEXT_WEIGHT, best_by_bm25
 from memweave.index.quantization import compacted, distances, expanded
 from memweave.index.rows import (
@@ -32,8 +32,6 @@ from memweave.index.rows import (
 from memweave.index.sqlite.cache import IndexCache
 from memweave.index.sqlite.connection import Connection
 from memweave.index.sqlite.writer import LISTED, rows
-
-T = TypeVar("T")
 
 _PLACED = "CROSS JOIN facets x ON x.id = c.facet CROSS JOIN files f ON f.id = c.file"
 _OF_SCOPE = "FROM facets x CROSS JOIN {} c ON c.facet = x.id"
@@ -73,7 +71,7 @@ class SqliteView:
         return await self._vectors.run(self._nearest, query, limit)
 
     async def statistics(self, terms: Collection[str]) -> TermStatistics:
-        return await self._read(len(terms), _statistics, terms)
+        return await self._keywords.run(_statistics, terms)
 
     async def load(self, ids: Collection[int], space: VectorSpace | None = None) -> list[Candidate]:
         query = f"""
@@ -92,18 +90,18 @@ class SqliteView:
             ).__getitem__
             return [read_candidate(row, unpack) for row in found]
 
-        return await self._read(len(ids), candidates) if ids else []
+        return await self._keywords.run(candidates) if ids else []
 
     async def newest(self, limit: int) -> list[int]:
         query = f"""
             SELECT c.id FROM facets x CROSS JOIN files f ON f.id = x.file CROSS JOIN chunks c
             ON c.facet = x.id
             WHERE {self._visible} ORDER BY x.date DESC, f.path, c.position LIMIT :limit"""
-        return await self._ids(None, query, limit=limit)
+        return await self._ids(self._keywords, query, limit=limit)
 
     async def sample(self, limit: int) -> list[int]:
         query = f"SELECT c.id FROM chunks c {_PLACED} WHERE {self._visible} ORDER BY c.hash LIMIT :limit"
-        return await self._ids(None, query, limit=limit)
+        return await self._ids(self._keywords, query, limit=limit)
 
     async def neighbours(self, ids: Collection[int], distance: int) -> list[int]:
         query = f"""
@@ -111,22 +109,20 @@ class SqliteView:
                 ON c.file = own.file AND c.position BETWEEN own.position - :far AND own.position + :far
                 {_PLACED}
             WHERE own.id IN (SELECT value FROM json_each(:ids)) AND {self._visible}"""
-        return await self._ids(len(ids), query, ids=json.dumps(list(ids)), far=distance)
+        return await self._ids(self._keywords, query, ids=json.dumps(list(ids)), far=distance)
 
     async def chunks_of(self, memories: Collection[str]) -> list[int]:
         query = f"""
             SELECT c.id FROM records r CROSS JOIN chunks c ON c.file = r.file AND c.memory = r.memory
             {_PLACED}
             WHERE r.memory IN (SELECT value FROM json_each(:ids)) AND {self._visible}"""
-        return await self._ids(None, query, ids=json.dumps(list(memories)))
+        return await self._ids(self._keywords, query, ids=json.dumps(list(memories)))
 
     async def records(self, selection: Selection) -> list[Record]:
-        return await self._read(len(selection.ids or selection.facts or ()) or None, self._records, selection)
+        return await self._keywords.run(self._records, selection)
 
     async def has_links(self) -> bool:
-        return bool(
-            await self._keywords.look(rows, "SELECT 1 FROM records WHERE subject IS NOT NULL LIMIT 1")
-        )
+        return bool(await self._keywords.run(rows, "SELECT 1 FROM records WHERE subject IS NOT NULL LIMIT 1"))
 
     async def paths(self) -> list[str]:
         query = (
@@ -250,13 +246,8 @@ class SqliteView:
             )
         return [row[3] for row in found[:limit]]
 
-    async def _read(self, keys: int | None, job: Callable[..., T], *arguments: Any) -> T:
-        """Run a job that looks up so many keys. None stands for one that scans."""
-        run = self._keywords.look if keys is not None and keys <= FEW_CHUNKS else self._keywords.run
-        return await run(job, *arguments)
-
-    async def _ids(self, keys: int | None, query: str, **values: Any) -> list[int]:
-        return [chunk_id for (chunk_id,) in await self._read(keys, rows, query, self._values | values)]
+    async def _ids(self, connection: Connection, query: str, **values: Any) -> list[int]:
+        return [chunk_id for (chunk_id,) in await connection.run(rows, query, self._values | values)]
 
 
 def _statistics(db: apsw.Connection, terms: Collection[str]) -> TermStatistics:
