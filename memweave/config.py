@@ -212,8 +212,8 @@ class RecallConfig(_Settings):
 
 @dataclass
 class PostgresConfig(_Settings):
-    m: int = _setting(16, whole_number, 2, 100)
-    ef_construction: int = 64
+    m: int = _setting(24, whole_number, 2, 100)
+    ef_construction: int = 200
     ef_search: int = _setting(200, whole_number, 1, 1000)
     pool_size: int = _setting(8, whole_number, 2)
     timeout: float = _setting(10.0, positive)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from memweave.core import validation
+from memweave.core.concurrency import both
 from memweave.core.filters import Filters
 from memweave.core.paths import BUILT_IN, built_in_file, imported_file
 from memweave.core.progress import Progress
@@ -81,27 +82,30 @@ async def import_history(
     await asyncio.to_thread(job.find, paths, project)
     bookmark, purges = _Bookmark(workspace, job.identity), await asyncio.to_thread(PurgeWatch, workspace)
     done = 0 if dry_run else await asyncio.to_thread(bookmark.read)
-    lines, imported, known = job.lines(), 0, done
+    lines, imported, known, erased_in_all = job.lines(), 0, done, 0
     planned: set[tuple[str, int]] = set()  # in a dry run the index does not learn of earlier batches
     await asyncio.to_thread(lambda: next(itertools.islice(lines, done, done), None))
     batches = job.batches(lines)
     with Progress("Importing (kB)", job.size // 1000, shown=workspace.config.progress) as progress:
         shown_size = 0
-        while batch := await asyncio.to_thread(lambda: next(batches, None)):
+        batch = await asyncio.to_thread(lambda: next(batches, []))
+        while batch:
             storable = list(filter(None, batch))
             if any(not line.request.owner[0] for line in storable):
                 await store.check_user(filters, shared)
-            new, erased = await store_imported(store, storable, purges, dry_run=dry_run)
+            storing = store_imported(store, storable, purges, dry_run=dry_run)
+            (new, erased), following = await both(storing, asyncio.to_thread(lambda: next(batches, [])))
             names = {(request.id, hash(request.text)) for request in new} - planned
-            job.skipped[_ERASED] += erased
+            erased_in_all += erased
             imported, known = imported + len(names), known + len(storable) - len(names) - erased
-            done += len(batch)
+            done, batch = done + len(batch), following
             if dry_run:
                 planned |= names
             else:
                 await asyncio.to_thread(bookmark.write, done)
             progress.advance(job.position // 1000 - shown_size)
             shown_size = job.position // 1000
+    job.skipped[_ERASED] += erased_in_all
     if not dry_run:
         await asyncio.to_thread(bookmark.write, 0)
     if not done:

@@ -267,7 +267,9 @@ async def in_order_asked(hits: Sequence[Hit], updates: Updates, query: Query) ->
         return list(hits)
     best, timing = hits[place], query.question.timing
     since = dt.date.min if timing.earlier else best.chunk.date or dt.date.min
-    if since <= query.today:
+    # Unasked, no turn updates another, so where the search found only talk there is nothing to look for.
+    is_talk = not timing.asks and all(hit.chunk.is_turn for hit in updates.pool)
+    if since <= query.today and not is_talk:
         await updates.gather(best, since, query.today, params.UPDATES_NEAR[timing.asks is not None])
     is_updated = False
     if timing.earlier:

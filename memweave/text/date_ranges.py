@@ -22,6 +22,7 @@ _ASKS: tuple[Asks, ...] = ("first", "previous", "latest", "present")  # the firs
 _FOLDER = Path(__file__).with_name("time_phrases")
 _BEFORE_A_DATE = re.compile(r"\b(?:on|in|since|during|until|early|late|last|end of) $")
 _AFTER_A_DATE = ENGLISH - {"be", "have", "not", "also", "just", "do"}
+_LATIN_WORD = re.compile("[a-z]+")
 _YEARS_AHEAD = 10  # 2048 is far more often a size than a year
 _PLACE = "\x00"  # stands for a period, where the words around it are matched
 
@@ -59,7 +60,7 @@ class Language:
         self._data = data
         self.months, self.numbers = (_numbered(data.get(key, ()), 1) for key in ("months", "numbers"))
         self.weekdays = _numbered(data["weekdays"], 0)
-        self._is_latin = min(self.weekdays).isascii()
+        self.is_latin = min(self.weekdays).isascii()
         self.units = {
             word: unit for unit, words in data["units"].items() for word in _folded(words).split("|")
         }
@@ -71,12 +72,15 @@ class Language:
 
     def applies_to(self, text: str) -> bool:
         is_excluded = "unless" in self._data and re.search(self._data["unless"], text)
-        return not is_excluded and (self._is_latin or not text.isascii())
+        return not is_excluded and (self.is_latin or not text.isascii())
 
-    def has_word(self, text: str) -> bool:
-        """Whether the folded `text` has a month, a weekday, a unit of time or a phrase for a period."""
+    def has_word(self, text: str, latin: Iterable[str]) -> bool:
+        """Whether the folded `text` has a month, a weekday, a unit of time or a phrase for a period.
+
+        `latin` has its runs of Latin letters.
+        """
         whole, others = self._words
-        return not whole.isdisjoint(re.findall("[a-z]+", text)) or any(map(text.__contains__, others))
+        return not whole.isdisjoint(latin) or any(map(text.__contains__, others))
 
     @functools.cached_property
     def _words(self) -> tuple[set[str], set[str]]:
@@ -87,7 +91,9 @@ class Language:
 
     def periods(self, query: str, text: str, today: dt.date) -> Iterator[Timing]:
         """`text` is the folded query. Most have no word of time, and are spared compiling the rules."""
-        is_possible = re.search(r"\d\d\d\d|\d/|q\d|\d\W?[^\x00-\u052f]", text) or self.has_word(text)
+        is_possible = re.search(r"\d\d\d\d|\d/|q\d|\d\W?[^\x00-\u052f]", text) or self.has_word(
+            text, _LATIN_WORD.findall(text)
+        )
         for read, pattern in self._rules if is_possible else ():
             for found in re.finditer(_bounded(pattern, text), text):
                 try:
@@ -168,7 +174,12 @@ def read_timing(query: str, today: dt.date) -> Timing:
 def tells_time(text: str) -> bool:
     """Whether it names a period, or counts in a unit of time."""
     folded = folded_in_place(text)
-    return any(one.applies_to(folded) and one.has_word(folded) for one in _languages())
+    latin = set(_LATIN_WORD.findall(folded))
+    return any(
+        one.has_word(folded, latin) and one.applies_to(folded)
+        for one in _languages()
+        if one.is_latin or not folded.isascii()
+    )
 
 
 def folded_in_place(text: str) -> str:

@@ -15,11 +15,13 @@ _TOKEN = rf"[{UNSPACED}]|[^\W{UNSPACED}]+|[.,!](?=[^\s{UNSPACED}])|[^\s.,!。、
 _FILLERS = frozenset(("the", "a", "an", "that", "also", "really", "just", "very", "is", "are", "am"))
 
 
-@functools.lru_cache(maxsize=1 << 12)  # an edited file is read whole again
+@functools.lru_cache(maxsize=1 << 13)  # an edited file is read whole again
 def fact_key(text: str) -> str:
     """Hash a text so that spacing, capitals at the start of words and final punctuation do not matter."""
-    is_simple = text.isascii() and "*" not in text  # then no token depends on what is beyond a space
-    plain = " ".join(filter(None, map(_plain_piece.__getitem__, text.split()))) if is_simple else ""
+    is_simple = "*" not in text  # then no token depends on what is beyond a space
+    plain = (
+        " ".join(filter(None, map(_plain_piece.__getitem__, normalize(text).split()))) if is_simple else ""
+    )
     plain = plain or " ".join(map(_plain, _tokens(text)))
     return hashlib.blake2b(plain.encode(errors="replace"), digest_size=8).hexdigest()
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import re
-from collections.abc import Iterator
 
-from memweave.text.tokenizer import HANGUL, UNSPACED, pattern_for
+from memweave.text.tokenizer import HANGUL, UNSPACED, WordMemo, pattern_for
 
 # Each match is about one WordPiece token: most English words are one, while numbers,
 # accented words and other scripts fall into many.
@@ -24,8 +25,13 @@ CharRange = tuple[int, int]
 
 
 def estimate_tokens(text: str) -> int:
-    pieces = len(pattern_for(text, _PIECE).findall(text))
-    return pieces if text.isascii() else pieces + 2 * len(pattern_for(text, _HANGUL).findall(text))
+    return sum(map(_tokens_between_spaces.__getitem__, text.split()))
+
+
+@WordMemo
+def _tokens_between_spaces(piece: str) -> int:
+    tokens = len(pattern_for(piece, _PIECE).findall(piece))
+    return tokens if piece.isascii() else tokens + 2 * len(pattern_for(piece, _HANGUL).findall(piece))
 
 
 def clip(text: str, tokens: int) -> str:
@@ -41,28 +47,29 @@ def split_to_fit(text: str, limit: int, overlap: int = 0, *, by_line: bool = Fal
     """
     if len(text) * (1 if text.isascii() else 3) <= limit or estimate_tokens(text) <= limit:
         return [(0, len(text))]
-    spans: list[CharRange] = []
-    held: list[tuple[int, int, int]] = []
-    total = 0
-    for start, end, size in _units(text, 0, len(text), limit, 1 if by_line else 0):
-        if held and total + size > limit:
-            spans.append((held[0][0], held[-1][1]))
-            while held and (total > overlap or total + size > limit):
-                total -= held.pop(0)[2]
-        held.append((start, end, size))
-        total += size
-    return [*spans, (held[0][0], held[-1][1])]
+    units = _units(text, 0, len(text), limit, 1 if by_line else 0)
+    edges, totals = [0, *(end for end, _ in units)], [0, *itertools.accumulate(size for _, size in units)]
+    spans, first, last = [], 0, 0
+    while last < len(units):
+        last = max(bisect.bisect_right(totals, totals[first] + limit) - 1, last + 1)
+        spans.append((edges[first], edges[last]))
+        least = max(totals[last] - overlap, totals[min(last + 1, len(units))] - limit)
+        first = bisect.bisect_left(totals, least, first, last)
+    return spans
 
 
-def _units(text: str, start: int, end: int, limit: int, level: int) -> Iterator[tuple[int, int, int]]:
-    size = estimate_tokens(text[start:end])
-    if size <= limit or end - start == 1:
-        yield start, end, size
-        return
+def _units(text: str, start: int, end: int, limit: int, level: int) -> list[tuple[int, int]]:
+    """Cut a stretch that is over the limit into pieces that fit. Each is given as its end and its size."""
     if level < len(_BREAKS):
         cuts = [found.end() for found in _BREAKS[level].finditer(text, start, end)]
     else:
         cuts = list(range(start, end, max(1, min(limit // 3, (end - start) // 2))))
-    for left, right in zip([start, *cuts], [*cuts, end], strict=True):
-        if left < right:
-            yield from _units(text, left, right, limit, level + 1)
+    if not cuts and level < len(_BREAKS):
+        return _units(text, start, end, limit, level + 1)
+    units = []
+    for left, right in itertools.pairwise([start, *cuts, end]):
+        if (size := estimate_tokens(text[left:right])) > limit and right - left > 1:
+            units += _units(text, left, right, limit, level + 1)
+        elif left < right:
+            units.append((right, size))
+    return units

@@ -48,7 +48,7 @@ BASE_FORMS = {form: group.split()[0] for group in _FORMS.split(";") for form in 
 
 T = TypeVar("T")
 
-_MOST_WORDS, _LONGEST_CHARS = 1 << 15, 40
+_MOST_WORDS, _LONGEST_CHARS = 1 << 16, 40
 
 # What may stand inside a term besides letters and digits. The index must not split at these.
 JOINERS = "-_./:@+#"
@@ -210,24 +210,21 @@ def located_words(text: str) -> Iterator[tuple[int, int, Word]]:
 
 def terms(text: str) -> list[str]:
     """All that the index stores for `text`: its words in their order, then their looser terms."""
-    if text.isascii():  # has no pairs, and no word of it holds a space
-        found = list(map(_terms_between_spaces.__getitem__, text.split()))
-        return [*itertools.chain(*map(_EXACT, found), *map(_LOOSE, found))]
-    exact: list[str] = []
-    loose: list[str] = []
-    previous_end = 0
-    for start, end, word in located_words(normalize(text)):
-        exact.append(word.exact)
-        # Overlapping pairs share a character, which counts once.
-        loose += word.loose[1:] if start < previous_end else word.loose
-        previous_end = end
-    return exact + loose
+    found = list(map(_terms_between_spaces.__getitem__, normalize(text).split()))
+    return [*itertools.chain(*map(_EXACT, found), *map(_LOOSE, found))]
 
 
 @WordMemo
 def _terms_between_spaces(piece: str) -> tuple[list[str], list[str]]:
-    found = [_analyse(word) for _, word, _ in pattern_for(piece, _TOKEN).findall(piece)]
-    return [word.exact for word in found], [term for word in found for term in word.loose]
+    exact: list[str] = []
+    loose: list[str] = []
+    previous_end = 0
+    for start, end, word in located_words(piece):
+        exact.append(word.exact)
+        # Overlapping pairs share a character, which counts once.
+        loose += word.loose[1:] if start < previous_end else word.loose
+        previous_end = end
+    return exact, loose
 
 
 @functools.lru_cache(maxsize=1 << 16)

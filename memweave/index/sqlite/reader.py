@@ -203,7 +203,7 @@ class SqliteView:
 
     def _nearest(self, db: apsw.Connection, query: QueryVector, limit: int) -> list[int]:
         if (best := self._kept.matrix.nearest(db, query, limit, self._visible, self._values)) is not None:
-            return self._first_visible(db, best, limit)
+            return self._first(db, best, limit)
         is_narrow = self._is_narrow(db)
         shortlist = (
             None
@@ -225,7 +225,13 @@ class SqliteView:
                 CROSS JOIN sketches s ON s.id = value CROSS JOIN vectors v ON v.id = s.vector"""
             near = rows(db, listed, (json.dumps(shortlist),))
         scored = zip((row[0] for row in near), distances([row[1] for row in near], query.vector), strict=True)
-        return self._first_visible(db, sorted(scored, key=operator.itemgetter(1)), limit)
+        return self._first(db, sorted(scored, key=operator.itemgetter(1)), limit)
+
+    def _first(self, db: apsw.Connection, scored: list[tuple[int, float]], limit: int) -> list[int]:
+        """Like `_first_visible` for chunks that have passed the filters. Only a tie at the cut needs SQL."""
+        if len(scored) > limit and scored[limit - 1][1] == scored[limit][1]:
+            return self._first_visible(db, scored, limit)
+        return [chunk for chunk, _ in scored[:limit]]
 
     def _first_visible(self, db: apsw.Connection, scored: list[tuple[int, float]], limit: int) -> list[int]:
         """Return the best `limit` chunks that pass the filters.

@@ -106,7 +106,7 @@ LATER_LIKENESS = 0.2  # ...but two that open with one subject must be this alike
 UPDATES_NEAR = (10, 50)  # notes fetched near the best hit: for any query, and for one about time
 UPDATES_READ = (20, 400)  # the same for the notes whose words are compared with a hit's, which takes time
 UPDATES_WEIGHED = 4  # of those, since each is embedded again without its subject
-LOWER_WEIGHED = 4  # the same under a hit that is not the first
+LOWER_WEIGHED = 1  # the same under a hit that is not the first
 UPDATE_ROUNDS = 4  # the most searches for a newer or older version; each leaves about a fiftieth of them
 
 # Notes that may update one another. These only nominate: the reader decides.
