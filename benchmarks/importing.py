@@ -18,6 +18,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks.timing import CHECKOUT, VERSION_1_1, release
+
 _EXCHANGES = 10  # in each conversation
 _SIZES = (("user", 200), ("tool", 6000), ("assistant", 2500))  # characters of each message in an exchange
 _FIRST_DAY = 1_700_000_000
@@ -70,7 +72,7 @@ def _log() -> Iterator[str]:
         )
 
 
-def _measure(name: str, pieces: Iterator[str], ending: str, megabytes: int) -> None:
+def _measure(name: str, pieces: Iterator[str], ending: str, megabytes: int, source: Path = CHECKOUT) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         file, workspace = Path(scratch, "given.json"), Path(scratch, "workspace")
         workspace.mkdir()
@@ -90,7 +92,7 @@ def _measure(name: str, pieces: Iterator[str], ending: str, megabytes: int) -> N
             "--json",
             "-q",
         ]
-        process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, cwd=source)
         lines = json.loads(process.stdout.read() if process.stdout else "")["imported"]
         peak = os.wait4(process.pid, 0)[2].ru_maxrss * 1024 / 10**6
         print(
@@ -106,7 +108,10 @@ def main() -> None:
     sizes = parser.parse_args()
     print("| input | lines stored | time | peak memory |\n| --- | --- | --- | --- |")
     _measure("Claude Code log", _log(), "", sizes.log_mb)
-    _measure("ChatGPT export", _export(), "]", sizes.export_mb)
+    with tempfile.TemporaryDirectory() as work:
+        _measure("the same with version 1.1", _log(), "", sizes.log_mb, release(VERSION_1_1, Path(work)))
+    if sizes.export_mb:
+        _measure("ChatGPT export", _export(), "]", sizes.export_mb)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from __future__ import annotations
 import argparse
 import asyncio
 import datetime as dt
+import functools
+import json
 import time
 from pathlib import Path
 from typing import Any
@@ -79,6 +81,19 @@ async def measure(server: PostgresServer, root: Path, queries: list[str]) -> Non
     )
 
 
+async def chinese(server: PostgresServer, work: Path, data: Path) -> None:
+    articles = json.loads(await asyncio.to_thread((data / "xquad/xquad.zh.json").read_bytes))["data"]
+    paragraphs = [paragraph for article in articles for paragraph in article["paragraphs"]]
+    root = corpus.write_workspace(work / "chinese", len(paragraphs), 1, [p["context"] for p in paragraphs])
+    questions = [paragraph["qas"][0]["question"] for paragraph in paragraphs[:100]]
+    on_server = MemoryConfig(workspace_dir=root, backend="postgres", database_url=server.url())
+    async with MemWeave(on_server) as ours, MemWeave(MemoryConfig(workspace_dir=root)) as local:
+        jobs = {memory: functools.partial(memory.search, all_scopes=True) for memory in (ours, local)}
+        await in_turns(jobs, questions)  # this embeds all that the searches will embed
+        times = await in_turns(jobs, questions)
+    timed_row("a Chinese question over 240 paragraphs, to SQLite", times[ours].p50, times[local].p50)
+
+
 def _bare_queries(server: PostgresServer, asked: dict[str, Any]) -> dict[str, Any]:
     """What one would write by hand, at k=50: pgvector's index, and PostgreSQL's own text search."""
     db = psycopg.connect(server.url(), autocommit=True)
@@ -103,12 +118,13 @@ def _bare_queries(server: PostgresServer, asked: dict[str, Any]) -> dict[str, An
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", type=Path, required=True, help="shared with benchmarks.speed")
-    parser.add_argument("--data", type=Path, required=True, help="holds locomo/locomo10.json")
+    parser.add_argument("--data", type=Path, required=True, help="holds locomo/ and xquad/")
     arguments = parser.parse_args()
     work = arguments.work = arguments.work.absolute()
     root, _, queries = chat_workspace(arguments)
     print("| work | memweave | baseline | ratio |\n| --- | --- | --- | --- |")
     with corpus.remembered_vectors(work / "vectors.npz"), PostgresServer("shared_buffers=1GB") as server:
+        asyncio.run(chinese(server, work, arguments.data))
         asyncio.run(measure(server, root, queries))
 
 

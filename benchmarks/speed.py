@@ -13,6 +13,7 @@ from pathlib import Path
 from benchmarks.speed_cold import cold
 from benchmarks.speed_indexing import first_index, keywords_ready, scale
 from benchmarks.speed_warm import small, unwatched, warm
+from benchmarks.speed_worth import worth
 from benchmarks.speed_writing import history, writes
 
 PARTS = {
@@ -23,7 +24,7 @@ PARTS = {
     "history": history,
     "first-index": first_index,
 }
-PARTS |= {"keywords": keywords_ready, "unwatched": unwatched, "scale": scale}
+PARTS |= {"keywords": keywords_ready, "unwatched": unwatched, "scale": scale, "worth": worth}
 
 
 def main() -> None:

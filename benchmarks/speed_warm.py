@@ -29,6 +29,7 @@ from memweave.embeddings.onnx import OnnxEmbeddings
 from memweave.index.sqlite.cache import IndexCache
 from memweave.markdown.inline import plain_text
 from memweave.search.ranking.similarity import content_terms
+from memweave.search.versions import _statement_in
 from memweave.text.statements import statement
 from memweave.text.tokenizer import normalize
 
@@ -112,7 +113,7 @@ async def remember_texts(memory: MemWeave, queries: list[str]) -> None:
     """Embed all that the searches will embed, and then empty the other caches that this has filled."""
     for query, scope in itertools.product(queries, SCOPES.values()):
         await memory.search(query, **scope)
-    for cached in (statement, content_terms):
+    for cached in (statement, content_terms, _statement_in):
         cached.cache_clear()
     (await memory._opened()).index.__dict__.get("_kept", IndexCache()).postings._terms.clear()
 

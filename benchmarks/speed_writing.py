@@ -16,11 +16,11 @@ _SIZES = (100, 10_000)
 _COMMITS = 1_000
 
 
-def _marked(number: int, text: str) -> str:
+def marked(number: int, text: str) -> str:
     return f"- {text} <!-- mem id=m{number:07} at=2026-01-{1 + number // 400 % 28:02}T09:30+00:00 -->\n"
 
 
-def _emptied(root: Path) -> Path:
+def emptied(root: Path) -> Path:
     shutil.rmtree(root, ignore_errors=True)
     (root / "memory").mkdir(parents=True)
     return root
@@ -31,8 +31,8 @@ async def writes(arguments: argparse.Namespace) -> None:
     async with contextlib.AsyncExitStack() as stack:
         jobs = {}
         for size in _SIZES:
-            root = _emptied(arguments.work / f"writes-{size}")
-            (root / "memory/facts.md").write_text("".join(map(_marked, range(size), texts)), "utf-8")
+            root = emptied(arguments.work / f"writes-{size}")
+            (root / "memory/facts.md").write_text("".join(map(marked, range(size), texts)), "utf-8")
             memory = await stack.enter_async_context(opened(root, watch=False))
             await memory.index()
             jobs[f"remember {size}"] = lambda n, memory=memory: memory.remember(new[n])
@@ -47,9 +47,9 @@ async def writes(arguments: argparse.Namespace) -> None:
 
 
 async def history(arguments: argparse.Namespace) -> None:
-    root, text, stream = _emptied(arguments.work / "history"), "- A typed line.\n", []
+    root, text, stream = emptied(arguments.work / "history"), "- A typed line.\n", []
     for number, sentence in enumerate(corpus.sentences(_COMMITS)):
-        text += _marked(number, sentence)
+        text += marked(number, sentence)
         about = f"committer Test <test@example.com> {1_700_000_000 + number} +0000\ndata 4\nnote"
         stream.append(
             f"commit refs/heads/main\n{about}\nM 644 inline memory/facts.md\ndata {len(text)}\n{text}\n"

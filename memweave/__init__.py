@@ -1,6 +1,6 @@
 """Long-term memory for AI agents, kept in Markdown."""
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 TYPE_CHECKING = False  # importing `typing` would cost a hook more than its search does
 if TYPE_CHECKING:

@@ -19,6 +19,7 @@ from memweave.markdown.note import Note
 from memweave.text.encoding import split_lines
 
 LEAST_BYTES = 1000  # of a fold; front matter may hold a shorter list
+LEAST_FILE_BYTES = 32_000  # a shorter file is parsed whole in little more time
 _MOST_KEPT = 100  # ids
 
 _BULLET, _HEADING = rb"- [^\s-]", rb"\#{1,6}\ "
@@ -92,7 +93,7 @@ class Folded:
 
 def fold(data: bytes, ids: Collection[str]) -> Folded | None:
     """Fold all but the items that mention one of `ids`. None if that is not safe, or would save little."""
-    if len(data) < 2 * LEAST_BYTES or len(ids) > _MOST_KEPT or not _is_plain_utf8(data):
+    if len(data) < LEAST_FILE_BYTES or len(ids) > _MOST_KEPT or not _is_plain_utf8(data):
         return None
     runs = []
     for found in _STRETCH.finditer(data):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import heapq
 import itertools
-from collections.abc import Awaitable, Callable, Sequence, Set
+from collections.abc import Awaitable, Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -27,23 +28,32 @@ from memweave.text.statements import SELF, Statement, has_other_subject, restate
 Embed = Callable[[VectorSpace, Sequence[str]], Awaitable[list[bytes | None]]]
 
 
-def evidence_in_words(note: Candidate, hit: Candidate, question: ParsedQuery) -> float | None:
-    """What the words add to the similarity of the two. None if `note` cannot be a version of `hit`."""
-    one, other, asked = _said(note), _said(hit), statement(question.timeless)
-    # A number is part of the subject in "room 12", but only the value that may have changed in "at 12".
-    pairs = itertools.pairwise(asked.tokens)
-    asked = statement(asked.without({b.term for a, b in pairs if (a.kind, b.kind) == ("grammar", "number")}))
+@functools.lru_cache(maxsize=16)
+def _subject_of(question: str) -> Statement:
+    """A number is part of the subject in "room 12", but only the value that may have changed in "at 12"."""
+    pairs = itertools.pairwise((asked := statement(question)).tokens)
+    return statement(asked.without({b.term for a, b in pairs if (a.kind, b.kind) == ("grammar", "number")}))
+
+
+def may_be_version(note: Candidate, hit: Candidate, question: ParsedQuery) -> bool:
+    one, other, asked = _said(note), _said(hit), _subject_of(question.timeless)
     is_only_proposed = one.is_proposal and not (other.is_proposal or asked.is_proposal)
-    if is_only_proposed or has_other_subject(one, other, asked):
-        return None
+    return not (
+        is_only_proposed or has_other_subject(one, other, asked) or repeat_key(note) == repeat_key(hit)
+    )
+
+
+def evidence_in_words(note: Candidate, hit: Candidate, question: ParsedQuery) -> float:
+    """What the words add to the similarity of the two."""
+    one, other, asked = _said(note), _said(hit), _subject_of(question.timeless)
     wanted = _terms(statement(topic_of(asked.text))) & _terms(other)
     shared = wanted & _terms(one)
     if shared == wanted and shared and asks_for_news(question.text):
         return params.SAME_FACT + params.UPDATE_RIVAL_MOST
     known, values = asked.terms | other.terms, other.values(asked.terms)
     gives_value = not other.measures(values).isdisjoint(_measures_given(one, known, asked))
-    qualified = {head for head, word in one.qualified() if word not in known}
-    is_narrowed = any(head in qualified and word not in one.terms for head, word in asked.qualified())
+    qualified = {head for head, word in one.qualified if word not in known}
+    is_narrowed = any(head in qualified and word not in one.terms for head, word in asked.qualified)
     signs = (
         (params.UPDATE_WORD, bool(shared)),
         (params.UPDATE_FOCUS, _names_focus(one, asked, qualified)),
@@ -99,8 +109,13 @@ def _names_focus(said: Statement, asked: Statement, qualified: Set[str]) -> bool
 
 
 def _said(chunk: Candidate) -> Statement:
-    text = plain_text(chunk.text).removeprefix(f"[{chunk.facet.type}] ")
-    return statement((chunk.is_turn and text.partition(": ")[2]) or text)
+    return _statement_in(chunk.text, chunk.facet.type, chunk.is_turn)
+
+
+@functools.lru_cache(maxsize=256)
+def _statement_in(line: str, kind: str, is_turn: bool) -> Statement:
+    text = plain_text(line).removeprefix(f"[{kind}] ")
+    return statement((is_turn and text.partition(": ")[2]) or text)
 
 
 def _terms(said: Statement) -> frozenset[str]:
@@ -172,16 +187,23 @@ class Updates:
         found, read = [], params.UPDATES_READ[question.timing.asks is not None]
         for value, note in heapq.nlargest(read, alike, key=lambda pair: pair[0]):
             words = evidence_in_words(note.chunk, chunk, question)
-            if words is not None and repeat_key(note.chunk) != repeat_key(chunk):
-                if question.timing.asks == "latest" and words >= 0 and note.score >= params.UPDATE_HIT_SCORE:
-                    words += params.UPDATE_HIT
-                restates = is_later(note.chunk, chunk) and is_restated(chunk, note.chunk, question)
-                if restates or value + words >= least:
-                    found.append((value + words, Version(note, words, restates)))
-        best = heapq.nlargest(most, found, key=lambda pair: pair[0])
+            if question.timing.asks == "latest" and words >= 0 and note.score >= params.UPDATE_HIT_SCORE:
+                words += params.UPDATE_HIT
+            restates = is_later(note.chunk, chunk) and is_restated(chunk, note.chunk, question)
+            if restates or value + words >= least:
+                found.append((value + words, Version(note, words, restates)))
+
+        def first(pairs: Iterable[tuple[float, Version]], number: int) -> list[Version]:
+            """The costliest test is made only on those that would be taken."""
+            possible = (v for _, v in pairs if may_be_version(v.note.chunk, chunk, question))
+            return list(itertools.islice(possible, number))
+
+        best = first(sorted(found, key=lambda pair: -pair[0]), most)
         # Among many versions, such as weekly readings, the last and the first need not be the most alike.
         many = sorted((p for p in found if p[0] >= params.SAME_FACT), key=lambda p: moment(p[1].note.chunk))
-        return list({v.note.chunk.id: v for _, v in (*best, *many[-most:], *many[:1])}.values())
+        return list(
+            {v.note.chunk.id: v for v in (*best, *first(many[::-1], most)[::-1], *first(many, 1))}.values()
+        )
 
     def _may_pair(self, note: Hit, hit: Hit) -> bool:
         one, other = note.chunk, hit.chunk

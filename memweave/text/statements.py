@@ -84,6 +84,7 @@ class Statement:
         self.terms = {token.term for token in self.tokens}
         self.content = {token.term for token in self.tokens if token.is_content}
         self.kinds = {token.kind for token in self.tokens}
+        self._measured = functools.cache(self._measures)
 
     def values(self, known: Set[str] = frozenset()) -> list[Token]:
         """A name after a number, as in 10 MB, is that number's unit."""
@@ -94,7 +95,7 @@ class Statement:
 
     def measures(self, values: Iterable[Token]) -> set[str]:
         """What kinds of values these are, with numbers told apart by what they measure."""
-        return {measure for token in values for measure in self._measures(token)}
+        return {measure for token in values for measure in self._measured(token)}
 
     def _measures(self, token: Token) -> list[str]:
         if token.kind != "number":
@@ -104,6 +105,7 @@ class Statement:
         around = self.text[max(token.start - 1, 0) : max(end, token.end + 1)].lower()
         return [name for name, pattern in _MEASURES.items() if re.search(pattern, around)][:1] or [*_MEASURES]
 
+    @functools.cached_property
     def qualified(self) -> set[tuple[str, str]]:
         """Each word that a number, or in English any word of content, stands before, with that word."""
         is_english = english_share(self.text) == 1
@@ -114,7 +116,7 @@ class Statement:
             if word.kind == "number" or (word.is_content and is_english)
         }
 
-    @property
+    @functools.cached_property
     def is_proposal(self) -> bool:
         return _PROPOSAL.search(self.text) is not None
 

@@ -196,7 +196,7 @@ async def test_readers_see_a_whole_index_during_rebuilds(folder, other, connect,
 
 
 async def test_change_that_is_sent_again_after_its_commit_counts_once(folder, connect, monkeypatch):
-    folder.note("memory/facts.md", *(f"{line} <!-- mem id=m{n} -->" for n, line in enumerate(LINES[:200])))
+    folder.note("memory/facts.md", *(f"{line} <!-- mem id=m{n} -->" for n, line in enumerate(LINES[:800])))
     memory, write = await connect(), PostgresIndex._write
     await memory.index()
 
@@ -206,7 +206,7 @@ async def test_change_that_is_sent_again_after_its_commit_counts_once(folder, co
 
     monkeypatch.setattr(PostgresIndex, "_write", twice)
     await memory.remember("The kiln is hot.")
-    assert len(await memory.list_memories()) == (await memory.status()).chunks == 201
+    assert len(await memory.list_memories()) == (await memory.status()).chunks == 801
 
 
 async def test_dropped_schema_comes_back_from_the_files(connect, postgres, database):

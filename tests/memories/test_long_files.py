@@ -73,6 +73,7 @@ def messy_file(chance):
 @pytest.fixture
 def short_folds(monkeypatch):
     monkeypatch.setattr(partial_parse, "LEAST_BYTES", 60)
+    monkeypatch.setattr(partial_parse, "LEAST_FILE_BYTES", 120)
 
 
 @settings(max_examples=400)

@@ -33,6 +33,9 @@ from memweave.index.rows import (
 _RARE_CHUNKS = 1000  # this many chunks can be scored in a few milliseconds
 _MOST_PAIRED = 8
 
+_SATURATION = f"({2 * K1 * (1 - B)} + %(per_keyword)s::float8 * cardinality(keywords))"
+_FEW_TERMS = 12
+
 # OFFSET 0 keeps each look-up by key, whatever the planner believes about a workspace that it has not seen.
 _FILE = "LATERAL (SELECT * FROM files WHERE (workspace, id) = (c.workspace, c.file) OFFSET 0) f"
 _FACET = "LATERAL (SELECT * FROM facets WHERE (workspace, id) = (c.workspace, c.facet) OFFSET 0) x"
@@ -76,19 +79,19 @@ def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics)
     yield holds_any(ordered)
 
 
-def bm25(workspace: int, terms: list[str], statistics: TermStatistics) -> str:
-    """Build the SQL for the BM25 score of the chunk `c`. It holds only numbers, so it is safe to inline."""
-    for_each_code = K1 * B / statistics.average_length
-    saturation = f"{2 * K1 * (1 - B)}::float8 + {for_each_code}::float8 * cardinality(c.keywords)"
-    term_scores = []
-    for term, code in zip(terms, codes(workspace, terms), strict=True):
-        weight = idf(term, statistics)
-        count = f"cardinality(array_positions(c.keywords, ({code})::int))"
-        term_scores.append(
-            f"CASE WHEN ({code})::int = ANY (c.keywords) THEN {weight}::float8 / (1 + ({saturation}) / "
-            f"{count}) ELSE 0 END"
+def bm25(terms: int) -> str:
+    """SQL for a chunk's BM25 score. Past a few terms, it reads the chunk's keywords once for all of them."""
+    code, weight = "(%(codes)s::int[])[{}]".format, "(%(weights)s::float8[])[{}]".format
+    if terms <= _FEW_TERMS:
+        return " + ".join(
+            f"CASE WHEN {code(n)} = ANY (keywords) THEN {weight(n)} / "
+            f"(1 + {_SATURATION} / cardinality(array_positions(keywords, {code(n)}))) ELSE 0 END"
+            for n in range(1, terms + 1)
         )
-    return " + ".join(term_scores)
+    return f"""(
+        SELECT sum({weight("array_position(%(codes)s::int[], code)")} / (1 + {_SATURATION} / times))
+        FROM (SELECT code, count(*) AS times FROM (SELECT unnest(keywords) AS code) every
+            WHERE code = ANY (%(codes)s::int[]) GROUP BY code) counted)"""
 
 
 @dataclass(slots=True)
@@ -146,7 +149,12 @@ class PostgresView:
                 SELECT c.id, c.terms, c.context FROM {self._facets}, {_IN_FACET}, {_FILE}
                 ORDER BY f.path, c.position"""
             return best_by_bm25(await rows(self._at.keywords, query, self._values), statistics, limit)
-        score = bm25(self._at.workspace, list(terms), statistics)
+        score = bm25(len(terms))
+        values = {
+            "codes": codes(self._at.workspace, terms),
+            "weights": [idf(term, statistics) for term in terms],
+            "per_keyword": K1 * B / statistics.average_length,
+        }
         for matches in conditions(self._at.workspace, terms, statistics):
             query = f"""
                 SELECT c.id FROM (
@@ -156,7 +164,7 @@ class PostgresView:
                     ) c, {_FACET} WHERE c.workspace = %(workspace)s AND {self._visible}
                     ORDER BY score DESC FETCH FIRST %(limit)s ROWS WITH TIES
                 ) c, {_FILE} ORDER BY score DESC, f.path, c.position LIMIT %(limit)s"""
-            if len(found := await self._ids(query, limit=limit)) == limit:
+            if len(found := await self._ids(query, limit=limit, **values)) == limit:
                 break
         return found
 

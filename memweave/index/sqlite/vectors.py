@@ -21,7 +21,7 @@ EXACT_UP_TO = 5_000  # up to this many chunks, an exact scan takes only a few mi
 
 _CENTRE_SAMPLE = 1_000
 # Candidates kept for each result: first by Hamming distance, then by comparison with the query's floats.
-_BY_BITS, _BY_NUMBERS = 50, 6
+_BY_BITS, _BY_NUMBERS = 50, 12
 _MOST_BY_BITS = 50_000  # bounds memory where thousands of results are wanted
 _MOST_STALE = 500
 _IN_CACHE = 8_192  # sketches that fit the processor's cache
