@@ -20,7 +20,7 @@ class Scripted:
     async def complete(self, messages: list[dict[str, str]], *, tool: Any = None) -> str:
         said = json.loads(messages[-1]["content"]).get("new_messages")
         if not said:
-            return '{"operation": "ADD"}' if tool else "A summary."
+            return '{"decisions": []}' if tool else "A summary."
         name = said[0]["text"]
         relation = {"source": f"Owner {name}", "relation": "owns", "target": f"Thing {name}"}
         return json.dumps({"facts": [{"text": f"Learned {name}.", "relations": [relation]}]})

@@ -7,7 +7,7 @@ import pytest
 
 from memweave.agents.hook import read_faults
 from tests.agents.conftest import Talk
-from tests.support import run_cli
+from tests.support import Folder, run_cli, run_mem
 
 LINT = "Exit code 1\nsrc/{}.py:{}:1: F401 [*] `{}` imported but unused\nFound 1 error.\n"
 LESSON = "ruff's F401 fires on the imports in __init__.py. List them in __all__ instead of deleting them."
@@ -145,6 +145,15 @@ def test_a_lesson_that_gives_only_the_errors_code_covers_it(session):
     run_cli("remember", "npm install stops with ERESOLVE since react 19; pass --legacy-peer-deps.")
     error = "Exit code 1\n\x1b[31mnpm ERR!\x1b[0m ERESOLVE unable to resolve dependency tree\r\n"
     assert "legacy-peer-deps" in session().use("Bash", error, command="npm ci")
+
+
+@pytest.mark.slow
+def test_a_tool_hook_with_nothing_to_say_loads_no_model(project, session, tmp_path):
+    run_cli("remember", LESSON)
+    read = session().payload("PostToolUse", tool_name="Read", tool_input={"file_path": "README.md"})
+    with Folder(tmp_path).write("event", read).open() as event:
+        out, imports = run_mem("hook", "claude", stdin=event, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert out == "" and "memweave.agents" in imports and "onnxruntime" not in imports
 
 
 def test_a_failing_assertion_is_no_trap(session):

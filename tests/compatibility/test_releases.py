@@ -14,7 +14,7 @@ from tests.compatibility.recorder import NAMES
 from tests.support import texts
 
 HERE = Path(__file__).parent
-RELEASES = ["1_0", "1_1"]
+RELEASES = {"1_0": MINILM_MODEL, "1_1": MINILM_MODEL, "2_0": DEFAULT_MODEL}  # each with its index's model
 
 
 async def contents(memory):
@@ -91,7 +91,7 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
             server.sql(f"CREATE DATABASE {database}")
         server.sql(recorded(release, "sql").decode(), old)
         fresh, settings = {"database_url": server.url(new)}, {"database_url": server.url(old)}
-    named = {"embedding__model": MINILM_MODEL}  # the model that these indexes were written with
+    named = {"embedding__model": RELEASES[release]}
     kept, rebuilt = await open_memory(**settings, **named), await open_memory(**fresh, **named)
     assert (await kept.status()).cache_entries > 10
     embedded = [(await memory.index()).embeddings_computed for memory in (kept, rebuilt)]
@@ -106,8 +106,9 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
         assert server.sql(POSTGRES_COLUMNS, old) == server.sql(POSTGRES_COLUMNS, new)
     assert caplog.text == ""
 
-    by_default = await open_memory(**settings)
-    assert (await by_default.index()).embeddings_computed == embedded[1] and "moving the index" in caplog.text
+    by_default, moves = await open_memory(**settings), RELEASES[release] != DEFAULT_MODEL
+    assert (await by_default.index()).embeddings_computed == (embedded[1] if moves else 0)
+    assert ("moving the index" in caplog.text) == moves
     assert (await by_default.status()).model == DEFAULT_MODEL
     hit = (await by_default.search("kiln", all_scopes=True))[0]
     assert "kiln" in hit.snippet and hit.vector_score

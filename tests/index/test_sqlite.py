@@ -54,6 +54,16 @@ async def test_matches_kept_in_memory_rank_as_fts5_does_through_edits(folder, ke
     assert index._kept.postings._terms
 
 
+async def test_vectors_kept_in_memory_rank_as_sqlite_vec_does_through_edits(mw):
+    await mw.remember_many(SOFTWARE_NOTES)
+    for user in ("an", "bo"):
+        await mw.remember(f"The cache of {user} is in Valkey.", user=user)
+        asked = [await mw.search("where is the cache?", user=user, strategy="vector") for _ in range(8)]
+        assert texts(asked[0]) == texts(asked[-1]) and user in asked[-1][0].snippet
+        assert [hit.score for hit in asked[-1]] == pytest.approx([hit.score for hit in asked[0]], abs=1e-5)
+    assert "of an " not in str(texts(asked[-1]))
+
+
 async def test_doctor_finds_no_damage_in_an_index_that_changed_since_it_last_looked(mw):
     for number in range(3):
         await mw.remember(f"Fact number {number}.")

@@ -42,10 +42,12 @@ class Model:
         self.asked.set()
         await self.released.wait()
         if "new_messages" in material:
-            text = material["new_messages"][0]["text"]
-            link = {"source": "An", "relation": "sees", "target": text.split()[-1]}
-            return json.dumps({"facts": [{"text": text, "relations": [link]}]})
-        return '{"operation": "ADD"}' if "fact" in material else f"- {json.dumps(material)}"
+            return json.dumps({"facts": list(map(self.fact, material["new_messages"]))})
+        return '{"decisions": []}' if "facts" in material else f"- {json.dumps(material)}"
+
+    def fact(self, said):
+        link = {"source": "An", "relation": "sees", "target": said["text"].split()[-1]}
+        return {"message": said["message"], "text": said["text"], "relations": [link]}
 
 
 @pytest.fixture
@@ -209,6 +211,12 @@ class TestMem0:
         mw = await open_memory(embedding__model="none", require_user=True)
         await mw.import_history(export({"user_id": "an"}, {"user_id": "bo"}, {"run_id": "r7"}))
         assert await self.held(mw) == {"Fact 0.": "an", "Fact 1.": "bo", "Fact 2.": "run:r7"}
+
+    @pytest.mark.parametrize("owner", [{}, {"user_id": "an"}])
+    async def test_a_run_is_purged_as_a_conversation(self, folder, mw, export, owner):
+        await mw.import_history(export(owner | {"run_id": "r7"}, owner | {"run_id": "r8"}))
+        await mw.purge(conversation="r7", user=owner.get("user_id", "run:r7"))
+        assert list(await self.held(mw)) == ["Fact 1."] and "Fact 0." not in str(folder.snapshot())
 
     async def test_purged_user_does_not_return_with_the_export_but_may_come_back(self, mw, export):
         await mw.import_history(file := export({"user_id": "an"}, {"user_id": "bo"}))

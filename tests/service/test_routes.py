@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from benchmarks.replicas import TOKEN
 from tests.learning.conftest import Script, chat
@@ -174,3 +175,11 @@ def test_typescript_example_compiles_against_the_document_and_runs(serve, tmp_pa
         done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
     assert "found - An is allergic to peanuts." in done.stdout
+
+
+def test_compose_keeps_the_data_where_its_postgresql_puts_it(postgres):
+    """From version 18 on, the image's data is no longer under /var/lib/postgresql/data."""
+    service = yaml.safe_load((REPOSITORY / "compose.yaml").read_text())["services"]["postgres"]
+    [(tested,)] = postgres.sql("SELECT current_setting('server_version_num')::int / 10000")
+    assert service["volumes"] == ["postgres:/var/lib/postgresql"]
+    assert service["image"].endswith(f":pg{tested}")
