@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 ADVICE = {
-    "PostgreSQL": "`micromamba create -p DIR -c conda-forge postgresql=18 pgvector`; set POSTGRES_BIN=DIR/bin",
+    "PostgreSQL": "`micromamba create -p DIR -c conda-forge postgresql pgvector`; set POSTGRES_BIN=DIR/bin",
     "llama-server": "`micromamba create -p DIR -c conda-forge llama.cpp`; set LLAMA_BIN=DIR/bin",
     "chromium": "install your system's package, such as with `apt-get install chromium`",
     "the agents": "`.ci/agents DIR`; set AGENTS_BIN=DIR/node_modules/.bin",

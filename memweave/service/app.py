@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import json
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -70,6 +71,10 @@ def service_app(memory: MemWeave, token: str, most_in_flight: int) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Json:
+        if isinstance(error.body, bytes):  # FastAPI parses only what is declared as JSON
+            return refusal("invalid", "the body must be JSON, sent with `Content-Type: application/json`")
+        if isinstance(broken := error.__cause__, json.JSONDecodeError):
+            return refusal("invalid", f"the body is not valid JSON: {broken}")
         faults = (f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:5])
         return refusal("invalid", "; ".join(faults))
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -102,6 +103,15 @@ def test_a_users_token_reaches_nothing_else(api):
         api.post("/v1/search", content=b"{", headers={"Content-Type": "application/json"}),
     ):
         assert refused(answer) == (422, "invalid")
+
+
+def test_a_body_that_is_not_read_says_why(api):
+    for kind, body, cause in (
+        ("application/x-www-form-urlencoded", '{"query": "tea"}', "Content-Type: application/json"),
+        ("application/json", '{"query": "tea",\n"user" "an"}', "not valid JSON.* line 2 column 8"),
+    ):
+        answer = api.post("/v1/search", content=body, headers={"Content-Type": kind})
+        assert re.search(cause, ok(answer, 422)["error"]["message"])
 
 
 def test_a_retry_stores_nothing_twice(api):
