@@ -92,11 +92,12 @@ async def test_error_is_read_from_any_body(server, connect, answer):
 
 async def test_no_enum_has_an_empty_value(server, connect):
     server.answer = script = Script()
-    script.decisions = {"I like green tea.": ("NOOP", "none", "")}
+    script.decisions = {"I like green tea.": ("NOOP", "I like tea.", "")}
     result = await (await connect()).learn(chat("I like tea.", "I like green tea."))
     assert [op.kind for op in result.operations] == ["ADD", "NOOP"]
     offered = [tool["function"]["parameters"] for r in server.requests for tool in r.get("tools", ())]
-    assert offered[-1]["properties"]["id"]["enum"] == ["none", "1"] and '""' not in json.dumps(offered)
+    decision = offered[-1]["properties"]["decisions"]["items"]["properties"]
+    assert len(decision["ids"]["items"]["enum"]) == 2 and '""' not in json.dumps(offered)
 
 
 @pytest.mark.parametrize("model", ["ollama/tiny", "tiny"])

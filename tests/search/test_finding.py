@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from memweave import ConfigError
+from memweave.core.concurrency import off_loop
 from memweave.index.postgres.reader import PostgresView
 from memweave.index.sqlite.reader import SqliteView
 from tests.support import SOFTWARE_NOTES, WordCounts, places, texts
@@ -143,10 +144,10 @@ async def test_keyword_side_runs_while_the_query_is_embedded(folder, open_memory
     view = PostgresView if os.environ["MEMWEAVE_BACKEND"] == "postgres" else SqliteView
     folder.note("MEMORY.md", *SOFTWARE_NOTES)
     keywords_done, by_keyword = threading.Event(), view.by_keyword
-    embedding = asyncio.Event()
+    embedding = threading.Event()
 
     async def observed(self, *arguments):
-        await asyncio.wait_for(embedding.wait(), 30)
+        assert await off_loop(lambda: embedding.wait(30))
         found = await by_keyword(self, *arguments)
         keywords_done.set()
         return found
