@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -42,7 +41,7 @@ async def cold(arguments: argparse.Namespace) -> None:
             _command([*mem, "index", "-q"], own)("--json")
             server = subprocess.Popen([*mem, "watch"], env=os.environ | own, stdout=subprocess.PIPE)
             servers.enter_context(server).stdout.readline()
-            servers.callback(server.send_signal, signal.SIGINT)
+            servers.callback(server.terminate)
             for where, variables in (("beside a server", own), ("with no server", own | _ALONE)):
                 jobs[f"{version}`mem search` {where}"] = _command([*mem, "search"], variables)
                 jobs[f"{version}a prompt hook {where}"] = _hook(mem, variables, _prompt)
