@@ -123,9 +123,11 @@ def main() -> None:
     work = arguments.work = arguments.work.absolute()
     root, _, queries = chat_workspace(arguments)
     print("| work | memweave | baseline | ratio |\n| --- | --- | --- | --- |")
-    with corpus.remembered_vectors(work / "vectors.npz"), PostgresServer("shared_buffers=1GB") as server:
-        asyncio.run(chinese(server, work, arguments.data))
-        asyncio.run(measure(server, root, queries))
+    with corpus.remembered_vectors(work / "vectors.npz"):
+        with PostgresServer() as server:
+            asyncio.run(chinese(server, work, arguments.data))
+        with PostgresServer("shared_buffers=1GB") as server:
+            asyncio.run(measure(server, root, queries))
 
 
 if __name__ == "__main__":

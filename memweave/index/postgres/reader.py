@@ -144,7 +144,7 @@ class PostgresView:
         if not terms:
             return []
         statistics = await self.statistics(terms)
-        if await self._is_narrow():
+        if self._at.chunks < SMALL_SCOPE_CHUNKS or await self._is_narrow():
             query = f"""
                 SELECT c.id, c.terms, c.context FROM {self._facets}, {_IN_FACET}, {_FILE}
                 ORDER BY f.path, c.position"""
