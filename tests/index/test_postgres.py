@@ -1,5 +1,6 @@
 import asyncio
 import itertools
+import random
 import shutil
 import socket
 import sys
@@ -8,6 +9,7 @@ import pytest
 
 from benchmarks.postgres_server import PASSWORD, PostgresServer
 from memweave import ConfigError, IndexUnavailableError, ReadOnlyError, StorageError
+from memweave.core.filters import Filters
 from memweave.index.postgres import reader as view
 from memweave.index.postgres import schema, vectors
 from memweave.index.postgres.index import PostgresIndex
@@ -50,6 +52,18 @@ async def test_both_backends_give_the_same_results(folder, open_memory, postgres
             await memory.search(query, min_score=0, max_results=10, as_of=TODAY) for memory in both
         ]
         assert ours == theirs != []
+
+
+@pytest.mark.parametrize("terms", [3, 20])
+async def test_sql_scores_keywords_as_a_whole_read_does(folder, connect, monkeypatch, terms):
+    chance = random.Random(terms)
+    words = [f"w{one}{other}" for one in "bcdfgh" for other in "bcdfghklmn"]
+    folder.note("memory/a.md", *(" ".join(chance.choices(words, k=5 + n % 40)) for n in range(120)))
+    await (memory := await connect()).index()
+    async with (await memory._opened()).index.view(Filters()) as snapshot:
+        read = await snapshot.by_keyword(asked := chance.sample(words, terms), 10)
+        monkeypatch.setattr(view, "SMALL_SCOPE_CHUNKS", 0)
+        assert await snapshot.by_keyword(asked, 10) == read and len(read) == 10
 
 
 async def test_hnsw_is_built_after_the_load_and_used(folder, connect, postgres, database, monkeypatch):
