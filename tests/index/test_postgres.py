@@ -58,7 +58,8 @@ async def test_both_backends_give_the_same_results(folder, open_memory, postgres
 async def test_sql_scores_keywords_as_a_whole_read_does(folder, connect, monkeypatch, terms):
     chance = random.Random(terms)
     words = [f"w{one}{other}" for one in "bcdfgh" for other in "bcdfghklmn"]
-    folder.note("memory/a.md", *(" ".join(chance.choices(words, k=5 + n % 40)) for n in range(120)))
+    lines = (" ".join(chance.choices(words, k=5 + n % 40)) for n in range(120))
+    folder.note("memory/2026-01-01.md", *lines)  # a name with no keyword, whose length the two count apart
     await (memory := await connect()).index()
     async with (await memory._opened()).index.view(Filters()) as snapshot:
         read = await snapshot.by_keyword(asked := chance.sample(words, terms), 10)
