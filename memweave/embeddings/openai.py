@@ -12,6 +12,7 @@ from memweave.config import EmbeddingConfig
 from memweave.embeddings.base import BuiltinProvider
 from memweave.exceptions import EmbeddingError, ModelUnavailableError
 from memweave.llm.endpoint import Endpoint, unless_error
+from memweave.text.splitter import batched
 
 if TYPE_CHECKING:
     import openai
@@ -43,18 +44,8 @@ class RemoteEmbeddings(BuiltinProvider["openai.OpenAI"]):
         return client
 
     def _batches(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        batch: list[str] = []
-        size = 0
-        for text in texts:
-            length = len(text.encode())
-            full = len(batch) >= min(self._config.batch_size, _MAX_INPUTS)
-            if batch and (full or size + length > _MAX_REQUEST_BYTES):
-                yield batch
-                batch, size = [], 0
-            batch.append(text)
-            size += length
-        if batch:
-            yield batch
+        most = min(self._config.batch_size, _MAX_INPUTS)
+        return batched(texts, lambda text: len(text.encode()), _MAX_REQUEST_BYTES, most)
 
     def _request(self, texts: list[str]) -> list[Any]:
         client = self.loaded()

@@ -16,7 +16,7 @@ from memweave.markdown.note import short_id
 from memweave.text.display import storable
 from memweave.text.encoding import split_lines
 from memweave.text.redaction import SecretFilter
-from memweave.text.splitter import estimate_tokens, split_to_fit
+from memweave.text.splitter import batched, estimate_tokens, split_to_fit
 from memweave.transcripts.base import ASSISTANT, Log, Message, dig, read_time, text_of
 from memweave.transcripts.exports import role_of, time_of, unwrapped
 from memweave.transcripts.formats import read_log
@@ -121,17 +121,9 @@ def exchanges(turns: Sequence[Message], salt: str, size: int = 2) -> Iterator[Ex
 
 def batches(every: Sequence[Exchange]) -> Iterator[list[Exchange]]:
     """Group exchanges into what one request takes. Most conversations are one batch."""
-    batch: list[Exchange] = []
-    size = 0
-    for exchange in every:
-        tokens = sum(estimate_tokens(turn.text) for turn in exchange.turns)
-        if batch and (size + tokens > _BATCH_TOKENS or len(batch) == _BATCH_EXCHANGES):
-            yield batch
-            batch, size = [], 0
-        batch.append(exchange)
-        size += tokens
-    if batch:
-        yield batch
+    return batched(
+        every, lambda one: sum(estimate_tokens(t.text) for t in one.turns), _BATCH_TOKENS, _BATCH_EXCHANGES
+    )
 
 
 def said_again(call: Sequence[Exchange], learned: Sequence[str]) -> list[Exchange]:

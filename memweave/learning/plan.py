@@ -84,7 +84,7 @@ def take(edit: ChangeSet, steps: Sequence[Step], *, pending: bool) -> tuple[list
 def _just_stated(step: Step, steps: Sequence[Step], written: Sequence[Relation]) -> Iterator[Record]:
     """The relations of the facts that `step` outdates, where those are part of the same write."""
     struck = {old.id for old in step.targets if step.kind == "DELETE"}
-    restated = {(s.triple.relation, s.triple.target.name) for s in step.statements if not s.triple.ended}
+    restated = _affirmed(step.statements)
     for earlier in (other for other in steps if other.request.id in struck):
         ids = {statement.id for statement in earlier.statements}
         for link in (
@@ -92,6 +92,10 @@ def _just_stated(step: Step, steps: Sequence[Step], written: Sequence[Relation])
         ):
             memory = replace(earlier.expected(), id=link.id, path=link.path)
             yield Record("relation", memory, facet_of(memory, ""), "", link)
+
+
+def _affirmed(statements: Sequence[Statement]) -> set[tuple[str, str]]:
+    return {(s.triple.relation, s.triple.target.name) for s in statements if not s.triple.ended}
 
 
 def require_unchanged(edit: ChangeSet, memory: Memory) -> None:
@@ -246,9 +250,9 @@ class Planner:
         )
         statements = [await self._statement(triple, request) for triple in fact.triples if is_news]
         outdated = await self._catalog.derived_from(targets) if kind == "DELETE" else []
-        restated = {(s.triple.relation, s.triple.target.name) for s in statements if s and not s.triple.ended}
+        restated = _affirmed(stated := [*filter(None, statements)])
         outdated = [r for r in outdated if r.link and (r.link.relation, r.link.target) not in restated]
-        return Step(kind, request, fact.turn.number, targets, 0, [*filter(None, statements)], outdated)
+        return Step(kind, request, fact.turn.number, targets, 0, stated, outdated)
 
     def _possible(
         self, decision: Decision, request: Request, named: list[Memory]

@@ -32,13 +32,9 @@ def is_vietnamese(text: str) -> bool:
 
 def alphabet(text: str) -> str:
     """A rough sign of a text's language, which is enough to tell that two texts share no ordinary word."""
-    return (
-        "latin"
-        if text.isascii() or english_share(text) > 0.5
-        else "vietnamese"
-        if is_vietnamese(text)
-        else "other"
-    )
+    if text.isascii() or english_share(text) > 0.5:
+        return "latin"
+    return "vietnamese" if is_vietnamese(text) else "other"
 
 
 def readable_share(query: str, in_vocabulary: Callable[[str], bool]) -> float:

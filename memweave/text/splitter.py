@@ -5,6 +5,8 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from memweave.text.tokenizer import HANGUL, UNSPACED, WordMemo, pattern_for
 
@@ -22,6 +24,8 @@ _BREAKS = (
 )
 
 CharRange = tuple[int, int]
+
+T = TypeVar("T")
 
 
 def estimate_tokens(text: str) -> int:
@@ -73,3 +77,18 @@ def _units(text: str, start: int, end: int, limit: int, level: int) -> list[tupl
         elif left < right:
             units.append((right, size))
     return units
+
+
+def batched(items: Iterable[T], size_of: Callable[[T], int], room: int, most: int) -> Iterator[list[T]]:
+    """Group up to `most` items whose sizes fit in `room`. One that is too large stands alone."""
+    batch: list[T] = []
+    filled = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (len(batch) >= most or filled + size > room):
+            yield batch
+            batch, filled = [], 0
+        batch.append(item)
+        filled += size
+    if batch:
+        yield batch
