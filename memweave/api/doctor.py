@@ -269,7 +269,12 @@ async def _model(runtime: Runtime) -> AsyncIterator[Finding]:
 
 
 async def _git(runtime: Runtime) -> AsyncIterator[Finding]:
+    from memweave.workspace.init import ATTRIBUTES_FILE, UNION_RULE, merge_rules
+
     boundary = runtime.workspace.boundary
+    if UNION_RULE in await asyncio.to_thread(merge_rules, runtime.workspace):
+        cause = "merge=union, with which a rebase or a squash can bring back a line's old wording"
+        yield Finding("git", "warning", f"{ATTRIBUTES_FILE} has {cause}; run `mem init`, and commit the file")
     for orphan in await asyncio.to_thread(
         lambda: found[0].orphans() if (found := boundary.checkout()) else []
     ):

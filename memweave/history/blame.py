@@ -13,7 +13,10 @@ from memweave.history.log import History
 from memweave.history.repository import Repository
 from memweave.types import Memory
 
-_LINE = re.compile(r"^([0-9a-f]{40,}) \d+ (\d+).*\nauthor (.*)\n.*\nauthor-time (-?\d+)", re.MULTILINE)
+_LINE = re.compile(
+    r"^([0-9a-f]{40,}) \d+ (\d+).*\nauthor (.*)\n.*\nauthor-time (-?\d+)(?:.*\n)+?\t(.*)", re.MULTILINE
+)
+_RIVAL_MARK = re.compile(r"\s*<!-- mem rival=\w+ -->\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +53,11 @@ class Blame:
 
     def _read(self, path: str) -> dict[int, LastChange]:
         git = self._repository(path)
+        found: dict[int, LastChange] = {}
         with contextlib.suppress(GitError, ValueError, OverflowError):  # git may not know the file
-            return {
-                int(line): LastChange(dt.datetime.fromtimestamp(int(time), dt.UTC), author, rev)
-                for rev, line, author, time in _LINE.findall(git.blame(path) if git else "")
-                if rev.strip("0")
-            }
-        return {}
+            for rev, line, author, time, text in _LINE.findall(git.blame(path) if git else ""):
+                if _RIVAL_MARK.fullmatch(text) and int(line) - 1 in found:  # a merge wrote it, and no person
+                    found[int(line)] = found[int(line) - 1]
+                elif rev.strip("0"):
+                    found[int(line)] = LastChange(dt.datetime.fromtimestamp(int(time), dt.UTC), author, rev)
+        return found

@@ -14,6 +14,7 @@ from memweave.core.records import pair_key
 from memweave.exceptions import GitError
 from memweave.history.diff import joined, meaning, pairs
 from memweave.history.log import History
+from memweave.history.merge_driver import rival_key
 from memweave.history.repository import Repository, repositories
 from memweave.markdown.note import Note, Part, conflict_markers, superseded, version_key
 from memweave.workspace.workspace import Workspace
@@ -31,7 +32,7 @@ class Unsettled:
 def unsettled(history: History, notes: Sequence[Note]) -> Unsettled:
     found = Unsettled()
     decided = {pair_key(*p.pair) for note in notes for p in note.memories() if _is_verdict(p)}
-    by_path = {note.path: note for note in notes}
+    by_path, rivals = {note.path: note for note in notes}, [pair for note in notes for pair in _rivals(note)]
     for base, ours, theirs in (line for merge in _merges(history) for line in _changed_in(history, *merge)):
         if (now := by_path.get(base.memory.path)) is None:
             continue
@@ -39,9 +40,10 @@ def unsettled(history: History, notes: Sequence[Note]) -> Unsettled:
         first, second = (_standing(now, version) for version in (ours, theirs))
         is_disputed = base is not ours and base is not theirs and first != second
         if is_disputed and first and second and base.kind != "preference":
-            ids = first[0].memory.id, second[0].memory.id
-            if ids[0] != ids[1] and pair_key(*ids) not in decided:
-                found.conflicts.append(sorted([first[0], second[0]], key=lambda part: part.block.start))
+            rivals.append((first[0], second[0]))
+    for one, two in rivals:
+        if one.memory.id != two.memory.id and pair_key(one.memory.id, two.memory.id) not in decided:
+            found.conflicts.append(sorted([one, two], key=lambda part: part.block.start))
     stale = {id(part): part for parts in (found.superseded, *map(_repeats, notes)) for part in parts}
     versions: dict[object, list[Part]] = defaultdict(list)
     for part in (part for note in notes for part in note.parts if not part.hidden and id(part) not in stale):
@@ -57,6 +59,13 @@ def unsettled(history: History, notes: Sequence[Note]) -> Unsettled:
     found.conflicts = list({tuple(map(id, parts)): parts for parts in found.conflicts}.values())
     found.leftovers = sorted(stale.values(), key=lambda part: (part.memory.path, part.block.start))
     return found
+
+
+def _rivals(note: Note) -> Iterator[tuple[Part, Part]]:
+    """The two versions of each typed line that the merge driver found changed on both sides."""
+    standing = [part for part in note.parts if not (part.hidden or part.entry.struck)]
+    for part in (part for part in standing if "rival" in part.entry.fields):
+        yield from ((other, part) for other in standing if rival_key(other) == part.entry.fields["rival"])
 
 
 def _is_verdict(part: Part) -> bool:

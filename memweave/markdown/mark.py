@@ -105,7 +105,7 @@ _TABLE = (  # in the order in which a mark is written
     _flag("pending"),
     _flag("exclusive"),
     _flag("distilled"),  # on the last turn of a chat that a model has read
-    *map(Field, ("op", "of", "pair", "learned", "unsummarised")),
+    *map(Field, ("op", "of", "pair", "rival", "learned", "unsummarised")),
 )
 FIELDS = {field.key: field for field in _TABLE}
 FLAGS = [field.key for field in _TABLE if field.default is False]  # these may stand without a value

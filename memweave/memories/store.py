@@ -30,6 +30,7 @@ from memweave.memories.request import scope_opening
 from memweave.search.searcher import Searcher
 from memweave.types import DEFAULT_TYPE, Memory, Relation
 from memweave.workspace.atomic import FileChangedError, Save
+from memweave.workspace.init import define_merge_driver
 from memweave.workspace.locks import WriteLocks
 from memweave.workspace.privacy import close_private_files, relocate
 from memweave.workspace.transaction import ChangeSet, finish_interrupted, journal_of
@@ -141,6 +142,7 @@ class Store:
         if not dry_run:
             relocate(self.workspace)
             close_private_files(self.workspace)
+            define_merge_driver(self.workspace)
             self._is_prepared = True
 
 

@@ -215,6 +215,11 @@ class Checkout:
     def is_sparse(self) -> bool:
         return os.path.exists(self.git / "info/sparse-checkout")
 
+    def configure(self, key: str, value: str) -> None:
+        """Set one of the repository's own settings, unless it has that value. Raises GitError."""
+        if value not in _text(self.common / "config"):
+            Git(self.top, timeout=_SECONDS).change("config", "--local", key, value)
+
     def main(self) -> Path:
         """The top of the main worktree. In a bare repository, that is the one on the default branch."""
         if not (self.is_linked and self.is_genuine):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from memweave.config import SETTINGS_FILE, MemoryConfig
 from memweave.core import paths
-from memweave.exceptions import StorageError
+from memweave.exceptions import GitError, StorageError
 from memweave.text.encoding import decode, split_lines
 from memweave.workspace.atomic import Save, contents, save
 from memweave.workspace.discovery import (
@@ -24,6 +26,7 @@ from memweave.workspace.discovery import (
     is_whole_tree,
     scan,
 )
+from memweave.workspace.git import checkout_of
 from memweave.workspace.splice import Lines
 from memweave.workspace.workspace import Workspace
 
@@ -38,7 +41,13 @@ layout = "{layout}"
 _FIRST_NOTE = (
     b"# Memory\n\n<!-- Lasting facts go here, one to a bullet; daily logs go in memory/YYYY-MM-DD.md. -->\n"
 )
-_UNION_MERGE = b"# Where two branches both added memories, keep both.\n*.md merge=union\n"
+_KEEP_BOTH = b"# Where two branches both added memories, keep both.\n"
+MERGE_RULE, UNION_RULE = b"*.md merge=memweave", b"*.md merge=union"  # the second is 1.1's
+# If the first command declines, or is gone, git merges as it would with no driver.
+_DRIVER = (
+    "{python} -P -m memweave.history.merge_driver %O %A %B %P"
+    " || git merge-file --marker-size=%L -L ours -L base -L theirs %A %O %B"
+)
 _CHATS_RULE = b"""\
 # Conversations that memweave recorded stay on this machine, and so do copies of them.
 *.chat.*
@@ -68,14 +77,38 @@ def initialize(workspace: Workspace, *, union_merge: bool) -> list[str]:
     if not has_notes:
         wanted["memory/MEMORY.md"] = _FIRST_NOTE
     if union_merge and not workspace.boundary.blocked("memory"):
-        wanted[ATTRIBUTES_FILE] = _UNION_MERGE
+        wanted[ATTRIBUTES_FILE] = _KEEP_BOTH + MERGE_RULE + b"\n"
+        if UNION_RULE in (rules := merge_rules(workspace)):
+            saves.append(
+                Save(workspace.locate(ATTRIBUTES_FILE), rules, rules.replace(UNION_RULE, MERGE_RULE))
+            )
     saves += [
         Save(workspace.locate(name), None, data)
         for name, data in wanted.items()
         if not os.path.lexists(root / name)
     ]
     save(saves)
+    define_merge_driver(workspace)
     return [Path(item.location).relative_to(root).as_posix() for item in saves]
+
+
+def merge_rules(workspace: Workspace) -> bytes:
+    """The folder's .gitattributes. As in git, a link does not count."""
+    file = workspace.root / ATTRIBUTES_FILE
+    is_own = os.path.isfile(file) and not os.path.islink(file) and not workspace.boundary.blocked("memory")
+    return (contents(file) or b"") if is_own else b""
+
+
+def define_merge_driver(workspace: Workspace) -> None:
+    """Tell git what the rule `merge=memweave` means, since a clone gets the rule but not its command.
+
+    If that fails, nothing is lost: git then reports a conflict where the driver would have settled it.
+    """
+    python = shlex.quote(Path(sys.executable or "python").as_posix()).replace("%", "%%")
+    with contextlib.suppress(GitError, StorageError):
+        checkout = checkout_of(Path(os.path.realpath(workspace.config.memory_dir)))
+        if checkout and MERGE_RULE in merge_rules(workspace) and checkout.is_genuine:
+            checkout.configure("merge.memweave.driver", _DRIVER.format(python=python))
 
 
 def _is_code_repository(root: Path, notes: list[str]) -> bool:

@@ -158,12 +158,16 @@ def test_each_version_in_a_history_can_be_taken(folder, page, path, versions):
         assert folder.read(path) == versions[-place - 1]
 
 
-def test_typed_lines_and_preferences_that_both_sides_changed_are_conflicts(folder, page):
+@pytest.mark.parametrize("rule", ["memweave", "union"])
+def test_typed_lines_and_preferences_that_both_sides_changed_are_conflicts(folder, page, rule):
     def files(hour, tone):
         return {HOME: f"- Standup is at {hour}.\n", "memory/preferences/_shared.md": f"- [tone] {tone}\n"}
 
-    union = {"memory/.gitattributes": "*.md merge=union\n"}
-    own = merged(folder, files("nine", "dry") | union, files("ten", "warm"), files("noon", "curt"))
+    folder.git("init")
+    rules = {"memory/.gitattributes": f"*.md merge={rule}\n"}
+    if rule == "memweave":
+        run_mem("-w", folder.root, "init")
+    own = merged(folder, files("nine", "dry") | rules, files("ten", "warm"), files("noon", "curt"))
     faults = run_mem("-w", folder.root, "check", status=1)[0]
     assert "both sides of a merge changed this line" in faults and "tone has another value" in faults
     show(page, "conflicts", 2)

@@ -100,7 +100,7 @@ def doctor(file: str | None) -> None:
     help="Only memory/ and MEMORY.md, or all Markdown. Default: the first in a code repository.",
 )
 def init(union_merge: bool) -> None:
-    """Make this folder a workspace. No file is overwritten."""
+    """Make this folder a workspace. No note or setting is overwritten."""
     root = find_workspace(invocation().workspace, upward=False)
     invocation().workspace = os.fspath(root)
     created = run(lambda memory: memory.init(union_merge=union_merge), create=True)
