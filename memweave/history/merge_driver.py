@@ -76,7 +76,7 @@ def _line_merges(base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:
     """The ways to apply both sides' changes. They differ where both sides added lines at one place."""
     newline = b"\r\n" if b"\r\n" in ours else b"\n"
     earlier, *sides = (
-        [line if line.endswith(b"\n") else line + newline for line in data.splitlines(keepends=True)]
+        [line if line.endswith((b"\n", b"\r")) else line + newline for line in data.splitlines(keepends=True)]
         for data in (base, ours, theirs)
     )
     (kept, added), (also_kept, also_added) = (_edits(earlier, side) for side in sides)

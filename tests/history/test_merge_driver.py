@@ -143,7 +143,7 @@ def test_lines_keep_their_reading_or_the_file_is_left_to_git(base, ours, theirs,
 @pytest.mark.parametrize("seed", range(100))
 def test_changes_to_different_lines_all_arrive_in_order(seed):
     chance = random.Random(seed)
-    ending, encoding = chance.choice(["\n", "\r\n"]), chance.choice(["utf-8", "utf-8-sig", "cp1252"])
+    ending, encoding = chance.choice(["\n", "\r\n", "\r"]), chance.choice(["utf-8", "utf-8-sig", "cp1252"])
     base, sides, wanted = [], ([], []), []
     for number in range(chance.randrange(1, 12)):
         line = f"- Café {number} is open." + chance.choice(["", f" <!-- mem id=cafe{number:04} -->"])
