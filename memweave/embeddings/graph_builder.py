@@ -23,7 +23,7 @@ _OF_RUNTIME = {
 }
 _FILE_FORMAT = 8  # the oldest supported ONNX Runtime reads no newer one
 _WEIGHT_LIMIT = 64  # beyond this, processors without VNNI overflow when they add two products
-_MIXED = 32  # numbers over which a large one is spread; half as many do in the wide layer
+_MIXED = 64  # numbers over which a large one is spread
 _PAGE = 1 << 16  # weights that start on a page are mapped, not read
 _ROWS_AT_ONCE = 16_384
 _MASKED = np.float32(-1e9)
@@ -79,12 +79,13 @@ class _Graph(ABC):
         ), largest
 
     def _product(self, matrix: Any, states: str, factors: str) -> str:
-        return self._node("Mul", self._unscaled(matrix, states), factors)
-
-    def _unscaled(self, matrix: Any, states: str) -> str:
         whole, scales = _rounded(matrix, _WEIGHT_LIMIT)
         weights, columns = self._constant(whole.T), self._constant(scales[:, 0])
-        return self._node("MatMulIntegerToFloat", states, weights, self._step, columns, self._middle)
+        return self._node(
+            "Mul",
+            self._node("MatMulIntegerToFloat", states, weights, self._step, columns, self._middle),
+            factors,
+        )
 
     def _node(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name, domain = f"n{len(self.nodes)}", "com.microsoft" if kind in _OF_RUNTIME else ""
@@ -164,8 +165,7 @@ class _ModernBert(_Graph):
         for number in range(layers):
             layer, is_local = f"layers.{number}", number % config["global_attn_every_n_layers"] > 0
             given = self._norm(f"{layer}.attn_norm", states) if number else states
-            unscaled, factors = self._products(f"{layer}.attn.Wqkv", given, _MIXED, 3)
-            *parts, value = (self._node("Mul", part, factors) for part in unscaled)
+            *parts, value = self._products(f"{layer}.attn.Wqkv", given, 3)
             query, key = (self._node("RotaryEmbedding", p, "position_ids", *turns[is_local]) for p in parts)
             if number == layers - 1:
                 query, states = (self._node("Gather", part, first, axis=1) for part in (query, states))
@@ -173,14 +173,10 @@ class _ModernBert(_Graph):
             mask = ("", "", window) if is_local else ()
             heads = config["num_attention_heads"]
             attended = self._node("MultiHeadAttention", query, key, value, *mask, num_heads=heads)
-            [added], factors = self._products(f"{layer}.attn.Wo", attended, 1)
-            states = self._node("Add", states, self._node("Mul", added, factors))
-            given = self._norm(f"{layer}.mlp_norm", states)
-            (inner, gate), factors = self._products(f"{layer}.mlp.Wi", given, _MIXED, 2)
-            inner = self._node("QuickGelu", self._node("Mul", inner, factors), alpha=1.0)  # SiLU
-            # The gate's factor waits until the layer is narrow again.
-            [added], later = self._products(f"{layer}.mlp.Wo", self._node("Mul", inner, gate), _MIXED // 2)
-            states = self._node("Add", states, self._node("Mul", added, self._node("Mul", factors, later)))
+            states = self._node("Add", states, *self._products(f"{layer}.attn.Wo", attended))
+            inner, gate = self._products(f"{layer}.mlp.Wi", self._norm(f"{layer}.mlp_norm", states), 2)
+            inner = self._node("Mul", self._node("QuickGelu", inner, alpha=1.0), gate)  # SiLU
+            states = self._node("Add", states, *self._products(f"{layer}.mlp.Wo", inner))
         return self._node("Squeeze", self._norm("final_norm", states), self._constant(np.array([1])))
 
     def _rotations(self, theta: float, max_tokens: int) -> list[str]:
@@ -196,22 +192,21 @@ class _ModernBert(_Graph):
         is_far = self._node("Greater", self._node("Abs", steps), reach)
         return self._node("Where", is_far, self._constant(_MASKED), self._constant(np.float32(0)))
 
-    def _products(self, name: str, states: str, mixed: int, parts: int = 1) -> tuple[list[str], str]:
-        """The products, and the factor for each token by which they are yet to be multiplied.
+    def _products(self, name: str, states: str, parts: int = 1) -> list[str]:
+        """A few of this model's activations are so large that the rest would be rounded away.
 
-        A few of this model's activations are so large that the rest would be rounded away. A Hadamard matrix
-        spreads each over `mixed` numbers, and the same rotation of the weights leaves the product as it was.
+        A Hadamard matrix spreads them out, and the same rotation of the weights leaves the product as it was.
         """
         matrix = self._read(f"{name}.weight")
-        if mixed > 1:
-            signs = np.bitwise_count(np.arange(mixed)[:, None] & np.arange(mixed)) % 2
-            rotation = np.where(signs, -1, 1).astype(np.float32) / np.float32(mixed**0.5)
-            blocks = self._node("Reshape", states, self._constant(np.array([0, -1, mixed])))
-            turned = self._node("MatMul", blocks, self._constant(rotation))
-            states = self._node("Reshape", turned, self._constant(np.array([0, -1, matrix.shape[1]])))
-            matrix = (matrix.reshape(-1, mixed) @ rotation).reshape(matrix.shape)
-        given, factors = self._quantised(states)
-        return [self._unscaled(part, given) for part in np.split(matrix, parts)], factors
+        signs = np.bitwise_count(np.arange(_MIXED)[:, None] & np.arange(_MIXED)) % 2
+        rotation = np.where(signs, -1, 1).astype(np.float32) / np.float32(_MIXED**0.5)
+        blocks = self._node("Reshape", states, self._constant(np.array([0, -1, _MIXED])))
+        mixed = self._node("MatMul", blocks, self._constant(rotation))
+        given = self._quantised(
+            self._node("Reshape", mixed, self._constant(np.array([0, -1, matrix.shape[1]])))
+        )
+        rotated = (matrix.reshape(-1, _MIXED) @ rotation).reshape(matrix.shape)
+        return [self._product(part, *given) for part in np.split(rotated, parts)]
 
     def _norm(self, name: str, states: str) -> str:
         scale, epsilon = self._own(f"{name}.weight"), self._config["norm_eps"]

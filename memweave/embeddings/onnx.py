@@ -42,7 +42,7 @@ _FLAGS = {
 T = TypeVar("T")
 R = TypeVar("R")
 
-_GRAPH_VERSION = 2  # raise this with any change to what graph_builder.py or `write_table` writes
+_GRAPH_VERSION = 3  # raise this with any change to what graph_builder.py or `write_table` writes
 _threads = PerProcess(lambda: ThreadPoolExecutor(usable_cores(), "memweave-model"))
 
 GRANITE = HubModel(
