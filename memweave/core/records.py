@@ -210,6 +210,7 @@ class Selection:
     kinds: tuple[RecordKind, ...] = ("memory",)
     statuses: tuple[Status, ...] = ("active",)
     ids: tuple[str, ...] | None = None
+    other_than: tuple[str, ...] = ()  # ids
     facts: tuple[str, ...] | None = None
     subjects: tuple[str, ...] | None = None  # the `name_key` of a relation's source; `objects`, of its target
     objects: tuple[str, ...] | None = None

@@ -14,7 +14,7 @@ import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -115,7 +115,7 @@ class ChatSession:
 
     def take(self, place: int) -> str:
         """Give out the id for a new turn at this place."""
-        ids = map(self._id_at, itertools.count(place, _PLACES))
+        ids = _ids_at(self.key, itertools.count(place, _PLACES))
         self._taken.add(name := next(name for name in ids if name not in self._taken))
         return name
 
@@ -157,19 +157,15 @@ class ChatSession:
 
         A turn that is missing there was deleted in an editor, or was another session's.
         """
-        times, texts = {t.place: t.at for t in log}, {t.place: plain(t.text) for t in log}
+        times, texts = {t.place: t.at for t in log}, {t.place: t.text for t in log}
         passed = (
             slot.place
             for slot in self.slots
             if slot.is_exact and is_same_time(slot.at, times.get(slot.place))
-            if slot.memory is None or plain(slot.memory.text) == texts[slot.place]
+            if slot.memory is None or plain(slot.memory.text) == plain(texts[slot.place])
         )
         last = max(passed, default=0)
         return {place for place in times if place < last}
-
-    def _id_at(self, place: int) -> str:
-        number = (_number(self.key) + (place + 1) * _STRIDE) % _IDS
-        return "".join(ID_ALPHABET[number >> shift & 31] for shift in range(35, -1, -5))
 
     def _place_of(self, name: str) -> int | None:
         if name == NONE or len(name) != len(self.key) or not set(name) <= set(ID_ALPHABET):
@@ -181,6 +177,12 @@ class ChatSession:
 def plain(text: str) -> str:
     """Version 1.1 kept the markers of ChatGPT's export."""
     return " ".join((text if text.isascii() else without_markers(text)).split())
+
+
+def _ids_at(key: str, places: Iterable[int]) -> Iterator[str]:
+    first = _number(key)
+    for number in ((first + (place + 1) * _STRIDE) % _IDS for place in places):
+        yield "".join([ID_ALPHABET[number >> shift & 31] for shift in range(35, -1, -5)])
 
 
 def _number(name: str) -> int:
@@ -201,7 +203,7 @@ def _match_words(slots: Sequence[Slot], unmatched: dict[int, Logged]) -> tuple[l
         else:
             rest.append(slot)
     by_text = defaultdict(list)
-    for turn in unmatched.values():
+    for turn in unmatched.values() if rest else ():
         by_text[plain(turn.text)].append(turn)
 
     def twins_of(slot: Slot) -> list[Logged]:
@@ -323,7 +325,7 @@ async def store_imported(
         requests = [line.request for line in lines]
         facts = await asyncio.to_thread(lambda: tuple({fact_key(request.text) for request in requests}))
         twins = await _stored(store, Selection(statuses=ANY_STATUS, facts=facts))
-        stored = await _turns_of(store, requests)
+        stored = await _turns_of(store, requests, await asyncio.to_thread(_passed, lines))
         new, erased = await asyncio.to_thread(_unknown, store.workspace, lines, stored, twins)
         if not dry_run:
             await _write(tx, new)
@@ -363,10 +365,19 @@ async def _write(tx: Transaction, new: Sequence[Request], outdated: Sequence[Mem
         await tx.apply(change, about=outdated)
 
 
-async def _turns_of(store: Store, requests: Iterable[Request]) -> dict[str, list[Memory]]:
+def _passed(lines: Sequence[Imported]) -> tuple[str, ...]:
+    """The ids before the place where these lines go on with a long conversation. `align` needs none."""
+    starts = {_key(line.request): line.place for line in sorted(lines, key=lambda line: -line.place)}
+    return tuple(name for key, start in starts.items() if start > 1 for name in _ids_at(key, range(start)))
+
+
+async def _turns_of(
+    store: Store, requests: Iterable[Request], other_than: tuple[str, ...] = ()
+) -> dict[str, list[Memory]]:
     """What the sessions of these requests hold, by the key of each."""
     origins = tuple({request.values["src"] for request in requests})
-    return _by_session(await _stored(store, Selection(statuses=ANY_STATUS, origins=origins)))
+    wanted = Selection(statuses=ANY_STATUS, origins=origins, other_than=other_than)
+    return _by_session(await _stored(store, wanted))
 
 
 async def _stored(store: Store, selection: Selection) -> list[Memory]:

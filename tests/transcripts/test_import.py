@@ -182,6 +182,24 @@ async def test_interrupted_import_resumes_where_it_stopped(mw, saved, monkeypatc
     assert await texts(mw) == SAID
 
 
+async def test_a_long_conversation_is_not_read_again_for_each_batch(mw, tmp_path, monkeypatch):
+    file, read, stored = tmp_path / "long.jsonl", [], chats._stored
+    said = [("user" if n % 2 == 0 else "assistant", f"Turn number {n}.") for n in range(12)]
+    lines = ({"type": role, "sessionId": "s", "message": {"content": text}} for role, text in said)
+    file.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    async def counted(store, selection):
+        read.extend(found := await stored(store, selection))
+        return found
+
+    monkeypatch.setattr(import_logs, "_BATCH_LINES", 4)
+    monkeypatch.setattr(import_logs, "_ONE_CONVERSATION", 1)
+    monkeypatch.setattr(chats, "_stored", counted)
+    assert (await mw.import_history(file)).imported == 12 and read == []
+    again = await mw.import_history(file)
+    assert (again.imported, again.known) == (0, 12)
+
+
 def test_with_no_path_the_logs_of_this_project_are_found(folder, mem, tmp_path, monkeypatch):
     home = Folder(tmp_path / "home")
     monkeypatch.setenv("HOME", str(home.root))

@@ -59,24 +59,22 @@ def chunk_codes(workspace: int, terms: str, context: str) -> list[int]:
     return 2 * codes(workspace, terms.split()) + codes(workspace, context.split())
 
 
-def conditions(workspace: int, terms: Iterable[str], statistics: TermStatistics) -> Iterator[str]:
+def conditions(terms: Iterable[str], statistics: TermStatistics) -> Iterator[tuple[str, list[list[str]]]]:
     """Yield SQL conditions to try in turn, from the most selective to "has any term".
 
-    They hold only numbers, so they are safe to put into a query.
+    Each comes with its groups of terms, which are the parameters any0, any1 and so on.
     """
-
-    def holds_any(some: list[str]) -> str:
-        return f"keywords && ARRAY{codes(workspace, some)}::int[]"
-
+    holds_any = "keywords && %(any{})s::int[]".format
     ordered = sorted(terms, key=lambda term: statistics.frequency.get(term, 0))
     totals = itertools.accumulate(statistics.frequency.get(term, 0) for term in ordered)
     rare = max(sum(total <= _RARE_CHUNKS for total in totals), 1)
     # A chunk with just one common term is seldom among the best, and most matches are such.
     if common := ordered[rare:]:
         pairs = range(min(len(common) - 1, _MOST_PAIRED))
-        two_common = (f"{holds_any([common[n]])} AND {holds_any(common[n + 1 :])}" for n in pairs)
-        yield " OR ".join([holds_any(ordered[:rare]), *two_common])
-    yield holds_any(ordered)
+        two_common = (f"{holds_any(2 * n + 1)} AND {holds_any(2 * n + 2)}" for n in pairs)
+        groups = (group for n in pairs for group in ([common[n]], common[n + 1 :]))
+        yield " OR ".join([holds_any(0), *two_common]), [ordered[:rare], *groups]
+    yield holds_any(0), [ordered]
 
 
 def bm25(terms: int) -> str:
@@ -155,7 +153,8 @@ class PostgresView:
             "weights": [idf(term, statistics) for term in terms],
             "per_keyword": K1 * B / statistics.average_length,
         }
-        for matches in conditions(self._at.workspace, terms, statistics):
+        for matches, groups in conditions(terms, statistics):
+            values |= {f"any{n}": codes(self._at.workspace, group) for n, group in enumerate(groups)}
             query = f"""
                 SELECT c.id FROM (
                     SELECT c.workspace, c.id, c.file, c.position, c.score FROM (
@@ -182,13 +181,16 @@ class PostgresView:
         """Search the HNSW index. Return nothing if there is none, or the filters pass too few rows for it."""
         survey = f"""
             SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
-                to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
+                to_regclass(%(index)s) IS NOT NULL,
+                set_config('hnsw.ef_search',
+                    least(%(breadth)s / greatest(sum(chunks), 1), {_MOST_EF_SEARCH})::int::text, true),
                 set_config('hnsw.iterative_scan', 'relaxed_order', true),
                 set_config('enable_sort', 'off', true),
                 set_config('plan_cache_mode', 'force_custom_plan', true)
             FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
-        db, ef_search = self._at.vectors, min(max(self._at.ef_search, values["limit"]), _MOST_EF_SEARCH)
-        settings = {"index": vectors.index_name(self._at.workspace, space), "ef_search": str(ef_search)}
+        # The filters discard a share of what HNSW finds, so it looks that much further.
+        db, breadth = self._at.vectors, max(self._at.ef_search, values["limit"]) * self._at.chunks
+        settings = {"index": vectors.index_name(self._at.workspace, space), "breadth": breadth}
         [(visible, private, has_index, *_)] = await rows(db, survey, values | settings)
         if not has_index or visible <= max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
             return []
@@ -280,7 +282,8 @@ class PostgresView:
         )
         tests += "" if "forgotten" in selection.statuses else f" AND {_NOT_FORGOTTEN}"
         values: dict[str, Any] = {f"any_{column}": allowed for column, allowed in wanted.items()}
-        values["limit"] = selection.limit
+        values |= {"limit": selection.limit, "other_than": list(selection.other_than)}
+        tests += " AND c.memory <> ALL (%(other_than)s)" if selection.other_than else ""
         order = "x.date DESC NULLS LAST, c.at DESC NULLS LAST, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
             order = PAGE_ORDER

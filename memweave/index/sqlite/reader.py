@@ -163,6 +163,9 @@ class SqliteView:
             name = f"+{name}" if by_scope or (column == "kind" and is_keyed) else name
             tests.append(f"{name} IN (SELECT value FROM json_each(:{column}))")
             values[column] = json.dumps(wanted)
+        if selection.other_than:
+            tests.append("c.memory NOT IN (SELECT value FROM json_each(:other_than))")
+            values["other_than"] = json.dumps(selection.other_than)
         order = "x.date DESC, c.at DESC, f.path, c.start_line DESC, c.position DESC"
         if selection.after:
             order = PAGE_ORDER
