@@ -62,7 +62,7 @@ async def measure(server: PostgresServer, root: Path, queries: list[str]) -> Non
         }.items():
             row(
                 f"vector top 10 that an exact scan has too, {name}",
-                f"{await agreement(memory, filters, vectors):.1%}",
+                await agreement(memory, filters, vectors),
             )
 
     async def read(number: int) -> int:

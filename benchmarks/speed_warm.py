@@ -6,7 +6,6 @@ import argparse
 import contextlib
 import itertools
 import os
-import statistics
 import subprocess
 import sys
 from collections import defaultdict
@@ -74,8 +73,8 @@ async def warm(arguments: argparse.Namespace) -> None:
             for name, scope in SCOPES.items():
                 timed_row(f"warm hybrid search, {name}, p50", times[name].p50, times["baseline"].p50)
                 timed_row("the same, p95", times[name].p95, times["baseline"].p50)
-                share = await agreement(memory, Filters(**scope), list(asked.values()))
-                row("its vector top 10 that an exact search has too", f"{share:.1%}")
+                shares = await agreement(memory, Filters(**scope), list(asked.values()))
+                row("its vector top 10 that an exact scan has too", shares)
             row(
                 "index on disk, 100,000 chunks",
                 f"{(await memory.status()).index_bytes / CHUNKS:,.0f} bytes a chunk",
@@ -118,24 +117,25 @@ async def remember_texts(memory: MemWeave, queries: list[str]) -> None:
     (await memory._opened()).index.__dict__.get("_kept", IndexCache()).postings._terms.clear()
 
 
-async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> float:
-    """Of the index's first 10 for each query, the share at least as near as the true tenth.
+async def agreement(memory: MemWeave, filters: Filters, asked: list[Any]) -> str:
+    """Of the index's first 10 for each query, the share at least as near as the tenth of an exact scan.
 
-    The true ones are by the model's own floats, not by the rounded ones in the index.
+    One scan reads the vectors that the index stores, and the other the model's floats before any rounding.
     """
     index = (await memory._opened()).index
     space = (await index.spaces())[0]
     async with index.view(filters) as view:
-        chunks = await view.load(await view.newest(CHUNKS))
+        chunks = await view.load(await view.newest(CHUNKS), space)
         passages = [normalize(plain_text(chunk.text)) for chunk in chunks]
-        exact = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(passages, query=False)
+        floats = OnnxEmbeddings(DEFAULT_MODEL, None, QUIETLY).embed(passages, query=False)
+        stored = np.array([np.frombuffer(chunk.vector, np.float32) for chunk in chunks])
         rows = {chunk.id: number for number, chunk in enumerate(chunks)}
         shares = []
         for vector in asked:
             found = (await view.by_vector(QueryVector(space, vector.tobytes(), Scale()), 50))[:10]
-            cosines = exact @ vector
-            shares.append(sum(cosines[rows[chunk]] >= np.sort(cosines)[-10] - 1e-6 for chunk in found) / 10)
-    return statistics.fmean(shares)
+            scans = (stored @ vector, floats @ vector)
+            shares.append([sum(c[[rows[n] for n in found]] >= np.sort(c)[-10] - 1e-6) / 10 for c in scans])
+    return "{:.1%} of the stored vectors; {:.1%} of the model's floats".format(*np.mean(shares, axis=0))
 
 
 async def unwatched(arguments: argparse.Namespace) -> None:

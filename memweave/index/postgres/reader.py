@@ -146,7 +146,8 @@ class PostgresView:
             query = f"""
                 SELECT c.id, c.terms, c.context FROM {self._facets}, {_IN_FACET}, {_FILE}
                 ORDER BY f.path, c.position"""
-            return best_by_bm25(await rows(self._at.keywords, query, self._values), statistics, limit)
+            every = await rows(self._at.keywords, query, self._values)
+            return await asyncio.to_thread(best_by_bm25, every, statistics, limit)
         score = bm25(len(terms))
         values = {
             "codes": codes(self._at.workspace, terms),
@@ -181,16 +182,13 @@ class PostgresView:
         """Search the HNSW index. Return nothing if there is none, or the filters pass too few rows for it."""
         survey = f"""
             SELECT coalesce(sum(chunks), 0), coalesce(sum(chunks) FILTER (WHERE {_PRIVATE}), 0),
-                to_regclass(%(index)s) IS NOT NULL,
-                set_config('hnsw.ef_search',
-                    least(%(breadth)s / greatest(sum(chunks), 1), {_MOST_EF_SEARCH})::int::text, true),
+                to_regclass(%(index)s) IS NOT NULL, set_config('hnsw.ef_search', %(ef_search)s, true),
                 set_config('hnsw.iterative_scan', 'relaxed_order', true),
                 set_config('enable_sort', 'off', true),
                 set_config('plan_cache_mode', 'force_custom_plan', true)
             FROM facets x WHERE workspace = %(workspace)s AND {self._visible}"""
-        # The filters discard a share of what HNSW finds, so it looks that much further.
-        db, breadth = self._at.vectors, max(self._at.ef_search, values["limit"]) * self._at.chunks
-        settings = {"index": vectors.index_name(self._at.workspace, space), "breadth": breadth}
+        db, ef_search = self._at.vectors, min(max(self._at.ef_search, values["limit"]), _MOST_EF_SEARCH)
+        settings = {"index": vectors.index_name(self._at.workspace, space), "ef_search": str(ef_search)}
         [(visible, private, has_index, *_)] = await rows(db, survey, values | settings)
         if not has_index or visible <= max(vectors.EXACT_UP_TO, self._at.chunks / _SMALL_SHARE):
             return []
