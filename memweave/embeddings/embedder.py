@@ -115,11 +115,10 @@ class Embedder:
         """Ask once the model is loaded."""
         return bool(self._builtin and self._builtin.reads_only_english())
 
-    def readable_share(self, text: str) -> float | None:
-        """For an English-only model, return the share of `text` that it can read. For others, None."""
-        if self._builtin and self._builtin.reads_only_english():
-            return readable_share(text, self._builtin.in_vocabulary)
-        return None
+    def readable_share(self, text: str) -> float:
+        """The share of `text` that a model which `reads_only_english` can read."""
+        assert self._builtin
+        return readable_share(text, self._builtin.in_vocabulary)
 
     def take_tokens_used(self) -> int:
         """The tokens that a server has counted since the last call of this."""
@@ -170,9 +169,8 @@ class Embedder:
         return [base.mean(embedded) if embedded else error]
 
     async def _embed(self, texts: list[str], *, query: bool) -> list[bytes]:
-        if (
-            self.kind not in _LOCAL and is_going()
-        ):  # waiting for a server must not hold a thread or a cancelled call
+        # Waiting for a server must not hold a thread or a cancelled call.
+        if self.kind not in _LOCAL and is_going():
             return await on_loop(lambda: self._embed(texts, query=query))
         if self.kind not in _LOCAL:
             texts = await asyncio.to_thread(lambda: [redact(text)[0] for text in texts])

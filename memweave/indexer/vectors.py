@@ -74,12 +74,9 @@ class VectorIndexer:
         vector, scale = await self.embedder.query(text), await self.embedder.scale(space)
         with contextlib.suppress(IndexUnavailableError):  # a search must not fail over its statistics
             await self.record_tokens()
-        readable = (
-            await off_loop(lambda: self.embedder.readable_share(text))
-            if self.embedder.reads_only_english
-            else None
-        )
-        return QueryVector(space, vector, scale, readable is not None, 1.0 if readable is None else readable)
+        english = self.embedder.reads_only_english
+        readable = await off_loop(lambda: self.embedder.readable_share(text)) if english else 1.0
+        return QueryVector(space, vector, scale, english, readable)
 
     async def pending(self) -> int:
         """Count the chunks that lack a vector, without loading the model."""

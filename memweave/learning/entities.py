@@ -88,7 +88,7 @@ class Names:
         new = [name for name in names if name not in self._vectors]
         answers = await embedder.documents(new) if new else []
         # Small models give "Nguyễn Văn An" and "Nguyễn Văn Bình" nearly the same vector.
-        ascii_only = embedder.kind == "onnx" or embedder.readable_share("") is not None
+        ascii_only = embedder.kind == "onnx" or embedder.reads_only_english
         for name, answer in zip(new, answers, strict=True):
             self._vectors[name] = (
                 answer if isinstance(answer, bytes) and (name.isascii() or not ascii_only) else None

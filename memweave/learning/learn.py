@@ -184,9 +184,8 @@ class _Run:
                 await self._write(batch, heard if self._is_named else None)
             except (BadReplyError, OutdatedError, SecretError) as error:
                 self._planner.abandon(planned)
-                if len(batch) > 1 and not isinstance(
-                    error, PurgedError
-                ):  # less may fit, and the rest is kept
+                # Less may fit, and the rest is kept.
+                if len(batch) > 1 and not isinstance(error, PurgedError):
                     waiting.extendleft([batch[len(batch) // 2 :], batch[: len(batch) // 2]])
                     continue
                 failure = Failure(turns[0].number, str(error))

@@ -210,9 +210,8 @@ def _match_words(slots: Sequence[Slot], unmatched: dict[int, Logged]) -> tuple[l
         return by_text[plain(slot.memory.text)] if slot.memory else []
 
     left = []
-    for slot in sorted(
-        rest, key=lambda slot: len(twins_of(slot))
-    ):  # words said once show where the others are
+    # Words that were said once show where the others are.
+    for slot in sorted(rest, key=lambda slot: len(twins_of(slot))):
         if twins := [turn for turn in twins_of(slot) if turn.place in unmatched and _may_be(slot, turn)]:
             turn = _nearest(slot, twins, _expected(slot, shifts)) if twins[1:] else twins[0]
             shifts[slot.place] = unmatched.pop(turn.place).place - slot.place
@@ -479,9 +478,8 @@ def _held_elsewhere(
     A resumed or forked session repeats its earlier turns under another name, with their times.
     """
     first = log[0].request
-    if first.type != EPISODIC or not is_chat_file(
-        first.place()[0]
-    ):  # a fact; version 1.1 stored it under no name
+    # This is a fact, which version 1.1 stored under no name.
+    if first.type != EPISODIC or not is_chat_file(first.place()[0]):
         was_erased = any(is_same_time(t.at, log[0].logged.at) for t in erased.get(_key(first, ""), ()))
         return {log[0].place} if was_erased or by_words.get(_words(first)) else set()
     twins = [

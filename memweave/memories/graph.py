@@ -104,9 +104,7 @@ def settle(
     ended, needed, begins = [], True, bool(new.since or not new.until)
     for old, memory, known_from in _present(edit.draft(new.path), new, fact):
         same = name_key(old.target) in targets
-        if (
-            exclusive and not same and begins and known_from and known_from > day
-        ):  # the other is the later one
+        if exclusive and not same and begins and known_from and known_from > day:  # the other is later
             new = replace(new, until=min(known_from, new.until or known_from))
         elif old.holds_on(day) and (exclusive and not same if begins else same):
             ended.append(replace(old, until=day))

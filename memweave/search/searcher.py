@@ -163,14 +163,19 @@ class Searcher:
         if not query.text:
             return SearchResults(min_score=query.options.min_score)
         filters, embed = await self._prepare(query)
+
+        async def results(view: IndexView) -> SearchResults:
+            found = await self._search(view, query, embed)
+            return await off_loop(lambda: self._results(found, query))
+
+        if not self._postprocessors:
+            return await self._index.with_view(filters, results)
+        # Post-processors may search too, so they get their hits once the snapshot is released.
         found = await self._index.with_view(filters, lambda view: self._search(view, query, embed))
-        if isinstance(found, SearchResults):
-            return found
         hits = await _postprocess(found.hits, query, self._postprocessors)
         return await off_loop(lambda: self._results(found._replace(hits=hits), query))
 
-    async def _search(self, view: IndexView, query: Query, embed: EmbedQuery) -> SearchResults | _Found:
-        """Post-processors may search too, so they get their hits once the snapshot is released."""
+    async def _search(self, view: IndexView, query: Query, embed: EmbedQuery) -> _Found:
         ranking, vector = await find(view, query, embed)
         if query.options.rerank:
             ranking = await off_loop(lambda: rerank(ranking, query.text, self._reranker))
@@ -181,7 +186,7 @@ class Searcher:
         exchanges = await _exchanges(view, hits[: min(query.options.max_results, params.PAIRED_HITS)])
         final = _Found(hits, exchanges, round(max((hit.score for hit in found), default=0.0), DIGITS))
         log.debug("search: %d candidates, best %.3f, %d hits", len(found), final.best_score, len(hits))
-        return final if self._postprocessors else await off_loop(lambda: self._results(final, query))
+        return final
 
     def _results(self, found: _Found, query: Query) -> SearchResults:
         results = (_present(hit, query, self.root) for hit in found.hits[: query.options.max_results])

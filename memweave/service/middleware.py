@@ -58,17 +58,16 @@ class Gate:
         bearer = scope["state"]["bearer"] = bearer_of(
             self._token, Headers(scope=scope).get("authorization", "")
         )
+        refused = None
         try:
-            if scope["path"] in PUBLIC:
-                refused = await self._answer(scope, b"", noting)
-            elif bearer is None:
+            if bearer is None and scope["path"] not in PUBLIC:
                 refused = refusal(
                     "unauthorized", "this needs a valid token, as `Authorization: Bearer TOKEN`"
                 )
-            elif scope["path"].startswith("/v1/"):
+            elif scope["path"].startswith("/v1/") and scope["path"] not in PUBLIC:
                 refused = await self._within_limits(scope, receive, noting)
             else:
-                refused = await self._answer(scope, b"", noting)
+                await self._answer(scope, b"", noting)
         except Exception as error:
             code = next(code for kind, code in _CODES if isinstance(error, kind))
             is_ours = STATUS[code] >= 500
@@ -103,13 +102,13 @@ class Gate:
                     message = {"type": "http.disconnect"}
                 if message["type"] == "http.disconnect":
                     return refusal("invalid", f"the body did not arrive whole within {_BODY_SECONDS} seconds")
-                return (
-                    too_large if len(body) > MOST_BODY_BYTES else await self._answer(scope, bytes(body), send)
-                )
+                if len(body) > MOST_BODY_BYTES:
+                    return too_large
+                await self._answer(scope, bytes(body), send)
+                return None
 
-    async def _answer(self, scope: Scope, body: bytes, send: Send) -> Json | None:
+    async def _answer(self, scope: Scope, body: bytes, send: Send) -> None:
         async def whole() -> Message:
             return {"type": "http.request", "body": body}
 
         await self._app(scope, whole, send)
-        return None

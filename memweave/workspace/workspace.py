@@ -115,9 +115,8 @@ class Workspace:
 
     def locate(self, path: str) -> Path:
         """Return where a memory file is. Raises StorageError if it may not be read or written."""
-        if os.path.isabs(
-            shown := shown_path(self.root, self.root / path)
-        ):  # a path from a forged index ends here
+        # A path from a forged index ends here.
+        if os.path.isabs(shown := shown_path(self.root, self.root / path)):
             listed = (*self.config.extra_paths, *self.config.bootstrap_files, *self._added_paths())
             if not any(Path(shown).is_relative_to(shown_path(self.root, base)) for base in listed):
                 raise StorageError(f"{path} is outside the workspace {self.root}")

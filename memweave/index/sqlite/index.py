@@ -6,8 +6,8 @@ import asyncio
 import contextlib
 import glob
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -132,19 +132,13 @@ class SqliteIndex:
     @asynccontextmanager
     async def view(self, filters: Filters) -> AsyncIterator[SqliteView]:
         async with self._pair() as pair:
-            try:
+            with _reading(pair):
                 yield await in_one_go(self._begun(pair, filters))
-            finally:
-                for connection in pair:
-                    connection.end_reading()
 
     async def with_view(self, filters: Filters, work: Callable[[SqliteView], Awaitable[T]]) -> T:
         async def whole(pair: Pair) -> T:
-            try:
+            with _reading(pair):
                 return await work(await self._begun(pair, filters))
-            finally:
-                for connection in pair:
-                    connection.end_reading()
 
         async with self._pair() as pair:
             return await in_one_go(whole(pair))
@@ -219,6 +213,15 @@ class SqliteIndex:
 
     def _connections(self) -> list[Connection]:
         return [*(connection for pair in self._idle for connection in pair), self._reader, self._writer]
+
+
+@contextmanager
+def _reading(pair: Pair) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for connection in pair:
+            connection.end_reading()
 
 
 def _begin_reading(db: apsw.Connection) -> int:

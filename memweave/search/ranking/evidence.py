@@ -13,7 +13,7 @@ from memweave.core.protocols import IndexView
 from memweave.embeddings.base import centered_cosines
 from memweave.search.ranking import params
 from memweave.search.ranking.score import ramp
-from memweave.text.tokenizer import is_function_word, words
+from memweave.text.tokenizer import WordMemo, is_function_word, normalize, words
 
 # These stand in for the talk that a new workspace does not have yet.
 BACKGROUND_SENTENCES = (
@@ -34,10 +34,18 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, text: str) -> Terms:
-        found = [word for word in words(text) if not is_function_word(word)]
-        parts = (part for word in found if word.kind != "pair" for part in word.loose)
-        exact = frozenset(word.exact for word in found)
-        return cls(exact, exact.union(parts))
+        pieces = list(map(_terms_between_spaces.__getitem__, normalize(text).split()))
+        return cls(
+            frozenset().union(*(p.exact for p in pieces)), frozenset().union(*(p.loose for p in pieces))
+        )
+
+
+@WordMemo
+def _terms_between_spaces(piece: str) -> Terms:
+    found = [word for word in words(piece) if not is_function_word(word)]
+    parts = (part for word in found if word.kind != "pair" for part in word.loose)
+    exact = frozenset(word.exact for word in found)
+    return Terms(exact, exact.union(parts))
 
 
 class Overlap(NamedTuple):

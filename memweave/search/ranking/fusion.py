@@ -26,9 +26,8 @@ def fuse(
     cosine, term_scores = trust + np.nan, None
     if vector:
         cosine, similarity = relevances(vector, question, [chunk.vector for chunk in chunks])
-        if (
-            question.timing.period and not question.has_topic
-        ):  # "What happened yesterday?" resembles any note.
+        # "What happened yesterday?" resembles any note.
+        if question.timing.period and not question.has_topic:
             similarity = np.zeros(len(chunks))
         legible = column(min(vector.readable, legibility(chunk.text, vector)) for chunk in chunks)
         trust = ~np.isnan(cosine) * (legible * min(1, 2 * vector_share) if keywords else 1.0)
