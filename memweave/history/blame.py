@@ -16,7 +16,7 @@ from memweave.types import Memory
 _LINE = re.compile(
     r"^([0-9a-f]{40,}) \d+ (\d+).*\nauthor (.*)\n.*\nauthor-time (-?\d+)(?:.*\n)+?\t(.*)", re.MULTILINE
 )
-_RIVAL_MARK = re.compile(r"\s*<!-- mem rival=\w+ -->\s*")
+_MERGE_MARK = re.compile(r"\s*<!-- mem (?:rival|rev)=\w+ -->\s*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Blame:
         found: dict[int, LastChange] = {}
         with contextlib.suppress(GitError, ValueError, OverflowError):  # git may not know the file
             for rev, line, author, time, text in _LINE.findall(git.blame(path) if git else ""):
-                if _RIVAL_MARK.fullmatch(text) and int(line) - 1 in found:  # a merge wrote it, and no person
+                if _MERGE_MARK.fullmatch(text) and int(line) - 1 in found:  # a merge wrote it, and no person
                     found[int(line)] = found[int(line) - 1]
                 elif rev.strip("0"):
                     found[int(line)] = LastChange(dt.datetime.fromtimestamp(int(time), dt.UTC), author, rev)

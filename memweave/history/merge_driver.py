@@ -11,7 +11,6 @@ import itertools
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from memweave.exceptions import StorageError
@@ -28,48 +27,73 @@ def merge(path: str, base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
     changes = [[(old, new) for old, new in joined(pairs([earlier], [side])) if old and new] for side in sides]
     origins = {new.entry.text: old.entry.text for side in changes for old, new in side}
     one, other = ({id(old): new for old, new in side} for side in changes)
-    before, *after = (_readings(note, origins) for note in (earlier, *sides))
-    marks = {}
-    for part in (part for part in earlier.parts if part.block.kind != "heading"):
-        if any(_reading(earlier, part, origins) in side for side in after):
-            continue
-        first, second = one.get(id(part)), other.get(id(part))
-        if not (first and second):  # it was deleted or moved, and the other side may not agree
-            return None
-        is_tied = first.memory.id == second.memory.id or first.kind == second.kind == "preference"
-        if not is_tied and meaning(first) != meaning(second):
-            if second.block.kind != "item":
+    old_parts, *new_parts = (list(_readings(note, origins)) for note in (earlier, *sides))
+    before, *after = (Counter(reading for _, reading in parts) for parts in (old_parts, *new_parts))
+    reading_of = {id(part): reading for parts in new_parts for part, reading in parts}
+    marks: dict[Hashable, dict[str, str]] = {}  # the fields to add to a line, by its reading
+    for part, reading in old_parts:
+        if all(side[reading] < before[reading] for side in after):
+            ties = _ties(part, one.get(id(part)), other.get(id(part))) if before[reading] == 1 else None
+            if ties is None:
                 return None
-            marks[second.block.end, second.block.end] = [_rival_mark(first, second)]
+            marks |= {reading_of[id(version)]: fields for version, fields in ties}
     # Both sides may have made the same change, which then counts once.
     added, removed = (after[0] - before) | (after[1] - before), (before - after[0]) | (before - after[1])
-    for result in _line_merges(base, ours, Lines(theirs).spliced(marks)):
-        if _readings(parse_file(path, result, None, ()), origins) == before + added - removed:
-            return result
+    for result in _line_merges(base, ours, theirs):
+        parts = list(_readings(parse_file(path, result, None, ()), origins))
+        if Counter(reading for _, reading in parts) == before + added - removed:
+            return _marked(path, result, [(part, marks.get(reading, {})) for part, reading in parts])
     return None
+
+
+def _ties(old: Part, first: Part | None, second: Part | None) -> list[tuple[Part, dict[str, str]]] | None:
+    """The fields that show two versions of a line for what they are. None if no fields can."""
+    if not (first and second):  # a line with an id is known to be gone, but a typed one may be rewritten
+        return [] if first is second and "id" in old.entry.fields else None
+    if meaning(first) == meaning(second) or first.kind == second.kind == "preference":
+        return []
+    if "id" in first.entry.fields and first.entry.fields["id"] == second.entry.fields.get("id"):
+        # An edit by hand raises no revision, and would pass for the line that both sides started from.
+        unrevised = [version for version in (first, second) if "rev" not in version.entry.fields]
+        return [(unrevised[0], {"rev": "2"})] if len(unrevised) == 1 else []
+    is_plain = all(version.block.kind == "item" and not version.entry.struck for version in (first, second))
+    return [(second, {"rival": rival_key(first)})] if is_plain else None
 
 
 def rival_key(part: Part) -> str:
     """What the field `rival` calls a typed line. Unlike its id, this does not depend on the file's name."""
-    return typed_id("", part.entry.text)
+    return typed_id("", part.entry.shown().strip())
 
 
-def _rival_mark(first: Part, second: Part) -> str:
-    """It takes a line of its own, so that `git blame` still knows who wrote the version above it."""
-    return " " * len(second.entry.bullet.expandtabs(4)) + write_mark({"rival": rival_key(first)})
+def _marked(path: str, data: bytes, marks: Sequence[tuple[Part, dict[str, str]]]) -> bytes | None:
+    """A mark takes a line of its own, so that `git blame` still knows who wrote the version above it."""
+    splices = {
+        (part.block.end, part.block.end): [" " * len(part.entry.bullet.expandtabs(4)) + write_mark(fields)]
+        for part, fields in marks
+        if fields
+    }
+    marked = Lines(data).spliced(splices)
+    # A mark can change how its line reads, or contradict one that an earlier merge has left.
+    wanted = [(part.entry.text, part.hidden) for part, _ in marks]
+    found = [(part.entry.text, part.hidden) for part, _ in _readings(parse_file(path, marked, None, ()), {})]
+    return marked if found == wanted else None
 
 
-def _readings(note: Note, origins: Mapping[str, str]) -> Counter[Hashable]:
-    parts = (*(part for part in note.parts if part.block.kind != "heading"), *structure_of(note))
-    return Counter(_reading(note, part, origins) for part in parts)
+def _readings(note: Note, origins: Mapping[str, str]) -> Iterator[tuple[Part, Hashable]]:
+    """Each part with all that it says and stands under: headings, a parent item, a list's opening paragraph.
 
-
-def _reading(note: Note, part: Part, origins: Mapping[str, str]) -> Hashable:
-    """What a part says, and what it stands under. A parent that was reworded is still the same parent."""
-    parent = "" if part.block.parent is None else note.parts[part.block.parent].entry.text
-    fields = {key: value for key, value in part.entry.fields.items() if key != "rival"}
-    said = meaning(replace(part, entry=replace(part.entry, fields=fields)))
-    return said, part.hidden, part.block.headings, origins.get(parent, parent)
+    `origins` gives the earlier wording of such a line, since rewording it moves nothing.
+    """
+    opening: Part | None = None
+    for part in (part for part in note.parts if part.block.kind != "heading"):
+        block, entry = part.block, part.entry
+        if block.kind != "item" or (opening and opening.block.headings != block.headings):
+            opening = None
+        above = opening if block.parent is None else note.parts[block.parent]
+        context = above and origins.get(above.entry.text, above.entry.text)
+        yield part, (meaning(part), entry.editor, entry.comments, part.hidden, block.headings, context)
+        opening = part if block.kind == "paragraph" else opening
+    yield from ((part, meaning(part)) for part in structure_of(note))
 
 
 def _line_merges(base: bytes, ours: bytes, theirs: bytes) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Vectors with 11 bits for each number, which moves a cosine by less than 0.0002.
+"""Vectors with 11 bits for each number, which usually moves a cosine by less than 0.0002.
 
 The high 8 bits of all numbers come first, as a vector that sqlite-vec can compare by itself.
 """

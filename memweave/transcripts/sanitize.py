@@ -157,8 +157,8 @@ def _without_injected(text: str) -> str:
 def keepable(text: str, config: MemoryConfig) -> str:
     """A turn's text as it is stored: without long code, redacted and within `capture.max_chars`.
 
-    A plan stays whole, since later sessions go back to it. The result is empty if the text holds a secret and
-    the settings refuse those.
+    A plan may be far longer, since later sessions go back to it. The result is empty if the text holds a
+    secret and the settings refuse those.
     """
 
     def shortened(code: re.Match[str]) -> str:

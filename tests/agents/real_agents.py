@@ -136,7 +136,7 @@ class Agents:
         self.folder = os.environ.get("AGENTS_BIN", "")
         for name in ARGUMENTS:
             if not (self.folder and Path(self.folder, name).exists() and shutil.which("node")):
-                unfit("the agents", f"AGENTS_BIN does not hold {name}")
+                unfit("the agents", f"AGENTS_BIN does not hold {name}, or node is not on PATH")
         self.variables = {name: os.environ[name] for name in KEPT_VARIABLES} | {
             "PATH": os.pathsep.join([self.folder, str(Path(shutil.which("node")).parent), os.defpath]),
             # The scripted server refuses to be a proxy, so no agent reaches anything else.

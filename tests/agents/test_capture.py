@@ -9,6 +9,8 @@ import subprocess
 import apsw
 import pytest
 
+from memweave.agents.adapters import ADAPTERS
+from memweave.agents.adapters.base import Event
 from tests.agents.conftest import Project, Talk
 from tests.support import Folder, run_cli, start_mem
 
@@ -304,6 +306,12 @@ def test_user_is_told_when_the_disk_is_full_and_the_prompt_is_kept(project, talk
     assert "cannot record" in on_a_full_disk(talk, "answer", last_assistant_message="Noted.")["systemMessage"]
     talk.send("end")
     assert words(project) == [FACT]
+
+
+@pytest.mark.parametrize("agent", ["opencode", "hermes"])
+def test_a_plugin_gets_the_notice_in_the_context_that_it_passes_on(agent):
+    reply = ADAPTERS[agent].reply(Event("prompt", "UserPromptSubmit", "talk", ""), "", "The disk is full.")
+    assert reply["hookSpecificOutput"]["additionalContext"] == "Tell the user: The disk is full."
 
 
 @pytest.mark.parametrize("fault", ["locked", "full"])

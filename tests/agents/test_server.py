@@ -150,3 +150,18 @@ def test_failed_distilling_says_why_and_can_be_repeated(project, stand_in, code,
     assert cause in run_cli("distill", "--with", "claude", status=1).output
     stand_in(f"print({FACTS!r})")
     assert "1 pending fact from 1 conversation" in run_cli("distill", "--with", "claude").stdout
+
+
+@pytest.mark.parametrize("flag", ["--if-set-up", "--global"])
+async def test_the_tools_can_be_turned_off_for_one_run(project, flag):
+    async def offered(**variables):
+        arguments = ["-m", "memweave", "mcp", "--author", "claude", flag]
+        server = StdioServerParameters(
+            command=sys.executable, args=arguments, cwd=project.root, env={**os.environ, **variables}
+        )
+        async with stdio_client(server) as streams, ClientSession(*streams) as session:
+            await session.initialize()
+            return (await session.list_tools()).tools
+
+    await cli("setup", "claude")
+    assert await offered() and not await offered(MEMWEAVE_NO_TOOLS="1")

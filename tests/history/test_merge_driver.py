@@ -79,6 +79,22 @@ async def test_a_typed_line_that_both_changed_fails_the_check_in_every_clone(com
         assert {found.text for found in await memory.list_memories()} == {"Họp lúc 11 giờ.", "会议室在三楼。"}
 
 
+async def test_each_of_several_disputed_neighbours_is_paired_with_its_own_version(combined):
+    sides = ((" ", 6, "", "nine"), ("x", 7, " rev=2", "ten"), ("/", 8, "", "noon"))
+    template = (
+        "- [{0}] Rotate the keys\n- We cache with Redis {1}\n- Standup at {3} <!-- mem id=sta23456{2} -->\n"
+    )
+    clone = combined("squash", *(template.format(*side) for side in sides))
+    async with opened(clone) as memory:
+        faults = [(fault.line, fault.message) for fault in await memory.check()]
+        assert [line for line, _ in sorted(faults)] == [1, 4, 7, 8]
+        assert "line 2 is the other" in dict(faults)[1] and "line 5 is the other" in dict(faults)[4]
+        assert {hit.snippet for hit in await memory.search("standup")} == {
+            "- Standup at ten",
+            "- Standup at noon",
+        }
+
+
 @pytest.mark.parametrize("driver", ["undefined", "gone"])
 async def test_without_the_driver_git_stops_instead_of_guessing(folder, combined, driver):
     command = folder.git("config", "merge.memweave.driver").strip()
@@ -132,6 +148,25 @@ async def test_init_replaces_the_union_rule_that_doctor_warns_of(folder):
         ("Room 1.\n", "Room 2.\n", "Room 3.\n", None),
         ("---\ntag: a\n---\n- A\n", "---\ntag: b\n---\n- A\n", "---\ntag: c\n---\n- A\n", None),
         ("```\nx = 1\n```\n", "```\nx = 2\n```\n", "```\nx = 3\n```\n", None),
+        ("- Room 1\n", "- ~~Room 1~~\n", "- Room 2\n", None),  # forgotten, and changed
+        ("- 80\n- B\n- 80\n", "- 81\n- B\n- 80\n", "- 82\n- B\n- 80\n", None),
+        ("- A\n\n## Old\n", "- A\n\n## One\n", "- A\n\n## Two\n", None),
+        ("- A\n- B\n", "- A\n", "- A\n- B\n  owner:: cy\n", None),
+        ("- A\n  owner:: an\n", "- A\n  owner:: bo\n", "- A\n  owner:: cy\n", None),
+        ("- A\n", "- A\n- B\n", "- A\n  owner:: cy\n", "- A\n  owner:: cy\n- B\n"),
+        (
+            "- A <!-- mem id=a -->\n",
+            "- B <!-- mem id=b -->\n",
+            "- C <!-- mem id=c -->\n",
+            "- B <!-- mem id=b -->\n- C <!-- mem id=c -->\n",
+        ),
+        (
+            "Yes:\n\n- A\n",
+            "Yes:\n\n- A\n\nNo:\n\n- B\n",
+            "Yes:\n\n- A\n- C\n",
+            "Yes:\n\n- A\n- C\n\nNo:\n\n- B\n",
+        ),
+        (*(f"- Room {n}\n  <!-- mem rival=abc -->\n" for n in (1, 2, 3)), None),
         # Without its private parent, the new line would be shared.
         ("- B\n- A <!-- mem user=an -->\n", "- B\n", "- B\n- A <!-- mem user=an -->\n  - Secret\n", None),
     ],

@@ -27,7 +27,7 @@ LIMITS: dict[EventKind, tuple[int, float]] = {
 }
 _DRIVE = re.compile(r"^/(?=[A-Za-z]:[/\\])")  # Cursor gives C:\work as /c:/work
 NO_HOOKS = "MEMWEAVE_NO_HOOKS"  # makes every hook return at once
-NO_TOOLS = "MEMWEAVE_NO_TOOLS"  # makes the server that setup registers offer none
+NO_TOOLS = "MEMWEAVE_NO_TOOLS"  # makes an agent's server offer none
 
 
 class Event(NamedTuple):
@@ -154,6 +154,8 @@ class Adapter(ABC):
 
     def reply(self, event: Event, context: str, notice: str) -> dict[str, Any]:
         """`context` is for the model and `notice` for the user. Either may be empty."""
+        if self.plugin:  # it passes on only the context
+            context, notice = self.with_notice(event, context, notice), ""
         reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
         if context:
             reply["hookSpecificOutput"] = {"hookEventName": event.name, "additionalContext": context}

@@ -86,12 +86,12 @@ def mcp(
     from memweave.integrations import mcp_server
     from memweave.integrations.tools import MemoryTools
 
-    if if_set_up:
-        choices = choices_at(str(author), Path(project if project and os.path.isdir(project) else ""))
-        if choices is None or is_on(os.environ.get(NO_TOOLS)):
-            asyncio.run(mcp_server.serve_stdio(None))
-            return
-        distill = distill or {"agent": "agent", "model": "model"}.get(choices.get("distill", ""))
+    folder = Path(project if project and os.path.isdir(project) else "")
+    choices = choices_at(str(author), folder) if if_set_up else {}
+    if choices is None or (not http and is_on(os.environ.get(NO_TOOLS))):
+        asyncio.run(mcp_server.serve_stdio(None))
+        return
+    distill = distill or {"agent": "agent", "model": "model"}.get(choices.get("distill", ""))
     found = enter_project(project, as_hook=bool(author or project), is_global=is_global or if_set_up)
     namespace = namespace or found
 
