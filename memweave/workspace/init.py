@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -26,7 +27,7 @@ from memweave.workspace.discovery import (
     is_whole_tree,
     scan,
 )
-from memweave.workspace.git import checkout_of
+from memweave.workspace.git import Checkout, checkout_of
 from memweave.workspace.splice import Lines
 from memweave.workspace.workspace import Workspace
 
@@ -105,10 +106,29 @@ def define_merge_driver(workspace: Workspace) -> None:
     If that fails, nothing is lost: git then reports a conflict where the driver would have settled it.
     """
     python = shlex.quote(Path(sys.executable or "python").as_posix()).replace("%", "%%")
-    with contextlib.suppress(GitError, StorageError):
-        checkout = checkout_of(Path(os.path.realpath(workspace.config.memory_dir)))
-        if checkout and MERGE_RULE in merge_rules(workspace) and checkout.is_genuine:
+    with contextlib.suppress(GitError, StorageError, OSError):
+        checkout = checkout_of(memory := Path(os.path.realpath(workspace.config.memory_dir)))
+        if not (checkout and checkout.is_genuine):
+            return
+        rules = merge_rules(workspace)
+        is_outdated = rules.splitlines() == (_KEEP_BOTH + UNION_RULE).splitlines()
+        if is_outdated or MERGE_RULE in rules:
             checkout.configure("merge.memweave.driver", _DRIVER.format(python=python))
+        if MERGE_RULE not in rules:  # else the clone's own rule stays, for branches that have the old one
+            _set_own_rule(checkout, memory, is_wanted=is_outdated)
+
+
+def _set_own_rule(checkout: Checkout, memory: Path, *, is_wanted: bool) -> None:
+    """Override the rule of 1.1 in this clone alone, since a teammate on that version still needs it."""
+    folders = (re.sub(r"[*?[\\]", r"\\\g<0>", name) for name in memory.relative_to(checkout.top).parts)
+    pattern = json.dumps("/".join(["", *folders, "**", "*.md"]), ensure_ascii=False)
+    rule, file = os.fsencode(f"{pattern} merge=memweave\n"), checkout.common / "info/attributes"
+    if os.path.realpath(file) != str(file):  # a link may have come with an archive
+        return
+    old = contents(file)
+    if is_wanted != (rule in (old or b"")):
+        # It goes first, so that the user's own rules there win.
+        save([Save(file, old, rule + (old or b"") if is_wanted else (old or b"").replace(rule, b""))])
 
 
 def _is_code_repository(root: Path, notes: list[str]) -> bool:

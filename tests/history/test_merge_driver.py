@@ -10,6 +10,7 @@ from memweave.history.merge_driver import merge
 from tests.support import Folder
 
 HOME = "memory/home.md"
+RULE_OF_1_1 = "# Where two branches both added memories, keep both.\n*.md merge=union\n"
 WAYS = {
     "merge": [("merge", "other")],
     "rebase": [("rebase", "other")],
@@ -114,6 +115,37 @@ async def test_a_clone_gets_the_driver_with_its_first_write(combined):
         assert clone.read(".git/config") == before
         await memory.remember("The glaze is blue.")
     assert "memweave.history.merge_driver" in clone.git("config", "merge.memweave.driver")
+
+
+@pytest.mark.parametrize("place", ["", "ghi chú [1]/"])
+@pytest.mark.parametrize("way", WAYS)
+async def test_a_workspace_of_1_1_merges_with_the_driver_after_any_write(folder, way, place):
+    folder.git("init")
+    folder.write(".git/info/attributes", "*.png binary")
+    folder.write(f"{place}memory/.gitattributes", RULE_OF_1_1)
+    async with opened(inner := Folder(folder.root / place)) as memory:
+        await memory.remember("The glaze is blue.")
+    diverge(inner, "- A 1.\n- B 1.\n", "- A 2.\n- B 1.\n", "- A 1.\n- B 2.\n")
+    for command in WAYS[way]:
+        folder.git(*command)
+    assert inner.read(HOME) == "- A 2.\n- B 2.\n"
+    assert inner.read("memory/.gitattributes") == RULE_OF_1_1
+    assert folder.git("check-attr", "merge", "README.md").endswith("unspecified\n")
+
+    inner.write("memory/.gitattributes", "*.md merge=ours\n")
+    async with opened(inner) as memory:
+        await memory.remember("The kiln is hot.")
+    assert folder.read(".git/info/attributes") == "*.png binary"
+
+
+async def test_the_clones_own_rule_is_not_written_through_a_link(folder, tmp_path_factory):
+    folder.git("init")
+    folder.write("memory/.gitattributes", RULE_OF_1_1)
+    (other := tmp_path_factory.mktemp("other") / "profile").write_text("mine\n")
+    (folder.root / ".git/info/attributes").symlink_to(other)
+    async with opened(folder) as memory:
+        await memory.remember("The glaze is blue.")
+    assert other.read_text() == "mine\n"
 
 
 async def test_init_replaces_the_union_rule_that_doctor_warns_of(folder):
