@@ -98,8 +98,14 @@ async def test_index_that_a_release_wrote_is_kept_with_its_vectors(
     assert embedded[0] < embedded[1] / 2  # only lines that are now read differently
     assert holds(await contents(kept), json.loads((HERE / f"workspace_{release}.json").read_bytes()))
     for query in ("Where does An work?", "kiln"):
-        found = [texts(await memory.search(query, all_scopes=True)) for memory in (kept, rebuilt)]
-        assert found[0] == found[1] != []
+        found = [
+            await memory.search(query, max_results=50, min_score=0, all_scopes=True)
+            for memory in (kept, rebuilt)
+        ]
+        assert texts(found[0])[0] == texts(found[1])[0]
+        # The stored vectors may come from another processor, whose rounding swaps lines that nearly tie.
+        scores = [{(hit.path, hit.start_line): hit.score for hit in hits} for hits in found]
+        assert scores[0] == pytest.approx(scores[1], abs=0.01)
     if backend == "sqlite":
         assert sqlite_columns(index) == sqlite_columns(fresh["db_path"])
     else:
