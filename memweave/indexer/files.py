@@ -103,6 +103,8 @@ class FileIndexer:
             # Another process may have indexed a file that came after the scan.
             later = await asyncio.to_thread(lambda: self._workspace.scan().files)
             gone = {path: stamp for path, stamp in gone.items() if path not in later}
+        if changed:  # as they have in a new clone, and after an upgrade
+            await asyncio.to_thread(self._override_outdated_rule)
         counts = await self.update(scan.files if force else changed, gone, force=force, announce=announce)
         if not counts.failed and not any(found.is_young(started) for found in changed.values()):
             await self._note_if_matched(scan, fingerprint)
@@ -175,6 +177,11 @@ class FileIndexer:
 
         await asyncio.to_thread(compare)
         return paths, problems
+
+    def _override_outdated_rule(self) -> None:
+        from memweave.workspace.init import override_outdated_rule
+
+        override_outdated_rule(self._workspace)
 
     def _scan(self) -> tuple[Scan, str, int]:
         started, scan = time.time_ns(), self._workspace.scan()

@@ -103,7 +103,7 @@ def merge_rules(workspace: Workspace) -> bytes:
 def define_merge_driver(workspace: Workspace) -> None:
     """Tell git what the rule `merge=memweave` means, since a clone gets the rule but not its command.
 
-    If that fails, nothing is lost: git then reports a conflict where the driver would have settled it.
+    Without the command nothing is lost: git then reports a conflict where the driver would have settled it.
     """
     python = shlex.quote(Path(sys.executable or "python").as_posix()).replace("%", "%%")
     with contextlib.suppress(GitError, StorageError, OSError):
@@ -111,11 +111,21 @@ def define_merge_driver(workspace: Workspace) -> None:
         if not (checkout and checkout.is_genuine):
             return
         rules = merge_rules(workspace)
-        is_outdated = rules.splitlines() == (_KEEP_BOTH + UNION_RULE).splitlines()
-        if is_outdated or MERGE_RULE in rules:
-            checkout.configure("merge.memweave.driver", _DRIVER.format(python=python))
         if MERGE_RULE not in rules:  # else the clone's own rule stays, for branches that have the old one
-            _set_own_rule(checkout, memory, is_wanted=is_outdated)
+            _set_own_rule(checkout, memory, is_wanted=_is_outdated(rules))
+        if MERGE_RULE in rules or _is_outdated(rules):
+            checkout.configure("merge.memweave.driver", _DRIVER.format(python=python))
+
+
+def override_outdated_rule(workspace: Workspace) -> None:
+    """Merging by union revives old wordings in silence, so this cannot wait for a first write."""
+    with contextlib.suppress(OSError):
+        if _is_outdated(merge_rules(workspace)):
+            define_merge_driver(workspace)
+
+
+def _is_outdated(rules: bytes) -> bool:
+    return rules.splitlines() == (_KEEP_BOTH + UNION_RULE).splitlines()
 
 
 def _set_own_rule(checkout: Checkout, memory: Path, *, is_wanted: bool) -> None:
@@ -125,10 +135,10 @@ def _set_own_rule(checkout: Checkout, memory: Path, *, is_wanted: bool) -> None:
     rule, file = os.fsencode(f"{pattern} merge=memweave\n"), checkout.common / "info/attributes"
     if os.path.realpath(file) != str(file):  # a link may have come with an archive
         return
-    old = contents(file)
-    if is_wanted != (rule in (old or b"")):
+    present = (old := contents(file)) or b""
+    if is_wanted != (rule in present):
         # It goes first, so that the user's own rules there win.
-        save([Save(file, old, rule + (old or b"") if is_wanted else (old or b"").replace(rule, b""))])
+        save([Save(file, old, rule + present if is_wanted else present.replace(rule, b""))])
 
 
 def _is_code_repository(root: Path, notes: list[str]) -> bool:

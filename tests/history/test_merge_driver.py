@@ -138,6 +138,16 @@ async def test_a_workspace_of_1_1_merges_with_the_driver_after_any_write(folder,
     assert folder.read(".git/info/attributes") == "*.png binary"
 
 
+async def test_a_workspace_of_1_1_that_is_only_searched_gets_the_driver_too(folder):
+    folder.git("init")
+    folder.write("memory/.gitattributes", RULE_OF_1_1)
+    diverge(folder, "- A 1.\n- B 1.\n", "- A 2.\n- B 1.\n", "- A 1.\n- B 2.\n")
+    async with opened(folder) as memory:
+        await memory.search("A")
+    folder.git("merge", "--squash", "other")
+    assert folder.read(HOME) == "- A 2.\n- B 2.\n"
+
+
 async def test_the_clones_own_rule_is_not_written_through_a_link(folder, tmp_path_factory):
     folder.git("init")
     folder.write("memory/.gitattributes", RULE_OF_1_1)
